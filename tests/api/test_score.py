@@ -73,7 +73,7 @@ def test_a_plain_script_runs_once(tmp_path):
 
 
 def test_the_examples_in_the_manual_run(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert examples
     script = tmp_path / "examples.py"

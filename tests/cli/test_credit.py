@@ -6,7 +6,7 @@ import pytest
 
 from misstep.credit import kinds
 
-MANUAL = Path(__file__).parents[2] / "docs/credit.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/credit.md"
 ADDED = ["advantages", "trace_reward", "step_rewards", "dropped_by", "credited_by"]
 
 

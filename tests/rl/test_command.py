@@ -11,7 +11,7 @@ from misstep.formats.locking import try_lock
 from misstep.rl.loop import Loop
 from misstep.rl.settings import MAY_CHANGE, Settings, read_plan
 
-MANUAL = (Path(__file__).parents[2] / "docs/rl.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/rl.md").read_text("utf-8")
 COMMAND = "rl recipe.toml -o run"
 
 

@@ -16,7 +16,7 @@ from misstep.formats.locking import try_lock
 from misstep.rl.actor import Actor
 from misstep.rl.settings import read_plan
 
-MANUAL = (Path(__file__).parents[2] / "docs/flywheel.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/flywheel.md").read_text("utf-8")
 COMMAND = "flywheel recipe.toml -o run"
 GULLIBLE = {"kind": "py", "module": "gullible", "name": "score"}
 

@@ -53,7 +53,7 @@ class _Patterns:
 
 
 def measure(raters: Sequence[Rater]) -> dict[str, Any]:
-    """What `--json` prints. docs/agreement.md describes each key."""
+    """What `--json` prints. docs/reference/agreement.md describes each key."""
     compares = _check(raters)
     units = [unit for unit in match(raters) if any(_shared_steps(unit, len(raters)))]
     if not units:

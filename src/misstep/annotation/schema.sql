@@ -1,4 +1,4 @@
--- Version 1 of the store. docs/annotate.md describes it.
+-- Version 1 of the store. docs/reference/annotate.md describes it.
 
 CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 

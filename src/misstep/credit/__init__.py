@@ -1,4 +1,4 @@
-"""From scored steps to advantages, and from steps to tokens. docs/credit.md is the manual."""
+"""From scored steps to advantages, and from steps to tokens. See docs/reference/credit.md."""
 
 from misstep.credit.group import Rollout
 from misstep.credit.method import Credit, Method

@@ -1,4 +1,4 @@
-"""A round's figures on the held-out problems. docs/flywheel.md has the format."""
+"""A round's figures on the held-out problems. docs/reference/flywheel.md has the format."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path

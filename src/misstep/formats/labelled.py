@@ -1,4 +1,4 @@
-"""Label files: TRL's stepwise layout, one row for each labelled trace. See docs/labels.md.
+"""Label files: TRL's stepwise layout, one row for each trace. See docs/reference/labels.md.
 
 TRL has no place for a step without a label, or for an agent's calls. A row with either keeps its
 trace as JSON text in `original`, so it reads back as it was and the column has one type.

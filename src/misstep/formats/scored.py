@@ -1,4 +1,4 @@
-"""Scored files: JSON Lines with one row for each trace. docs/scored-files.md has the format."""
+"""Scored files: JSON Lines with one row for each trace. See docs/reference/scored-files.md."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Reading search files: JSON Lines with one row for each problem. docs/search.md has the format."""
+"""Reading search files: JSON Lines with one row for each problem. See docs/reference/search.md."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path

@@ -47,7 +47,7 @@ def _call_to_json(call: ToolCall) -> dict[str, Any]:
 
 
 def trace_sha256(trace: Trace) -> str:
-    """Of all that a verdict can rest on. docs/scored-files.md shows how to recompute it."""
+    """Of all that a verdict can rest on. docs/reference/scored-files.md has the formula."""
     steps = [{"text": step.text, **turn_to_json(step)} for step in trace.steps]
     seen = {"problem": trace.problem, "steps": steps, **setting_to_json(trace)}
     if trace.context:

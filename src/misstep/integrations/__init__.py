@@ -1,1 +1,1 @@
-"""Step credit inside other people's trainers. docs/trainers.md is the manual."""
+"""Step credit inside other people's trainers. docs/reference/trainers.md is the manual."""

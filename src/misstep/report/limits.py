@@ -1,4 +1,4 @@
-"""How much of each text goes into a page. The table in docs/report.md states these limits."""
+"""How much of each text goes into a page. docs/reference/report.md states these limits."""
 
 import json
 from collections.abc import Iterable

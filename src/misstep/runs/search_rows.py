@@ -1,4 +1,4 @@
-"""One problem's search as a row. docs/search.md has the format."""
+"""One problem's search as a row. docs/reference/search.md has the format."""
 
 from collections.abc import Mapping
 from typing import Any

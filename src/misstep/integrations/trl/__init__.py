@@ -1,4 +1,4 @@
-"""Step rewards in TRL. docs/trainers.md is the manual."""
+"""Step rewards in TRL. docs/reference/trainers.md is the manual."""
 
 from misstep.integrations.trl.version import require_trl
 

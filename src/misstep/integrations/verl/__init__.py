@@ -1,4 +1,4 @@
-"""Step rewards in verl. docs/trainers.md is the manual. Only `plugin` imports verl itself."""
+"""Step rewards in verl. See docs/reference/trainers.md. Only `plugin` imports verl itself."""
 
 from misstep.integrations.verl.dense import DenseRewardManager
 from misstep.integrations.verl.reward import compute_outcome, compute_score

@@ -1,1 +1,1 @@
-"""Alignment with a gold trace. docs/gold.md says how steps are matched and scored."""
+"""Alignment with a gold trace. docs/reference/gold.md says how steps are matched and scored."""

@@ -1,4 +1,4 @@
-"""The code and formal proofs in a trace's steps. docs/code.md has the rules."""
+"""The code and formal proofs in a trace's steps. docs/reference/code.md has the rules."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Rubric files. docs/rubrics.md has the format.
+"""Rubric files. docs/reference/rubrics.md has the format.
 
 A rubric is data. It can name a function but no module, so no rubric can by itself run code.
 """
