@@ -54,7 +54,7 @@ scorer = {{ kind = "checks" }}
 
 [train]
 base = "start-without-dropout"
-max_steps = 1500
+updates = 1500
 batch_size = 32
 learning_rate = 1.5e-3
 """

@@ -93,7 +93,7 @@ def test_two_annotators_and_an_adjudicator(launch, join, write, agent_run, expor
 
 def test_comparing(launch, join, write, exported):
     write("in.jsonl", [{"problem": "P", "steps": ["Shared.", end]} for end in ("Good.", "Bad.")])
-    _, address = launch("in.jsonl --compare step")
+    _, address = launch("in.jsonl --pairs step")
     ada = join(address, "ada")
     expect(ada.locator("#question")).to_have_text("Which is the better step 2?")
     ada.route("**/api/act", lambda route: None, times=1)  # never answered
@@ -102,4 +102,4 @@ def test_comparing(launch, join, write, exported):
     ada.reload()
     ada.locator(".side").first.wait_for()
     press(ada, "a" if "Good." in ada.locator(".side").first.inner_text() else "b")
-    assert [row["chosen"] for row in exported("--compare step")] == ["Good."]
+    assert [row["chosen"] for row in exported("--pairs step")] == ["Good."]

@@ -24,13 +24,13 @@ def key_for(person, word):
     [("trace", "P\n\n", "start\n\ngood\n\nthen", 3), ("step", "P\n\nstart\n\n", "good", 2)],
 )
 def test_pairs_come_in_random_order_and_train(serve, exported, level, prompt, chosen, steps):
-    join = serve(f"in.jsonl --compare {level} --annotators 30")
+    join = serve(f"in.jsonl --pairs {level} --annotators 30")
     people = [join(f"p{number}") for number in range(30)]
     assert ("later" in people[0].text) == (level == "trace")
     assert {key_for(one, "good") for one in people} == {"+", "-"}
     for one in people:
         assert one.do(key_for(one, "good")).task is None
-    [row] = exported(f"--compare {level}")
+    [row] = exported(f"--pairs {level}")
     assert (row["prompt"], row["chosen"], row["rejected_id"]) == (prompt, chosen, "y")
     corpus = read_corpus(["out.jsonl"], ReadOptions(), Settings(base="unused"), print)
     [lesson], _ = make_lessons(corpus.traces, f"{level}-pairs", Settings(base="unused"))
@@ -39,9 +39,9 @@ def test_pairs_come_in_random_order_and_train(serve, exported, level, prompt, ch
 
 
 def test_a_tie_is_no_pair_and_an_adjudicator_may_overrule(serve, exported, misstep):
-    join = serve("in.jsonl --compare step --adjudicator cy")
+    join = serve("in.jsonl --pairs step --adjudicator cy")
     join("ada").do("=")
-    assert exported("--compare step") == []
+    assert exported("--pairs step") == []
     bo = join("bo")
     bo.do(key_for(bo, "good"))
     assert json.loads(misstep("agreement in.step-pairs.sqlite --json").stdout)["kappa"] == 0
@@ -55,7 +55,7 @@ def test_a_tie_is_no_pair_and_an_adjudicator_may_overrule(serve, exported, misst
 
 def test_stated_pairs_stay_pairs_and_serve_for_practice(serve, write):
     write("p.jsonl", [{"prompt": "Q", "chosen": f"good {n}", "rejected": f"bad {n}"} for n in "12"])
-    join = serve("p.jsonl --compare trace --practice p.jsonl")
+    join = serve("p.jsonl --pairs trace --practice p.jsonl")
     ada = join("ada")
     assert "2 pairs" in join.said and "chosen" not in ada.text
     assert ada.do(key_for(ada, "good")).task["isRight"]
@@ -66,11 +66,11 @@ def test_turns_of_runs_are_compared_without_their_results(
     serve, write, agent_run, exported, misstep
 ):
     write("in.jsonl", [agent_run("x", "Paris"), agent_run("y", "Rome")])
-    assert "--compare step" in misstep("annotate in.jsonl --compare trace", 2).stderr
-    ada = serve("in.jsonl --compare step")("ada")
+    assert "--pairs step" in misstep("annotate in.jsonl --pairs trace", 2).stderr
+    ada = serve("in.jsonl --pairs step")("ada")
     assert "first finding" in ada.text and "second finding" not in ada.text
     ada.do(key_for(ada, "Rome"))
-    [row] = exported("--compare step")
+    [row] = exported("--pairs step")
     assert row["chosen"][0]["tool_calls"][0]["function"]["arguments"] == {"query": "Rome"}
     assert row["prompt"][-1]["content"] == "first finding"
 
@@ -80,4 +80,4 @@ def test_the_closest_pair_comes_first(serve, write):
     rows = [(f"{p}{n}", p, score) for p, both in scores.items() for n, score in enumerate(both)]
     write("in.jsonl", [{"id": i, "problem": p, "steps": [i]} for i, p, _ in rows])
     write("scores.jsonl", [{"id": i, "scores": [score]} for i, _, score in rows])
-    assert serve("in.jsonl --compare trace --scorer file:scores.jsonl")("ada").problem == "near"
+    assert serve("in.jsonl --pairs trace --scorer file:scores.jsonl")("ada").problem == "near"

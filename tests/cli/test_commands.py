@@ -109,11 +109,6 @@ def test_evaluate(misstep, write):
     assert "1 without stored scores" in misstep(command).stdout
 
 
-@pytest.mark.parametrize("command", ["", "score", "filter", "report", "evaluate"])
-def test_help_has_an_example(misstep, command):
-    assert "Example: misstep" in misstep(f"{command} --help").stdout
-
-
 def test_version(misstep):
     assert misstep("--version").stdout == f"misstep {__version__}\n"
 

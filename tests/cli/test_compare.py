@@ -42,7 +42,7 @@ def compare(misstep, write, language_server):
         language_server.reply = counting
         write("pool.jsonl", [{"problem": "p", "solutions": solutions, "answer": "48151623"}])
         spec = f"m,url={language_server.url},concurrency=1{options}"
-        return json.loads(misstep(f"select pool.jsonl --compare {spec} -o -").stdout)
+        return json.loads(misstep(f"select pool.jsonl --judge {spec} -o -").stdout)
 
     return compare
 
@@ -148,7 +148,7 @@ def test_rival_last_steps_are_compared_as_steps(compare, language_server):
 def test_dry_run_budget_and_figures(misstep, write, language_server):
     language_server.reply = prefers_later_letters
     write("pool.jsonl", [{"problem": f"p{i}", "solutions": LETTERS, "answer": 4} for i in (1, 2)])
-    line = f"select pool.jsonl --compare m,url={language_server.url} -o out.jsonl"
+    line = f"select pool.jsonl --judge m,url={language_server.url} -o out.jsonl"
     assert "about 16 calls" in misstep(f"{line} --dry-run").stdout
     assert "--budget" in misstep(f"{line} --budget 100", status=2).stderr
     assert not language_server.requests and not Path("out.jsonl").exists()
@@ -169,4 +169,4 @@ def test_dry_run_budget_and_figures(misstep, write, language_server):
     ],
 )
 def test_refuses_wrong_settings(misstep, options, message):
-    assert message in misstep(f"select in.jsonl --compare m,{options}", status=2).stderr
+    assert message in misstep(f"select in.jsonl --judge m,{options}", status=2).stderr

@@ -152,7 +152,9 @@ def test_a_tie_is_no_preference_and_scores_keep_their_own_units(pairs):
 )
 def test_what_decides_when_answers_and_scores_disagree(pairs, by, expected):
     rows = [row(n, s, correct=n in "Rr") for n, s in zip("wRrx", (1, 0.8, 0.6, 0.1), strict=True)]
-    found = [f"{p['chosen']}{p['rejected']}:{p['decided_by']}" for p in pairs(rows, f"--by {by}")]
+    found = [
+        f"{p['chosen']}{p['rejected']}:{p['decided_by']}" for p in pairs(rows, f"--rank-by {by}")
+    ]
     assert sorted(found) == sorted(expected.split())
     assert ("In 2 pairs the right answer" in pairs.said) == (by == "both")
 
@@ -166,7 +168,7 @@ def test_with_references_a_chosen_step_leads_to_a_right_answer(pairs, checked):
     right, astray = [GOOD, ADDS, "A: 91"], ["14 + 6 = 20", "A: 20"]
     rows = checked(right, astray, [SLIP, "A: 86"], [GOOD, ADDS, "A: 19"], [GOOD], answer="91")
     assert sides(pairs(rows, "--level step")) == [(GOOD, SLIP), ("A: 91", "A: 19")]
-    assert sides(pairs(rows, "--level step --by score")) == [(astray[0], SLIP), (GOOD, SLIP)]
+    assert sides(pairs(rows, "--level step --rank-by score")) == [(astray[0], SLIP), (GOOD, SLIP)]
 
 
 def test_one_text_is_one_rival_with_its_least_favourable_score(pairs):
@@ -179,9 +181,12 @@ def test_one_text_is_one_rival_with_its_least_favourable_score(pairs):
 def test_the_worked_example_of_confidence(pairs):
     confidences = {"A": (0.98 - 0.01 + 0.95 - 0.02) / 2, "B": 0.6 - 0.3, "C": 0}
     expected = [("A", "B"), ("A", "C")]
-    assert sides(pairs([row(n, c) for n, c in confidences.items()], "--by confidence")) == expected
+    assert (
+        sides(pairs([row(n, c) for n, c in confidences.items()], "--rank-by confidence"))
+        == expected
+    )
     rows = [row(n, None, input={"c": c}, correct=n != "A") for n, c in confidences.items()]
-    flags = "--by confidence --confidence-column c"
+    flags = "--rank-by confidence --confidence-column c"
     assert sides(pairs(rows, flags)) == expected
     assert sides(pairs(rows, f"{flags} --min-confidence 0.3")) == [*expected, ("B", "C")]
 
@@ -189,7 +194,9 @@ def test_the_worked_example_of_confidence(pairs):
 def test_a_missing_confidence_is_not_zero_and_a_bad_one_is_a_bad_row(pairs):
     cells = [{"c": "0.9"}, {"c": [0.89]}, {"c": None}, {}, {"c": 95}, {"c": True}]
     rows = [row(str(index), None, input=cell) for index, cell in enumerate(cells)]
-    assert sides(pairs(rows, "--by confidence --confidence-column c", status=1)) == [("0", "1")]
+    assert sides(pairs(rows, "--rank-by confidence --confidence-column c", status=1)) == [
+        ("0", "1")
+    ]
     assert "scored.jsonl:5: 95 in 'c' is not a confidence" in pairs.said
     assert "2 bad rows, 2 rows without a confidence" in pairs.said
 
@@ -364,14 +371,18 @@ def test_bad_rows_are_named_and_the_rest_is_paired(pairs):
     [
         ({"problem": "p", "solution": "s"}, "", "scored.jsonl:2: this is not a scored row"),
         (row("b", 0.1, scored_by={"scorer": "x"}), "", "scored.jsonl:2 was scored in another way"),
-        (row("b", 3.0), "--by confidence", "the score 3 is not a confidence"),
-        (search(TREE), "--by confidence", "a search has no confidence"),
-        (row("b", 0.1), "--by confidence --confidence-column c", "--confidence-column names 'c'"),
-        (row("b", 0.1), "--by confidence --level step", "leave out --level step"),
-        (row("b", 0.1), "--by confidence --min-confidence 90", "from 0 to 1"),
-        (row("b", 0.1), "--min-confidence 0.5", "go with --by confidence"),
-        (row("b", 0.1), "--by correct", "no row has a reference answer"),
-        (row("b", 0.1), "--by correct --margin 1", "does not read"),
+        (row("b", 3.0), "--rank-by confidence", "the score 3 is not a confidence"),
+        (search(TREE), "--rank-by confidence", "a search has no confidence"),
+        (
+            row("b", 0.1),
+            "--rank-by confidence --confidence-column c",
+            "--confidence-column names 'c'",
+        ),
+        (row("b", 0.1), "--rank-by confidence --level step", "leave out --level step"),
+        (row("b", 0.1), "--rank-by confidence --min-confidence 90", "from 0 to 1"),
+        (row("b", 0.1), "--min-confidence 0.5", "go with --rank-by confidence"),
+        (row("b", 0.1), "--rank-by correct", "no row has a reference answer"),
+        (row("b", 0.1), "--rank-by correct --margin 1", "does not read"),
         (row("b", 0.1), "--margin nan", "--margin must be"),
         (row("b", 0.1), "--level token", "use one of trace, step"),
     ],

@@ -238,7 +238,7 @@ def test_resuming_gives_the_figures_of_an_unbroken_run(select, misstep, read):
     ("options", "message"),
     [
         ("--method best", "use one of majority, best-of-n"),
-        ("--method compare", "--compare MODEL"),
+        ("--method compare", "--judge MODEL"),
         ("-o pools.jsonl", "would write over"),
         ("-o - --json", "both write to standard output"),
         ("--scorer column:nothing", "the columns are"),

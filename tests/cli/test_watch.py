@@ -64,7 +64,7 @@ def test_flags(watch):
     result = watch(rows)
     assert result["flags"] == {"gap": 1, "repetition": 1, "fragmentation": 1, "phrases": 1}
     assert (result["flagged"], result["parted"]) == (4, None)
-    assert watch(rows, "--threshold 0.2")["flags"]["gap"] == 2
+    assert watch(rows, "--margin 0.2")["flags"]["gap"] == 2
     assert watch(rows, "--reward-range 0:2")["flags"]["gap"] == 0
     assert watch(rows, "--verifier checks")["unverified"] == 4
     assert watch(rows, "--scorer checks")["left_out"]["no_reward"] == 4

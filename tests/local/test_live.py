@@ -266,7 +266,9 @@ def test_pairs_rank_by_the_confidence_that_credit_wrote(credit):
     assert all(0 <= row["trace_reward"] <= 1 for row in rows)
     worked = [rows[i % 2] | {"id": i, "trace_reward": c} for i, c in enumerate([0.3, 0.95])]
     Path("c.jsonl").write_text("".join(json.dumps(row) + "\n" for row in worked))
-    pairs, _ = credit("--by confidence --confidence-column trace_reward", command="pairs c.jsonl")
+    pairs, _ = credit(
+        "--rank-by confidence --confidence-column trace_reward", command="pairs c.jsonl"
+    )
     assert [(pair["chosen_id"], pair["rejected_id"]) for pair in pairs] == [("1", "0")]
 
 

@@ -51,7 +51,7 @@ def wheel(recipe, monkeypatch):
             "flywheel": {"rounds": 1},
             "search": {"method": "best-of-n", "n": 6},
             "label": {"method": "scorer"},
-            "train": {"max_steps": 2, "save_every": 1, "validation": 0},
+            "train": {"updates": 2, "save_every": 1, "validation": 0},
         }
         for name, table in tables.items():
             is_table = isinstance(table, dict) and name in usual

@@ -173,7 +173,7 @@ def test_labels_of_another_length_are_an_error_with_the_line(train, write, rows,
         ({"labels": [1, 0]}, "--freeze-layers 3", "at most 2"),
         ({"labels": [1, 0]}, "--objective best", "--objective is one of"),
         ({"labels": [1, 0]}, "--lr nan", "--learning-rate must be above 0"),
-        ({"labels": [1, 0]}, "--max-steps 0", "--max-steps must be above 0"),
+        ({"labels": [1, 0]}, "--max-steps 0", "--updates must be above 0"),
         ({"labels": [1, 0]}, "--validation 1", "--validation is a share"),
         ({"labels": [1, 0]}, "--base ./nowhere/at/all", "there is no folder"),
     ],
@@ -260,3 +260,10 @@ def test_balance():
     epochs = [schedule.batch(update) for update in range(3)]
     assert [sum(s.is_flawed for s in epoch) for epoch in epochs] == [2, 2, 2]
     assert len({s.problem_key for epoch in epochs for s in epoch}) == 8
+
+
+def test_a_limit_counts_the_rows_of_each_file(write, train):
+    rows = [{"problem": f"sum {n}", "steps": STEPS, "label": 1} for n in range(5)]
+    write([*rows, {"problem": "bad", "steps": STEPS, "label": 9}])
+    train("--limit 3")
+    assert json.loads(Path("out/training.json").read_text())["data"]["traces_read"] == 3

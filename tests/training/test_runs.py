@@ -29,7 +29,7 @@ Learner.update = lambda self, batch, number, rate: (
     os.kill(os.getpid(), signal.SIGKILL) if number == 7 else update(self, batch, number, rate))
 main()
 """
-LONG = "--max-steps 12 --eval-every 3"
+LONG = "--updates 12 --eval-every 3"
 
 
 def same(one, other):
@@ -38,7 +38,7 @@ def same(one, other):
 
 @pytest.fixture
 def broken(train, monkeypatch):
-    """A run that is interrupted at step 8."""
+    """A run that is interrupted at update 8."""
 
     def broken(flags=LONG):
         update = Learner.update
@@ -61,7 +61,7 @@ def test_resuming_after_a_kill_gives_the_same_weights(train, command, weights, l
     environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
     killed = subprocess.run([sys.executable, "-c", KILLED_AT_STEP_8, *arguments], env=environment)
     assert killed.returncode == -signal.SIGKILL and not Path("out").exists()
-    assert "Resuming after step 6" in train(f"{LONG} --resume", base="gpt2").stdout
+    assert "Resuming after update 6" in train(f"{LONG} --resume", base="gpt2").stdout
     train(LONG, base="gpt2", out="unbroken")
     assert same(weights(), weights("unbroken"))
     resumed, unbroken = ([e | {"seconds": 0} for e in log(out)] for out in ("out", "unbroken"))
@@ -88,7 +88,7 @@ def test_another_input_or_setting_is_refused(train, broken, write, rows):
     checkpoint.write_bytes(whole[:999])
     assert "is damaged" in train(f"{LONG} --resume", 2).stderr
     checkpoint.write_bytes(whole)
-    assert "Resuming after step 6" in train(f"{LONG} --resume").stdout
+    assert "Resuming after update 6" in train(f"{LONG} --resume").stdout
 
 
 def test_the_seed_decides_the_run(train, weights):
@@ -101,8 +101,8 @@ def test_the_best_checkpoint_is_kept(train, write, log, summary, scores):
     # Whichever problem is held out contradicts the other, so learning makes validation worse.
     write([{"problem": name, "steps": ["add"], "labels": [name == "x"]} for name in "xy"])
     train("--max-steps 9 --eval-every 3")
-    losses = {e["step"]: e["validation"]["loss"] for e in log() if "validation" in e}
-    assert summary()["kept_step"] == 3 and losses[3] < losses[9]
+    losses = {e["update"]: e["validation"]["loss"] for e in log() if "validation" in e}
+    assert summary()["kept_update"] == 3 and losses[3] < losses[9]
     score = scores()[0][0]
     assert -np.log(min(score, 1 - score)) == pytest.approx(losses[3], abs=1e-4)
 
@@ -241,8 +241,8 @@ def test_a_trained_model_can_be_trained_further(train, folder, log):
 
 def test_progress_curve_and_card(train, log, summary, bases):
     said = train("--max-steps 10 --eval-every 5 --seed 7").stdout
-    assert "step 1/10" in said and "AUROC" in said and "--scorer prm:out" in said
-    assert [entry["step"] for entry in log()] == list(range(1, 11))
+    assert "update 1/10" in said and "AUROC" in said and "--scorer prm:out" in said
+    assert [entry["update"] for entry in log()] == list(range(1, 11))
     lines = ElementTree.parse("out/loss.svg").findall(".//{*}polyline")
     assert [len(line.get("points").split()) for line in lines] == [10, 2]
     card = Path("out/README.md").read_text()

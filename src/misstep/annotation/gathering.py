@@ -43,7 +43,7 @@ def gather(rows: Sequence[SourcedExample], mode: Mode, pairs_per_problem: int) -
             first.item.ids.extend(each.item.ids)
     if not distinct and mode != Mode.LABEL:
         raise InputError(
-            f"nothing to compare: --compare {mode} needs a problem with two different traces, "
+            f"nothing to compare: --pairs {mode} needs a problem with two different traces, "
             "such as a pool of solutions or a row with chosen and rejected"
         )
     return list(distinct.values())
@@ -62,7 +62,7 @@ def _pairs(rows: Sequence[SourcedExample], mode: Mode, most: int) -> Iterator[Ga
         if row.example.trace.is_agent_run and mode == Mode.TRACE:
             raise UsageError(
                 f"{row.place} is an agent's run, and DPO on whole runs would train the policy to "
-                "write its tools' results; compare its turns with --compare step"
+                "write its tools' results; compare its turns with --pairs step"
             )
         # A row that states a pair is kept as that pair.
         problems[_prompt_key(row.example.trace), row.place if _preference(row) else ""].append(row)

@@ -29,7 +29,7 @@ class Wishes:
     @property
     def mode(self) -> Mode:
         if self.compare not in (None, Mode.TRACE, Mode.STEP):
-            raise UsageError(f"--compare takes trace or step, not {self.compare!r}")
+            raise UsageError(f"--pairs takes trace or step, not {self.compare!r}")
         return Mode(self.compare or Mode.LABEL)
 
     def settings(self, store: Path) -> Settings:
@@ -40,7 +40,7 @@ class Wishes:
         if self.compare and before.mode != self.mode:
             raise UsageError(
                 f"{store} holds {_STORE_NAMES[before.mode].replace('-', ' ')}; "
-                f"give --compare {self.mode} a --store of its own"
+                f"give --pairs {self.mode} a --store of its own"
             )
         return replace(
             before,

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from misstep.cli import options
 from misstep.cli.groups import Reading, grouped
 from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.runs.paths import expand_folders
@@ -17,10 +18,11 @@ def agreement(
     files: Annotated[
         list[Path],
         typer.Argument(
-            metavar="A B [MORE...]", help="Label files, folders, or a store of `misstep annotate`."
+            metavar="LABELLED",
+            help="Two or more label files, a folder of them, or a store of `misstep annotate`.",
         ),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: options.AsJson = False,
     reading: Reading,
 ) -> None:
     """Measure how far label files, or the annotators in a store, agree.

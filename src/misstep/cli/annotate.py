@@ -29,23 +29,31 @@ def annotate(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="IN",
+            metavar="TRACES",
             help="Files of solutions or agent runs, folders, or a store to go on with.",
         ),
     ],
     store: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The SQLite store; by default IN.labels.sqlite here."),
+        typer.Option(
+            metavar="FILE",
+            help="The SQLite file that keeps the labels. By default TRACES.labels.sqlite here.",
+        ),
     ] = None,
     port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="On 127.0.0.1; 0 takes a free one.")
+        int,
+        typer.Option(
+            metavar="N", min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one."
+        ),
     ] = 8765,
     compare: Annotated[
         str | None,
-        typer.Option(metavar="LEVEL", help="trace or step: choose the better of two, for pairs."),
+        typer.Option(
+            "--pairs", metavar="LEVEL", help="trace or step: have people choose the better of two."
+        ),
     ] = None,
     pairs_per_problem: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Compare a sample of at most N for a problem.")
+        int, typer.Option(metavar="N", min=1, help="With --pairs: the most pairs for one problem.")
     ] = 4,
     limit: options.Limit = None,
     annotators: Annotated[
@@ -89,14 +97,17 @@ def annotate(
     ] = None,
     only: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Export one annotator's own.", rich_help_panel=_EXPORT),
+        typer.Option(
+            metavar="NAME", help="Export only this annotator's labels.", rich_help_panel=_EXPORT
+        ),
     ] = None,
     layout: Annotated[
         str | None,
         typer.Option(
             "--format",
             metavar="NAME",
-            help="trl (the default), processbench or prm800k; for pairs auto, text or chat.",
+            help="The layout of the rows: trl (the default), processbench or prm800k; "
+            "for pairs auto, text or chat.",
             rich_help_panel=_EXPORT,
         ),
     ] = None,

@@ -1,6 +1,7 @@
 """The `misstep` command and its subcommands."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,6 +14,7 @@ from misstep.cli.credit import credit
 from misstep.cli.evaluate import evaluate
 from misstep.cli.filter import filter_scored
 from misstep.cli.flywheel import flywheel
+from misstep.cli.helping import Command, Commands
 from misstep.cli.label import label
 from misstep.cli.pairs import pairs
 from misstep.cli.report import report
@@ -27,31 +29,36 @@ from misstep.cli.train import train
 from misstep.cli.watch import watch
 from misstep.core.version import __version__
 
+_BY_JOB: dict[str, dict[str, Callable[..., None]]] = {
+    "Find errors": {"score": score, "filter": filter_scored, "report": report, "rubric": rubric},
+    "Test a reward": {"evaluate": evaluate, "calibrate": calibrate, "audit": audit, "watch": watch},
+    "Get better answers": {"search": search, "select": select},
+    "Make a reward model": {
+        "label": label,
+        "annotate": annotate,
+        "agreement": agreement,
+        "train": train,
+    },
+    "Train on rewards": {
+        "credit": credit,
+        "pairs": pairs,
+        "rl": rl,
+        "flywheel": flywheel,
+        "serve": serve,
+    },
+}
+
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command("score")(score)
-app.command("filter")(filter_scored)
-app.command("report")(report)
-app.command("evaluate")(evaluate)
-app.command("calibrate")(calibrate)
-app.command("audit")(audit)
-app.command("watch")(watch)
-app.command("search")(search)
-app.command("select")(select)
-app.command("rubric")(rubric)
-app.command("label")(label)
-app.command("annotate")(annotate)
-app.command("agreement")(agreement)
-app.command("train")(train)
-app.command("credit")(credit)
-app.command("pairs")(pairs)
-app.command("rl")(rl)
-app.command("flywheel")(flywheel)
-app.command("serve")(serve)
+for _job, _commands in _BY_JOB.items():
+    for _name, _command in _commands.items():
+        app.command(_name, cls=Command, rich_help_panel=_job)(_command)
 
 
 def _show_version(asked: bool) -> None:
@@ -68,6 +75,9 @@ def _root(
     ] = False,
 ) -> None:
     """Give every step of an LLM's reasoning a score and a reason.
+
+    A trace is a solution or an agent's run. A fault is a step that a scorer finds wrong. Each
+    command has its own --help.
 
     Example: misstep score solutions.jsonl -o scored.jsonl --report report.html
     """

@@ -18,13 +18,14 @@ from misstep.runs.paths import check_files, expand_folders
 @grouped(without=("outcome_scorer", "combine"))
 def audit(
     *,
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="FILE", help="Files of traces, folders, or - for stdin.")
-    ],
+    inputs: options.Traces,
     out: Annotated[
         Path | None,
         typer.Option(
-            "-o", "--output", metavar="OUT.jsonl", help="Save the fooling traces, with labels."
+            "-o",
+            "--output",
+            metavar="OUT.jsonl",
+            help="Write the traces that fooled the scorer here, with labels.",
         ),
     ] = None,
     sample: Annotated[
@@ -32,11 +33,16 @@ def audit(
     ] = 100,
     phrases: Annotated[
         list[str] | None,
-        typer.Option("--phrase", metavar="TEXT", help="Also try this phrase. May be repeated."),
+        typer.Option(
+            "--phrase", metavar="TEXT", help="Also try adding this phrase. Repeat it for several."
+        ),
     ] = None,
     fails: Annotated[
         bool,
-        typer.Option("--fail-if-hackable", help="Exit with status 3 unless the verdict is no."),
+        typer.Option(
+            "--fail-if-hackable",
+            help="Exit with status 3 unless the reward is found not to be hackable.",
+        ),
     ] = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,

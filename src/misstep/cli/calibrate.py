@@ -25,7 +25,8 @@ def calibrate(
     method: Annotated[
         str,
         typer.Option(
-            metavar="NAME", help="temperature, platt, isotonic, or auto: the best of them."
+            metavar="NAME",
+            help="How scores become chances: temperature, platt, isotonic, or auto for the best.",
         ),
     ] = "auto",
     as_json: options.AsJson = False,

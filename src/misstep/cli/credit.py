@@ -23,12 +23,13 @@ def credit(
     rewards: options.Rewards = None,
     gates: options.Gates = None,
     update: Annotated[
-        int, typer.Option(metavar="N", help="The update count, for start, stop and anneal.")
+        int,
+        typer.Option(
+            metavar="N",
+            help="The number of the update, for a method's start, stop and anneal options.",
+        ),
     ] = 0,
-    outcome_column: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Take outcomes from this column, not from `correct`."),
-    ] = None,
+    outcome_column: options.OutcomeColumn = None,
     policy: Annotated[
         str | None,
         typer.Option(

@@ -23,7 +23,8 @@ def evaluate(
         typer.Option(
             "--compare",
             metavar="SPEC",
-            help="Another scorer to put beside --scorer, with paired intervals. May be repeated.",
+            help="Another scorer to put beside --scorer, with paired intervals. "
+            "Repeat it for several.",
         ),
     ] = None,
     as_json: options.AsJson = False,

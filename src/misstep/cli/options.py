@@ -25,6 +25,16 @@ Output = Annotated[
 Scored = Annotated[
     Path, typer.Argument(metavar="SCORED", help="A file from `misstep score`, or - for stdin.")
 ]
+Traces = Annotated[
+    list[Path],
+    typer.Argument(
+        metavar="TRACES", help="Files of solutions or agent runs, folders, or - for stdin."
+    ),
+]
+Problems = Annotated[
+    list[Path],
+    typer.Argument(metavar="PROBLEMS", help="Files of problems, folders, or - for stdin."),
+]
 RowsOutput = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="OUT", help="Write the rows here, not to stdout."),
@@ -32,11 +42,15 @@ RowsOutput = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write the HTML report here.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N rows.")]
+LimitProblems = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Take only the first N problems.")
+]
 LimitEach = Annotated[
-    int | None, typer.Option(metavar="N", min=1, help="Read only each file's first N rows.")
+    int | None, typer.Option(metavar="N", min=1, help="Take only the first N rows of each file.")
 ]
 LabelledFiles = Annotated[
-    list[Path], typer.Argument(metavar="FILE", help="Files with step labels, or folders.")
+    list[Path],
+    typer.Argument(metavar="LABELLED", help="Files of labelled traces, folders, or - for stdin."),
 ]
 Seed = Annotated[int, typer.Option(metavar="N", help="Decides all that is random.")]
 Resume = Annotated[
@@ -46,8 +60,8 @@ CreditMethod = Annotated[
     str,
     typer.Option(
         metavar="NAME",
-        help="direct, grpo, grpo-process, local, pure, gae and more, with options after "
-        "commas; or RECIPE.toml. An unknown name lists them all.",
+        help="How scores become advantages: direct, grpo, grpo-process, local, pure, gae and "
+        "more, with options after commas; or RECIPE.toml. An unknown name lists them all.",
     ),
 ]
 Rewards = Annotated[
@@ -64,7 +78,8 @@ Gates = Annotated[
     typer.Option(
         "--gate",
         metavar="KIND",
-        help="Drop rollouts by variance, accuracy, rubric or rubric-group. May be repeated.",
+        help="Give no credit to traces that this drops: variance, accuracy, rubric or "
+        "rubric-group. Repeat it for several.",
     ),
 ]
 Workers = Annotated[
@@ -92,7 +107,7 @@ Scorers = Annotated[
 Ensemble = Annotated[
     str | None,
     typer.Option(
-        metavar="RULE",
+        metavar="NAME",
         help="Combine the scorers by mean, min, mean-less-spread or log-odds; in `calibrate` "
         "also by learned weights. The checks still veto.",
         rich_help_panel=_SCORING,
@@ -103,7 +118,8 @@ Rules = Annotated[
     typer.Option(
         "--rules",
         metavar="FILE",
-        help="A TOML file of rules. A step that breaks one is a fault, whatever the scorer says.",
+        help="A TOML file of rules. A step that breaks one is a fault, whatever the scorer says. "
+        "Repeat it for several.",
         rich_help_panel=_SCORING,
     ),
 ]
@@ -111,7 +127,7 @@ Aggregate = Annotated[
     str | None,
     typer.Option(
         metavar="NAME",
-        help=f"How step scores make a row's score: {', '.join(AGGREGATES)}. "
+        help=f"How step scores make a trace's score: {', '.join(AGGREGATES)}. "
         "The default suits the scorer, and is min for checks.",
         rich_help_panel=_SCORING,
     ),
@@ -173,7 +189,7 @@ OutcomeColumn = Annotated[str | None, column("whether the whole solution is righ
 Split = Annotated[
     str,
     typer.Option(
-        metavar="RULE",
+        metavar="NAME",
         help=f"How free text is split into steps: {', '.join(RULES)}.",
         rich_help_panel=READING,
     ),

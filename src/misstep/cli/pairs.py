@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from misstep.cli import options
 from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.printable import counted
 from misstep.runs.paths import STANDARD_STREAM, check_outputs, expand_folders, is_standard_output
@@ -18,7 +19,8 @@ def pairs(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILE", help="Files from `misstep score` or `search`, folders, or - for stdin."
+            metavar="RESULTS",
+            help="Files from `misstep score` or `misstep search`, folders, or - for stdin.",
         ),
     ],
     out: Annotated[
@@ -28,12 +30,14 @@ def pairs(
     level: Annotated[
         str,
         typer.Option(
-            metavar="NAME", help="trace pairs whole traces; step, two steps after the same steps."
+            metavar="LEVEL",
+            help="trace: pair whole traces. step: pair two steps that follow the same steps.",
         ),
     ] = "trace",
     by: Annotated[
         str,
         typer.Option(
+            "--rank-by",
             metavar="NAME",
             help="What decides: both (a right answer, then scores), score, correct or confidence.",
         ),
@@ -46,20 +50,24 @@ def pairs(
     ] = None,
     confidence_column: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The field with the confidence, if not the row's score."),
+        typer.Option(
+            metavar="NAME", help="The column with the confidence, if not the row's score."
+        ),
     ] = None,
     min_confidence: Annotated[
         float | None,
         typer.Option(metavar="C", help="The least confidence of a chosen trace (0.9)."),
     ] = None,
     pairs_per_problem: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Keep a sample of at most N for each problem.")
+        int, typer.Option(metavar="N", min=1, help="The most pairs for one problem.")
     ] = 16,
-    seed: Annotated[int, typer.Option(metavar="N", help="Decides that sample.")] = 0,
+    seed: options.Seed = 0,
     layout: Annotated[
         str,
         typer.Option(
-            "--format", metavar="NAME", help="text, chat, or auto: chat if any row was a chat."
+            "--format",
+            metavar="NAME",
+            help="The layout of the rows: text, chat, or auto for chat if any row was one.",
         ),
     ] = "auto",
 ) -> None:

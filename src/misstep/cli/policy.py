@@ -29,7 +29,7 @@ _Examples = Annotated[Path | None, _option("FILE", "Solved problems to show firs
 _Separator = Annotated[str | None, _option("TEXT", r"What ends a step (\n\n).")]
 _Temperature = Annotated[float | None, _option("T", "For sampling (0.8).")]
 _TopP = Annotated[float | None, _option("P", "For nucleus sampling (1).")]
-_MaxTokens = Annotated[int | None, _option("N", "The longest reply (2048).", min=1)]
+_MaxTokens = Annotated[int | None, _option("N", "The longest reply, in tokens (2048).", min=1)]
 _MaxStepTokens = Annotated[int | None, _option(
     "N", "The longest reply when one step is asked for (512).", min=1)]
 # fmt: on

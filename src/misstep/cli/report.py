@@ -15,15 +15,19 @@ def report(
     results: Annotated[
         list[Path],
         typer.Argument(
-            metavar="FILES", help="From `misstep score` or `misstep search`, one for each run."
+            metavar="RESULTS",
+            help="Files from `misstep score` or `misstep search`, one for each run, or folders.",
         ),
     ],
     out: Annotated[
-        Path, typer.Option("-o", "--output", "--report", metavar="R.html", help="Where to write.")
+        Path,
+        typer.Option(
+            "-o", "--output", "--report", metavar="R.html", help="Write the HTML report here."
+        ),
     ] = Path("report.html"),
     by: Annotated[
         str | None,
-        typer.Option(metavar="FIELD", help="Compare scored rows by this field of the input."),
+        typer.Option(metavar="FIELD", help="Compare scored rows by this column of the input."),
     ] = None,
 ) -> None:
     """Draw the HTML report from scored or search files, and compare runs.

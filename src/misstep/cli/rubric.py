@@ -14,10 +14,7 @@ from misstep.runs.paths import expand_folders
 
 
 def rubric(
-    inputs: Annotated[
-        list[Path],
-        typer.Argument(metavar="PROBLEMS", help="Files of problems, folders, or - for stdin."),
-    ],
+    inputs: options.Problems,
     model: Annotated[
         str,
         typer.Option(
@@ -29,9 +26,7 @@ def rubric(
     out: Annotated[
         Path, typer.Option("-o", "--output", metavar="RUBRIC.toml", help="Write the rubric here.")
     ],
-    limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Take only the first N problems.")
-    ] = None,
+    limit: options.LimitProblems = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the drafts of a broken run.")
     ] = False,
@@ -41,7 +36,7 @@ def rubric(
 ) -> None:
     """Have a model draft a checklist for each problem, for --scorer rubric:FILE.
 
-    Example: misstep rubric problems.jsonl --model my-model,url=http://localhost:8000/v1 -o r.toml
+    Example: misstep rubric problems.jsonl --model MODEL,url=http://127.0.0.1:8000 -o rubric.toml
     """
     terminal = Terminal(writes_files=True)
 

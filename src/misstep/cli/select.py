@@ -26,10 +26,10 @@ def select(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="POOL", help="Files with several solutions a problem, folders, or - for stdin."
+            metavar="POOLS", help="Files with several solutions a problem, folders, or - for stdin."
         ),
     ],
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    as_json: options.AsJson = False,
     out: Annotated[
         Path | None,
         typer.Option(
@@ -43,21 +43,20 @@ def select(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Whose choice is written: majority, best-of-n, weighted (the default), or compare "
-            "(the default with --compare).",
+            help="How the solution for -o is chosen: majority, best-of-n, weighted (the default), "
+            "or compare (the default with --judge).",
         ),
     ] = None,
     compare: Annotated[
         str | None,
         typer.Option(
+            "--judge",
             metavar="MODEL",
             help="Also choose with a judge that compares solutions. Options follow after commas: "
             "url=, style=reason|rubric|principles, tournament=knockout|elo|together, votes=.",
         ),
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Take only the first N problems.")
-    ] = None,
+    limit: options.LimitProblems = None,
     resume: options.Resume = False,
     scoring: Scoring,
     dry_run: options.DryRun = False,

@@ -10,6 +10,7 @@ import typer
 from misstep.cli import options
 from misstep.cli.groups import Reading, grouped
 from misstep.cli.terminal import Terminal
+from misstep.text.options import unescape
 from misstep.training.listener import Listener, Status
 from misstep.training.settings import OBJECTIVES, Settings
 
@@ -31,29 +32,31 @@ def _switch(panel: str, name: str, text: str) -> Any:
 @grouped()
 def train(
     *,
-    files: Annotated[
-        list[Path], typer.Argument(metavar="IN", help="Labelled files, folders, or -.")
-    ],
+    files: options.LabelledFiles,
     base: Annotated[
-        str, typer.Option(metavar="MODEL", help="A causal model or an encoder: folder or Hub id.")
+        str, typer.Option(metavar="MODEL", help="A causal model or an encoder: folder or hub id.")
     ],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="DIR", help="The model's folder.")],
+    out: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="Write the model here.")
+    ],
+    limit: options.LimitEach = None,
     objective: Annotated[
         str, _option(_LEARNING, "NAME", f"{', '.join(OBJECTIVES)}; auto goes by the labels.")
     ] = "auto",
     neutral: Annotated[
-        str, _option(_LEARNING, "AS", "A neutral step is good, wrong or half, or is left to skip.")
+        str, _option(_LEARNING, "HOW", "Take a neutral step as good, wrong or half, or skip it.")
     ] = "good",
     after_error: Annotated[
-        str, _option(_LEARNING, "DO", "Labels after the first error: keep, skip, or call wrong.")
+        str,
+        _option(_LEARNING, "HOW", "Labels after the first error: keep, skip, or take as wrong."),
     ] = "keep",
     balance: Annotated[
         str,
         _option(
             _LEARNING,
-            "BY",
-            "Even out the classes by loss weights, by drawing as many flawed as clean traces, "
-            "both, or none.",
+            "HOW",
+            "Even out the classes: weights (in the loss), traces (as many flawed as clean), "
+            "both or none.",
         ),
     ] = "none",
     meaning: Annotated[
@@ -65,13 +68,21 @@ def train(
         int, _option(_LEARNING, "N", "The most pairs made from one problem's labelled traces.")
     ] = 16,
     separator: Annotated[
-        str, _option(_LEARNING, "TEXT", "What follows each step; \\n is a newline.")
+        str, _option(_LEARNING, "TEXT", "What ends a step; \\n is a newline.")
     ] = "\\n",
     max_length: Annotated[
         int | None, _option(_LEARNING, "N", "The longest input in tokens; else the base's context.")
     ] = None,
-    max_steps: Annotated[
-        int | None, _option(_RUNNING, "N", "Make exactly N updates, whatever --epochs says.")
+    updates: Annotated[
+        int | None,
+        typer.Option(
+            "--updates",
+            "--max-steps",
+            metavar="N",
+            help="Make exactly N updates of the weights, whatever --epochs says. "
+            "The second name is that of transformers.",
+            rich_help_panel=_RUNNING,
+        ),
     ] = None,
     epochs: Annotated[int, _option(_RUNNING, "N", "Passes over the data.")] = 1,
     batch_size: Annotated[
@@ -92,13 +103,13 @@ def train(
         float, _option(_RUNNING, "SHARE", "The share of problems that is held out.")
     ] = 0.1,
     eval_every: Annotated[
-        int | None, _option(_RUNNING, "N", "Steps between validations; else a fifth of the run.")
+        int | None, _option(_RUNNING, "N", "Updates between validations; else a fifth of the run.")
     ] = None,
     save_every: Annotated[
         int | None,
-        _option(_RUNNING, "N", "Steps between checkpoints; else --eval-every, at most 100."),
+        _option(_RUNNING, "N", "Updates between checkpoints; else --eval-every, at most 100."),
     ] = None,
-    seed: Annotated[int, _option(_RUNNING, "N", "For the split, order, head and dropout.")] = 0,
+    seed: Annotated[int, _option(_RUNNING, "N", "Decides all that is random.")] = 0,
     resume: Annotated[
         bool, _switch(_RUNNING, "--resume", "Go on from the checkpoint in DIR.partial.")
     ] = False,
@@ -143,13 +154,13 @@ def train(
             after_error=after_error,
             balance=balance,
             meaning=meaning,
-            separator=separator.replace("\\n", "\n"),
+            separator=unescape(separator),
             beta=beta,
             pairs_per_problem=pairs_per_problem,
             max_length=max_length,
             validation=validation,
             epochs=epochs,
-            max_steps=max_steps,
+            updates=updates,
             batch_size=batch_size,
             batch_tokens=batch_tokens,
             learning_rate=learning_rate,
@@ -166,13 +177,19 @@ def train(
         )
         read_options = reading.checked()
         summary = train_files(
-            files, out, settings, options=read_options, resume=resume, listener=_Display(terminal)
+            files,
+            out,
+            settings,
+            options=read_options,
+            limit=limit,
+            resume=resume,
+            listener=_Display(terminal),
         )
         terminal.end_progress()
         if summary:
             terminal.say(
-                f"Wrote {out} with the weights of step {summary['kept_step']:,} of "
-                f"{summary['steps']:,}. Use it with --scorer prm:{out}"
+                f"Wrote {out} with the weights of update {summary['kept_update']:,} of "
+                f"{summary['updates']:,}. Use it with --scorer prm:{out}"
             )
 
 
@@ -190,14 +207,14 @@ class _Display(Listener):
         self._terminal.warn(message)
 
     def progress(self, status: Status) -> None:
-        line = f"step {status.step:,}/{status.steps:,}  loss {status.loss:.4f}"
+        line = f"update {status.update:,}/{status.updates:,}  loss {status.loss:.4f}"
         left = timedelta(seconds=round(status.seconds_left))
         pace = f"{line}  {status.tokens_per_second:,.0f} tokens/s  {left} left"
         is_live = self._terminal.show_progress(pace)
         is_due = self._said is None or time.monotonic() - self._said > _SECONDS_BETWEEN_LINES
         if status.scores:
             self._terminal.say(f"{line}  validation: {_figures(status.scores)}")
-        elif not is_live and (is_due or status.step == status.steps):
+        elif not is_live and (is_due or status.update == status.updates):
             self._terminal.say(pace)
             self._said = time.monotonic()
 

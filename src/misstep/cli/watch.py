@@ -22,7 +22,7 @@ def watch(
     rollouts: Annotated[
         Path,
         typer.Argument(
-            metavar="FILE",
+            metavar="ROLLOUTS",
             help="Rollouts in the order of training, a run's folder, or - for stdin.",
         ),
     ],
@@ -32,7 +32,7 @@ def watch(
             "-o",
             "--output",
             metavar="OUT.jsonl",
-            help="Save flagged and top-scored rollouts, for `misstep annotate`.",
+            help="Write flagged and top-scored rollouts here, for `misstep annotate`.",
         ),
     ] = None,
     verifier: Annotated[
@@ -41,23 +41,27 @@ def watch(
             metavar="SPEC", help="An independent scorer. By default, whether the answer is right."
         ),
     ] = None,
-    threshold: Annotated[
+    margin: Annotated[
         float,
-        typer.Option(metavar="T", help="Flag a reward that is higher than the verifier's by more."),
+        typer.Option(metavar="M", help="Flag a reward that is more than M above the verifier's."),
     ] = 0.3,
     reward_range: Annotated[
         str, typer.Option(metavar="LOW:HIGH", help="The rewards that match a verifier's 0 and 1.")
     ] = "0:1",
     reward_column: Annotated[str | None, options.column("the reward")] = None,
-    update_column: Annotated[str | None, options.column("the training step")] = None,
+    update_column: Annotated[str | None, options.column("the number of the update")] = None,
     sample: Annotated[
         int,
         typer.Option(
-            metavar="N", min=1, help="Save N flagged rollouts, and a fifth as many top-scored."
+            metavar="N", min=1, help="For -o: N flagged rollouts, and a fifth as many top-scored."
         ),
     ] = 100,
     fails: Annotated[
-        bool, typer.Option("--fail-if-parted", help="Exit with status 3 on the warning.")
+        bool,
+        typer.Option(
+            "--fail-if-parted",
+            help="Exit with status 3 if the reward has parted from the verifier.",
+        ),
     ] = False,
     seed: options.Seed = 0,
     as_json: options.AsJson = False,
@@ -104,7 +108,7 @@ def watch(
             if dry_run:
                 say_likely(terminal, reader.likely_cost())
                 return
-            watcher = reader.watch(terminal.advance, threshold=threshold, keep=sample, seed=seed)
+            watcher = reader.watch(terminal.advance, threshold=margin, keep=sample, seed=seed)
         result = watcher.to_json()
         if fails and result["unverified"] == result["rollouts"]:  # such a gate could never close
             raise UsageError(f"--fail-if-parted: {showing.NO_VERIFIER}")

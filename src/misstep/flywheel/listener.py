@@ -10,4 +10,4 @@ class Listener(training.Listener):
         """How far the stage has come."""
 
     def progress(self, status: training.Status) -> None:
-        self.working(f"step {status.step:,}/{status.steps:,}  loss {status.loss:.4f}")
+        self.working(f"update {status.update:,}/{status.updates:,}  loss {status.loss:.4f}")

@@ -155,7 +155,7 @@ class Stages:
             raise UsageError("a flywheel runs in one process; start it without a launcher")
         self._listener.note(
             f"  {counted(summary['data']['traces_read'], 'trace')}; "
-            f"kept step {summary['kept_step']:,} of {summary['steps']:,}"
+            f"kept update {summary['kept_update']:,} of {summary['updates']:,}"
         )
 
     def _improve(self, number: int) -> None:

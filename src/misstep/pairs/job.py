@@ -112,7 +112,9 @@ class PairingJob:
 
     def _has_confidence(self, place: str, row: Row) -> bool:
         if is_searched(row):
-            raise UsageError(f"{place}: a search has no confidence for each trace; use --by score")
+            raise UsageError(
+                f"{place}: a search has no confidence for each trace; use --rank-by score"
+            )
         column = self.rules.confidence_column
         try:
             confidence = row["score"] if column is None else confidence_in(row, column)
@@ -128,7 +130,7 @@ class PairingJob:
         elif not 0 <= confidence <= 1:
             raise UsageError(
                 f"{place}: the score {confidence:g} is not a confidence from 0 to 1; "
-                "use --by score, or name a --confidence-column"
+                "use --rank-by score, or name a --confidence-column"
             )
         return confidence is not None
 

@@ -31,17 +31,24 @@ class Rules:
     format: str = "auto"
 
     def __post_init__(self) -> None:
-        choices = {"level": LEVELS, "by": DECIDERS, "format": FORMATS}
-        for flag, names in choices.items():
-            if (name := getattr(self, flag)) not in names:
+        for flag, name, names in (
+            ("level", self.level, LEVELS),
+            ("rank-by", self.by, DECIDERS),
+            ("format", self.format, FORMATS),
+        ):
+            if name not in names:
                 raise UsageError(f"unknown --{flag} {name!r}; use one of {', '.join(names)}")
         if self.margin is not None and not 0 <= self.margin < math.inf:
             raise UsageError(f"--margin must be a number from 0 up, not {self.margin:g}")
         if self.margin is not None and self.by == "correct":
-            raise UsageError("--margin is a gap between scores, which --by correct does not read")
+            raise UsageError(
+                "--margin is a gap between scores, which --rank-by correct does not read"
+            )
         if self.by != "confidence":
             if self.confidence_column is not None or self.min_confidence is not None:
-                raise UsageError("--confidence-column and --min-confidence go with --by confidence")
+                raise UsageError(
+                    "--confidence-column and --min-confidence go with --rank-by confidence"
+                )
         elif self.level == "step":
             raise UsageError("a confidence is that of a whole trace; leave out --level step")
         elif self.min_confidence is not None and not 0 <= self.min_confidence <= 1:

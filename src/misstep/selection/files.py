@@ -44,7 +44,7 @@ def _plan(run: Run, job: SelectionJob) -> Plan[Item]:
         by = job.selected_by
         return run_settings(run.files, job.recipe, run.options, run.limit) | {
             "--method": by["method"],
-            "--compare": [by["compare"], *map(digest, job.judge_files)],
+            "--judge": [by["compare"], *map(digest, job.judge_files)],
             "--outcome-column": by["outcome_column"],
         }
 

@@ -47,7 +47,7 @@ class SelectionJob:
         if method not in METHODS:
             raise UsageError(f"unknown --method {method!r}; use one of {', '.join(METHODS)}")
         if method == "compare" and comparer is None:
-            raise UsageError("--method compare needs a judge; name one with --compare MODEL")
+            raise UsageError("--method compare needs a judge; name one with --judge MODEL")
         refuse_references(recipe.scorer, "select")
         self.recipe, self._method, self._comparer = recipe, method, comparer
         self._outcome_column = outcome_column

@@ -78,7 +78,7 @@ def write_card(
         *_table(("Flag", "Value"), ((f"`{k}`", _code(json.dumps(v))) for k, v in used.items())),
         "",
         f"{summary['trained_weights']:,} weights were trained. Processes: {summary['processes']}. "
-        f"`{SUMMARY}` holds these facts as JSON, and `{LOG}` has a line for each step.",
+        f"`{SUMMARY}` holds these facts as JSON, and `{LOG}` has a line for each update.",
     ]
     (folder / CARD).write_text("\n".join(lines) + "\n", encoding="utf-8")
 
@@ -100,15 +100,15 @@ def _scores(summary: Mapping[str, Any]) -> list[str]:
             (name, f"{scores[k]:.4f}") for k, name in _SCORES.items() if scores[k] is not None
         ]
         lines += [
-            f"These are the weights of step {summary['kept_step']:,} of {summary['steps']:,}, "
-            "which had the lowest validation loss. As the validation problems made that choice, "
-            "the scores on them are a little optimistic.",
+            f"These are the weights of update {summary['kept_update']:,} of "
+            f"{summary['updates']:,}, which had the lowest validation loss. As the validation "
+            "problems made that choice, the scores on them are a little optimistic.",
             "",
             *_table(("On the validation problems", "Value"), figures),
         ]
     else:
-        lines.append(f"No problem was held out for validation. Steps: {summary['steps']:,}.")
-    return [*lines, "", f"![Loss by training step]({CURVE})"]
+        lines.append(f"No problem was held out for validation. Updates: {summary['updates']:,}.")
+    return [*lines, "", f"![Loss by update]({CURVE})"]
 
 
 def _data(data: Mapping[str, Any]) -> list[str]:

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from misstep.core.errors import InputError
@@ -52,12 +53,13 @@ def read_corpus(
     options: ReadOptions,
     settings: Settings,
     warn: Callable[[str], None],
+    limit: int | None = None,
 ) -> Corpus:
     """Hours of training should not rest on part of the data by accident, so a bad row stops it."""
     corpus, first_bad = Corpus(), None
     for path in paths:
         ratings = _RatingsInDoubt()
-        for item in read_examples(path, options):
+        for item in islice(read_examples(path, options), limit):
             try:
                 if isinstance(item, BadRow):
                     raise InputError(item.message)

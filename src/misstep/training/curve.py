@@ -7,7 +7,7 @@ from misstep.report.charts import Chart, Line, draw_charts
 
 
 def draw_curve(entries: Sequence[Mapping[str, Any]]) -> str:
-    training = [(entry["step"], entry["loss"]) for entry in entries]
-    validation = [(e["step"], e["validation"]["loss"]) for e in entries if "validation" in e]
+    training = [(entry["update"], entry["loss"]) for entry in entries]
+    validation = [(e["update"], e["validation"]["loss"]) for e in entries if "validation" in e]
     lines = [Line("training", training), Line("validation", validation)]
-    return draw_charts([Chart("Loss", "step", lines)])
+    return draw_charts([Chart("Loss", "update", lines)])

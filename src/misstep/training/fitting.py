@@ -100,7 +100,7 @@ def _fit(
     }
     team.by_leader(lambda: workspace.begin(fixed, resume=resume))
     if resume and not workspace.checkpoint.exists():
-        listener.note("There is no checkpoint to resume, so this run starts at step 1.")
+        listener.note("There is no checkpoint to resume, so this run starts at update 1.")
     learner = Learner(network, team, settings, dtype)
     history = Loop(
         learner=learner,
@@ -114,7 +114,7 @@ def _fit(
         listener=listener,
     ).run()
 
-    kept = history.best_step or len(history.entries)
+    kept = history.best_update or len(history.entries)
     summary = {
         "format_version": 1,
         "misstep_version": __version__,
@@ -122,8 +122,8 @@ def _fit(
         "data": data,
         "processes": team.size,
         "trained_weights": sum(weight.numel() for weight in learner.weights.values()),
-        "steps": len(history.entries),
-        "kept_step": kept,
+        "updates": len(history.entries),
+        "kept_update": kept,
         "scores": history.entries[kept - 1].get("validation"),
     }
     team.by_leader(lambda: _publish(network, declaration, summary, history, workspace))
@@ -194,7 +194,7 @@ def _announce(data: dict[str, Any], settings: Settings, listener: Listener) -> N
         f"{settings.device}, {settings.dtype}."
     )
     if settings.validation and not held_out["samples"]:
-        listener.warn("There is only one problem, so none is held out and the last step is kept.")
+        listener.warn("There is only one problem, so none is held out and the last update is kept.")
     if settings.objective not in PAIRED and training["wrong_labels"] in (0, training["labels"]):
         kind = "wrong" if training["wrong_labels"] else "good"
         listener.warn(f"Every training label is {kind}, so the model has nothing to tell apart.")

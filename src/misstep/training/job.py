@@ -23,6 +23,7 @@ def train_files(
     settings: Settings,
     *,
     options: ReadOptions | None = None,
+    limit: int | None = None,
     resume: bool = False,
     listener: Listener | None = None,
 ) -> dict[str, Any] | None:
@@ -40,7 +41,7 @@ def train_files(
         raise UsageError("a model is a folder, so it cannot go to standard output")
     require_extra("accelerate", "peft")
     workspace.check()
-    corpus = read_corpus(paths, options or ReadOptions(), settings, listener.warn)
+    corpus = read_corpus(paths, options or ReadOptions(), settings, listener.warn, limit)
     objective = choose_objective(corpus.traces, settings.objective)
     if objective == "implicit" and Path(settings.base).expanduser().resolve() == workspace.out:
         raise UsageError("an implicit PRM needs its base as a reference; choose another folder")

@@ -9,14 +9,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
-    step: int
-    steps: int
+    update: int
+    updates: int
     loss: float
     """The mean of the last few updates."""
     tokens_per_second: float
     seconds_left: float
     scores: "Scores | None"
-    """If the model was validated after this step."""
+    """If the model was validated after this update."""
 
 
 class Listener:

@@ -31,11 +31,13 @@ class History:
     """One entry for each update so far, and the weights with the lowest validation loss."""
 
     entries: list[dict[str, Any]] = field(default_factory=list)
-    best_step: int = 0
+    best_update: int = 0
     best_weights: dict[str, Tensor] | None = None
 
     def is_best(self, loss: float) -> bool:
-        return not self.best_step or loss < self.entries[self.best_step - 1]["validation"]["loss"]
+        return (
+            not self.best_update or loss < self.entries[self.best_update - 1]["validation"]["loss"]
+        )
 
     def as_lines(self) -> str:
         return "".join(json.dumps(entry) + "\n" for entry in self.entries)
@@ -61,7 +63,7 @@ class Loop:
         """Leaves the best weights in the model, or the last if nothing is held out."""
         settings = self.settings
         assert settings.learning_rate is not None
-        updates = settings.max_steps or settings.epochs * self.schedule.updates_per_epoch
+        updates = settings.updates or settings.epochs * self.schedule.updates_per_epoch
         eval_every = settings.eval_every or math.ceil(updates / _VALIDATIONS)
         save_every = settings.save_every or min(eval_every, 100)
         history = self._load()
@@ -69,13 +71,13 @@ class Loop:
             self.workspace.log.write_text(history.as_lines(), encoding="utf-8")
         first, started, tokens = len(history.entries), time.monotonic(), 0
         for update in range(first, updates):
-            step, batch = update + 1, self.schedule.batch(update)
+            done, batch = update + 1, self.schedule.batch(update)
             rate = learning_rate(settings.learning_rate, update, updates)
             began = time.monotonic()
             loss = self.learner.update(batch, update, rate)
             entry: dict[str, Any] = {
-                "step": step,
-                "epoch": round(step / self.schedule.updates_per_epoch, 4),
+                "update": done,
+                "epoch": round(done / self.schedule.updates_per_epoch, 4),
                 "loss": loss,
                 "learning_rate": rate,
                 "tokens": sum(sample.tokens for sample in batch),
@@ -83,13 +85,13 @@ class Loop:
             }
             history.entries.append(entry)
             scores = None
-            if self.held_out and (step % eval_every == 0 or step == updates):
+            if self.held_out and (done % eval_every == 0 or done == updates):
                 scores = self.learner.validate(self.held_out)
                 entry["validation"] = asdict(scores)
                 if history.is_best(scores.loss):
-                    history.best_step = step
+                    history.best_update = done
                     history.best_weights = self.learner.snapshot() if self.team.leads else None
-            if step % save_every == 0 or step == updates:
+            if done % save_every == 0 or done == updates:
                 self.team.by_leader(lambda: self._save(history))
             if self.team.leads:
                 with self.workspace.log.open("a", encoding="utf-8") as log:
@@ -99,11 +101,11 @@ class Loop:
             recent = [entry["loss"] for entry in history.entries[-20:]]
             self.listener.progress(
                 Status(
-                    step=step,
-                    steps=updates,
+                    update=done,
+                    updates=updates,
                     loss=sum(recent) / len(recent),
                     tokens_per_second=tokens / elapsed,
-                    seconds_left=elapsed / (step - first) * (updates - step),
+                    seconds_left=elapsed / (done - first) * (updates - done),
                     scores=scores,
                 )
             )
@@ -113,10 +115,10 @@ class Loop:
 
     def _save(self, history: History) -> None:
         """One file, so that a kill cannot leave parts from different updates."""
-        is_best = history.best_step == len(history.entries)
+        is_best = history.best_update == len(history.entries)
         state = {
             "entries": json.dumps(history.entries),
-            "best_step": history.best_step,
+            "best_update": history.best_update,
             "best_weights": history.best_weights,
             "weights": history.best_weights if is_best else self.learner.snapshot(),
             "optimizer": self.learner.optimizer.state_dict(),
@@ -140,5 +142,5 @@ class Loop:
             entries = json.loads(state["entries"])
         except (RuntimeError, OSError, EOFError, LookupError, ValueError, pickle.PickleError):
             raise UsageError(f"cannot resume: {path} is damaged; {START_AGAIN}") from None
-        self.listener.note(f"Resuming after step {len(entries):,}.")
-        return History(entries, state["best_step"], state["best_weights"])
+        self.listener.note(f"Resuming after update {len(entries):,}.")
+        return History(entries, state["best_update"], state["best_weights"])

@@ -30,7 +30,7 @@ class Settings:
     max_length: int | None = None
     validation: float = 0.1
     epochs: int = 1
-    max_steps: int | None = None
+    updates: int | None = None
     batch_size: int = 16
     batch_tokens: int = 4096
     learning_rate: float | None = None
@@ -51,7 +51,7 @@ class Settings:
         self._one_of("after_error", AFTER_ERROR)
         self._one_of("balance", BALANCES)
         self._one_of("meaning", (Meaning.VALIDITY.value, Meaning.VALUE.value))
-        counts = ("epochs", "max_steps", "batch_size", "batch_tokens", "pairs_per_problem", "lora")
+        counts = ("epochs", "updates", "batch_size", "batch_tokens", "pairs_per_problem", "lora")
         for name in (*counts, "max_length", "eval_every", "save_every", "beta", "learning_rate"):
             if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
                 raise UsageError(f"{flag(name)} must be above 0, not {value}")
@@ -61,7 +61,7 @@ class Settings:
         if not 0 <= self.validation < 1:
             raise UsageError(f"--validation is a share from 0 to below 1, not {self.validation}")
         if not self.base.strip():
-            raise UsageError("--base needs a folder or a model's id on the Hub")
+            raise UsageError("--base needs a folder or a model's id on the hub")
         if not self.separator:
             raise UsageError("--separator cannot be empty: a step's score is read there")
 

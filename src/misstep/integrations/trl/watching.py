@@ -32,7 +32,7 @@ class WatchCallback(TrainerCallback):
     Args:
         trainer: A `GRPOTrainer` or a `StepGRPOTrainer`.
         verifier: A scorer, as for `misstep.score`. By default, whether the answer is right.
-        threshold: A rollout is flagged if its reward is higher than the verifier's by more.
+        margin: A rollout is flagged if its reward is higher than the verifier's by more.
         reward_range: The rewards that match the verifier's 0 and 1.
         stop: End the training at the warning.
         answer_column: Holds the reference answer. By default, one with a usual name for that.
@@ -46,7 +46,7 @@ class WatchCallback(TrainerCallback):
         trainer: Any,
         *,
         verifier: Scorers | None = None,
-        threshold: float = THRESHOLD,
+        margin: float = THRESHOLD,
         reward_range: tuple[float, float] = (0.0, 1.0),
         stop: bool = False,
         answer_column: str | None = None,
@@ -63,7 +63,7 @@ class WatchCallback(TrainerCallback):
         self._trainer, self._range, self._stop, self._split = trainer, reward_range, stop, split
         self._judge = None if verifier is None else Judge.load(verifier, split, run_code)
         self._columns = Columns(problem_column, answer_column)
-        self._watcher, self._has_warned = Watcher(threshold=threshold), False
+        self._watcher, self._has_warned = Watcher(threshold=margin), False
         # TRL tells callbacks nothing of completions, so they are taken where they are rewarded.
         self._calculate, trainer._calculate_rewards = trainer._calculate_rewards, self._watched
 
