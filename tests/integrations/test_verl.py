@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from misstep import MisstepError
+from misstep.core.extras import install_command
 from misstep.integrations.verl import DenseRewardManager, compute_outcome, compute_score
 from misstep.integrations.verl.settings import manager_for
 
@@ -140,4 +141,4 @@ def test_a_reward_worker_loads_no_torch_and_a_missing_trl_names_its_extra():
         "import misstep.integrations.trl"
     )
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert said.endswith("this needs TRL: pip install '.[trl]' in a clone\n")
+    assert said.endswith(f"this needs TRL: {install_command('trl')}\n")

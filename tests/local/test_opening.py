@@ -65,5 +65,5 @@ def test_a_wrong_name_or_a_missing_extra_is_refused_at_once(tmp_path, monkeypatc
     with pytest.raises(UsageError, match="there is no folder"):
         open_model("./no/such/model", ModelOptions(), tmp_path)
     monkeypatch.setattr(local, "find_spec", lambda name: None)
-    with pytest.raises(UsageError, match=r"needs torch and transformers: pip install"):
+    with pytest.raises(UsageError, match=r"any,url=URL.*needs torch and transformers: .*pip inst"):
         open_model("any", ModelOptions(), tmp_path)

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 import misstep
 from misstep import MisstepError
 from misstep.cli.app import app
+from misstep.core.extras import install_command
 from misstep.models import checkpoint
 from misstep.models.declaration import Declaration, declare, read_declared, write_declaration
 from misstep.scorers.prm import Prm
@@ -346,7 +347,7 @@ def test_resume_notices_another_model(tiny, change, monkeypatch):
 
 def test_a_missing_extra_prints_its_install_command(monkeypatch):
     monkeypatch.setattr(checkpoint, "find_spec", lambda name: None)
-    assert "pip install '.[torch]'" in refusal("prm:anything")
+    assert install_command("torch") in refusal("prm:anything")
 
 
 def test_layouts_and_specs_import_no_torch():

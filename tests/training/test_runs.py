@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 
+from misstep.core.extras import install_command
 from misstep.models.layouts import Encoded
 from misstep.training.learner import Learner
 from misstep.training.network import Network
@@ -264,4 +265,4 @@ def test_validation_figures():
 
 def test_a_missing_extra_names_its_install_command(train, monkeypatch):
     monkeypatch.setitem(sys.modules, "peft", None)
-    assert "needs peft: pip install '.[torch]'" in train(status=2).stderr
+    assert f"needs peft: {install_command('torch')}" in train(status=2).stderr

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import MisstepError, UsageError
+from misstep.core.extras import install_command
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -34,9 +35,7 @@ _UNSTATED_CONTEXT = 32_768
 def require_extra(*others: str) -> None:
     """Refuse unless torch, transformers and the packages `others` are installed."""
     if missing := [name for name in ("torch", "transformers", *others) if find_spec(name) is None]:
-        raise UsageError(
-            f"a local model needs {', '.join(missing)}: pip install '.[torch]' in a clone"
-        )
+        raise UsageError(f"a local model needs {', '.join(missing)}: {install_command('torch')}")
 
 
 def locate(source: str, base: Path, *, weights: bool = True) -> Path:

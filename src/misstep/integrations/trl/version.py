@@ -3,16 +3,16 @@
 from importlib import metadata, util
 
 from misstep.core.errors import UsageError
+from misstep.core.extras import install_command
 
 TESTED = "1.20"
-_INSTALL = "pip install '.[trl]' in a clone"
 
 
 def require_trl() -> None:
     if util.find_spec("trl") is None:
-        raise ModuleNotFoundError(f"this needs TRL: {_INSTALL}", name="trl")
+        raise ModuleNotFoundError(f"this needs TRL: {install_command('trl')}", name="trl")
 
 
 def require_tested_trl(trainer: str) -> None:
     if not (found := metadata.version("trl")).startswith(f"{TESTED}."):
-        raise UsageError(f"{trainer} needs TRL {TESTED}, not {found}: {_INSTALL}")
+        raise UsageError(f"{trainer} needs TRL {TESTED}, not {found}: {install_command('trl')}")

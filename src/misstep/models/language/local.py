@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
 from misstep.core.errors import ModelError, UsageError
+from misstep.core.extras import install_command
 from misstep.core.language import Completion, Prompt
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.language.local_reply import Reply
@@ -93,8 +94,8 @@ def open_local(name: str, options: ModelOptions, folder: Path) -> tuple[LocalMod
     """The model, and all that decides its replies. One that is open already is shared."""
     if missing := [package for package in ("torch", "transformers") if find_spec(package) is None]:
         raise UsageError(
-            f"model {name}: running it here needs {' and '.join(missing)}: "
-            "pip install '.[torch]' in a clone, or give the url of a server"
+            f"model {name}: for a model on a server, write {name},url=URL. To run it here, it "
+            f"needs {' and '.join(missing)}: {install_command('torch')}"
         )
     from misstep.models.hardware import choose_device, choose_dtype
 
