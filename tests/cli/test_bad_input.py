@@ -56,14 +56,16 @@ def test_a_row_that_the_scorer_cannot_take_is_a_bad_row(misstep, write, read, fl
         ("score in.jsonl -o empty/../in.jsonl", "write over in.jsonl"),
         ("score in.jsonl -o soft.jsonl", "write over in.jsonl"),
         ("score in.jsonl -o hard.jsonl", "write over in.jsonl"),
-        ("score in.jsonl --report soft.jsonl", "write over in.jsonl"),
+        ("score in.jsonl --report soft.html", "write over in.jsonl"),
+        ("score --report old.jsonl in.jsonl", "old.jsonl is named like data"),
         ("score x.partial -o x", "write over x.partial"),
         ("score in.jsonl --scorer py:own:nan -o own.py", "own.py, which this run reads"),
         ("score in.jsonl --scorer file:s.jsonl -o s.jsonl", "write over s.jsonl"),
         ("score in.jsonl -o new --report ./new", "give each its own file"),
         ("filter old.jsonl -o old.jsonl", "write over old.jsonl"),
         ("filter in.jsonl -o old.jsonl", "in.jsonl"),
-        ("report old.jsonl -o old.jsonl", "write over old.jsonl"),
+        ("report in.jsonl -o soft.html", "write over in.jsonl"),
+        ("report -o old.jsonl in.jsonl", "old.jsonl is named like data"),
         ("report in.jsonl", "in.jsonl"),
         ("evaluate none.jsonl", "none.jsonl"),
         ("score", "Missing argument"),
@@ -76,6 +78,7 @@ def test_a_refusal_exits_2_and_changes_nothing(misstep, write, command, message)
     Path("x.partial").write_bytes(Path("in.jsonl").read_bytes())
     Path("empty").mkdir()
     Path("soft.jsonl").symlink_to("in.jsonl")
+    Path("soft.html").symlink_to("in.jsonl")
     os.link("in.jsonl", "hard.jsonl")
     write("s.jsonl", [{"id": "a", "scores": [1]}])
     before = snapshot()

@@ -7,9 +7,18 @@ import typer
 
 from misstep.core.aggregation import AGGREGATES
 from misstep.core.errors import UsageError
+from misstep.formats.containers.detection import suffix_of
 from misstep.text.splitting import RULES
 
 _SCORING, READING, COST = "Scoring", "Reading the input", "Cost"
+_DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".txt", ".toml"}
+
+
+def page_name(path: Path | None) -> Path | None:
+    """Whoever takes `--report` for a switch, and types it before the inputs, would lose one."""
+    if path is not None and suffix_of(path) in _DATA_SUFFIXES:
+        raise typer.BadParameter(f"{path} is named like data; name the page, as in report.html")
+    return path
 
 
 def column(what: str) -> Any:
@@ -40,7 +49,10 @@ RowsOutput = Annotated[
     typer.Option("-o", "--output", metavar="OUT", help="Write the rows here, not to stdout."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
-Report = Annotated[Path | None, typer.Option(metavar="R.html", help="Write the HTML report here.")]
+Report = Annotated[
+    Path | None,
+    typer.Option(metavar="R.html", callback=page_name, help="Write the HTML report here."),
+]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N rows.")]
 LimitProblems = Annotated[
     int | None, typer.Option(metavar="N", min=1, help="Take only the first N problems.")

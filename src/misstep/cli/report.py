@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from misstep.cli import options
 from misstep.cli.terminal import Terminal
 from misstep.core.errors import UsageError
 from misstep.runs.naming import distinct_names
@@ -22,7 +23,12 @@ def report(
     out: Annotated[
         Path,
         typer.Option(
-            "-o", "--output", "--report", metavar="R.html", help="Write the HTML report here."
+            "-o",
+            "--output",
+            "--report",
+            metavar="R.html",
+            callback=options.page_name,
+            help="Write the HTML report here.",
         ),
     ] = Path("report.html"),
     by: Annotated[
