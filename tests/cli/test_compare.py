@@ -163,6 +163,7 @@ def test_dry_run_budget_and_figures(misstep, write, language_server):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ("style=best", "--judge m: style"),
         ("style=best", "'reason', 'rubric' or 'principles'"),
         ("tournament=together", "needs style=principles"),
         ("style=principles,meta=1", "more votes than it keeps"),

@@ -118,7 +118,7 @@ def read_json(path: Path) -> dict[str, Any]:
     except (ValueError, TypeError, KeyError):
         raise UsageError(f"cannot resume: {path} is damaged") from None
     if version != FORMAT_VERSION:
-        raise UsageError(f"cannot resume: {path} is from a newer Misstep")
+        raise UsageError(f"cannot resume: {path} is from a newer Misstep; upgrade it")
     return content
 
 

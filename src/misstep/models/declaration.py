@@ -103,6 +103,10 @@ def read_declared(folder: Path) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise UsageError(f"{path}: must hold a JSON object")
     if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise UsageError(
+                f"{path}: format_version {version} is not known to this Misstep; upgrade it"
+            )
         problem = "is missing" if version is None else f"{version!r} is not known to this Misstep"
         raise UsageError(
             f'{path}: format_version {problem}; use "format_version": {FORMAT_VERSION}'

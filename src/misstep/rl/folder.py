@@ -48,7 +48,7 @@ class RunFolder:
         except (OSError, ValueError, TypeError, KeyError):
             raise UsageError(f"cannot resume: {self._record} is missing or damaged") from None
         if version != FORMAT_VERSION:
-            raise UsageError(f"cannot resume: {self._record} is from a newer Misstep")
+            raise UsageError(f"cannot resume: {self._record} is from a newer Misstep; upgrade it")
         now = json.loads(json.dumps(identity))
         if changed := [key for key in {**earlier, **now} if earlier.get(key) != now.get(key)]:
             raise UsageError(

@@ -65,7 +65,7 @@ class Settings(BaseModel):
     batch_size: _Count = 8
     seed: Annotated[int, Field(strict=True)] = 0
     device: str = "auto"
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    dtype: Literal["auto", "float32", "fp32", "bfloat16", "bf16"] = "auto"
 
     @property
     def sampled_at_once(self) -> int:

@@ -22,6 +22,10 @@ def read_toml(path: Path, what: str, *, version: int, max_bytes: int) -> Table:
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
     if (found := table.get("format_version")) != version:
+        if isinstance(found, int) and found > version:
+            raise UsageError(
+                f"{path}: format_version: {found} is not known to this Misstep; upgrade it"
+            )
         problem = "missing" if found is None else f"{found!r} is not known to this Misstep"
         raise UsageError(f"{path}: format_version: {problem}; use format_version = {version}")
     return table

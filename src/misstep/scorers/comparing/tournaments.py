@@ -178,5 +178,5 @@ class ComparePart(JudgingPart):
 
 def load_comparer(spec: str) -> Comparer:
     """From `MODEL,key=value,...`. Loads no weights and sends nothing."""
-    part, site = read_model_flag("compare", spec.removeprefix("judge:"), ComparePart)
+    part, site = read_model_flag("judge", spec.removeprefix("judge:"), ComparePart)
     return part.comparer(site)
