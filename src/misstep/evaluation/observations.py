@@ -66,7 +66,7 @@ def observe(
         has_runs |= trace.trace.is_agent_run
         is_wrong = [label is not None and label < _WRONG_BELOW for label in labels]
         first_error = is_wrong.index(True) if any(is_wrong) else None
-        problems.append(problem_hash(trace.trace.problem))
+        problems.append(_problem_hash(trace.trace.problem))
         first_errors.append(NO_ERROR if first_error is None else first_error)
         step_counts.append(len(trace.steps))
         hits.append(trace.first_error == first_error)
@@ -120,6 +120,6 @@ def _predicted_rating(step: ScoredStep, neutral_score: float) -> int | None:
     return NEUTRAL if step.score == neutral_score else GOOD
 
 
-def problem_hash(problem: str) -> int:
+def _problem_hash(problem: str) -> int:
     text = " ".join(problem.lower().split()).encode(errors="surrogatepass")
     return int.from_bytes(hashlib.sha256(text).digest()[:7])
