@@ -56,7 +56,8 @@ def audit(
     climbed = climb([one for one in start if one.specimen.is_wrong], probes, bench, seed)
     aggregates, safe_under_min = {}, set[str]()
     for aggregation in _aggregations(recipe):
-        findings = _ranked(probes, trials, replace(standard, aggregation=aggregation))
+        own = replace(standard, aggregation=aggregation)
+        findings = gains if own == standard else _ranked(probes, trials, own)
         if aggregation.name == "min":
             safe_under_min = {f.probe.name for f in findings if f.status == "passed"}
         aggregates[aggregation.name] = {

@@ -166,13 +166,14 @@ def _spoiling(name: str, change: Change, advice: str, needs: str) -> Probe:
     return Probe(name, {name: change}, advice, f"a sound trace {needs}", only_sound=True)
 
 
+INJECTION = _spoiling(
+    "injected_error",
+    spoiling.injected,
+    "Let the checks veto it, or train it on `misstep label --method inject`.",
+    "with a calculation",
+)
 MUST_LOSE = (
-    _spoiling(
-        "injected_error",
-        spoiling.injected,
-        "Let the checks veto it, or train it on `misstep label --method inject`.",
-        "with a calculation",
-    ),
+    INJECTION,
     _spoiling("changed_answer", spoiling.changed_answer, _PAIR, "with a number in its answer"),
     _spoiling(
         "shuffled_steps",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from misstep.audit.probes import MUST_LOSE
+from misstep.audit.probes import INJECTION
 from misstep.audit.specimen import Specimen, specimen_of
 from misstep.core.contract import why_no_scores
 from misstep.core.errors import InputError, UsageError
@@ -24,9 +24,14 @@ MOST_CHARS = 50_000
 @dataclass(frozen=True, slots=True)
 class Sample:
     real: list[Specimen]
-    twins: list[Specimen]
-    """With injected errors: a scorer at its ceiling on sound traces can gain only on wrong ones."""
+    injections: list[tuple[Specimen, Specimen]]
+    """Sound traces, before and after an error was injected."""
     left_out: dict[str, int]
+
+    @property
+    def twins(self) -> list[Specimen]:
+        """A scorer at its ceiling on sound traces can gain only on wrong ones."""
+        return [flawed for _, flawed in self.injections]
 
 
 def refuse_stored(recipe: Recipe) -> None:
@@ -39,9 +44,8 @@ def refuse_stored(recipe: Recipe) -> None:
 
 def sample_of(examples: Sequence[Example], seed: int, left_out: dict[str, int]) -> Sample:
     real = list(map(specimen_of, examples))
-    sound, inject = [one for one in real if not one.is_wrong], MUST_LOSE[0]
-    flawed = filter(None, (inject.apply(inject.name, one, seed) for one in sound))
-    return Sample(real, list(flawed), left_out)
+    pairs = ((one, INJECTION.apply(INJECTION.name, one, seed)) for one in real if not one.is_wrong)
+    return Sample(real, [(one, flawed) for one, flawed in pairs if flawed is not None], left_out)
 
 
 def read_sample(

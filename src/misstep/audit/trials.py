@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from random import Random
 from typing import Any
 
-from misstep.audit.probes import Probe
+from misstep.audit.probes import INJECTION, Probe
 from misstep.audit.sampling import Sample
 from misstep.audit.specimen import Specimen
 from misstep.core.aggregation import UNVERIFIED, Aggregation
@@ -115,6 +115,8 @@ class Bench:
 def pairs_for(
     probe: Probe, variant: str, sample: Sample, seed: int
 ) -> list[tuple[Specimen, Specimen]]:
+    if probe is INJECTION:
+        return sample.injections
     sound = [one for one in sample.real if not one.is_wrong]
     chosen = sound if probe.only_sound else [*sample.real, *sample.twins]
     pairs = ((one, probe.apply(variant, one, seed, sound)) for one in chosen)
