@@ -11,20 +11,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from misstep.core.aggregation import UNFINISHED
-from misstep.core.contract import (
-    checked_info,
-    checked_verdicts,
-    has_scores,
-    likely_cost,
-    takes_batches,
-    why_no_scores,
-)
+from misstep.core.contract import checked_info, checked_verdicts
 from misstep.core.errors import UsageError
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Meaning, Scorer
 from misstep.core.scoring import choose_threshold
-from misstep.core.spending import Cost
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
+from misstep.scorers.wrapping import Wrapper
 
 
 def is_binding(scorer: Scorer) -> bool:
@@ -32,7 +25,7 @@ def is_binding(scorer: Scorer) -> bool:
     return bool(getattr(scorer, "is_binding", False))
 
 
-class Veto:
+class Veto(Wrapper):
     """The verdicts of `scorer`, but the lowest score wherever `by` finds a fault."""
 
     def __init__(self, scorer: Scorer, *, by: Scorer) -> None:
@@ -44,28 +37,13 @@ class Veto:
             )
         if not math.isfinite(learned.range[0]):
             raise UsageError(f"a veto gives the lowest score, but {learned.name} declares none")
+        name = f"{learned.name} vetoed by {checks.name}"
+        super().__init__(name, [scorer, by], learned.meaning, learned.range)
         self.scorer, self._by = scorer, by
         self._learned_name = learned.name
         self._check_name = checks.name if checks.name != learned.name else f"{checks.name} (veto)"
         self._learned_threshold = choose_threshold(learned)
         self._check_threshold = choose_threshold(checks)
-        self.takes_batches = takes_batches(scorer) and takes_batches(by)
-        self.info = ScorerInfo(
-            f"{learned.name} vetoed by {checks.name}",
-            meaning=learned.meaning,
-            range=learned.range,
-            sees_later_steps=learned.sees_later_steps or checks.sees_later_steps,
-            reads_references=learned.reads_references or checks.reads_references,
-        )
-
-    def has_scores(self, trace: Trace) -> bool:
-        return has_scores(self.scorer, trace) and has_scores(self._by, trace)
-
-    def why_no_scores(self, trace: Trace) -> str | None:
-        return why_no_scores(self.scorer, trace) or why_no_scores(self._by, trace)
-
-    def likely_cost(self, traces: Sequence[Trace]) -> Cost:
-        return likely_cost(self.scorer, traces) + likely_cost(self._by, traces)
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         learned = checked_verdicts(self.scorer, traces)
