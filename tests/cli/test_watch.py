@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.reading import read_examples
+from misstep.formats.reading import BadRow, ReadOptions, read_examples
+from misstep.watch.empty import empty_rollout
 
 
 def rollouts(reward, accuracy, seed=0, updates=30, steps=lambda t, n: [f"Work on {n}."]):
@@ -91,6 +92,34 @@ def test_an_empty_rollout_counts_as_wrong(watch):
     rows = rollouts(lambda t, right: 0, lambda t: 1, updates=2)
     result = watch([*rows, {"problem": "p", "steps": [], "answer": "1", "step": 1, "reward": 1}])
     assert (result["rollouts"], result["flags"]["gap"]) == (65, 1)
+
+
+ASKED = {"role": "user", "content": "p"}
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"problem": "p", "response": " "},
+        {"problem": "p", "response": {"output": ""}},
+        {"problem": "p", "steps": ["", " "]},
+        {"problem": "p", "responses": ["", ""]},
+        {"problem": "p", "Step 1": "", "Step 2": ""},
+        {"messages": [ASKED, {"role": "assistant", "content": ""}]},
+        {"prompt": [ASKED], "completion": ""},
+        {"prompt": [ASKED], "completion": [{"role": "assistant", "content": ""}]},
+    ],
+    ids=str,
+)
+def test_an_empty_rollout_keeps_its_problem_and_answer(row, tmp_path):
+    (tmp_path / "r.jsonl").write_text(json.dumps(row | {"ground_truth": "1"}))
+    example = empty_rollout(next(read_examples(tmp_path / "r.jsonl")), ReadOptions())
+    assert (example.trace.problem, example.trace.steps, example.answer) == ("p", (), "1")
+
+
+def test_a_row_that_is_bad_in_another_way_is_no_empty_rollout():
+    for cells in {"problem": "p", "steps": [3]}, {"problem": "p"}, {"id": [], "response": "So 1."}:
+        assert empty_rollout(BadRow(0, "r:1", "bad", cells), ReadOptions()) is None
 
 
 def test_bad_input(misstep, write):

@@ -10,13 +10,12 @@ from typing import Any
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.spending import Cost
-from misstep.core.trace import Example, Trace
-from misstep.formats.layouts import names
-from misstep.formats.layouts.answers import to_reference
-from misstep.formats.layouts.row import NOTHING_TO_SCORE, LayoutError, Row
+from misstep.core.trace import Example
+from misstep.formats.layouts.row import LayoutError, Row
 from misstep.formats.reading import BadRow, ReadOptions, SourcedExample, read_examples
 from misstep.formats.values import describe, is_blank
 from misstep.scorers.recipe import Recipe
+from misstep.watch.empty import empty_rollout
 from misstep.watch.verifying import trace_scores, verify
 from misstep.watch.watcher import WINDOW, Rollout, Watcher
 
@@ -116,7 +115,7 @@ class Reader:
         source, latest, count = self._source, -math.inf, 0
         for row in islice(read_examples(source.path, source.options), source.limit):
             try:
-                read = self._read(_example_of(row), count)
+                read = self._read(_example_of(row, source.options), count)
             except InputError as error:
                 if isinstance(error, LayoutError) and not count:
                     raise InputError(f"{row.place}: {error}") from None
@@ -144,18 +143,12 @@ class Reader:
         return _Read(example, int(update) if update == int(update) else update, reward)
 
 
-def _example_of(row: SourcedExample | BadRow) -> Example:
-    """A policy that writes nothing is worth watching too."""
+def _example_of(row: SourcedExample | BadRow, options: ReadOptions) -> Example:
     if isinstance(row, SourcedExample):
         return row.example
-    if not row.message.endswith(NOTHING_TO_SCORE):
+    if (empty := empty_rollout(row, options)) is None:
         raise InputError(row.message)
-    cells = Row(dict(row.fields))
-    problem, answer = (
-        next(map(cells.cells.get, cells.filled(*known)), None)
-        for known in (names.PROBLEM, names.ANSWER)
-    )
-    return Example(Trace(str(problem or ""), (), row.id), to_reference(answer), fields=row.fields)
+    return empty
 
 
 def _reward(row: Row, column: str | None) -> float | None:
