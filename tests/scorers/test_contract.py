@@ -12,10 +12,11 @@ from misstep import Meaning, Scorer, Step, Trace, Verdict
 from misstep.core.contract import checked_verdicts
 from misstep.core.trace import Example, Reference
 from misstep.formats.options import ReadOptions
+from misstep.runs.scoring import ScoringJob
 from misstep.scorers.parts import KINDS
 from misstep.scorers.specs import load_scorer
 from misstep.server.app import about
-from misstep.server.work import RowScorer
+from misstep.server.reading import read_traces
 
 SPECS = {
     "checks": ["checks"],
@@ -141,10 +142,10 @@ def scorer(request, folder, language_server, monkeypatch):
         labels = dict(enumerate(["contradiction", "neutral", "entailment"]))
         save_classifier(folder / "model", "Sequence", id2label=labels, pad_token_id=256)
     language_server.reply = lambda body: f"Score: 0.{len(body['messages'][0]['content'])}"
-    checks = RowScorer(load_scorer(), ReadOptions())
+    checks = ScoringJob(load_scorer())
     language_server.routes["/v1/scorer"] = lambda _: about(load_scorer())
     language_server.routes["/v1/score"] = lambda body: {
-        "results": [row for [row] in checks(list(enumerate(body["traces"])))]
+        "results": checks.process(read_traces(body["traces"], ReadOptions()))
     }
     specs = [spec.format(url=language_server.url) for spec in SPECS[request.param]]
     return load_scorer(specs).scorer

@@ -54,7 +54,7 @@ def serving(folder, *flags, key=""):
 
 @pytest.fixture(scope="module")
 def checks(tmp_path_factory):
-    flags = "--max-body-mb 1 --queue 50 --threshold 0.25 --workers 2"
+    flags = "--max-body-mb 1 --queue 20 --threshold 0.25 --workers 2"
     with serving(tmp_path_factory.mktemp("server"), *flags.split()) as client:
         yield client
 

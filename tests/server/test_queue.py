@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from misstep.server.queueing import Dispatcher
+from misstep.server.queueing import Batching, Dispatcher
 
 
 def post(server, *steps):
@@ -52,8 +52,9 @@ def test_a_slow_trace_holds_up_nothing_and_is_finished_at_sigterm(serve, tmp_pat
         assert (slow.result().status_code, server.process.wait()) == (200, 0)
 
 
-def test_a_dead_worker_is_replaced(serve):
-    with serve("--scorer", "py:own:gated", "--workers", "2") as server:
+def test_workers_take_a_models_batches_and_a_dead_one_is_replaced(serve):
+    with serve("--scorer", "py:own:Batched", "--workers", "2") as server:
+        assert post(server, *"abcdefgh").json()["results"][0]["score"] == 8
         assert "exited with status 7" in post(server, "die").json()["error"]
         assert [post(server, "a").status_code for _ in range(3)] == [200] * 3
 
@@ -61,39 +62,37 @@ def test_a_dead_worker_is_replaced(serve):
 def test_requests_share_a_batch_but_not_a_failure():
     batches = []
 
-    def lane(rows):
-        batches.append([cells["text"] for _, cells in rows])
-        if "bad" in batches[-1]:
+    def lane(items):
+        batches.append(items)
+        if "bad" in items:
             raise ValueError("bad")
-        return [[cells] for _, cells in rows]
+        return items
 
     async def run(*requests):
-        dispatcher = Dispatcher([lane], batch_rows=4, merges=True)
-        rows = ([(n, {"text": text}) for n, text in enumerate(own)] for own in requests)
-        return await asyncio.gather(*map(dispatcher.score, rows), return_exceptions=True)
+        dispatcher = Dispatcher([lane], Batching(4, merges=True))
+        return await asyncio.gather(*map(dispatcher.score, requests), return_exceptions=True)
 
-    first, second = asyncio.run(run("a", "bcdef"))
+    assert asyncio.run(run("a", "bcdef")) == [["a"], list("bcdef")]
     assert batches == [list("abcd"), list("ef")]
-    assert [row["text"] for row in (*first, *second)] == list("abcdef")
     good, failure, other = asyncio.run(run("a", ["bad"], "b"))
-    assert (good, str(failure), other) == ([{"text": "a"}], "bad", [{"text": "b"}])
+    assert (good, str(failure), other) == (["a"], "bad", ["b"])
 
 
 def test_an_abandoned_request_is_not_scored_further():
     seen, go = [], threading.Event()
 
-    def lane(rows):
+    def lane(items):
         go.wait()
-        seen.extend(cells["n"] for _, cells in rows)
-        return [[cells] for _, cells in rows]
+        seen.extend(items)
+        return items
 
     async def run():
-        dispatcher = Dispatcher([lane], batch_rows=1, merges=False)
-        abandoned = asyncio.ensure_future(dispatcher.score([(n, {"n": n}) for n in range(9)]))
+        dispatcher = Dispatcher([lane], Batching(1))
+        abandoned = asyncio.ensure_future(dispatcher.score(range(9)))
         await asyncio.sleep(0)
         abandoned.cancel()
         await asyncio.wait([abandoned])
         go.set()
-        return await dispatcher.score([(0, {"n": "next"})])
+        return await dispatcher.score(["next"])
 
-    assert (asyncio.run(run()), seen) == ([{"n": "next"}], [0, "next"])
+    assert (asyncio.run(run()), seen) == (["next"], [0, "next"])

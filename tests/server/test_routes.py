@@ -4,6 +4,7 @@ import json
 import socket
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 import misstep as library
@@ -44,6 +45,29 @@ def test_a_bad_row_keeps_its_place(checks):
     assert checks.post("/v1/score", json={"traces": []}).json() == {"results": []}
 
 
+def test_the_spans_of_a_run_are_one_trace(checks, misstep):
+    said = {"role": "assistant", "parts": [{"type": "text", "content": "2 + 2 = 5"}]}
+    asked = {"role": "user", "parts": [{"type": "text", "content": "2 + 2?"}]}
+    chat = {"gen_ai.input.messages": [asked], "gen_ai.output.messages": [said]}
+    spans = [
+        {
+            "trace_id": "t",
+            "span_id": str(number),
+            "attributes": {"gen_ai.operation.name": name} | own,
+        }
+        for number, (name, own) in enumerate([("invoke_agent", {}), ("chat", chat)])
+    ]
+    stdin = "\n".join(map(json.dumps, spans))
+    [written] = lines(misstep("score - -o - --threshold 0.25", stdin=stdin).stdout)
+    assert checks.post("/v1/score", json={"traces": spans}).json() == {"results": [written]}
+
+
+def test_a_scorer_keeps_within_the_servers_queue(checks):
+    traces = [library.Trace("p", (library.Step(f"{n} + 1 = 8"),), n) for n in range(32)]
+    scored = load_scorer([checks.url]).score(traces)
+    assert [one.trace.id for one in scored if one.first_error is None] == [7]
+
+
 def test_advantages(checks):
     rows = checks.post("/v1/advantages", json={"traces": [RIGHT, WRONG]}).json()["results"]
     assert [row["advantages"] for row in rows] == [[0.5, 0.5], [-1.5, -0.5]]
@@ -74,7 +98,17 @@ def test_openrlhf(checks):
         ("/v1/score", {"traces": [RIGHT, 3]}, 422, "traces[1]: "),
         ("/v1/score", {"traces": [{"problem": "p"}]}, 422, "traces[0]: no solution"),
         ("/v1/score", {"traces": [RIGHT], "scorer": "py:os:system"}, 422, "scorer: "),
-        ("/v1/score", {"traces": [RIGHT] * 51}, 413, "51 traces"),
+        ("/v1/score", {"traces": [RIGHT] * 21}, 413, "21 traces"),
+        (
+            "/v1/score",
+            {"traces": [{"problem": "p", "responses": ["So 1."] * 21}]},
+            413,
+            "21 traces",
+        ),
+        ("/v1/score", b'{"traces": [%b]}' % (b"[" * 101 + b"]" * 101), 422, "traces[0]: lists"),
+        ("/v1/score", b'{"traces": [{"steps": [NaN]}]}', 422, "traces[0]: step 1"),
+        ("/v1/score", {"traces": [], "\ud800": 1}, 422, "\ufffd: "),
+        ("/score", {}, 404, "Not Found"),
         ("/v1/advantages", {"traces": [RIGHT], "update": -1}, 422, "update: "),
         ("/get_reward", {"query": ["a"], "labels": [1, 2]}, 422, "labels: "),
         ("/get_reward", {"query": ["a"], "prompts": ["b"]}, 422, "prompts[0]: "),
@@ -94,6 +128,13 @@ def test_a_large_body_is_refused_before_it_is_sent(checks):
         assert client.recv(100).startswith(b"HTTP/1.1 413")
 
 
+def test_a_large_body_of_no_stated_length_is_refused_before_it_ends(checks):
+    head = b"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", checks.base_url.port)) as client:
+        client.sendall(head + b"%x\r\n%b" % (2_000_000, b" " * 1_000_001))
+        assert client.recv(100).startswith(b"HTTP/1.1 413")
+
+
 def test_other_sites_pages_are_refused(checks):
     for header in {"Origin": "http://example.invalid"}, {"Host": "example.invalid"}:
         assert checks.post("/v1/score", json={"traces": []}, headers=header).status_code == 403
@@ -107,10 +148,25 @@ def test_health_metrics_and_the_schema(checks):
     assert schema["content"]["application/json"]["schema"]["required"] == ["traces"]
 
 
-def test_a_key(serve, misstep, monkeypatch):
+@pytest.mark.parametrize("path", ["/v1/score", "/v1/advantages", "/get_reward", "/v1/scorer"])
+def test_the_schemas_examples_get_replies_that_fit_it(checks, path):
+    page = checks.get("/openapi.json").json()
+    [(verb, route)] = page["paths"][path].items()
+    body = None
+    if verb == "post":
+        fields = route["requestBody"]["content"]["application/json"]["schema"]["properties"]
+        body = {name: one["examples"][0] for name, one in fields.items() if "examples" in one}
+    reply = checks.request(verb, path, json=body).raise_for_status()
+    schema = route["responses"]["200"]["content"]["application/json"]["schema"]
+    assert schema
+    jsonschema.validate(reply.json(), schema | {"components": page["components"]})
+
+
+def test_a_key_and_the_servers_own_flags(serve, misstep, monkeypatch):
     monkeypatch.delenv("MISSTEP_API_KEY", raising=False)
     assert "needs an API key" in misstep("serve --host 0.0.0.0", 2).stderr
-    with serve("--scorer", "py:own:gated", key="open-sesame") as server:
+    flags = "--scorer py:own:gated --answer-column truth --outcome-column won --method grpo"
+    with serve(*flags.split(), key="open-sesame") as server:
         assert (server.get("/health").status_code, server.get("/metrics").status_code) == (200, 401)
         assert server.get("/v1/scorer", auth=("", "wrong")).status_code == 401
         assert server.get("/v1/scorer", auth=("", "open-sesame")).status_code == 200
@@ -118,3 +174,15 @@ def test_a_key(serve, misstep, monkeypatch):
             library.score("p", ["a"], scorer=server.url)
         monkeypatch.setenv("MISSTEP_API_KEY", "open-sesame")
         assert library.score("p", ["a"], scorer=server.url).score == 0.75
+        [step] = library.score("p", ["a"], scorer=server.url, threshold=0.9).steps
+        assert step.reason == "scored 0.75, below the threshold of 0.9"
+
+        server.auth = ("anyone", "open-sesame")
+        assert server.get("/openapi.json").json()["paths"]["/v1/score"]["post"]["security"]
+        body = {"query": ["So the answer is 2.", ""], "labels": ["2", "2"]}
+        assert server.post("/get_reward", json=body).json()["rewards"] == [1, 0]
+        unlabelled = server.post("/get_reward", json=body | {"labels": ["2", ""]})
+        assert unlabelled.json()["error"].startswith("labels[1]: ")
+        traces = [RIGHT | {"truth": "84", "won": won} for won in (False, True)]
+        rows = server.post("/v1/advantages", json={"traces": traces}).json()["results"]
+        assert [row["trace_reward"] for row in rows] == [0, 1]

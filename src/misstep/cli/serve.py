@@ -23,7 +23,7 @@ def serve(
     ] = "127.0.0.1",
     workers: options.Workers = None,
     queue: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Answer 429 while this many rows wait.")
+        int, typer.Option(metavar="N", min=1, help="Answer 429 while this many traces wait.")
     ] = 4096,
     max_body_mb: Annotated[
         int, typer.Option(metavar="N", min=1, help="Answer 413 to a larger body.")
@@ -31,6 +31,7 @@ def serve(
     method: options.CreditMethod = "direct",
     rewards: options.Rewards = None,
     gates: options.Gates = None,
+    outcome_column: options.OutcomeColumn = None,
     scoring: Scoring,
     reading: Reading,
 ) -> None:
@@ -55,11 +56,13 @@ def serve(
             recipe=scoring.recipe(),
             options=reading.checked(),
             method=credit,
+            outcome_column=outcome_column,
             key=key,
             most_traces=queue,
             most_body_bytes=max_body_mb * 1_000_000,
+            on_failure=terminal.warn,
         )
-        with running.opened(service, workers) as app, listen(port, host) as listener:
+        with listen(port, host) as listener, running.opened(service, workers) as app:
             url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
             ready = f"Serving {service.recipe.scorer.info.name} at {url} (routes: {url}/docs)"
             running.serve(app, listener, lambda: terminal.say(ready))

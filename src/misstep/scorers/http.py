@@ -1,31 +1,36 @@
 """`--scorer http://HOST:PORT`: the scorer of a `misstep serve`."""
 
 import math
+import random
+import time
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pydantic import Field
 
+from misstep.core.contract import on_trace
 from misstep.core.errors import ScorerError
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scoring import score_traces
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.formats.scored import step_from_json
-from misstep.formats.unscored import unscored_row
-from misstep.models.transport import Transport, fan_out, server_url
+from misstep.formats.unscored import row_of_trace
+from misstep.models.transport import Reply, Transport, fan_out, is_settled, server_url
 from misstep.scorers.site import Part, Site
 
 KEY_VARIABLE = "MISSTEP_API_KEY"
 _MOST_TRACES, _MOST_CHARS = 32, 500_000
+_TOO_LARGE, _BUSY = 413, 429
 _MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError)
 
 
 class Served:
     def __init__(self, part: "HttpPart") -> None:
         url = server_url(part.url, KEY_VARIABLE)
-        self._root, self._width = url.path.rstrip("/").removesuffix("/v1/score"), part.concurrency
-        self._root = self._root.removesuffix("/v1")
+        self._root = url.path.rstrip("/").removesuffix("/v1/score").removesuffix("/v1")
+        self._width, self._timeout, self._most = part.concurrency, part.timeout, _MOST_TRACES
         self._server = Transport(
             url,
             subject="the scorer",
@@ -35,11 +40,11 @@ class Served:
             retries=part.retries,
             timeout=part.timeout,
         )
-        about = self._ask("/v1/scorer")
+        about = self._data(self._ask("/v1/scorer"))
         try:
-            low, high = about["range"]
+            self._name, (low, high) = about["scorer"], about["range"]
             self.info = ScorerInfo(
-                f"{about['scorer']} at {url}",
+                f"{self._name} at {url}",
                 meaning=Meaning(about["meaning"]),
                 range=(-math.inf if low is None else low, math.inf if high is None else high),
                 sees_later_steps=about["sees_later_steps"],
@@ -51,30 +56,75 @@ class Served:
             raise self._server.error("is no `misstep serve`") from None
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
-        parts = dict(fan_out(self._score, list(_requests(traces)), self._width))
-        return [verdicts for number in sorted(parts) for verdicts in parts[number]]
+        requests = list(_requests([trace for trace in traces if trace.steps], self._most))
+        parts = dict(fan_out(self._score, requests, self._width))
+        given = (verdicts for number in sorted(parts) for verdicts in parts[number])
+        return [next(given) if trace.steps else [] for trace in traces]
 
     def _score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
-        reply = self._ask("/v1/score", {"traces": list(map(unscored_row, traces))})
+        reply = self._ask("/v1/score", {"traces": list(map(row_of_trace, traces))})
+        if reply.status == _TOO_LARGE and (half := len(traces) // 2):
+            self._most = min(self._most, half)
+            return self._score(traces[:half]) + self._score(traces[half:])
         try:
-            if failed := [row["error"] for row in reply["results"] if "error" in row]:
-                raise self._server.error(f"refused a trace: {failed[0]}")
-            return [list(map(_verdict, row["steps"])) for row in reply["results"]]
+            rows = self._data(reply, on_trace(traces[0]) if len(traces) == 1 else "")["results"]
+            return [self._verdicts(*pair) for pair in zip(traces, rows, strict=True)]
         except _MALFORMED:
             raise self._server.error("gave a reply that holds no scored rows") from None
 
-    def _ask(self, path: str, body: object = None) -> Any:
-        reply = self._server.send(self._root + path, body)
+    def _verdicts(self, trace: Trace, row: Any) -> list[Verdict]:
+        if "error" in row:
+            raise self._server.error(f"failed{on_trace(trace)}: {row['error'].partition(': ')[2]}")
+        if (name := row["scored_by"]["scorer"]) != self._name:
+            raise self._server.error(f"now serves {name}, and no longer {self._name}")
+        verdicts = list(map(_verdict, row["steps"]))
+        # A reason that only restates the server's threshold would be false under another.
+        bare = [replace(verdict, reason="") for verdict in verdicts]
+        cut = row["scored_by"]["threshold"]
+        [stock] = score_traces([trace], _Given(self.info, bare), threshold=cut)
+        return [
+            without if verdict.reason == step.reason else verdict
+            for verdict, without, step in zip(verdicts, bare, stock.steps, strict=True)
+        ]
+
+    def _ask(self, path: str, body: object = None) -> Reply:
+        """A full queue is other clients' work, so it is waited out and costs no retry."""
+        deadline = time.monotonic() + self._timeout
+        while True:
+            reply = self._server.send(self._root + path, body, _is_answer)
+            if reply.status != _BUSY:
+                return reply
+            wait = max(reply.asked_wait or 0.0, 0.1) * random.uniform(1, 1.5)
+            if time.monotonic() + wait > deadline:
+                raise self._server.error(
+                    f"had no room in its queue for {self._timeout:g} s; raise timeout"
+                )
+            time.sleep(wait)
+
+    def _data(self, reply: Reply, where: str = "") -> Any:
         if not reply.ok or reply.data is None:
-            raise self._server.error(self._server.complaint(reply))
+            raise self._server.error(self._server.complaint(reply), where and f",{where}")
         return reply.data
 
 
-def _requests(traces: Sequence[Trace]) -> Iterator[list[Trace]]:
+@dataclass(frozen=True, slots=True)
+class _Given:
+    info: ScorerInfo
+    verdicts: list[Verdict]
+
+    def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
+        return [self.verdicts]
+
+
+def _is_answer(reply: Reply) -> bool:
+    return reply.status == _BUSY or is_settled(reply)
+
+
+def _requests(traces: Sequence[Trace], most: int) -> Iterator[list[Trace]]:
     batch, chars = list[Trace](), 0
     for trace in traces:
         own = len(repr(trace))
-        if batch and (len(batch) == _MOST_TRACES or chars + own > _MOST_CHARS):
+        if batch and (len(batch) == most or chars + own > _MOST_CHARS):
             yield batch
             batch, chars = [], 0
         batch.append(trace)

@@ -6,29 +6,34 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response, Security
+from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel
+from starlette.exceptions import HTTPException
 
 from misstep.core.errors import InputError, MisstepError, UsageError
 from misstep.core.version import __version__
 from misstep.credit import Method
 from misstep.formats.options import ReadOptions
 from misstep.runs.crediting import CreditJob
+from misstep.runs.preparing import Item
 from misstep.runs.sinks import Row
 from misstep.scorers.recipe import Recipe
-from misstep.server import openrlhf
+from misstep.server import openrlhf, replies
 from misstep.server.bodies import AdvantagesRequest, RewardRequest, ScoreRequest, parsed
 from misstep.server.guard import GONE, Refusal, Room, Visit, check_caller
 from misstep.server.metrics import Metrics
-from misstep.server.queueing import Dispatcher, Lane
+from misstep.server.queueing import Batching, Dispatcher, Lane
+from misstep.server.reading import read_traces
 
 _Body = TypeVar("_Body", bound=BaseModel)
 _Result = TypeVar("_Result")
-_SMALL_BODY = 100_000
-"""A larger one is parsed in a thread, so that the others' requests go on."""
+_SMALL_BODY = 20_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,104 +41,161 @@ class Service:
     recipe: Recipe
     options: ReadOptions
     method: Method
+    outcome_column: str | None
     key: str
     most_traces: int
     most_body_bytes: int
+    on_failure: Callable[[str], None]
 
 
-def make_app(service: Service, lanes: Sequence[Lane], *, batch_rows: int, merges: bool) -> FastAPI:
-    app = FastAPI(title="Misstep", version=__version__, redoc_url=None)
-    room = Room(service.most_traces, service.most_body_bytes)
-    metrics = Metrics(lambda: room.traces)
-    dispatcher = Dispatcher(
-        lanes, batch_rows=batch_rows, merges=merges, on_batch=metrics.batches.observe
-    )
+class _Routes:
+    """What each POST does. The docstrings are those of the OpenAPI page."""
 
-    async def scored(rows: list[dict[str, Any]], visit: Visit) -> list[Row]:
-        room.take_traces(visit, len(rows))
-        results = await dispatcher.score(list(enumerate(rows)))
-        for row in results:
-            is_faulty = row.get("first_error") is not None
-            metrics.traces.labels("bad" if "error" in row else "fault" if is_faulty else "ok").inc()
-        if results and all("error" in row for row in results):  # as `score` refuses such a file
-            raise Refusal(422, results[0]["error"])
-        return results
+    def __init__(self, service: Service, lanes: Sequence[Lane], batching: Batching) -> None:
+        self._service = service
+        self._room = room = Room(service.most_traces, service.most_body_bytes)
+        self.metrics = Metrics(lambda: room.traces)
+        self._dispatcher = Dispatcher(lanes, batching, self.metrics.batches.observe)
 
-    async def credited(rows: list[Row], update: int) -> list[Row]:
-        job = CreditJob(service.method, update=update)
-        return await asyncio.to_thread(lambda: list(job.run(rows, lambda row: None)))
-
-    async def score(body: ScoreRequest, visit: Visit) -> object:
+    async def score(self, body: ScoreRequest, visit: Visit) -> object:
         """Give every step a score and a reason."""
-        return {"results": await scored(body.traces, visit)}
+        return {"results": await self._results(body, visit)}
 
-    async def advantages(body: AdvantagesRequest, visit: Visit) -> object:
+    async def advantages(self, body: AdvantagesRequest, visit: Visit) -> object:
         """Score, and add an advantage for every step. Send a problem's traces together."""
-        return {"results": await credited(await scored(body.traces, visit), body.update)}
+        service, rows = self._service, await self._results(body, visit)
+        job = CreditJob(service.method, update=body.update, outcome_column=service.outcome_column)
+        return {"results": await asyncio.to_thread(lambda: list(job.run(rows, lambda row: None)))}
 
-    async def get_reward(body: RewardRequest, visit: Visit) -> object:
+    async def get_reward(self, body: RewardRequest, visit: Visit) -> object:
         """One reward for each response, for OpenRLHF."""
-        room.check_count(len(body.query))
-        rows = await scored(await asyncio.to_thread(openrlhf.rows_of, body, service.options), visit)
-        if failed := [row["error"] for row in rows if "error" in row]:
-            raise Refusal(422, failed[0].replace("traces[", "query[", 1))
-        return openrlhf.reply_of(await credited(rows, 0))
+        self._room.check_count(len(body.query))
+        options, method = self._service.options, self._service.method
+        responses = await _aside(visit, partial(openrlhf.read_responses, body, options, method))
+        rows = await self._scored([one for one in responses if one.example.trace.steps], visit)
+        return await _aside(visit, partial(openrlhf.reply_of, responses, rows, method))
+
+    async def _results(self, body: ScoreRequest, visit: Visit) -> list[Row]:
+        self._room.check_count(len(body.traces))
+        items = await _aside(visit, partial(read_traces, body.traces, self._service.options))
+        rows = await self._scored(items, visit)
+        if rows and all("error" in row for row in rows):
+            raise Refusal(422, rows[0]["error"])
+        return rows
+
+    async def _scored(self, items: Sequence[Item], visit: Visit) -> list[Row]:
+        self._room.take_traces(visit, len(items))
+        try:
+            rows = await self._dispatcher.score(items)
+        except MisstepError as error:  # of whatever kind, since the request was read well
+            raise Refusal(500, str(error)) from None
+        for row in rows:
+            result = "no_fault_found" if row.get("first_error") is None else "fault"
+            self.metrics.traces.labels("bad_row" if "error" in row else result).inc()
+        return rows
+
+    async def answer(
+        self, request: Request, kind: type[_Body], work: Callable[[_Body, Visit], Awaitable[object]]
+    ) -> Response:
+        started, path = time.monotonic(), request.scope["path"]
+        try:
+            check_caller(request, self._service.key)
+            with self._room.visit() as visit:
+                raw = await visit.read(request)
+                body = await _aside(visit, partial(parsed, raw, kind))
+                response = _reply(await _unless_gone(request, work(body, visit)))
+        except Exception as error:
+            refusal = _as_refusal(error)
+            if refusal.status == 500:
+                self._service.on_failure(f"{path}: {refusal.cause}")
+            response = _refused(refusal)
+        self.metrics.requests.labels(path, response.status_code).inc()
+        self.metrics.seconds.labels(path).observe(time.monotonic() - started)
+        return response
+
+
+def make_app(service: Service, lanes: Sequence[Lane], batching: Batching) -> FastAPI:
+    app = FastAPI(
+        title="Misstep",
+        summary="A score and a reason for every step of a trace.",
+        version=__version__,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    routes = _Routes(service, lanes, batching)
+    # It only tells the OpenAPI page to ask for the key, which `check_caller` checks.
+    keyed = [Security(HTTPBearer(auto_error=False))] if service.key else []
 
     def post(
-        path: str, kind: type[_Body], work: Callable[[_Body, Visit], Awaitable[object]]
+        path: str,
+        kind: type[_Body],
+        work: Callable[[_Body, Visit], Awaitable[object]],
+        gives: type[BaseModel],
     ) -> None:
         async def route(request: Request) -> Response:
-            started = time.monotonic()
-            try:
-                check_caller(request, service.key)
-                with room.visit() as visit:
-                    raw = await visit.read(request)
-                    is_small = len(raw) < _SMALL_BODY
-                    body = (
-                        parsed(raw, kind)
-                        if is_small
-                        else await asyncio.to_thread(parsed, raw, kind)
-                    )
-                    response = _reply(await _unless_gone(request, work(body, visit)))
-            except Refusal as refusal:
-                response = _refused(refusal)
-            except MisstepError as error:
-                is_theirs = isinstance(error, InputError | UsageError)
-                response = _refused(Refusal(422 if is_theirs else 500, str(error)))
-            metrics.requests.labels(path, response.status_code).inc()
-            metrics.seconds.labels(path).observe(time.monotonic() - started)
-            return response
+            return await routes.answer(request, kind, work)
 
         content = {"application/json": {"schema": kind.model_json_schema()}}
-        extra = {"requestBody": {"required": True, "content": content}}
-        app.post(path, name=work.__name__, description=work.__doc__, openapi_extra=extra)(route)
+        app.post(
+            path,
+            name=work.__name__,
+            description=work.__doc__,
+            dependencies=keyed,
+            response_model=gives,
+            responses=replies.REFUSALS,
+            openapi_extra={"requestBody": {"required": True, "content": content}},
+        )(route)
 
-    post("/v1/score", ScoreRequest, score)
-    post("/v1/advantages", AdvantagesRequest, advantages)
-    post("/get_reward", RewardRequest, get_reward)
+    post("/v1/score", ScoreRequest, routes.score, replies.ScoreReply)
+    post("/v1/advantages", AdvantagesRequest, routes.advantages, replies.AdvantagesReply)
+    post("/get_reward", RewardRequest, routes.get_reward, replies.RewardReply)
 
-    @app.get("/v1/scorer")
+    @app.get(
+        "/v1/scorer",
+        dependencies=keyed,
+        response_model=replies.ScorerReply,
+        responses=replies.FORBIDDEN,
+    )
     async def scorer(request: Request) -> Response:
         """What the scores mean."""
         check_caller(request, service.key)
         return _reply(about(service.recipe))
 
     @app.get("/health")
-    async def health() -> Response:
+    async def health() -> dict[str, str]:
         """Needs no key."""
-        return _reply({"status": "ok"})
+        return {"status": "ok"}
 
-    @app.get("/metrics")
-    async def prometheus(request: Request) -> Response:
+    @app.get("/metrics", dependencies=keyed, response_class=PlainTextResponse)
+    async def metrics(request: Request) -> Response:
         """For Prometheus."""
         check_caller(request, service.key)
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        return Response(generate_latest(routes.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(Refusal)
     async def refuse(_: Request, refusal: Refusal) -> Response:
         return _refused(refusal)
 
+    @app.exception_handler(HTTPException)
+    async def lost(_: Request, error: HTTPException) -> Response:
+        response = _refused(Refusal(error.status_code, f"{error.detail}; /docs lists the routes"))
+        response.headers.update(error.headers or {})
+        return response
+
     return app
+
+
+async def _aside(visit: Visit, work: Callable[[], _Result]) -> _Result:
+    """In a thread for a large body, so that the others' requests go on."""
+    return work() if visit.bytes < _SMALL_BODY else await asyncio.to_thread(work)
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, MisstepError):
+        return Refusal(422 if isinstance(error, InputError | UsageError) else 500, str(error))
+    return Refusal(500, f"the server failed: {type(error).__name__}: {error}")
 
 
 async def _unless_gone(request: Request, work: Awaitable[_Result]) -> _Result:

@@ -19,6 +19,6 @@ class Metrics:
         )
         self.traces = Counter("misstep_traces", "Traces, by result", ["result"], registry=own)
         self.batches = Histogram(
-            "misstep_batch_rows", "Rows scored together", buckets=(1, 2, 4, 8, 16, 32), registry=own
+            "misstep_batch_traces", "Scored together", buckets=(1, 2, 4, 8, 16, 32), registry=own
         )
-        Gauge("misstep_queued_rows", "Accepted, unanswered", registry=own).set_function(queued)
+        Gauge("misstep_queued_traces", "Accepted, unanswered", registry=own).set_function(queued)

@@ -3,7 +3,8 @@
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 import uvicorn
@@ -11,17 +12,25 @@ from fastapi import FastAPI
 
 from misstep.core.contract import takes_batches
 from misstep.core.errors import UsageError
+from misstep.formats.options import ReadOptions
+from misstep.runs.scoring import ScoringJob
 from misstep.scorers.http import KEY_VARIABLE
 from misstep.scorers.portable import Portable, is_plain_program
 from misstep.server.app import Service, make_app
 from misstep.server.guard import is_loopback
-from misstep.server.work import RowScorer
+from misstep.server.queueing import Batching, Lane
+from misstep.server.reading import read_traces
 from misstep.workers.hand import Hand, usable_cores
 
 _SPARE_WORKERS = 1
 """So that every core has work left while one worker is stuck on a slow trace."""
-_THREADS, _ROWS_FOR_A_WORKER, _ROWS_FOR_A_MODEL = 8, 4, 32
-_WARM_UP = [(0, {"problem": "Solve x + 1 = 2.", "steps": ["x = 1"]})]
+_THREADS, _OPEN_FILES = 8, 65_536
+_FOR_A_PROGRAM, _FOR_A_MODEL, _FOR_A_FUNCTION = Batching(4), Batching(32, merges=True), Batching(1)
+_PATIENCE_SECONDS = 1.0
+"""Threads share one model, so a second batch gains only if the first is stuck."""
+_WARM_UP = [{"problem": "Solve x + 1 = 2.", "steps": ["x = 1"]}]
+_IDLE_SECONDS = 120
+"""Longer than clients keep a connection, or one would post on it just as it closes."""
 
 
 def check_address(host: str, key: str) -> None:
@@ -33,24 +42,35 @@ def check_address(host: str, key: str) -> None:
 
 @contextmanager
 def opened(service: Service, workers: int | None) -> Iterator[FastAPI]:
-    recipe = service.recipe
-    if workers == 1 or (workers is None and not is_plain_program(recipe)):
-        merges = takes_batches(recipe.scorer)
-        lanes = [RowScorer(recipe, service.options)] * (workers or _THREADS)
-        yield make_app(service, lanes, batch_rows=_ROWS_FOR_A_MODEL if merges else 1, merges=merges)
+    recipe, is_program = service.recipe, is_plain_program(service.recipe)
+    batching = _FOR_A_MODEL if takes_batches(recipe.scorer) else _FOR_A_FUNCTION
+    batching = _FOR_A_PROGRAM if is_program else batching
+    if workers == 1 or (workers is None and not is_program):
+        lanes = [ScoringJob(recipe).process] * (workers or _THREADS)
+        yield make_app(
+            service, lanes, replace(batching, patience=_PATIENCE_SECONDS * batching.merges)
+        )
         return
-    build = partial(RowScorer, Portable.of(recipe), service.options)
+    build = partial(_lane, Portable.of(recipe))
     with ExitStack() as stack:
         count = workers or usable_cores() + _SPARE_WORKERS
         hands = [stack.enter_context(closing(Hand(build))) for _ in range(count)]
         for hand in hands:
-            hand(_WARM_UP if is_plain_program(recipe) else [])
-        yield make_app(service, hands, batch_rows=_ROWS_FOR_A_WORKER, merges=False)
+            hand(read_traces(_WARM_UP, ReadOptions()) if is_program else [])
+        yield make_app(service, hands, batching)
+
+
+def _lane(recipe: Portable) -> Lane:
+    return ScoringJob(recipe.build()).process
 
 
 def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], None]) -> None:
     """SIGTERM and Ctrl-C close the port, and end the run once what was accepted is answered."""
-    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none"))
+    _allow_many_connections()
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="off", ws="none", timeout_keep_alive=_IDLE_SECONDS
+    )
+    server = uvicorn.Server(config)
 
     def stop(*_: object) -> None:
         server.should_exit = True
@@ -60,3 +80,14 @@ def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], None]) -
         signal.signal(number, stop)
     on_ready()
     server.run([listener])
+
+
+def _allow_many_connections() -> None:
+    """A trainer opens one for each response, and the usual limit of open files is 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < most:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

@@ -4,12 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from misstep.core.version import __version__
 from misstep.formats.containers.writing import write_rows
-from misstep.formats.records import SourcedExample
-from misstep.formats.scored import to_row
-from misstep.formats.source import make_source
-from misstep.rl.job import UNSCORED
+from misstep.formats.unscored import unscored_row
 from misstep.tasks.correctness import is_correct
 from misstep.watch.watcher import Rollout, Watcher
 
@@ -30,16 +26,4 @@ def _row(rollout: Rollout, number: int) -> dict[str, Any]:
         "reasons": list(rollout.flags.values()) or ["among the top-scored"],
     }
     example = replace(rollout.example, trace=trace, labels=None, fields=fields)
-    cells = {
-        "id": trace.id,
-        "problem": trace.problem,
-        "steps": rollout.writing[1],
-        "answer": answer,
-    }
-    source = {"layout": "columns", "row": number, **make_source(cells | fields, example)}
-    return to_row(
-        SourcedExample(example, "", source),
-        UNSCORED.score([trace])[0],
-        scored_by={"scorer": UNSCORED.scorer.info.name, "misstep": __version__},
-        correct=is_correct(trace, answer) if answer else None,
-    )
+    return unscored_row(example, number, is_correct(trace, answer) if answer else None)
