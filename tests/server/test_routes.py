@@ -68,6 +68,11 @@ def test_a_scorer_keeps_within_the_servers_queue(checks):
     assert [one.trace.id for one in scored if one.first_error is None] == [7]
 
 
+def test_a_long_list_that_is_no_pool_is_not_held_to_the_queue(checks):
+    rows = [{"steps": ["So 1."] * 21}, {"responses": ["So 1."] * 2, "token_ids": [1] * 21}]
+    assert len(checks.post("/v1/score", json={"traces": rows}).json()["results"]) == 3
+
+
 def test_advantages(checks):
     rows = checks.post("/v1/advantages", json={"traces": [RIGHT, WRONG]}).json()["results"]
     assert [row["advantages"] for row in rows] == [[0.5, 0.5], [-1.5, -0.5]]
@@ -103,8 +108,9 @@ def test_openrlhf(checks):
             "/v1/score",
             {"traces": [{"problem": "p", "responses": ["So 1."] * 21}]},
             413,
-            "21 traces",
+            "traces[0]: its solutions",
         ),
+        ("/v1/score", {"traces": [{"responses": ["So 1."] * 11}] * 2}, 413, "traces: their"),
         ("/v1/score", b'{"traces": [%b]}' % (b"[" * 101 + b"]" * 101), 422, "traces[0]: lists"),
         ("/v1/score", b'{"traces": [{"steps": [NaN]}]}', 422, "traces[0]: step 1"),
         ("/v1/score", {"traces": [], "\ud800": 1}, 422, "\ufffd: "),

@@ -77,7 +77,8 @@ class _Routes:
 
     async def _results(self, body: ScoreRequest, visit: Visit) -> list[Row]:
         self._room.check_count(len(body.traces))
-        items = await _aside(visit, partial(read_traces, body.traces, self._service.options))
+        options, most = self._service.options, self._service.most_traces
+        items = await _aside(visit, partial(read_traces, body.traces, options, most))
         rows = await self._scored(items, visit)
         if rows and all("error" in row for row in rows):
             raise Refusal(422, rows[0]["error"])

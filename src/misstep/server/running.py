@@ -28,6 +28,7 @@ _THREADS, _OPEN_FILES = 8, 65_536
 _FOR_A_PROGRAM, _FOR_A_MODEL, _FOR_A_FUNCTION = Batching(4), Batching(32, merges=True), Batching(1)
 _PATIENCE_SECONDS = 1.0
 """Threads share one model, so a second batch gains only if the first is stuck."""
+_STOPS = (signal.SIGTERM, signal.SIGINT)
 _WARM_UP = [{"problem": "Solve x + 1 = 2.", "steps": ["x = 1"]}]
 _IDLE_SECONDS = 120
 """Longer than clients keep a connection, or one would post on it just as it closes."""
@@ -76,10 +77,12 @@ def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], None]) -
         server.should_exit = True
 
     # uvicorn raises the signal again when it has finished, which would kill the process.
-    for number in signal.SIGTERM, signal.SIGINT:
+    for number in _STOPS:
         signal.signal(number, stop)
     on_ready()
     server.run([listener])
+    for number in _STOPS:  # a thread may be stuck on an abandoned trace; another signal ends it
+        signal.signal(number, signal.SIG_DFL)
 
 
 def _allow_many_connections() -> None:
