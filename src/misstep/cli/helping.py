@@ -66,7 +66,7 @@ def _entry(parameter: Any) -> _Entry:
         typed += f" {parameter.metavar}"
         if parameter.default is not None and not parameter.required:
             text += f" [default: {parameter.default}]"
-    return parameter.rich_help_panel or "Options", typed, text
+    return getattr(parameter, "rich_help_panel", None) or "Options", typed, text
 
 
 def _argument(parameter: Any) -> str:
