@@ -102,12 +102,12 @@ def test_commands_and_flags_in_the_text_exist(pages, root):
 def test_every_flag_is_in_the_manual(pages):
     text = " ".join(span for page in pages.values() for span in spans(page))
     named = set(re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text))
-    missing = [
-        (name, parameter.opts)
-        for name, command in COMMANDS.items()
+    missing = {
+        parameter.opts[0]
+        for command in COMMANDS.values()
         for parameter in command.params
         if parameter.opts[0].startswith("-") and not named & set(parameter.opts)
-    ]
+    }
     assert not missing, missing
 
 
