@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep import MisstepError
-from misstep.runs.job import BATCH_ROWS, open_sink, run_job
+from misstep.runs.job import open_sink, run_job
+from misstep.runs.numbered import BATCH_ROWS
 from misstep.runs.sinks import encode_rows
 
 ITEMS = range(BATCH_ROWS * 2 + 5)

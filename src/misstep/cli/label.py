@@ -3,6 +3,8 @@
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,14 +14,16 @@ from misstep.cli import options
 from misstep.cli.groups import STEP_SCORES_ONLY, Reading, Scoring, grouped
 from misstep.cli.policy import POLICY, Sampling
 from misstep.cli.spending import accounting, say_likely, say_spent, spelt_out
+from misstep.cli.spreading import LongRun
 from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.errors import UsageError
 from misstep.core.printable import counted
 from misstep.labelling.methods import build_method, check_flags
-from misstep.runs.paths import STANDARD_STREAM, is_standard_output
+from misstep.runs.paths import STANDARD_STREAM
 
 if TYPE_CHECKING:
-    from misstep.labelling.job import Tally
+    from misstep.labelling.job import LabelJob, Tally
+    from misstep.labelling.method import Flags
 
 _NAMED = 10
 """Of the traces that are left out for one reason."""
@@ -50,8 +54,6 @@ _Contrast = Annotated[bool, _option(
 _LabelsFrom = Annotated[list[Path] | None, _option("FILE", "consensus: a label file as a source.")]
 _Faults = Annotated[str | None, _option(
     "KIND,...", "inject: some of slip, operator, sign, miscopy, drop and, with --policy, subtle.")]
-_Out = Annotated[Path | None, typer.Option(
-    "-o", "--output", metavar="OUT", help="Write OUT.jsonl or OUT.parquet, not to stdout.")]
 _Format = Annotated[str, typer.Option(
     "--format", metavar="NAME", help="The layout of the rows: trl, processbench or prm800k.")]
 # fmt: on
@@ -60,14 +62,11 @@ _Format = Annotated[str, typer.Option(
 @grouped(without=(*STEP_SCORES_ONLY, "ensemble", "max_step_tokens"))
 def label(
     *,
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="FILE", help="Files of traces, folders, or - for stdin.")
-    ],
+    inputs: options.Traces,
     method: _Method,
-    out: _Out = None,
     layout: _Format = "trl",
     limit: options.Limit = None,
-    resume: options.Resume = False,
+    long_run: LongRun,
     n: _N = None,
     labels: _Labels = None,
     seed: _Seed = 0,
@@ -79,7 +78,6 @@ def label(
     labels_from: _LabelsFrom = None,
     policy: Annotated[str | None, POLICY] = None,
     sampling: Sampling,
-    workers: options.Workers = None,
     scoring: Scoring,
     dry_run: options.DryRun = False,
     budget: options.Budget = None,
@@ -87,16 +85,17 @@ def label(
 ) -> None:
     """Make step labels, in TRL's stepwise layout: prompt, completions and labels.
 
+    Without -o, the rows go to stdout.
+
     Example: misstep label solutions.jsonl --method rollouts --policy MODEL -n 8 -o labels.jsonl
     """
-    file = None if out is None or is_standard_output(out) else out
+    file = long_run.file
     terminal = Terminal(stdout_has_data=file is None, writes_files=file is not None)
     with terminal.guarding(), accounting(budget) as meter:
         from misstep.labelling import job as jobs
         from misstep.labelling.method import Flags
         from misstep.labelling.rows import check_format
         from misstep.models.keeping import keeping_replies
-        from misstep.runs.run import Run
 
         given = {
             "-n": n,
@@ -117,28 +116,28 @@ def label(
         check_format(layout)
         if policy is None and sampling.given:
             raise UsageError(f"{sampling.given[0]} goes with --policy")
-        read = reading.checked()
-        run = Run(inputs, options=read, out=file or STANDARD_STREAM, limit=limit, resume=resume)
-        with redirect_stdout(sys.stderr), keeping_replies(jobs.replies_beside(file)):
-            flags = Flags(
-                method=method,
-                layout=layout,
-                seed=seed,
-                n=n,
-                labels=labels,
-                max_steps=max_steps,
-                min_ratio=min_ratio,
-                searches=searches,
-                contrast=contrast,
-                labels_from=labels_from or (),
-                faults=faults,
-                threshold=scoring.threshold,
-                scorers=scoring.scorers or (),
-                policy=None if policy is None else sampling.open(policy),
-                recipe_of=scoring.recipe_of,
-            )
-            job = jobs.LabelJob(method, build_method(flags), layout)
-        spread = jobs.spread_of(job, flags, workers)
+        long_run = replace(long_run, output=long_run.output or "-")
+        run = long_run.run(inputs, reading.checked(), limit=limit)
+        flags = Flags(
+            method=method,
+            layout=layout,
+            seed=seed,
+            n=n,
+            labels=labels,
+            max_steps=max_steps,
+            min_ratio=min_ratio,
+            searches=searches,
+            contrast=contrast,
+            labels_from=labels_from or (),
+            faults=faults,
+            threshold=scoring.threshold,
+            scorers=scoring.scorers or (),
+            recipe_of=scoring.recipe_of,
+        )
+        make_job = partial(_job, flags, policy, sampling)
+        with keeping_replies(jobs.replies_beside(file)):
+            job = make_job()
+        spread = run.spread(make_job, is_plain_program=job.method.is_plain_program)
         if dry_run:
             say_likely(terminal, jobs.likely_labelling_cost(run, job, terminal.warn))
             return
@@ -152,10 +151,17 @@ def label(
         terminal.end_progress()
         _summarise(terminal, tally, soft=job.method.soft)
         say_spent(terminal, meter)
-        if file is not None:
-            terminal.say(f"Wrote {file}")
+        terminal.say_written(file)
     if tally.bad_rows:
         raise typer.Exit(BAD_ROWS)
+
+
+def _job(flags: "Flags", policy: str | None, sampling: Sampling) -> "LabelJob":
+    from misstep.labelling.job import LabelJob
+
+    with redirect_stdout(sys.stderr):
+        flags = replace(flags, policy=None if policy is None else sampling.open(policy))
+        return LabelJob(flags.method, build_method(flags), flags.layout)
 
 
 def _report(terminal: Terminal, entry: dict[str, Any], named: Counter[str]) -> None:

@@ -3,8 +3,8 @@
 import sys
 from collections import Counter
 from contextlib import redirect_stdout
-from pathlib import Path
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,14 +12,17 @@ from misstep.cli import options
 from misstep.cli.groups import Reading, Scoring, grouped
 from misstep.cli.policy import POLICY, Sampling
 from misstep.cli.spending import accounting, say_likely, say_spent
+from misstep.cli.spreading import LongRun
 from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.contract import refuse_references
 from misstep.core.errors import UsageError
 from misstep.core.policy import Stop
 from misstep.core.printable import counted, printable
-from misstep.runs.paths import is_standard_output
 from misstep.runs.sinks import Row
 from misstep.search.settings import METHODS, Settings
+
+if TYPE_CHECKING:
+    from misstep.runs.searching import SearchJob
 
 _METHOD = "The method"
 _ANSWERS_BESIDE_A_FILE = 10
@@ -65,17 +68,13 @@ _VsMajority = Annotated[bool, typer.Option(
 @grouped(without=("weights", "solution_column", "label_column", "split", "min_step_chars"))
 def search(
     *,
-    inputs: Annotated[
-        list[Path],
-        typer.Argument(metavar="PROBLEMS", help="Files of problems, folders, or - for stdin."),
-    ],
+    inputs: options.Problems,
     policy: Annotated[str, POLICY],
     method: _Method = "beam",
     n: _N = None,
-    out: options.Output = None,
     report: options.Report = None,
-    limit: options.Limit = None,
-    resume: options.Resume = False,
+    limit: options.LimitProblems = None,
+    long_run: LongRun,
     sampling: Sampling,
     vs_majority: _VsMajority = False,
     seed: _Seed = None,
@@ -96,12 +95,10 @@ def search(
 
     Example: misstep search problems.jsonl --policy MODEL --method beam -n 8 -o solved.jsonl
     """
-    to_stdout = out is not None and is_standard_output(out)
-    saves = out is not None or report is not None
+    to_stdout, saves = long_run.to_stdout, long_run.output is not None or report is not None
     terminal = Terminal(stdout_has_data=to_stdout, writes_files=saves)
     with terminal.guarding(), accounting(budget) as meter:
-        from misstep.runs.run import Run
-        from misstep.runs.searching import SearchJob, likely_search_cost, search_files
+        from misstep.runs.searching import likely_search_cost, search_files
 
         settings = Settings.given(
             method,
@@ -118,32 +115,37 @@ def search(
         )
         if vs_majority and method == "majority":
             raise UsageError("--vs-majority compares another --method with majority vote")
-        read_options = reading.checked()
-        with redirect_stdout(sys.stderr):
-            opened = sampling.open(policy)
-            recipe = None
-            if method != "majority":
-                recipe = scoring.recipe()
-                refuse_references(recipe.scorer, "a search")
-            else:
-                if scoring.scorers or scoring.ensemble or scoring.outcome_scorer or scoring.combine:
-                    terminal.warn("Majority vote scores nothing, so --scorer is not used.")
-                if scoring.rules:
-                    terminal.warn("Majority vote scores nothing, so --rules is not used.")
-        job = SearchJob(policy=opened, recipe=recipe, settings=settings, vs_majority=vs_majority)
-        out = Path("-") if to_stdout else out
-        run = Run(inputs, options=read_options, out=out, report=report, limit=limit, resume=resume)
+        run = long_run.run(inputs, reading.checked(), limit=limit, report=report)
+        make_job = partial(_job, policy, sampling, scoring, settings, vs_majority)
+        job, spread = make_job(), run.spread(make_job, is_plain_program=False)
+        if job.recipe is None:
+            if scoring.scorers or scoring.ensemble or scoring.outcome_scorer or scoring.combine:
+                terminal.warn("Majority vote scores nothing, so --scorer is not used.")
+            if scoring.rules:
+                terminal.warn("Majority vote scores nothing, so --rules is not used.")
         if dry_run:
             say_likely(terminal, likely_search_cost(run, job, terminal.warn))
             return
         answers = _Answers(terminal, 0 if to_stdout else _ANSWERS_BESIDE_A_FILE if saves else None)
-        search_files(run, job, answers.add)
+        search_files(run, job, answers.add, spread)
         answers.finish()
         say_spent(terminal, meter)
-        if written := [str(path) for path in (None if to_stdout else out, report) if path]:
-            terminal.say(f"Wrote {' and '.join(written)}")
+        terminal.say_written(long_run.file, report)
     if answers.bad_rows:
         raise typer.Exit(BAD_ROWS)
+
+
+def _job(
+    policy: str, sampling: Sampling, scoring: Scoring, settings: Settings, vs_majority: bool
+) -> "SearchJob":
+    from misstep.runs.searching import SearchJob
+
+    with redirect_stdout(sys.stderr):
+        opened = sampling.open(policy)
+        recipe = None if settings.method == "majority" else scoring.recipe()
+    if recipe is not None:
+        refuse_references(recipe.scorer, "a search")
+    return SearchJob(policy=opened, recipe=recipe, settings=settings, vs_majority=vs_majority)
 
 
 class _Answers:

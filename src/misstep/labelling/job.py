@@ -8,29 +8,25 @@ import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, redirect_stdout
+from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 from misstep.core.errors import UsageError
 from misstep.core.spending import Cost
 from misstep.core.trace import Example
-from misstep.formats.containers.detection import suffix_of
-from misstep.formats.containers.writing import write_rows
 from misstep.formats.reading import BadRow, SourcedExample
 from misstep.formats.stored_trace import trace_sha256
-from misstep.labelling.method import Flags, LeftOut, Method, Outcome
-from misstep.labelling.methods import build_method
+from misstep.labelling.method import LeftOut, Method, Outcome
 from misstep.labelling.rows import labelled_by, to_row
-from misstep.runs.job import BATCH_ROWS, journaled, resumed_rows
-from misstep.runs.journal import journal, working_files
-from misstep.runs.pacing import paced
-from misstep.runs.paths import STANDARD_STREAM, check_outputs, digest, writing
+from misstep.runs.job import journaled, run_job
+from misstep.runs.journal import working_files
+from misstep.runs.numbered import BATCH_ROWS
+from misstep.runs.paths import digest, writing
 from misstep.runs.preparing import Item, read_items, run_settings
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row, Sink, stream_sink
-from misstep.runs.spreading import Spread, processed
+from misstep.runs.spreading import Spread
 
 
 @dataclass(slots=True)
@@ -112,18 +108,6 @@ def replies_beside(out: Path | None) -> Path | None:
     return file and Path(f"{working_files(file)[0]}.replies")
 
 
-def spread_of(job: LabelJob, flags: Flags, workers: int | None) -> Spread | None:
-    if job.method.is_plain_program:
-        return Spread.of(partial(_process_in_a_worker, flags), workers)
-    if (workers or 0) > 1:
-        raise UsageError("--workers goes with inject or the checks; a model has `concurrency`")
-    return None
-
-
-def _process_in_a_worker(flags: Flags) -> Callable[[Sequence[Item]], list[Row]]:
-    return LabelJob(flags.method, build_method(flags), flags.layout).process
-
-
 def label_files(
     run: Run,
     job: LabelJob,
@@ -132,19 +116,20 @@ def label_files(
 ) -> Tally:
     """Label the rows of the input in order. An output file changes only if all goes well."""
     plan, tally = _plan(run, job), Tally()
-    items, out = plan.read(), run.out or STANDARD_STREAM
-    file, replies = journaled(out, resume=run.resume), replies_beside(out)
-    is_live = file is None and job.method.soft is not None
-    with ExitStack() as stack:
-        stream = stack.enter_context(stream_sink(out if is_live else None, keep=False))
-        sink = stack.enter_context(plan.open_sink())
-        stack.enter_context(_tending(replies, resume=run.resume))
-        for entry in stack.enter_context(closing(_entries(job, items, sink, replies, spread))):
+    items, replies = plan.read(), replies_beside(run.out)
+    is_live = not journaled(run.out, resume=run.resume) and job.method.soft is not None
+    with (
+        stream_sink(run.out if is_live else None, keep=False) as stream,
+        plan.open_entries() as sink,
+        _tending(replies, resume=run.resume),
+        closing(_entries(job, items, sink, replies, spread)) as entries,
+    ):
+        for entry in entries:
             stream.append(entry.get("rows", ()))
             tally.add(entry)
             on_entry(entry)
         if not is_live:
-            write_rows(_rows(sink, job), None if out == STANDARD_STREAM else out)
+            run.write(_rows(sink, job), sink)
     return tally
 
 
@@ -155,15 +140,23 @@ def likely_labelling_cost(run: Run, job: LabelJob, on_problem: Callable[[str], N
 def _entries(
     job: LabelJob, items: Iterator[Item], sink: Sink, replies: Path | None, spread: Spread | None
 ) -> Generator[Row, None, None]:
-    yield from resumed_rows(sink, items, job.made_from)
-    done, most = 0, BATCH_ROWS if job.method.takes_batches else 1
-    with closing(processed(job.process, paced(items, most, job.likely_cost), spread)) as batches:
-        for entries in batches:
-            sink.append(entries)
-            done += len(entries)
-            if done >= BATCH_ROWS:  # until then, the broken run's last replies may be waiting
-                _discard(replies)
-            yield from entries
+    most = BATCH_ROWS if job.method.takes_batches else 1
+    tended = _Tended(job, replies)
+    return run_job(tended, items, sink, batch_rows=most, cost_of=job.likely_cost, spread=spread)
+
+
+class _Tended:
+    """A job that drops the kept replies once written rows hold them."""
+
+    def __init__(self, job: LabelJob, replies: Path | None) -> None:
+        self._job, self._replies, self._done = job, replies, 0
+        self.made_from = job.made_from
+
+    def process(self, items: Sequence[Item]) -> list[Row]:
+        if self._done >= BATCH_ROWS:  # until then, the broken run's last replies may be waiting
+            _discard(self._replies)
+        self._done += len(items)
+        return self._job.process(items)
 
 
 def _rows(sink: Sink, job: LabelJob) -> Iterator[Row]:
@@ -195,25 +188,6 @@ def _discard(replies: Path | None) -> None:
             shutil.rmtree(replies)
 
 
-class _Plan(Plan[Item]):
-    """Its output may be Parquet, and is not the partial file renamed."""
-
-    def __post_init__(self) -> None:
-        out = self.run.out or STANDARD_STREAM
-        outputs = {"-o": out}
-        if file := journaled(out, resume=self.run.resume):
-            names = ("the partial file", "the settings file")
-            outputs |= dict(zip(names, working_files(file), strict=True))
-        check_outputs(outputs, protected=[*self.run.files, *self.protected])
-        if suffix_of(out) in (".csv", ".tsv", ".html", ".xlsx"):
-            raise UsageError(f"-o {out}: labels are lists, so end the name in .jsonl or .parquet")
-
-    def open_sink(self) -> AbstractContextManager[Sink]:
-        if file := journaled(self.run.out, resume=self.run.resume):
-            return journal(file, self.settings, resume=self.run.resume, renames=False)
-        return stream_sink(None, keep=True)
-
-
 def _plan(run: Run, job: LabelJob) -> Plan[Item]:
     def deciding() -> dict[str, object]:
         made_by = {name.replace("_", " "): value for name, value in job.made_by.items()}
@@ -225,9 +199,10 @@ def _plan(run: Run, job: LabelJob) -> Plan[Item]:
             "file of the policy, scorer or labels": [digest(file) for file in job.method.files],
         }
 
-    return _Plan(
+    return Plan(
         run,
         protected=job.method.files,
         read=lambda: read_items(run.files, run.options, run.limit),
         deciding=deciding,
+        allows_parquet=True,
     )

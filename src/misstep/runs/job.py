@@ -1,22 +1,23 @@
 """The runner for every long command: items in, one row each out, in order and in flat memory."""
 
+import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
+from itertools import chain
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from misstep.core.errors import UsageError
 from misstep.core.spending import Cost
 from misstep.runs.journal import START_AGAIN, journal
+from misstep.runs.numbered import BATCH_ROWS, Finished, Numbered, processed
 from misstep.runs.pacing import paced
 from misstep.runs.paths import is_stream
+from misstep.runs.reordering import Reordering
 from misstep.runs.sinks import Row, Sink, stream_sink
-from misstep.runs.spreading import Spread, processed
+from misstep.runs.spreading import SECONDS_ALONE, Spread
 
 Item = TypeVar("Item", contravariant=True)
-
-BATCH_ROWS = 32
-"""On one core, also the most work that a kill can lose."""
 
 
 class Job(Protocol[Item]):
@@ -54,28 +55,44 @@ def run_job(
     cost_of: Callable[[Sequence[Item]], Cost] = lambda items: Cost(),
     spread: Spread | None = None,
 ) -> Generator[Row, None, None]:
+    """`in_order` for a job that works in batches. With `cost_of`, they are `paced`."""
+
+    def finish(left: Iterator[Numbered]) -> Generator[Finished, None, None]:
+        started = time.monotonic()
+        batches = paced(left, batch_rows, lambda batch: cost_of([item for _, item in batch]))
+        for batch in batches:
+            if spread and (spread.at_once or time.monotonic() - started > SECONDS_ALONE):
+                yield from spread.finish(chain(batch, chain.from_iterable(batches)), sink)
+                return
+            yield processed(job.process, batch)
+
+    return in_order(sink, items, job.made_from, finish)
+
+
+def in_order(
+    sink: Sink,
+    items: Iterable[Item],
+    made_from: Callable[[Row, Item], bool],
+    finish: Callable[[Iterator[Numbered]], Generator[Finished, None, None]],
+) -> Generator[Row, None, None]:
     """Every row of the run, once it is written, starting with those that `sink` has already.
 
     What the caller derives from them is thus the same whether or not the run was ever broken.
-    With `cost_of`, batches are `paced`.
+    `finish` gets the items that have no row yet, and gives their rows in any order.
     """
-    remaining = iter(items)
-    yield from resumed_rows(sink, remaining, job.made_from)
-    with closing(processed(job.process, paced(remaining, batch_rows, cost_of), spread)) as batches:
-        for rows in batches:
-            sink.append(rows)
-            yield from rows
-
-
-def resumed_rows(
-    sink: Sink, remaining: Iterator[Item], made_from: Callable[[Row, Item], bool]
-) -> Iterator[Row]:
-    """The rows that `sink` has already. Their items are taken from `remaining`."""
-    for number, row in enumerate(sink.rows(), 1):
+    remaining, written = iter(items), 0
+    for written, row in enumerate(sink.rows(), 1):
         item = next(remaining, None)
         if item is None or not made_from(row, item):
             raise UsageError(
-                f"cannot resume: row {number} came from another input or other settings; "
+                f"cannot resume: row {written} came from another input or other settings; "
                 f"{START_AGAIN}"
             )
         yield row
+    with (
+        closing(Reordering(sink, written)) as order,
+        closing(finish(order.left(remaining, made_from))) as results,
+    ):
+        for finished in results:
+            yield from order.add(finished)
+        yield from order.end()

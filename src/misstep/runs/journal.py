@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
@@ -17,9 +18,10 @@ from misstep.core.errors import OutputError, UsageError
 from misstep.formats.containers.writing import open_output
 from misstep.formats.locking import try_lock
 from misstep.runs.paths import writing
-from misstep.runs.sinks import Row, Sink, encode_rows
+from misstep.runs.sinks import Row, Sink, Working, encode_rows
 
 START_AGAIN = "leave out --resume to start again"
+AHEAD, _SCRATCH = "ahead", "scratch"
 
 
 def working_files(out: Path) -> tuple[Path, Path]:
@@ -37,17 +39,21 @@ def journal(
     Unless it `renames`, the block writes `out` itself, and the partial file is then removed.
     """
     partial, record = working_files(out)
+    working = Working(partial, settings)
     with writing(out):
         file = _open_locked(partial, out)
     with file:
         try:
             with writing(partial):
+                shutil.rmtree(working.beside(_SCRATCH), ignore_errors=True)
+                if not resume:
+                    working.beside(AHEAD).unlink(missing_ok=True)
                 if resume and _size(file):
                     _check_settings(record, settings, partial)
                     file.truncate(sum(len(line) for line, _ in whole_rows(partial)))
                 else:
                     _start(file, out, record, settings)
-            yield _Partial(file, partial)
+            yield _Partial(file, working)
             with writing(out):
                 _publish(file, partial, record, out if renames else None)
         except BaseException as error:
@@ -57,6 +63,18 @@ def journal(
             elif not isinstance(error, UsageError):
                 error.add_note(f"Finished rows are kept in {partial}; --resume goes on from them.")
             raise
+
+
+@contextmanager
+def scratch(sink: Sink) -> Iterator[Path]:
+    """An empty folder on the output's disk. If a kill leaves it, the next run removes it."""
+    with writing(sink.working.partial if sink.working else tempfile.gettempdir()):
+        folder = sink.working.beside(_SCRATCH) if sink.working else Path(tempfile.mkdtemp())
+        folder.mkdir(exist_ok=True)
+    try:
+        yield folder.absolute()
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def count_kept(out: Path, settings: Mapping[str, object]) -> int:
@@ -70,8 +88,8 @@ def count_kept(out: Path, settings: Mapping[str, object]) -> int:
 
 
 class _Partial:
-    def __init__(self, file: FileIO, path: Path) -> None:
-        self._file, self._path = file, path
+    def __init__(self, file: FileIO, working: Working) -> None:
+        self._file, self._path, self.working = file, working.partial, working
 
     def rows(self) -> Iterator[Row]:
         return (row for _, row in whole_rows(self._path))
@@ -110,7 +128,7 @@ def _start(file: FileIO, out: Path, record: Path, settings: Mapping[str, object]
     file.truncate(0)  # first, so that old rows never lie beside new settings
     record.unlink(missing_ok=True)
     record.write_text(json.dumps(settings, indent=1), encoding="utf-8")
-    if out.exists():
+    if out.is_file():
         with suppress(OSError):
             shutil.copymode(out, file.name)
 

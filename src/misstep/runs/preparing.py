@@ -6,33 +6,54 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
-from misstep.core.errors import UsageError
+from misstep.core.errors import OutputError, UsageError
 from misstep.core.version import __version__
+from misstep.formats.containers.detection import suffix_of
 from misstep.formats.reading import BadRow, ReadOptions, SourcedExample, read_examples
 from misstep.runs.journal import working_files
 from misstep.runs.naming import id_prefixes
 from misstep.runs.paths import STANDARD_STREAM, check_outputs, digest, is_stream
+from misstep.runs.shards import check_folder
 from misstep.scorers.recipe import Recipe
 
 Item: TypeAlias = SourcedExample | BadRow
 
-_OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".html", ".xlsx")
+_OTHER_FORMATS = {".csv", ".tsv", ".parquet", ".html", ".xlsx"}
 
 
 class Reader(Protocol):
     def __call__(self, path: Path, options: ReadOptions, *, id_prefix: str) -> Iterator[Item]: ...
 
 
-def check_destinations(out: Path | None, report: Path | None, protected: list[Path]) -> None:
-    outputs = {"-o": out, "--report": report}
+def check_destinations(
+    out: Path | None,
+    report: Path | None,
+    protected: list[Path],
+    *,
+    allows_parquet: bool = False,
+    is_folder: bool = False,
+) -> None:
+    outputs = {"-o": None if is_folder else out, "--report": report}
     if report == STANDARD_STREAM:
         raise UsageError("--report needs a file, such as report.html")
     if out is not None and not is_stream(out):
+        if is_folder:
+            check_folder(out, protected, report)
+        elif allows_parquet and out.is_dir():
+            raise OutputError(
+                f"cannot write {out}: it is a folder; name a file, or {out}/ for shards"
+            )
         partial, record = working_files(out)
         outputs |= {"the partial file": partial, "the settings file": record}
+    elif is_folder:
+        raise UsageError("--shard-rows needs -o with a folder")
     check_outputs(outputs, protected=protected)
-    if out is not None and out.name.lower().removesuffix(".gz").endswith(_OTHER_FORMATS):
-        raise UsageError(f"-o {out}: the rows are JSON Lines, so end the name in .jsonl")
+    endings = (".jsonl", ".parquet") if allows_parquet else (".jsonl",)
+    also = " or Parquet" * allows_parquet
+    if out is not None and suffix_of(out) in _OTHER_FORMATS.difference(endings):
+        raise UsageError(
+            f"-o {out}: the rows are JSON Lines{also}, so end the name in {' or '.join(endings)}"
+        )
 
 
 def run_settings(

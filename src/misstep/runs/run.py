@@ -1,7 +1,7 @@
 """What a long command reads and writes, and what it would cost."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -9,13 +9,20 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from misstep.core.spending import Cost
+from misstep.formats.containers.detection import suffix_of
+from misstep.formats.containers.packed import pack
+from misstep.formats.containers.writing import write_rows
 from misstep.formats.reading import BadRow, ReadOptions
+from misstep.runs.cluster import Cluster
 from misstep.runs.job import journaled, open_sink
-from misstep.runs.journal import count_kept
-from misstep.runs.paths import expand_folders
+from misstep.runs.journal import count_kept, journal, scratch
+from misstep.runs.numbered import Worker
+from misstep.runs.paths import STANDARD_STREAM, expand_folders
 from misstep.runs.preparing import check_destinations
 from misstep.runs.reordering import indices_ahead
-from misstep.runs.sinks import Sink
+from misstep.runs.shards import write_shards
+from misstep.runs.sinks import Row, Sink, stream_sink
+from misstep.runs.spreading import Spread
 
 _Item = TypeVar("_Item")
 _ROWS_ESTIMATED_TOGETHER = 1024  # a question that they share is counted once
@@ -31,10 +38,24 @@ class Run:
     limit: int | None = None
     resume: bool = False
     workers: int | None = None
+    cluster: Cluster | None = None
+    shard_rows: int | None = None
+    """With it, `out` is a folder."""
 
     @cached_property
     def files(self) -> list[Path]:
         return expand_folders(self.inputs)
+
+    def spread(self, copy_job: Callable[[], Worker], *, is_plain_program: bool) -> Spread | None:
+        return Spread.of(copy_job, self.workers, self.cluster, is_plain_program=is_plain_program)
+
+    def write(self, rows: Iterable[Row], sink: Sink) -> None:
+        """The output, where it is not just the partial file under a new name."""
+        if self.out is None or self.shard_rows is None:
+            write_rows(rows, None if self.out == STANDARD_STREAM else self.out)
+            return
+        with scratch(sink) as folder:
+            write_shards(rows, self.out, self.shard_rows, folder)
 
 
 @dataclass(frozen=True)
@@ -48,18 +69,41 @@ class Plan(Generic[_Item]):
     read: Callable[[], Iterator[_Item]]
     deciding: Callable[[], Mapping[str, object]]
     """All that decides the rows. It reads whole files, weights too, so it is called at need."""
+    allows_parquet: bool = False
 
     def __post_init__(self) -> None:
         run = self.run
-        check_destinations(run.out, run.report, protected=[*run.files, *self.protected])
+        check_destinations(
+            run.out,
+            run.report,
+            protected=[*run.files, *self.protected],
+            allows_parquet=self.allows_parquet,
+            is_folder=run.shard_rows is not None,
+        )
 
     @cached_property
     def settings(self) -> Mapping[str, object]:
         return self.deciding() if journaled(self.run.out, resume=self.run.resume) else {}
 
-    def open_sink(self) -> AbstractContextManager[Sink]:
+    @contextmanager
+    def open_sink(self) -> Iterator[Sink]:
+        """The output is written when the block ends well."""
         run = self.run
-        return open_sink(run.out, self.settings, resume=run.resume, keep=run.report is not None)
+        is_parquet = run.out is not None and suffix_of(run.out) == ".parquet"
+        if is_parquet or run.shard_rows is not None:
+            with self.open_entries() as sink:
+                yield sink
+                run.write(pack(sink.rows) if is_parquet else sink.rows(), sink)
+        else:
+            keep = run.report is not None
+            with open_sink(run.out, self.settings, resume=run.resume, keep=keep) as sink:
+                yield sink
+
+    def open_entries(self) -> AbstractContextManager[Sink]:
+        """For a block that ends by writing the output itself."""
+        if file := journaled(self.run.out, resume=self.run.resume):
+            return journal(file, self.settings, resume=self.run.resume, renames=False)
+        return stream_sink(None, keep=True)
 
     def likely_cost(
         self, cost_of: Callable[[Sequence[_Item]], Cost], on_problem: Callable[[str], None]

@@ -14,12 +14,12 @@ from misstep.formats.reading import BadRow, SourcedExample
 from misstep.formats.scored import error_row, to_row
 from misstep.formats.source import original_row
 from misstep.formats.stored_trace import turn_to_json
-from misstep.runs.job import BATCH_ROWS, run_job
+from misstep.runs.job import run_job
+from misstep.runs.numbered import BATCH_ROWS
 from misstep.runs.paths import small_digests
 from misstep.runs.preparing import Item, read_items, run_name, run_settings
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row, encode_rows
-from misstep.runs.spreading import Spread
 from misstep.runs.summary import Summary
 from misstep.scorers.column import showing_columns
 from misstep.scorers.portable import Portable, is_plain_program
@@ -109,9 +109,9 @@ def score_files(
     # Where a batch saves no time, it would only be finished work to lose in a crash.
     batch_rows = BATCH_ROWS if takes_batches(recipe.scorer) else 1
     spread = None
-    if (run.workers or 0) > 1 or is_plain_program(recipe):
-        build = partial(_process_in_a_worker, Portable.of(recipe))
-        spread = Spread.of(build, run.workers)
+    if run.cluster or (run.workers or 0) > 1 or is_plain_program(recipe):
+        copy_job = partial(_copy_job, Portable.of(recipe))
+        spread = run.spread(copy_job, is_plain_program=is_plain_program(recipe))
     with (
         plan.open_sink() as sink,
         closing(
@@ -128,8 +128,8 @@ def score_files(
     return summary
 
 
-def _process_in_a_worker(recipe: Portable) -> Callable[[Sequence[Item]], list[Row]]:
-    return ScoringJob(recipe.build()).process
+def _copy_job(recipe: Portable) -> ScoringJob:
+    return ScoringJob(recipe.build())
 
 
 def likely_scoring_cost(run: Run, recipe: Recipe, on_problem: Callable[[str], None]) -> Cost:
@@ -142,4 +142,5 @@ def _plan(run: Run, recipe: Recipe) -> Plan[Item]:
         protected=recipe.files,
         read=lambda: read_items(run.files, run.options, run.limit),
         deciding=lambda: run_settings(run.files, recipe, run.options, run.limit),
+        allows_parquet=True,
     )

@@ -1,9 +1,11 @@
 """The `search` job: files of problems in, one row for each with its answer and its tree out."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 from typing import Any
 
 from misstep.core.contract import likely_cost
@@ -18,19 +20,24 @@ from misstep.formats.problems import read_problems
 from misstep.formats.reading import BadRow
 from misstep.formats.scored import error_row
 from misstep.models.policies.opening import OpenPolicy
-from misstep.runs.job import resumed_rows
+from misstep.runs.job import in_order
+from misstep.runs.numbered import Finished, Numbered
 from misstep.runs.paths import digest
 from misstep.runs.preparing import Item, read_items, run_name, run_settings
-from misstep.runs.reordering import Reordering
+from misstep.runs.reordering import keep_all_but
 from misstep.runs.run import Plan, Run
+from misstep.runs.scoring_on_cores import Score, scoring_on_cores
 from misstep.runs.search_rows import baseline_entry, search_row, why_unfinished
-from misstep.runs.sinks import Row, Sink, encode_rows
+from misstep.runs.sinks import Row, encode_rows
+from misstep.runs.spreading import Spread
+from misstep.scorers.portable import is_plain_program
 from misstep.scorers.recipe import Recipe
 from misstep.search.methods import METHODS, likely_demand
 from misstep.search.sampling import majority_for
 from misstep.search.scheduler import Scheduler
 from misstep.search.session import Session, Work
 from misstep.search.settings import Settings
+from misstep.workers.hand import usable_cores
 
 LIKELY_STEPS, LIKELY_STEP_TOKENS = 8, 50
 """The solution that a dry run assumes where it has no examples to go by."""
@@ -92,6 +99,27 @@ class SearchJob:
             row["majority"] = baseline_entry(example, rival, voted)
         return row
 
+    def finish(
+        self, problems: Iterable[Numbered], score: Score, *, eager: bool
+    ) -> Generator[Finished, None, None]:
+        """Each row as its search ends."""
+
+        def work(index: int, item: Item) -> Work[tuple[int, Row]]:
+            return index, (yield from self.search(item))
+
+        scheduler = Scheduler[tuple[int, Row]](self.policy.policy, score, eager=eager)
+        results = scheduler.run(work(*pair) for pair in problems)
+        while True:
+            with redirect_stdout(sys.stderr):  # what a policy prints must not land among the rows
+                result = next(results, None)
+            if result is None:
+                return
+            yield [result]
+
+    def process(self, items: Sequence[Item]) -> list[Row]:
+        rows = dict(chain.from_iterable(self.finish(enumerate(items), self.score, eager=True)))
+        return [rows[index] for index in range(len(items))]
+
     def score(self, traces: Sequence[Trace]) -> list[ScoredTrace]:
         return self.recipe.score(traces) if self.recipe else []
 
@@ -133,14 +161,22 @@ class SearchJob:
 
 
 def search_files(
-    run: Run, job: SearchJob, on_row: Callable[[Row], None] = lambda row: None
+    run: Run,
+    job: SearchJob,
+    on_row: Callable[[Row], None] = lambda row: None,
+    spread: Spread | None = None,
 ) -> None:
     """Search each problem of the input. The outputs change only if all goes well."""
-    plan = _plan(run, job)
+    plan, has_gaps = _plan(run, job), False
     items = plan.read()
     with plan.open_sink() as sink:
-        for row in _rows(job, items, sink, plan):
-            on_row(row)
+        finish = partial(spread.finish, sink=sink) if spread else partial(_here, job, run.workers)
+        with closing(in_order(sink, items, job.made_from, finish)) as rows:
+            for row in rows:
+                has_gaps |= _is_unanswered(row)
+                on_row(row)
+        if has_gaps:
+            keep_all_but(sink, _is_unanswered)
         if run.report is not None:
             from misstep.report.search import write_search_report
 
@@ -169,40 +205,22 @@ def _plan(run: Run, job: SearchJob) -> Plan[Item]:
         protected=[*job.policy.files, *(job.recipe.files if job.recipe else ())],
         read=lambda: read_items(run.files, run.options, run.limit, read_problems),
         deciding=deciding,
+        allows_parquet=True,
     )
 
 
-def _rows(job: SearchJob, items: Iterator[Item], sink: Sink, plan: Plan[Item]) -> Iterator[Row]:
-    written = gaps = 0
-    for row in resumed_rows(sink, items, job.made_from):
-        written, gaps = written + 1, gaps + _is_unanswered(row)
-        yield row
-    order = Reordering(sink, plan.run.out, plan.settings, written, resume=plan.run.resume)
-
-    def work(index: int, item: Item) -> Work[tuple[int, Row]]:
-        if (kept := order.kept.get(index)) is not None and job.made_from(kept, item):
-            return index, kept
-        return index, (yield from job.search(item))
-
-    scheduler = Scheduler[tuple[int, Row]](job.policy.policy, job.score, eager=job.policy.is_local)
-    for index, row in _quietly(scheduler.run(work(*pair) for pair in enumerate(items, written))):
-        gaps += _is_unanswered(row)
-        yield from order.add(index, row)
-    if gaps:
-        order.keep_all_but(_is_unanswered)
+def _here(
+    job: SearchJob, workers: int | None, problems: Iterator[Numbered]
+) -> Generator[Finished, None, None]:
+    """With the policy in this process. A local model needs the cores for itself."""
+    cores = workers or (1 if job.policy.is_local else usable_cores())
+    with ExitStack() as stack:
+        score: Score = job.score
+        if cores > 1 and job.recipe and is_plain_program(job.recipe):
+            score = stack.enter_context(scoring_on_cores(job.recipe, cores))
+        yield from job.finish(problems, score, eager=job.policy.is_local)
 
 
 def _is_unanswered(row: Row) -> bool:
     """Whether the policy wrote nothing, which a mended server may change."""
     return "error" in row and "stopped" in row
-
-
-def _quietly(results: Iterable[tuple[int, Row]]) -> Iterator[tuple[int, Row]]:
-    """What a policy or a scorer prints must not land among the rows."""
-    remaining = iter(results)
-    while True:
-        with redirect_stdout(sys.stderr):
-            result = next(remaining, None)
-        if result is None:
-            return
-        yield result

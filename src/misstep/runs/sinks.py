@@ -3,8 +3,9 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
@@ -14,7 +15,21 @@ from misstep.runs.paths import STANDARD_STREAM, writing
 Row: TypeAlias = dict[str, Any]
 
 
+@dataclass(frozen=True, slots=True)
+class Working:
+    """Where a run that can be resumed keeps its state."""
+
+    partial: Path
+    settings: Mapping[str, object]
+
+    def beside(self, name: str) -> Path:
+        return Path(f"{self.partial}.{name}")
+
+
 class Sink(Protocol):
+    @property
+    def working(self) -> Working | None: ...
+
     def rows(self) -> Iterator[Row]:
         """The whole rows so far, those of the run that is being resumed included."""
 
@@ -26,6 +41,8 @@ def encode_rows(rows: Sequence[Row]) -> bytes:
 
 
 class _Stream:
+    working = None
+
     def __init__(self, name: Path | None, stream: IO[bytes] | None, copy: IO[bytes] | None) -> None:
         self._targets = [(name or "", stream), (f"a file in {tempfile.gettempdir()}", copy)]
         self._copy = copy

@@ -1,72 +1,106 @@
-"""A job's batches on several cores, with their results in order."""
+"""A job's batches on several cores, or on a Ray cluster."""
 
 import contextvars
-import queue
-import time
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from functools import partial
+from itertools import count, islice
+from queue import SimpleQueue
 from typing import Any
 
-from misstep.runs.sinks import Row
-from misstep.workers.hand import Builder, Hand, usable_cores
+from misstep.core.errors import UsageError
+from misstep.core.spending import current_meter
+from misstep.runs.cluster import Cluster
+from misstep.runs.numbered import (
+    BATCH_ROWS,
+    MOST_ROWS_IN_FLIGHT,
+    Finished,
+    Numbered,
+    Worker,
+    processor,
+)
+from misstep.runs.sinks import Sink
+from misstep.workers.answering import Builder
+from misstep.workers.hand import Hand, usable_cores
 
-MOST_ROWS_IN_FLIGHT = 480
-"""And so the most work that a kill can lose."""
-_MOST_BATCH_ROWS, _BATCHES_A_WORKER = 32, 3
-_SECONDS_ALONE = 2.0
+SECONDS_ALONE = 2.0
 """A shorter job is over before workers could start."""
+_BATCHES_A_WORKER = 2
 
 
 @dataclass(frozen=True, slots=True)
 class Spread:
     build: Builder
-    """Gives a worker the job's `process`."""
-    workers: int
-    at_once: bool
+    workers: int | None
+    """The user's choice, if there was one."""
+    cluster: Cluster | None = None
 
     @classmethod
-    def of(cls, build: Builder, workers: int | None) -> "Spread | None":
-        """`workers` is the user's choice, if there was one."""
-        count = min(workers or usable_cores(), MOST_ROWS_IN_FLIGHT // 2)
-        return cls(build, count, at_once=workers is not None) if count > 1 else None
+    def of(
+        cls,
+        copy_job: Callable[[], Worker],
+        workers: int | None,
+        cluster: Cluster | None,
+        *,
+        is_plain_program: bool,
+    ) -> "Spread | None":
+        """`copy_job` is pickled. Only a plain program is copied unasked."""
+        if cluster is None and (workers or (usable_cores() if is_plain_program else 1)) == 1:
+            return None
+        if not is_plain_program and current_meter().budget is not None:
+            raise UsageError(
+                f"--budget does not go with {'--ray' if cluster else '--workers'}, since workers "
+                "cannot share one account; size the run with --dry-run and --limit"
+            )
+        return cls(partial(processor, copy_job), workers, cluster)
+
+    @property
+    def at_once(self) -> bool:
+        return self.workers is not None or self.cluster is not None
+
+    def finish(self, left: Iterator[Numbered], sink: Sink) -> Generator[Finished, None, None]:
+        if self.cluster is None:
+            workers = min(self.workers or usable_cores(), MOST_ROWS_IN_FLIGHT // _BATCHES_A_WORKER)
+            return _on_cores(left, self.build, workers)
+        from misstep.runs.on_ray import on_ray
+
+        return on_ray(left, self.build, self.cluster, self.workers, sink)
 
 
-def processed(
-    process: Callable[[Sequence[Any]], list[Row]],
-    batches: Iterator[list[Any]],
-    spread: Spread | None,
-) -> Generator[list[Row], None, None]:
-    started = time.monotonic()
-    for batch in batches:
-        if spread and (spread.at_once or time.monotonic() - started > _SECONDS_ALONE):
-            yield from _by_workers(chain(batch, chain.from_iterable(batches)), spread)
-            return
-        yield process(batch)
+@contextmanager
+def crew(build: Builder, size: int) -> Iterator[tuple[list[Hand], Callable[..., Future[Any]]]]:
+    """Worker processes, and a way to wait for each of them in a thread."""
+    with ExitStack() as stack:
+        threads = ThreadPoolExecutor(size)
+        stack.callback(threads.shutdown, cancel_futures=True)  # last, once the hands are gone
+        hands = [stack.enter_context(closing(Hand(build, among=size))) for _ in range(size)]
+        yield hands, lambda work, batch: threads.submit(contextvars.copy_context().run, work, batch)
 
 
-def _by_workers(items: Iterator[Any], spread: Spread) -> Iterator[list[Row]]:
-    size = MOST_ROWS_IN_FLIGHT // (_BATCHES_A_WORKER * spread.workers)
-    size = min(max(size, 1), _MOST_BATCH_ROWS)
-    idle, pending = queue.SimpleQueue[Hand](), deque[Future[list[Row]]]()
+def _on_cores(
+    left: Iterator[Numbered], build: Builder, workers: int
+) -> Generator[Finished, None, None]:
+    most = min(MOST_ROWS_IN_FLIGHT // (_BATCHES_A_WORKER * workers), BATCH_ROWS)
+    # They start small, so that a short input of slow rows keeps every worker busy too.
+    sizes = (min(1 + number // workers, most) for number in count())
+    idle, pending = SimpleQueue[Hand](), set[Future[Finished]]()
 
-    def work(batch: list[Any]) -> list[Row]:
+    def work(batch: list[Numbered]) -> Finished:
         hand = idle.get()
         try:
             return list(hand(batch))
         finally:
             idle.put(hand)
 
-    with ExitStack() as stack:
-        threads = ThreadPoolExecutor(spread.workers)
-        stack.callback(threads.shutdown, cancel_futures=True)  # last, once the hands are gone
-        for _ in range(spread.workers):
-            idle.put(stack.enter_context(closing(Hand(spread.build))))
-        while batch := list(islice(items, size)):
-            pending.append(threads.submit(contextvars.copy_context().run, work, batch))
-            while pending and (pending[0].done() or len(pending) >= MOST_ROWS_IN_FLIGHT // size):
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    with crew(build, workers) as (hands, submit):
+        for hand in hands:
+            idle.put(hand)
+        while (batch := list(islice(left, next(sizes)))) or pending:
+            if batch:
+                pending.add(submit(work, batch))
+            has_room = batch and len(pending) < _BATCHES_A_WORKER * workers
+            done, pending = wait(pending, 0 if has_room else None, FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield future.result()

@@ -14,7 +14,6 @@ _PROGRAMS = frozenset(
     {"calibrated", "checks", "column", "efficiency", "ensemble", "escalate", "gold", "results"}
     | {"rules", "veto"}
 )
-_SPENDERS = frozenset({"http", "judge", "rollouts", "rubric"})
 
 
 def is_plain_program(recipe: Recipe) -> bool:
@@ -33,12 +32,7 @@ class Portable:
     @classmethod
     def of(cls, recipe: Recipe) -> "Portable":
         if recipe.table is None:
-            raise UsageError("--workers cannot copy this scorer; write it as a recipe")
-        if spenders := kinds_in(recipe.table) & _SPENDERS:
-            raise UsageError(
-                f"--workers does not go with {min(spenders)}, which shares one budget and has its "
-                "own `concurrency`"
-            )
+            raise UsageError("this scorer cannot be copied to workers; write it as a recipe")
         return cls(
             recipe.table, recipe.aggregation, recipe.threshold, recipe.files, recipe.run_code
         )

@@ -55,7 +55,7 @@ def opened(service: Service, workers: int | None) -> Iterator[FastAPI]:
     build = partial(_lane, Portable.of(recipe))
     with ExitStack() as stack:
         count = workers or usable_cores() + _SPARE_WORKERS
-        hands = [stack.enter_context(closing(Hand(build))) for _ in range(count)]
+        hands = [stack.enter_context(closing(Hand(build, among=count))) for _ in range(count)]
         for hand in hands:
             hand(read_traces(_WARM_UP, ReadOptions()) if is_program else [])
         yield make_app(service, hands, batching)

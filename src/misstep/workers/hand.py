@@ -4,15 +4,10 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
-from misstep.core.errors import MisstepError
-from misstep.core.spending import Meter, current_meter, metering
-
-Builder = Callable[[], Callable[[Any], Any]]
-"""It is pickled, as are the arguments and results of what it builds."""
+from misstep.workers.answering import Answerer, Builder, WorkerDied
 
 
 def usable_cores() -> int:
@@ -20,21 +15,19 @@ def usable_cores() -> int:
     return len(affinity(0)) if affinity else os.cpu_count() or 1
 
 
-class WorkerDied(MisstepError):
-    pass
-
-
 class Hand:
     """One call at a time. A process that died is replaced at the next call."""
 
-    def __init__(self, build: Builder) -> None:
+    def __init__(self, build: Builder, *, among: int = 1) -> None:
+        """`among` is how many hands share the cores."""
         self._build, self._is_closed = build, False
+        self._threads = max(usable_cores() // among, 1)
         self._start()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._build, theirs))
+        self._process = context.Process(target=_serve, args=(self._build, self._threads, theirs))
         self._process.start()
         theirs.close()
 
@@ -44,16 +37,12 @@ class Hand:
             self._start()
         try:
             self._pipe.send(argument)
-            result, failure, meter = self._pipe.recv()
+            reply = self._pipe.recv()
         except (EOFError, OSError):
             self._process.kill()
             self._process.join()
             raise WorkerDied(f"a worker process {_fate(self._process.exitcode)}") from None
-        if failure is not None:
-            raise failure
-        current_meter().ensemble.update(meter.ensemble)
-        current_meter().escalation.update(meter.escalation)
-        return result
+        return reply.taken()
 
     def close(self) -> None:
         self._is_closed = True
@@ -68,28 +57,19 @@ def _fate(status: int | None) -> str:
     return f"exited with status {status}"
 
 
-def _serve(build: Builder, pipe: Connection) -> None:
+def _serve(build: Builder, threads: int, pipe: Connection) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     for number in signal.SIGINT, signal.SIGTERM:  # the parent decides what is still to be finished
         signal.signal(number, signal.SIG_IGN)
     os.dup2(2, 1)  # what a scorer prints must not land among the rows
     threading.Thread(target=_die_with_parent, daemon=True).start()
-    function = None
-    reply: tuple[Any, MisstepError | None, Meter]
+    answer = Answerer(build)
     while True:
         try:
             argument = pipe.recv()
         except (EOFError, OSError):
             return
-        with metering() as meter:
-            try:
-                function = function or build()
-                reply = function(argument), None, meter
-            except MisstepError as error:
-                reply = None, error, meter
-            except Exception as error:  # it may not survive pickling
-                cause = f"a worker process failed: {type(error).__name__}: {error}"
-                reply = None, MisstepError(cause), meter
-        pipe.send(reply)
+        pipe.send(answer(argument))
 
 
 def _die_with_parent() -> None:

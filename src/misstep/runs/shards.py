@@ -1,0 +1,83 @@
+"""An output that is a folder of shards, each of which holds whole problems."""
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from misstep.core.errors import OutputError, UsageError
+from misstep.formats.containers.writing import encode_row, write_rows
+from misstep.runs.paths import writing
+from misstep.runs.shelf import Shelf
+
+_ENDINGS = (".parquet", ".jsonl.gz", ".jsonl")
+_SHARD = re.compile(r"part-\d{5,}(\.parquet|\.jsonl|\.jsonl\.gz)")
+_COPIED_ROWS = 1_000
+
+
+def check_folder(out: Path, protected: Sequence[Path] = (), report: Path | None = None) -> None:
+    """The folder is replaced whole, so it may hold nothing but an earlier run's shards."""
+    with writing(out):
+        if report is not None and out.resolve() in (report.resolve(), *report.resolve().parents):
+            raise UsageError(f"--report {report} must lie outside {out}, which holds only shards")
+        if not out.exists():
+            return
+        if not out.is_dir():
+            raise OutputError(f"cannot write shards to {out}: it is a file; name a folder")
+        if os.path.ismount(out.resolve()) or out.samefile(Path()):
+            raise OutputError(f"cannot write shards to {out} itself; name a folder in it")
+        for source in protected:
+            if source.resolve().parent == out.resolve():
+                raise UsageError(f"-o {out} would write over {source}, which this run reads")
+        for file in sorted(out.iterdir()):
+            if not (_SHARD.fullmatch(file.name) and file.is_file()):
+                raise OutputError(
+                    f"cannot write shards to {out}: it holds {file.name}, which is no shard; "
+                    "name a new folder"
+                )
+
+
+def write_shards(rows: Iterable[Mapping[str, Any]], out: Path, size: int, scratch: Path) -> None:
+    """The folder's name says the format, as a file's does. It changes only if all goes well."""
+    ending = next((end for end in _ENDINGS if out.name.lower().endswith(end)), ".jsonl")
+    shelf, fresh = Shelf(scratch / "output.sqlite"), scratch / "shards"
+    shelf.fill((_problem_of(row), encode_row(row)) for row in rows)
+    grouped = map(json.loads, shelf.rows())
+    shards = ((fresh / f"part-{i:05}{ending}", length) for i, length in enumerate(shelf.cuts(size)))
+    with writing(out):
+        fresh.mkdir()
+        if ending == ".parquet":
+            # Cut from one file, so that all shards have the same columns and types.
+            write_rows(grouped, whole := scratch / "whole.parquet")
+            _cut_parquet(whole, shards)
+        else:
+            for path, length in shards:
+                write_rows(islice(grouped, length), path)
+        check_folder(out)  # a run may take days
+        target = Path(os.path.realpath(out))
+        if target.exists():
+            target.rename(scratch / "replaced")
+        fresh.rename(target)
+
+
+def _problem_of(row: Mapping[str, Any]) -> str | None:
+    question = row.get("question")  # PRM800K's layout
+    holder = question if isinstance(question, dict) else row
+    problem = holder.get("prompt", holder.get("problem"))
+    return str(problem) if problem else None
+
+
+def _cut_parquet(whole: Path, shards: Iterator[tuple[Path, int]]) -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(whole) as source:
+        batches, batch = source.iter_batches(_COPIED_ROWS), None
+        for path, length in shards:
+            with pq.ParquetWriter(path, source.schema_arrow) as writer:
+                while length:
+                    batch = batch or next(batches)
+                    writer.write_batch(batch[:length])
+                    batch, length = batch[length:], max(length - len(batch), 0)
