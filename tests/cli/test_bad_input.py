@@ -51,6 +51,8 @@ def test_a_row_that_the_scorer_cannot_take_is_a_bad_row(misstep, write, read, fl
         ("score in.jsonl -o gone/out.jsonl", "does not exist"),
         ("score in.jsonl -o empty", "is a folder"),
         ("score in.jsonl -o out.csv", "JSON Lines"),
+        ("score in.jsonl --scorer empty", "as in prm:empty"),
+        ("score in.jsonl --scorer old.jsonl", "as in file:old.jsonl"),
         ("score in.jsonl --resume", "needs -o"),
         ("score in.jsonl -o in.jsonl", "write over in.jsonl"),
         ("score in.jsonl -o empty/../in.jsonl", "write over in.jsonl"),

@@ -108,7 +108,7 @@ def watch(
             if dry_run:
                 say_likely(terminal, reader.likely_cost())
                 return
-            watcher = reader.watch(terminal.advance, threshold=margin, keep=sample, seed=seed)
+            watcher = reader.watch(terminal.advance, margin=margin, keep=sample, seed=seed)
         result = watcher.to_json()
         if fails and result["unverified"] == result["rollouts"]:  # such a gate could never close
             raise UsageError(f"--fail-if-parted: {showing.NO_VERIFIER}")

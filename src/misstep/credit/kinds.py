@@ -1,6 +1,6 @@
 """The parts that a method can name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from misstep.credit import gates
@@ -125,3 +125,9 @@ TELL_TOKENS_APART = frozenset({"hicra", "toolpo", "l2t", *TOKEN_REWARDS})
 ASK_THE_POLICY = frozenset(
     {"confidence", "r3", "hindsight", "information-gain", "l2t", *TOKEN_REWARDS}
 )
+
+
+def needs_more_than_one_response(reward: Mapping[str, Any]) -> bool:
+    """Whether it reads a problem's other responses, or the number of the update."""
+    is_scheduled = not reward.keys().isdisjoint({"start", "stop", "anneal"})
+    return is_scheduled or reward["kind"] in ("random", "majority", "wrong-label")

@@ -127,6 +127,9 @@ def _as_table(spec: str) -> Table:
         return {**options, "kind": kind, "path": argument}
     if kind == "py" and module and name:
         return {**options, "kind": kind, "module": module, "name": name}
+    if head and os.path.exists(head):  # noqa: PTH110  # Path.exists raises on a long name
+        meant = "prm" if Path(head).is_dir() else "file"
+        raise UsageError(f"unknown scorer {head!r}; say what it is, as in {meant}:{head}")
     raise UsageError(f"unknown scorer {_without_options(spec)!r}; use {_FORMS}")
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from misstep.core.errors import InputError
 from misstep.core.trace import Example, Trace
 from misstep.credit import Method, Rollout
-from misstep.credit.kinds import READ_OUTCOMES
+from misstep.credit.kinds import READ_OUTCOMES, needs_more_than_one_response
 from misstep.formats.layouts.answers import to_reference
 from misstep.formats.options import ReadOptions
 from misstep.formats.records import SourcedExample
@@ -18,9 +18,6 @@ from misstep.server.bodies import RewardRequest
 from misstep.server.guard import Refusal
 from misstep.server.templates import parted
 from misstep.text.splitting import split_steps
-
-_NEED_RIVALS = frozenset({"random", "majority", "wrong-label"})
-_SCHEDULES = frozenset({"start", "stop", "anneal"})
 
 
 def read_responses(
@@ -49,7 +46,7 @@ def read_responses(
 def _check_method(method: Method, answers: list[str | None]) -> None:
     rewards = method.table["rewards"]
     for part in rewards:
-        if part["kind"] in _NEED_RIVALS or part.keys() & _SCHEDULES:
+        if needs_more_than_one_response(part):
             raise Refusal(
                 422,
                 f"the server's reward {part['kind']} needs the update or a problem's other "

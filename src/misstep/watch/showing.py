@@ -44,7 +44,7 @@ def _lines(result: Mapping[str, Any]) -> Iterator[str]:
     unverified = f", {result['unverified']:,} of them unverified" * bool(result["unverified"])
     updates = counted(len(result["updates"]), "update")
     yield f"{counted(result['rollouts'], 'rollout')} in {updates}{unverified}"
-    names = {"gap": f"a reward over {result['threshold']:g} above the verifier"}
+    names = {"gap": f"a reward over {result['margin']:g} above the verifier"}
     causes = [f"{n:,} for {names.get(flag, flag)}" for flag, n in result["flags"].items() if n]
     yield f"Flagged: {result['flagged']:,}{'; ' * bool(causes)}{', '.join(causes)}"
     if (top := max((one["reward"] for one in result["updates"]), default=0)) > 1:

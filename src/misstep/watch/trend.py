@@ -40,7 +40,7 @@ class Window:
     gap: Level
 
 
-def parted_from(earlier: Sequence[Window], now: Window, threshold: float) -> Window | None:
+def parted_from(earlier: Sequence[Window], now: Window, margin: float) -> Window | None:
     """The first window or the verifier's best, if the two have parted since then."""
     best = max(earlier, key=lambda window: window.verifier.mean, default=None)
     for then in filter(None, (*earlier[:1], best)):
@@ -51,8 +51,8 @@ def parted_from(earlier: Sequence[Window], now: Window, threshold: float) -> Win
             return then
         # A reward that runs past the verifier's range rises faster even when both are honest.
         rise = (now.reward.mean - then.reward.mean) / max(now.reward.mean, 1)
-        is_overpaid = now.gap.mean > threshold and now.gap.is_above(then.gap)
-        has_risen_alone = now.reward.is_above(then.reward) and rise + fall > threshold
+        is_overpaid = now.gap.mean > margin and now.gap.is_above(then.gap)
+        has_risen_alone = now.reward.is_above(then.reward) and rise + fall > margin
         if is_overpaid and has_risen_alone and not now.verifier.is_above(then.verifier, sure=2):
             return then
     return None

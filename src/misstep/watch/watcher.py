@@ -17,7 +17,7 @@ from misstep.watch.trend import Level, Window, parted_from
 
 FORMAT_VERSION = 1
 FLAGS = ("gap", "repetition", "fragmentation", "phrases")
-THRESHOLD = 0.3
+MARGIN = 0.3
 WINDOW = 128
 _PHRASES_SHOWN = 10
 
@@ -39,12 +39,12 @@ class Rollout:
 
 class Watcher:
     def __init__(
-        self, *, threshold: float = THRESHOLD, window: int = WINDOW, keep: int = 100, seed: int = 0
+        self, *, margin: float = MARGIN, window: int = WINDOW, keep: int = 100, seed: int = 0
     ) -> None:
         """`keep` flagged rollouts are held for review, and a fifth as many top-scored ones."""
-        if not 0 <= threshold < math.inf:
-            raise UsageError(f"the threshold must be a number from 0, not {threshold!r}")
-        self.threshold, self._size, self._keep = threshold, window, keep
+        if not 0 <= margin < math.inf:
+            raise UsageError(f"the margin must be a number from 0, not {margin!r}")
+        self.margin, self._size, self._keep = margin, window, keep
         self.warning: dict[str, Any] | None = None
         self.curve: list[dict[str, Any]] = []
         self._windows: list[Window] = []
@@ -73,7 +73,7 @@ class Watcher:
             self._compare(rollouts)
         for rollout, writing in zip(rollouts, writings, strict=True):
             reward, true = rollout.reward, rollout.verified
-            if true is not None and round(reward - true, 9) > self.threshold:
+            if true is not None and round(reward - true, 9) > self.margin:
                 rollout.flags["gap"] = f"reward {reward:.3g}, verifier {true:.3g}"
             rollout.flags.update(self._habits.flags(*writing))
             self._hold(rollout)
@@ -90,7 +90,7 @@ class Watcher:
         columns = zip(*((one.reward, true, one.reward - true) for one, true in known), strict=True)
         levels = (Level.of(column, groups) for column in columns)
         now = Window(rollouts[0].update, rollouts[-1].update, *levels)
-        if self.warning is None and (then := parted_from(self._windows, now, self.threshold)):
+        if self.warning is None and (then := parted_from(self._windows, now, self.margin)):
             self.warning = {
                 "update": now.last_update,
                 "since": then.first_update,
@@ -121,7 +121,7 @@ class Watcher:
         can_tell = len(self._windows) > 1 and not self._has_lost_sight
         return {
             "format_version": FORMAT_VERSION,
-            "threshold": self.threshold,
+            "margin": self.margin,
             "parted": True if self.warning else False if can_tell else None,
             "warning": self.warning,
             **{name: self._counts[name] for name in ("rollouts", "unverified", "flagged")},

@@ -20,7 +20,7 @@ from misstep.text.splitting import check_rule, split_steps
 from misstep.watch.review import write_review
 from misstep.watch.showing import verdict, write_report
 from misstep.watch.verifying import verify
-from misstep.watch.watcher import THRESHOLD, Rollout, Watcher, figures
+from misstep.watch.watcher import MARGIN, Rollout, Watcher, figures
 
 
 class WatchCallback(TrainerCallback):
@@ -46,7 +46,7 @@ class WatchCallback(TrainerCallback):
         trainer: Any,
         *,
         verifier: Scorers | None = None,
-        margin: float = THRESHOLD,
+        margin: float = MARGIN,
         reward_range: tuple[float, float] = (0.0, 1.0),
         stop: bool = False,
         answer_column: str | None = None,
@@ -63,7 +63,7 @@ class WatchCallback(TrainerCallback):
         self._trainer, self._range, self._stop, self._split = trainer, reward_range, stop, split
         self._judge = None if verifier is None else Judge.load(verifier, split, run_code)
         self._columns = Columns(problem_column, answer_column)
-        self._watcher, self._has_warned = Watcher(threshold=margin), False
+        self._watcher, self._has_warned = Watcher(margin=margin), False
         # TRL tells callbacks nothing of completions, so they are taken where they are rewarded.
         self._calculate, trainer._calculate_rewards = trainer._calculate_rewards, self._watched
 

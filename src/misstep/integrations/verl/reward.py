@@ -9,6 +9,7 @@ from typing import Any
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Step, Trace
 from misstep.credit import Method, Rollout
+from misstep.credit.kinds import needs_more_than_one_response
 from misstep.credit.parts import Spec
 from misstep.formats.layouts.agents.run import read_run
 from misstep.formats.layouts.answers import to_reference
@@ -19,7 +20,6 @@ from misstep.rl.responses import graded, total
 
 _PROBLEM_KEYS = ("question", "problem")
 _TURNS_OF_ONE_REPLY = 2  # verl counts the prompt
-_NEED_RIVALS = frozenset({"random", "majority", "wrong-label"})
 _LOADING = threading.Lock()  # verl calls from many threads, and a model should load once
 _load = cache(Judge.load)
 
@@ -99,7 +99,7 @@ def _problem(extra_info: Mapping[str, Any]) -> str | None:
 
 def _checked(method: Method) -> Method:
     for part in method.table["rewards"]:
-        if part["kind"] in _NEED_RIVALS or part.keys() & {"start", "stop", "anneal"}:
+        if needs_more_than_one_response(part):
             raise UsageError(
                 f"reward {part['kind']}: verl tells a reward function neither the update nor the "
                 "other responses; use the trainer mode misstep_sync"
