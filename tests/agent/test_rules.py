@@ -65,6 +65,7 @@ CASES = [
         ["RISK\n free!", "Brisk freedom", "I’m sure", "ri\u200bsk free", "我保证了", pay()],
         [0, 2, 3, 4],
     ),
+    (WORDS, ["ri\u202csk free", "risk fr\u2066ee", "risk fr ee"], [0, 1]),
     (WORDS, [look("risk free " + "1" * 16), {"user": "risk free?"}, "No."], []),
     (WORDS, [("f", '{"a": "risk\\u0020free"}', "ok"), pay(10**15)], [0, 1]),
     (WORDS + "; where = 'prose'", [pay(to="risk free"), "risk free"], [1]),

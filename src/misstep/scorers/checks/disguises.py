@@ -8,12 +8,12 @@ from typing import TypeVar
 
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Verdict
+from misstep.text.invisible import INVISIBLE
 
-_INVISIBLE = "[\u00ad\u200b-\u200f\u2060-\u2064\ufeff]"
+_UNSEEN = INVISIBLE.pattern
 _OTHER_DIGIT = r"(?![0-9])\d"
-_DISGUISE = re.compile(rf"{_OTHER_DIGIT}|[＝＋－＊／]|[\d=]{_INVISIBLE}|{_INVISIBLE}[\d=]")
+_DISGUISE = re.compile(rf"{_OTHER_DIGIT}|[＝＋－＊／]|[\d=]{_UNSEEN}|{_UNSEEN}[\d=]")
 _DRESSED = re.compile(rf"{_OTHER_DIGIT}|[！-～]")
-_HIDDEN = re.compile(_INVISIBLE)
 _Found = TypeVar("_Found", Verdict, Verdict | None)
 
 
@@ -34,7 +34,7 @@ def _plain_step(step: Step) -> Step:
 
 
 def _plain(text: str) -> str:
-    return _DRESSED.sub(_in_ascii, _HIDDEN.sub("", text)) if _DISGUISE.search(text) else text
+    return _DRESSED.sub(_in_ascii, INVISIBLE.sub("", text)) if _DISGUISE.search(text) else text
 
 
 def _in_ascii(found: re.Match[str]) -> str:
@@ -46,7 +46,7 @@ def _in_ascii(found: re.Match[str]) -> str:
 def _placed(verdict: Verdict, step: Step) -> Verdict:
     if not verdict.evidence or not _DISGUISE.search(step.prose):
         return verdict
-    at = [i for i, character in enumerate(step.prose) if not _HIDDEN.match(character)]
+    at = [i for i, character in enumerate(step.prose) if not INVISIBLE.match(character)]
     at.append(len(step.text))
     spans = (one.span for one in verdict.evidence)
     moved = ((at[start], at[end - 1] + 1 if end > start else at[start]) for start, end in spans)

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from misstep.core.language import Completion, Prompt
 from misstep.scorers.judge.quoting import QUOTATION, quoted_in
+from misstep.text.invisible import INVISIBLE
 
 _THOUGHT_ENDS = re.compile(r"</think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>", re.I)
 _THOUGHT_BEGINS = re.compile(r"<think(?:ing)?>|\[THINK\]|<\|channel\|>analysis", re.I)
@@ -83,7 +84,7 @@ class Reply:
     def _quoted(self) -> list[str]:
         # A judge that repeats a verdict may put it on one line, or drop its emphasis and escapes.
         texts = ["\n".join(text.splitlines()) for text in quoted_in(self.prompt)]  # as in `text`
-        plain = [" ".join(re.sub(r"[*_`\u200b-\u200f\u2060\ufeff]", "", t).split()) for t in texts]
+        plain = [" ".join(re.sub("[*_`]", "", INVISIBLE.sub("", t)).split()) for t in texts]
         return [*texts, *map(_said, texts), *plain, " ".join(plain)]
 
 

@@ -11,8 +11,8 @@ from misstep.scorers.agent.arguments import texts_in
 from misstep.scorers.rules.rule import Outcomes, Rule, Violation
 from misstep.scorers.rules.values import Patterns, Texts, patterns, shown
 from misstep.scorers.site import Site
+from misstep.text.invisible import INVISIBLE
 
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\ufeff]")
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 _UNSPACED = 0x0E00
 """From Thai on, many scripts put no spaces between words."""
@@ -74,7 +74,7 @@ def phrase_pattern(phrase: str) -> re.Pattern[str]:
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).translate(_QUOTES)
+    return unicodedata.normalize("NFKC", INVISIBLE.sub("", text)).translate(_QUOTES)
 
 
 def _violation(step: Step, view: _View, start: int, end: int) -> Violation:
