@@ -239,6 +239,7 @@ LEFT_ALONE = [
     "KL² = 49",
     "j = 4 ¶ In the next round j = 9.",
     "1 + 2 + … + 64 = 127",
+    "0 + 0 + … + 2 = 2",
     "a_1 + … + a_9 = 3 + 4",
     "Cost of 3 pens = 12",
     "Day 2 = 3 + 4",

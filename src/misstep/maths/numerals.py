@@ -61,12 +61,14 @@ def fill_progression(leading: list[Node], trailing: list[Node]) -> Node:
         raise Undecided
     first, last = leading[0].value, trailing[-1].value
     stride = leading[1].value - first
+    if not stride:
+        raise Undecided
     certain = len(leading) > 2 or (
         abs(stride) == 1 and (first != 1 or last.numerator.bit_count() > 1)
     )
     if len(leading) == 2 and stride == first != 1:
         certain = (last / first).numerator.bit_count() > 1  # else it may be doubling
-    count = (last - first) / stride + 1 if stride else Fraction(0)
+    count = (last - first) / stride + 1
     if (
         not certain
         or count.denominator != 1
