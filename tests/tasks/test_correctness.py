@@ -183,3 +183,9 @@ def test_extraction_takes_any_text(pieces):
 )
 def test_times_of_day(given, same):
     assert same_answer("4:30 p.m.", given) is same
+
+
+@pytest.mark.parametrize("reference", ["1234,5", "1.234,5", "1\xa0234,5"])
+def test_a_reference_that_may_have_a_decimal_comma_does_not_make_its_value_wrong(reference):
+    assert same_answer(reference, "1234.5") is None
+    assert same_answer(reference, "1234.6") is False

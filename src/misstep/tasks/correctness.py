@@ -23,6 +23,7 @@ _FLOAT_DIGITS = 15
 
 _ASKS_FOR_PERCENT = re.compile(r"per ?cent|in \\?%|\(\\?%\)", re.IGNORECASE)
 _IN_A_BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
+_DECIMAL_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d+")
 _CLOCK = re.compile(r"0?(\d{1,2}:[0-5]\d)(?:([ap])\.?m?\.?)?")
 _math_verify = Worker("misstep.tasks.symbolic:equivalent", cpu_seconds=CPU_SECONDS)
 
@@ -91,6 +92,8 @@ def _same(wanted: Answer, found: Answer) -> bool | None:
     first, second = wanted.number, found.number
     if first and second:
         return _same_number(first, second)
+    if second and _with_decimal_comma(wanted) == second.value:
+        return None  # `12,5` is 12.5 in a German spreadsheet, and two answers elsewhere
     bases = [_IN_A_BASE.fullmatch(answer.text) for answer in (wanted, found)]
     if bases[0] and bases[1]:  # math-verify drops the base
         return bases[0].groups() == bases[1].groups()
@@ -106,6 +109,12 @@ def _same(wanted: Answer, found: Answer) -> bool | None:
     except CallStopped:
         return None
     return verdict
+
+
+def _with_decimal_comma(answer: Answer) -> Fraction | None:
+    if not _DECIMAL_COMMA.fullmatch(answer.plain):
+        return None
+    return Fraction(re.sub("[. ]", "", answer.plain).replace(",", "."))
 
 
 def _is_number_word(words: str) -> bool:
