@@ -1,15 +1,18 @@
 """Reading what a judge says, and never what the trace says of itself."""
 
 import re
+import time
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import misstep
-from misstep.core.language import Completion, Ending
+from misstep.core.language import Completion, Ending, Prompt
 from misstep.core.spending import metering
 from misstep.scorers.judge.quoting import QUOTATION, quote
+from misstep.scorers.judge.reply import Reply
+from misstep.scorers.rubric.judged import STYLES
 
 SPLIT = "Score:\nThis line is so long that its echo is left out.\n1 egg"
 
@@ -81,6 +84,7 @@ def test_ratings(model, reply, score):
         (r"So \boxed{\text{Negative}}", 0),
         ("It holds.\nYes.", 1),
         ("Verdict: no errors", None),
+        ("Verdict: POSİTİVE", None),
         ("Verdict: Positive or Negative", None),
         ("The number is positive", None),
         (r"It fails, since the answer is \boxed{yes}", None),
@@ -169,6 +173,19 @@ def test_text_cannot_close_its_quotation_or_its_turn():
     assert QUOTATION.fullmatch(quoted) and len(QUOTATION.findall(quoted)) == 1
     assert not re.search(r"<\||</think|\[/INST|</ QUOTE", quoted)
     assert "x < y" in quoted and "<b>\ufffd" in quoted
+
+
+def test_a_long_gap_after_a_bracket_is_quoted_in_linear_time():
+    gap, began = " " * 100_000, time.process_time()
+    assert quote("a", f"<{gap}x <{gap}/quote>").split()[2:-1] == ["<", "x", "&lt;", "/quote>"]
+    assert time.process_time() - began < 1
+
+
+@pytest.mark.parametrize("text", ["Holds: yeſ", "yeſ"])
+def test_a_word_that_only_folds_to_yes_is_not_a_no(text):
+    prompt = Prompt(messages=(), max_tokens=1)
+    reply = Reply(Completion(text=text, ending=Ending.END, tokens=1), prompt)
+    assert STYLES["explicit"].read(reply) is None
 
 
 def test_asks_again_then_abstains_and_counts(model):

@@ -18,7 +18,7 @@ QUOTATION = re.compile(r"<quote of=[^<>\n]*>(.*?)(?:</quote>|\Z)", re.DOTALL)
 
 # Our own tag, and what chat templates and reasoning models read as the edge of a turn.
 _MARKUP = re.compile(
-    r"<(?=\s*/?\s*(?:quote|think(?:ing)?)\b|/?s>|[|｜][^\s<>]{1,60}>|(?:start|end)_of_turn>"
+    r"<(?=\s*+/?\s*+(?:quote|think(?:ing)?)\b|/?s>|[|｜][^\s<>]{1,60}>|(?:start|end)_of_turn>"
     r"|[be]os>|</?SYS>>)|\[(?=/?(?:INST|THINK|SYSTEM_PROMPT)\])",
     re.IGNORECASE,
 )

@@ -45,7 +45,8 @@ _SCALE_NAMED = re.compile(
 
 _PASSES = ("positive", "correct", "yes", "pass", "passes")
 _FAILS = ("negative", "incorrect", "no", "fail", "fails", "wrong")
-_WORD = rf"({'|'.join(_PASSES + _FAILS)})(?![ \t]{{0,3}}[^\W_]|/)"  # not `no errors`
+# In ASCII, or `POSİTİVE` would match whatever the case, and then not be among the passes.
+_WORD = rf"((?a:{'|'.join(_PASSES + _FAILS)}))(?![ \t]{{0,3}}[^\W_]|/)"  # not `no errors`
 _WORD_LABEL = r"(?<![a-z])(?:verdict|judge?ment)"
 _LABELLED_WORD = re.compile(rf"{_WORD_LABEL}(?:{_COLON}| is {_DRESS}){_WORD}", _FLAGS)
 _BOXED_WORD = re.compile(rf"\\boxed ?\{{ ?{_DRESS}{_WORD}", _FLAGS)

@@ -24,8 +24,8 @@ from misstep.scorers.rubric.file import Item
 from misstep.scorers.rubric.programs import whole_text
 
 _YES_OR_NO = (
-    re.compile(r"\bholds[* ]{0,3}[:=][\s*]{0,8}(yes|no)\b(?! or |/)", re.IGNORECASE),
-    re.compile(r"\A[\s*]{0,8}(yes|no)(?=[.,!*\n]|\Z)", re.IGNORECASE),
+    re.compile(r"\bholds[* ]{0,3}[:=][\s*]{0,8}((?a:yes|no))\b(?! or |/)", re.IGNORECASE),
+    re.compile(r"\A[\s*]{0,8}((?a:yes|no))(?=[.,!*\n]|\Z)", re.IGNORECASE),
 )
 # No looser form: on these scales, many a result of the judge's working would be in range.
 _RATING = (LABELLED_RATING, BARE_RATING)
