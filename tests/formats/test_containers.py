@@ -6,6 +6,7 @@ import io
 import json
 import pickle
 import sys
+import time
 import tracemalloc
 
 import pyarrow as pa
@@ -201,6 +202,14 @@ def test_a_bad_row_is_named_by_its_line_and_the_rest_go_on(files, name):
     items = files.read(content, name)
     assert outcome(items) == expected
     assert pickle.loads(pickle.dumps(items)) == items
+
+
+def test_lines_that_each_leave_a_quote_open_are_passed_in_linear_time(files):
+    began = time.process_time()
+    items = files.read("problem,solution\n" + 'x",a,"b\n' * 10_000 + "c,d\n", "in.csv")
+    assert outcome(items) == ["2", None]
+    assert items[0].message.endswith("by line 10002")
+    assert time.process_time() - began < 2
 
 
 def test_a_row_that_is_not_json_keeps_its_text_and_says_why(files):

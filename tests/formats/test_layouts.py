@@ -373,3 +373,8 @@ def test_unlabelled_completions_of_several_lines_each_are_a_pool(files):
     row = {"problem": P, "completions": ["5 + 5 = 10\nSo 10.", "5 + 5 = 11\nSo 11."]}
     assert len(files.examples([row])) == 2
     assert len(files.examples([row | {"labels": [True, False]}])) == 1
+
+
+def test_an_index_of_more_digits_than_python_converts_names_no_column(files):
+    with pytest.raises(InputError, match="--id-column names"):
+        files.read([{"steps": [A]}], id_column="steps." + "9" * 5_000)

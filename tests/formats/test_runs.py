@@ -426,3 +426,15 @@ def test_any_log_is_read_or_named_and_spans_lie_on_their_calls(files, messages, 
             for made in step.calls:
                 assert 0 <= made.span[0] < made.span[1] <= len(step.text)
                 assert made.name in step.text[slice(*made.span)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        r'<tool_call>{"name": "f\ud800", "arguments": "a\ud800"}</tool_call>',
+        'Thought: Look.\nAction: {"action": "f\\ud800", "action_input": "a\\ud800"}',
+    ],
+)
+def test_half_a_surrogate_pair_is_replaced_in_a_call_that_is_written_as_json(trace, text):
+    [made] = trace({"question": ASK, "response": text}).steps[0].calls
+    assert (made.name, made.arguments) == ("f\ufffd", "a\ufffd")

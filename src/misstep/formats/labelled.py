@@ -6,6 +6,7 @@ A step whose `judged` is false is written as neutral, but nobody read it: it is 
 """
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
@@ -26,7 +27,7 @@ from misstep.formats.stored_trace import (
     stored_trace,
     turn_to_json,
 )
-from misstep.formats.values import is_blank
+from misstep.formats.values import is_blank, to_plain
 
 FORMAT_VERSION = 1
 GOOD, NEUTRAL, WRONG = 1.0, Neutral(1), 0.0
@@ -89,7 +90,7 @@ def read_labelled(
     row: Row, row_id: TraceId, number: int, place: str, options: ReadOptions
 ) -> SourcedExample:
     version = row.cells["format_version"]
-    is_spelt = isinstance(version, str) and version.strip().isdecimal()  # as in a table
+    is_spelt = isinstance(version, str) and re.fullmatch(r"\d{1,9}", version.strip())  # in a table
     check_version({"format_version": int(version) if is_spelt else version}, FORMAT_VERSION)
     completions = _listed(row, "completions")
     if not completions or not all(isinstance(text, str) for text in completions):
@@ -139,16 +140,17 @@ def _listed(row: Row, column: str) -> list[Any]:
 
 
 def _restored(cell: Any, completions: list[str], labels: Labels) -> tuple[Trace, Labels]:
+    from misstep.formats.schema import check_original  # pydantic is slow to import
+
     try:
-        whole = json.loads(cell) if isinstance(cell, str) else cell
+        whole = to_plain(json.loads(cell)) if isinstance(cell, str) else cell
+        check_original(whole)
         steps = [{"start": None, "end": None, **step} for step in whole["steps"]]
         trace = stored_trace({**whole, "id": "", "steps": steps, "source": whole})
         by_step = dict(zip(whole["labelled"], labels, strict=True))
         ends = [trace.steps[index].text for index in whole["labelled"]]
-        texts = [trace.problem, *(step.text for step in trace.steps)]
-        fits = all(isinstance(text, str) for text in texts) and min(by_step) >= 0
-        fits = fits and all(map(str.endswith, completions, ends))
-    except (ValueError, TypeError, KeyError, IndexError, AttributeError, RecursionError):
+        fits = min(by_step) >= 0 and all(map(str.endswith, completions, ends))
+    except (ValueError, IndexError, RecursionError):
         fits = False
     if not fits:
         raise InputError(

@@ -117,6 +117,36 @@ class _ErrorRow(_Model):
     input: dict[str, Any] = {}
 
 
+class _OriginalStep(_Model):
+    text: str
+    start: int | None = None
+    end: int | None = None
+    speaker: str = ""
+    message: int | None = None
+    calls: list[_Call] = []
+    replies: list[_Turn] = []
+
+
+class _Original(_Model):
+    problem: str
+    is_agent_run: bool = False
+    tools: list[_Tool] | None = None
+    passages: list[str] = []
+    context: list[_Turn] = []
+    steps: list[_OriginalStep]
+    labelled: list[int]
+
+
+def check_original(whole: object) -> None:
+    """The trace in a label file must be one that a scored row could hold. Raises ValueError."""
+    if not all(map(_holds_its_calls, _Original.model_validate(whole).steps)):
+        raise ValueError("a call is outside its step")
+
+
+def _holds_its_calls(step: _Step | _OriginalStep) -> bool:
+    return all(0 <= call.span[0] <= call.span[1] <= len(step.text) for call in step.calls)
+
+
 def _step_to_json(step: _Step) -> dict[str, Any]:
     fields = step.model_dump(mode="json", exclude=_ONLY_IF_SET - step.model_fields_set)
     return fields | {"evidence": [item.model_dump(exclude_unset=True) for item in step.evidence]}
@@ -145,7 +175,7 @@ def _check_positions(row: _ScoredRow) -> None:
         if position is not None and not 0 <= position < len(row.steps):
             raise InputError(f"not a valid scored row: it has no step with the index {position}")
     for number, step in enumerate(row.steps):
-        if not all(0 <= call.span[0] <= call.span[1] <= len(step.text) for call in step.calls):
+        if not _holds_its_calls(step):
             raise InputError(f"not a valid scored row: steps.{number} has a call outside its text")
     if row.source and row.source.labels is not None and len(row.source.labels) != len(row.steps):
         raise InputError("not a valid scored row: source.labels must have one label per step")

@@ -46,8 +46,10 @@ def holds_scores(path: Path) -> bool:
 
 
 def check_version(cells: Mapping[str, Any], known: int) -> None:
-    if cells["format_version"] != known:
+    if not isinstance(version := cells["format_version"], int | float):
+        raise InputError(f"format_version must be the number {known}, but is {describe(version)}")
+    if version != known:
         raise InputError(
-            f"format version {describe(cells['format_version'])} is not known to this release, "
+            f"format version {describe(version)} is not known to this release, "
             f"which reads version {known}; upgrade misstep"
         )

@@ -76,17 +76,25 @@ class _Lines:
         self._file = file
         self._again: deque[str] = deque()
         self._size = 0
+        self._dead_end = 0
+        """The last line of a broken row."""
         self.number = 0
+        self.reached = 0
+        """The line to which the row in hand runs."""
         self.of_row: list[str] = []
 
     def __iter__(self) -> "_Lines":
         return self
 
     def __next__(self) -> str:
+        if self.of_row and self.number < self._dead_end:
+            # A quote that is open here ends as the broken row's did. Following each is quadratic.
+            self.reached = self._dead_end
+            raise csv.Error
         line = self._again.popleft() if self._again else self._file.readline(limits.ROW_CHARS + 1)
         if not line:
             raise StopIteration
-        self.number += 1
+        self.number = self.reached = self.number + 1
         self._size += len(line)
         if self._size > limits.ROW_CHARS:
             self.of_row.append(line if self.of_row else line[: limits.UNREAD_CHARS])
@@ -101,6 +109,7 @@ class _Lines:
         return self.number + 1
 
     def go_back_to_second_line(self) -> None:
+        self._dead_end = max(self._dead_end, self.number)
         self._again.extendleft(reversed(self.of_row[1:]))
         self.number -= len(self.of_row[1:])
 
@@ -122,7 +131,7 @@ def read_table(
             cells = next(rows, None)
         except (csv.Error, InputError) as error:
             cells = lines.of_row[0].rstrip("\n").split("\t")
-            last_line = lines.number
+            last_line = lines.reached
             lines.go_back_to_second_line()
             # Many programs write tab-separated text with no quoting at all.
             if not (header.delimiter == "\t" and len(cells) == len(columns) > 1):

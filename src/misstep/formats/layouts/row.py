@@ -1,5 +1,6 @@
 """A row whose columns are found by any spelling of their names, and what is made of it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,7 @@ from misstep.formats.values import describe, is_blank
 
 Labels = tuple[float | None, ...]
 NOTHING_TO_SCORE = "is empty, so there is nothing to score"
+_INDEX = re.compile(r"\d{1,9}")
 
 
 class LayoutError(InputError):
@@ -81,7 +83,7 @@ class Row:
             value = decode_cell(value) if isinstance(value, str) else value
             if isinstance(value, dict) and (keys := Row(value).present(canonical(part))):
                 value = value[keys[0]]
-            elif isinstance(value, list) and part.isdecimal() and int(part) < len(value):
+            elif isinstance(value, list) and _INDEX.fullmatch(part) and int(part) < len(value):
                 value = value[int(part)]
             else:
                 raise LayoutError(f"{flag} names {path!r}, but {self.list_columns()}")

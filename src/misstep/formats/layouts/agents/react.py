@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from misstep.core.tools import ToolCall
 from misstep.formats.layouts.agents.tags import members
+from misstep.formats.values import to_plain
 
 _LABEL = re.compile(
     r"^[ \t]{0,8}(?:\*\*)?(Thought|Action Input|Action|Observation|Final Answer)"
@@ -102,7 +103,8 @@ def _blob(body: str) -> tuple[str, str] | None:
         name, given = json.loads(body)["action"], json.loads(body)["action_input"]
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
-    return str(name), given if isinstance(given, str) else members(body)["action_input"]
+    arguments = given if isinstance(given, str) else members(body)["action_input"]
+    return to_plain(str(name)), to_plain(arguments)
 
 
 def observations(text: str) -> Iterator[tuple[int, int, str]]:

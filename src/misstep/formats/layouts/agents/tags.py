@@ -6,6 +6,7 @@ from bisect import bisect
 from collections.abc import Iterator
 
 from misstep.core.tools import ToolCall
+from misstep.formats.values import to_plain
 
 _NAME = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{0,200})["']""")
 _ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args)["']\s*+:\s*+""")
@@ -75,8 +76,9 @@ def split_call(body: str) -> tuple[str, str, bool] | None:
         return None
     key = next((key for key in _ARGUMENT_KEYS if call.get(key) is not None), None)
     if key is None:
-        return name, "{}", True
-    return name, call[key] if isinstance(call[key], str) else members(body)[key], True
+        return to_plain(name), "{}", True
+    arguments = call[key] if isinstance(call[key], str) else members(body)[key]
+    return to_plain(name), to_plain(arguments), True
 
 
 def members(body: str) -> dict[str, str]:
