@@ -1,0 +1,56 @@
+"""Splitting text into steps, by every rule. An input is the text."""
+
+import json
+from itertools import pairwise
+
+from misstep.text.masking import BLOCK, mask
+from misstep.text.regions import find_regions
+from misstep.text.splitting import RULES, split_steps
+from targets.material import ROOT, literals, to_bytes, to_text, words
+from targets.mutating import TextMutator
+
+MOST_BYTES = 12_000
+
+
+def check(data: bytes) -> int:
+    """Returns the number of steps by the default rule."""
+    text = to_text(data)
+    regions, masked = find_regions(text), mask(text)
+    assert all(0 <= r.start <= r.body_start <= r.body_end <= r.end <= len(text) for r in regions)
+    assert all(before.end <= after.start for before, after in pairwise(regions))
+    assert len(masked) == len(text)
+    # Every rule on every input would be five times as slow; a mutation changes the length.
+    other = RULES[1 + len(data) % (len(RULES) - 1)]
+    _check_rule(text, masked, other, min_chars=len(data) % 5 * 10)
+    return _check_rule(text, masked, "auto", min_chars=0)
+
+
+def _check_rule(text: str, masked: str, rule: str, *, min_chars: int) -> int:
+    steps = split_steps(text, rule=rule, min_chars=min_chars)
+    position = 0
+    for step in steps:
+        assert step.start is not None and step.end is not None
+        assert position <= step.start, "steps overlap"
+        assert step.text == text[step.start : step.end], "the offsets give another text"
+        assert step.text == step.text.strip() != "", "a step is blank or padded"
+        assert not text[position : step.start].strip(), "text is lost"
+        assert len(steps) == 1 or len(step.text) >= min_chars, "a short step was not merged"
+        is_inside = step.start and masked[step.start - 1 : step.start + 1] == BLOCK * 2
+        assert not is_inside, "a step begins inside a block"
+        position = step.end
+    assert not text[position:].strip(), "the end is lost"
+    return len(steps)
+
+
+def seeds() -> list[bytes]:
+    paths = (ROOT / "examples" / name for name in ("traces.jsonl", "code.jsonl"))
+    rows = [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
+    return [to_bytes(row.get("solution") or "\n\n".join(row["steps"])) for row in rows]
+
+
+def borrowed_seeds() -> list[bytes]:
+    return list(map(to_bytes, literals("tests/text/*.py")))
+
+
+def mutator() -> TextMutator:
+    return TextMutator(words("text/*.py"), literals("tests/text/*.py"))
