@@ -97,6 +97,12 @@ def test_a_text_past_the_limit_stays_one_step():
     assert len(split_steps("Add 1.\n\n" * (LONGEST_TEXT // 8 + 1))) == 1
 
 
+@pytest.mark.parametrize("table", ["a | b\n  --|--", "| 1 | 2 |\n  | 3 | 4 |"])
+def test_a_step_does_not_begin_with_the_indent_of_its_table(table):
+    steps = split_steps(f"See.\n\n  {table}\n", rule="paragraph")
+    assert [(step.start, step.text) for step in steps] == [(0, "See."), (8, table)]
+
+
 def test_blank_text_has_no_steps():
     assert split_steps(" \n\n\t") == []
 

@@ -104,10 +104,14 @@ def _tables(text: str) -> Iterator[_Span]:
     """Lines with `|x|` in them are a table only if one of them is a rule."""
     for lines in _LINES_WITH_BARS.finditer(text):
         if _TABLE_RULE.search(lines[0]):
-            yield lines.start(), lines.start() + len(lines[0].rstrip()), BLOCK
+            yield _block(lines)
 
 
 def _barred_rows(text: str) -> Iterator[_Span]:
     for lines in _BARRED_ROWS.finditer(text):
         if "=" not in lines[0] or lines[0].lstrip().startswith("+"):
-            yield lines.start(), lines.start() + len(lines[0].rstrip()), BLOCK
+            yield _block(lines)
+
+
+def _block(lines: re.Match[str]) -> _Span:
+    return lines.end() - len(lines[0].lstrip()), lines.start() + len(lines[0].rstrip()), BLOCK
