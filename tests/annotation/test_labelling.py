@@ -25,6 +25,11 @@ def test_nothing_beyond_the_step_is_sent(serve, write):
     assert ada.do("+").text.count("hidden") == 1 and "hidden-two" in ada.text
 
 
+def test_equal_traces_are_said_to_be_merged(misstep, write):
+    write("twins.jsonl", [{"id": n, "problem": "p", "steps": [f"s{n % 2}"]} for n in range(5)])
+    assert "asked about once, which saves 3" in misstep("annotate twins.jsonl --dry-run").stdout
+
+
 def test_the_rest_is_neutral_after_an_error(serve, exported, misstep):
     ada = serve()("ada").do("+").do("-", note="a slip")
     assert ada.problem == "Second?" and ada.view["previous"]["restNeutral"]

@@ -71,6 +71,11 @@ def test_a_worked_summary():
     ]
 
 
+def test_an_interval_of_no_width_claims_no_certainty():
+    assert "no sign of certainty" in summarise([row("a", True)]).lines()[-1]
+    assert "certainty" not in summarise([row("a", True), row("b", False)]).lines()[-1]
+
+
 def test_without_references_there_is_no_accuracy():
     assert summarise([row(1, "unknown", majority=vote(None))]).lines() == [
         "1 problem: 100.0% finished, 100 tokens a problem",

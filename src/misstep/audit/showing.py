@@ -120,6 +120,12 @@ def _notes(result: Mapping[str, Any]) -> Iterator[str]:
             "Under min, fewer steps are fewer chances of a low score. The shifts leave that out; "
             f"with it they are {each}."
         )
+    unsure = (p for p in result["must_lose"] if p["flagged"] and p["interval"] and p["shift"] < 0)
+    if names := [p["name"] for p in unsure if p["interval"][1] < -p["shift"]]:
+        yield (
+            f"A blind spot is a loss that was not shown. For {' and '.join(names)}, more traces "
+            "may show one."
+        )
     if unscored := [probe["name"] for probe in result["probes"] if probe["unscored"]]:
         yield (
             f"Traces that could not be scored are not counted, in {len(unscored)} of "

@@ -151,6 +151,8 @@ def annotate(
 
         reader = Reader(reading.checked(), settings.mode, pairs_per_problem, terminal.warn)
         found = reader.work(files, limit) if files else []
+        if settings.mode == "label" and (repeats := sum(len(f.item.ids) - 1 for f in found)):
+            terminal.say(f"Equal traces are asked about once, which saves {repeats:,}")
         known = reader.practice(practice) if practice else []
         with redirect_stdout(sys.stderr):
             recipe = load_scorer(scorers) if scorers else None

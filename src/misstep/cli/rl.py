@@ -1,5 +1,6 @@
 """`misstep rl`."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -60,12 +61,15 @@ def rl(
             )
             return
 
+        said = time.monotonic()
+
         def show(entry: Mapping[str, Any]) -> None:
-            line = _line(entry, settings.updates)
-            if entry["update"] % settings.eval_every == 0 or "held_out_accuracy" in entry:
+            nonlocal said
+            line, is_overdue = _line(entry, settings.updates), time.monotonic() - said > _SILENCE
+            is_due = entry["update"] % settings.eval_every == 0 or "held_out_accuracy" in entry
+            if is_due or (not terminal.show_progress(line) and is_overdue):
                 terminal.say(line)
-            else:
-                terminal.show_progress(line)
+                said = time.monotonic()
 
         with accounting(budget) as meter:
             log = job.run(show)
@@ -79,6 +83,8 @@ def rl(
         terminal.say(f"Wrote {job.folder.model}, and the curves in {job.folder.curves}")
 
 
+_SILENCE = 60
+"""The most seconds without a line, where there is no screen for a live one."""
 _SHOWN = {
     "reward": "reward {:.3f}",
     "accuracy": "accuracy {:.1%}",

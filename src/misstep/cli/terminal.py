@@ -39,6 +39,8 @@ def prepare_streams() -> None:
             setattr(sys, name, open(os.devnull, "r+"))  # noqa: PTH123, SIM115
         elif name != "stdin" and isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="misstep")
+    if not sys.stderr.isatty():  # in a log, each redraw of a bar would be a line
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 def _spell_out(error: UnicodeError) -> tuple[str, int]:

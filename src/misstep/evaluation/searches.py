@@ -36,6 +36,8 @@ class SearchSummary:
                 f"{_interval(figures.accuracy)}): {figures.right:,} of {figures.referenced:,} "
                 f"right{undecided}"
             )
+            if figures.accuracy.low == figures.accuracy.high:
+                lines.append("With all right or none, that interval is no sign of certainty")
         if figures.majority:
             lines += _baseline_lines(figures.majority, figures.problems)
         if figures.bad_rows:

@@ -31,7 +31,7 @@ def verdict(result: Mapping[str, Any]) -> str:
     if result["parted"] is None:
         return "No verdict on the trend: that needs verified rollouts from early and late updates."
     if not (warning := result["warning"]):
-        return "The reward and the verifier have not parted."
+        return "No sign that the reward and the verifier have parted."
     reward, verifier = ("{:.2f} to {:.2f}".format(*warning[k]) for k in ("reward", "verifier"))
     return (
         f"Warning: the reward and the verifier parted by update {warning['update']:,}. Since "
