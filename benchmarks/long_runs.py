@@ -1,11 +1,12 @@
-"""`misstep score` on two cores against one, and killed at random against unbroken.
+"""Each long command on two cores against one, and killed at random against unbroken.
 
     python benchmarks/long_runs.py DATA [--kills 20]
 
-Linux only. Exits 1 if two cores are under 1.7 times as fast, or the killed run's output differs.
+Linux only. Exits 1 if two cores score under 1.7 times as fast, or any output differs.
 """
 
 import argparse
+import json
 import os
 import random
 import subprocess
@@ -16,39 +17,75 @@ from functools import partial
 from pathlib import Path
 
 TARGET = 1.7
+PROBLEMS = 2_000
+TOY_POLICY = f"py:{Path(__file__).parents[1] / 'examples/toy.py'}:policy"
+POLL_SECONDS = 0.02
 
 
-def start(data: Path, out: Path, cores: int, *flags: str) -> subprocess.Popen:
-    inputs = (data / "processbench", data / "gsm8k/train.jsonl")
-    command = [sys.executable, "-m", "misstep", "score", *inputs, "-o", out, *flags]
+def start(command: list, out: Path, cores: int, *flags: str) -> subprocess.Popen:
     confine = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores])
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, preexec_fn=confine)
+    line = [sys.executable, "-m", "misstep", *command, "-o", out, *flags]
+    return subprocess.Popen(line, stdout=subprocess.DEVNULL, preexec_fn=confine)
 
 
-def seconds(data: Path, out: Path, cores: int, *flags: str) -> float:
+def seconds(command: list, out: Path, cores: int, *flags: str) -> float:
     started = time.monotonic()
-    if status := start(data, out, cores, *flags).wait():
+    if status := start(command, out, cores, *flags).wait():
         sys.exit(f"misstep failed with status {status}")
     return time.monotonic() - started
 
 
+def survives(command: list, unbroken: Path, kills: int) -> bool:
+    """Each kill comes when the output has grown to a random size, so all fall within the run."""
+    out, rng, landed = unbroken.with_name(f"killed-{unbroken.name}"), random.Random(0), 0
+    so_far = Path(f"{out}.partial")
+    for share in sorted(rng.uniform(0, 0.85) for _ in range(kills)):
+        run = start(command, out, 2, "--resume", *rng.choice([(), ("--workers", "2")]))
+        enough = max(size(so_far), share * size(unbroken))
+        while run.poll() is None and size(so_far) <= enough:
+            time.sleep(POLL_SECONDS)
+        time.sleep(rng.uniform(0, 0.1))
+        run.kill()
+        landed += run.wait() < 0
+    seconds(command, out, 2, "--resume")
+    is_same = out.read_bytes() == unbroken.read_bytes()
+    print(f"{command[0]}, after {landed} kills: {'identical' if is_same else 'DIFFERENT'}")
+    return is_same and landed == kills
+
+
+def size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
+def write_problems(path: Path) -> Path:
+    numbers = ((n % 90 + 10, n // 90 + 5) for n in range(PROBLEMS))
+    rows = (
+        {"problem": f"{a} boxes of {b}, less 7, plus 9?", "answer": a * b + 2} for a, b in numbers
+    )
+    path.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    return path
+
+
 def main(data: Path, kills: int) -> int:
-    with tempfile.TemporaryDirectory() as folder:
-        one, two, broken = (Path(folder, f"{name}.jsonl") for name in ("one", "two", "broken"))
-        alone, together = seconds(data, one, 1), seconds(data, two, 2)
-        rng, landed = random.Random(0), 0
-        while landed < kills and not broken.exists():
-            run = start(data, broken, 2, "--resume", "--workers", "2")
-            time.sleep(rng.uniform(0.5, 1.5 + together / kills))
-            landed += run.poll() is None
-            run.kill()
-            run.wait()
-        if not broken.exists():
-            seconds(data, broken, 2, "--resume")
-        is_same = one.read_bytes() == two.read_bytes() == broken.read_bytes()
-    print(f"One core {alone:.1f} s, two {together:.1f} s, ratio {alone / together:.2f}")
-    print(f"After {landed} kills the output is {'identical' if is_same else 'DIFFERENT'}")
-    return int(alone / together < TARGET or not is_same)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        commands = {
+            "score": ["score", data / "processbench", data / "gsm8k/test.jsonl"],
+            "label": ["label", data / "gsm8k/train.jsonl", "--method", "inject", "--limit", "4000"],
+            "search": ["search", write_problems(folder / "in.jsonl"), "--policy", TOY_POLICY],
+        }
+        passed = True
+        for job, command in commands.items():
+            one, two = folder / f"{job}-1.jsonl", folder / f"{job}-2.jsonl"
+            alone, together = seconds(command, one, 1), seconds(command, two, 2)
+            ratio = alone / together
+            print(f"{job}: one core {alone:.1f} s, two {together:.1f} s, ratio {ratio:.2f}")
+            passed &= one.read_bytes() == two.read_bytes() and (job != "score" or ratio >= TARGET)
+            passed &= not kills or survives(command, one, kills)
+    return int(not passed)
 
 
 if __name__ == "__main__":

@@ -88,19 +88,19 @@ class Cluster:
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         import ray
 
-        try:
-            ray.init(address=str(self), log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, RuntimeError) as error:
-            cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            raise UsageError(
-                f"--ray {self}: cannot join the cluster: {cause}. The command must run on one of "
-                "its nodes, with the same versions of Python and Ray"
-            ) from error
-        try:
-            with redirect_stdout(sys.stderr):  # where Ray reports a dead worker
+        with redirect_stdout(sys.stderr):  # Ray reports a dead worker there, also as it shuts down
+            try:
+                ray.init(address=str(self), log_to_driver=False, logging_level=logging.ERROR)
+            except (ConnectionError, RuntimeError) as error:
+                cause = str(error.__cause__ or error).strip().partition("\n")[0]
+                raise UsageError(
+                    f"--ray {self}: cannot join the cluster: {cause}. The command must run on one "
+                    "of its nodes, with the same versions of Python and Ray"
+                ) from error
+            try:
                 yield
-        finally:
-            ray.shutdown()
+            finally:
+                ray.shutdown()
 
     def _reach(self) -> str:
         """The head's IP address. Ray itself would try a closed port for minutes."""
