@@ -7,8 +7,11 @@ demo: .venv/.installed
 	mkdir -p out
 	$(BIN)/misstep score examples/traces.jsonl -o out/demo.jsonl --report out/demo.html
 
+# Tests start many processes, which would each compile the source where Python may not cache it.
 test: .venv/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
+	$(BIN)/python -m compileall -q -j 0 src
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile \
+		--no-loadscope-reorder
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

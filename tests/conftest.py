@@ -19,6 +19,13 @@ CHROMIUM_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
+# Their few tests take long, and one that began last would keep the other cores waiting.
+SLOW_FOLDERS = ("ray", "training", "release", "docs", "report", "server", "local", "rl")
+
+
+def pytest_collection_modifyitems(items):
+    order = {name: place for place, name in enumerate(SLOW_FOLDERS)}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
 
 
 class Handler(BaseHTTPRequestHandler):
