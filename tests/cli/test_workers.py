@@ -1,5 +1,6 @@
 """`--workers`: the same rows as on one core, and a clear end when a worker dies."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,17 @@ def once(problem, steps):
         os.kill(os.getpid(), 9)
     return [0.5] * len(steps)
 """
+DIES_FIRST = """
+import os, time
+
+def first(problem, steps):
+    while problem == "p0":
+        if os.path.exists("out.jsonl.partial.ahead") and os.path.getsize("out.jsonl.partial.ahead"):
+            os.kill(os.getpid(), 9)
+        time.sleep(0.01)
+    return [0.5] * len(steps)
+"""
+RULES = Path(__file__).parents[2] / "examples/rules.toml"
 POLICY = r"""
 import random
 
@@ -40,9 +52,37 @@ def test_a_dead_worker_keeps_the_finished_rows(misstep, read):
     assert "a worker process was killed by SIGKILL" in misstep(command, 2).stderr
     finished = read("out.jsonl.partial")
     assert [row["id"] for row in finished] == list(range(len(finished)))
-    assert 90 - 4 * 10 <= len(finished) <= 90  # four batches of at most ten rows were under way
+    ahead = Path("out.jsonl.partial.ahead")  # where rows wait for those of a slower worker
+    finished += [entry["row"] for entry in read(ahead)] if ahead.exists() else []
+    kept = {row["id"] for row in finished}
+    assert 90 not in kept
+    assert len(kept) >= 90 - 4 * 10  # four batches of at most ten rows were under way
     misstep(f"{command} --resume", 1)
     assert [row["id"] for row in read("out.jsonl")] == list(range(101))
+
+
+def test_rows_that_ended_before_the_first_are_kept_and_guarded(misstep, read):
+    Path("late.py").write_text(DIES_FIRST)
+    command = "score many.jsonl --scorer py:late:first --workers 2 -o out.jsonl"
+    assert "Finished rows are kept in out.jsonl.partial.ahead" in misstep(command, 2).stderr
+    assert "another scorer" in misstep("score many.jsonl -o out.jsonl --resume", 2).stderr
+    assert read("out.jsonl.partial.ahead")[0]["row"]["id"] == 1
+
+
+def test_workers_import_nothing_from_the_folder_and_take_an_outcome_scorer(misstep):
+    Path("signal.py").write_text("raise SystemExit(7)")
+    Path("halves.py").write_text("def half(problem, steps): return [0.5] * len(steps)")
+    command = "score many.jsonl --limit 4 --outcome-scorer py:halves:half -o -"
+    assert misstep(f"{command} --workers 2").stdout == misstep(command).stdout
+
+
+def test_a_piped_file_of_rules_keeps_the_run_in_one_process(misstep, monkeypatch):
+    monkeypatch.setattr("misstep.runs.job.SECONDS_ALONE", -1)
+    reader, writer = os.pipe()
+    os.write(writer, RULES.read_bytes())
+    os.close(writer)
+    assert "4 traces" in misstep(f"score many.jsonl --limit 4 --rules /dev/fd/{reader}").stdout
+    os.close(reader)
 
 
 def test_workers_cannot_share_a_budget(misstep, language_server):

@@ -55,5 +55,5 @@ def test_a_closed_port_is_refused_at_once():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         cluster = Cluster(*closed.getsockname())
-        with pytest.raises(MisstepError, match="no cluster answers there"), cluster.connected():
-            pytest.fail("connected")
+        with pytest.raises(MisstepError, match="no cluster answers there"):
+            cluster.connect()

@@ -39,7 +39,7 @@ def test_a_problem_lies_in_one_shard(problems, size, as_parquet):
             pq.read_table(file).to_pylist()
             if as_parquet
             else list(map(json.loads, file.read_bytes().splitlines()))
-            for file in sorted(out.iterdir())
+            for file in sorted(out.glob("part-*"))
         ]
     by_problem = sorted(rows, key=lambda row: problems.index(row["problem"]))
     assert [row for shard in shards for row in shard] == by_problem

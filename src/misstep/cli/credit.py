@@ -10,7 +10,7 @@ from misstep.cli import options
 from misstep.cli.spending import accounting, say_likely, say_spent
 from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.printable import counted
-from misstep.runs.paths import STANDARD_STREAM, is_standard_output
+from misstep.runs.paths import STANDARD_STREAM, expand_folders, is_standard_output
 
 if TYPE_CHECKING:
     from misstep.runs.crediting import CreditJob
@@ -64,7 +64,8 @@ def credit(
 
         chosen = load_method(method, rewards or (), gates or ())
         check_policy(chosen, policy, system)
-        protected = [path for path in (scored, recipe_of(method)) if path is not None]
+        files = expand_folders([scored])
+        protected = [path for path in (*files, recipe_of(method)) if path is not None]
         check_destinations(file or STANDARD_STREAM, None, protected)
         weights = chosen.needs_policy
         job = CreditJob(
@@ -74,7 +75,7 @@ def credit(
             policy=None if policy is None else NamedPolicy(policy, system, weights=weights),
             written=lambda row: from_scored(row).written.text,
         )
-        rows = terminal.tracking(islice(read_scored(scored), limit))
+        rows = terminal.tracking(islice(read_scored(*files), limit))
 
         def warn(row: dict[str, Any]) -> None:
             terminal.warn(row["error"])

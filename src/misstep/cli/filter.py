@@ -7,7 +7,7 @@ import typer
 from misstep.cli import options
 from misstep.cli.terminal import Terminal
 from misstep.core.printable import counted
-from misstep.runs.paths import STANDARD_STREAM, check_outputs, is_standard_output
+from misstep.runs.paths import STANDARD_STREAM, check_outputs, expand_folders, is_standard_output
 
 
 def filter_scored(
@@ -60,10 +60,11 @@ def filter_scored(
             min_coverage=min_coverage,
             best=best,
         )
-        check_outputs({"-o": file or STANDARD_STREAM}, protected=[scored])
+        files = expand_folders([scored])
+        check_outputs({"-o": file or STANDARD_STREAM}, protected=files)
         counts = FilterCounts()
         write_originals(
-            filter_rows(terminal.tracking(read_scored(scored)), conditions, counts), file
+            filter_rows(terminal.tracking(read_scored(*files)), conditions, counts), file
         )
         terminal.end_progress()
         bad = f"; left out {counted(counts.bad_rows, 'bad row')}" if counts.bad_rows else ""

@@ -137,7 +137,7 @@ def label(
         make_job = partial(_job, flags, policy, sampling)
         with keeping_replies(jobs.replies_beside(file)):
             job = make_job()
-        spread = run.spread(make_job, is_plain_program=job.method.is_plain_program)
+        spread = run.spread(make_job, terminal.warn, is_plain_program=job.method.is_plain_program)
         if dry_run:
             say_likely(terminal, jobs.likely_labelling_cost(run, job, terminal.warn))
             return

@@ -32,7 +32,7 @@ Output = Annotated[
     ),
 ]
 Scored = Annotated[
-    Path, typer.Argument(metavar="SCORED", help="A file from `misstep score`, or - for stdin.")
+    Path, typer.Argument(metavar="SCORED", help="What `misstep score` wrote, or - for stdin.")
 ]
 Traces = Annotated[
     list[Path],

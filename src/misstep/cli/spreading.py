@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from misstep.cli import options
+from misstep.core.errors import UsageError
 from misstep.formats.options import ReadOptions
 from misstep.runs.paths import STANDARD_STREAM, is_standard_output
 
@@ -27,7 +28,7 @@ _Output = Annotated[str | None, typer.Option(  # a Path would drop the slash
     "-o", "--output", metavar="OUT",
     help="Write rows to OUT.jsonl, OUT.parquet, shards in a folder OUT/, or - for stdout.")]
 _ShardRows = Annotated[int | None, _option(
-    "N", f"Make OUT a folder of shards, each of whole problems and up to N rows ({_SHARD_ROWS:,}).",
+    "N", f"With -o OUT/, how many rows fill a shard, which holds whole problems ({_SHARD_ROWS:,}).",
     min=1)]
 _Workers = Annotated[int | None, _option(
     "N", "How many processes do the work, each with its own copy of any model. By default the "
@@ -66,6 +67,8 @@ class LongRun:
         from misstep.runs.run import Run
 
         is_folder = self.file is not None and str(self.output).endswith(("/", os.sep))
+        if self.shard_rows and not is_folder:
+            raise UsageError("--shard-rows needs -o with a folder, which ends in /, such as out/")
         return Run(
             inputs,
             options=reading,

@@ -125,7 +125,7 @@ def error_row(bad: BadRow) -> dict[str, Any]:
     }
 
 
-def read_scored(path: str | Path) -> Iterator[dict[str, Any]]:
+def read_scored(*paths: str | Path) -> Iterator[dict[str, Any]]:
     """The rows of a scored file, error rows included. Any other row raises InputError."""
 
     def read(cells: Mapping[str, Any]) -> dict[str, Any]:
@@ -133,7 +133,7 @@ def read_scored(path: str | Path) -> Iterator[dict[str, Any]]:
             raise InputError("this is not a scored row; run `misstep score` on the file first")
         return _validated(cells)
 
-    return (row for _, row in read_stored(path, read))
+    return (row for path in paths for _, row in read_stored(path, read))
 
 
 def is_scored(cells: Mapping[str, Any]) -> bool:

@@ -177,7 +177,7 @@ def _tending(replies: Path | None, *, resume: bool) -> Iterator[None]:
         yield
     except BaseException as error:
         if replies is not None and replies.is_dir() and not isinstance(error, UsageError):
-            error.add_note(f"Replies are kept in {replies}; --resume does not pay for them again.")
+            error.add_note(f"Replies are kept in {replies}; --resume in one process reuses them.")
         raise
     _discard(replies)
 

@@ -2,14 +2,11 @@
 
 import importlib.util
 import ipaddress
-import logging
 import math
 import os
 import re
 import socket
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from misstep.core.errors import UsageError
@@ -78,29 +75,23 @@ class Cluster:
             )
         return Share(workers or room, cpus, gpus)
 
-    @contextmanager
-    def connected(self) -> Iterator[None]:
+    def connect(self) -> None:
+        """For the rest of this process's life."""
         is_here = ipaddress.ip_address(self._reach()).is_loopback
         os.environ.update(_NO_OTHER_CONNECTION)
-        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Ray Data trips false alarms
         if is_here:
             # Otherwise Ray looks up this machine's outside address, and connects to that.
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         import ray
 
-        with redirect_stdout(sys.stderr):  # Ray reports a dead worker there, also as it shuts down
-            try:
-                ray.init(address=str(self), log_to_driver=False, logging_level=logging.ERROR)
-            except (ConnectionError, RuntimeError) as error:
-                cause = str(error.__cause__ or error).strip().partition("\n")[0]
-                raise UsageError(
-                    f"--ray {self}: cannot join the cluster: {cause}. The command must run on one "
-                    "of its nodes, with the same versions of Python and Ray"
-                ) from error
-            try:
-                yield
-            finally:
-                ray.shutdown()
+        try:
+            ray.init(address=str(self))
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise UsageError(
+                f"--ray {self}: cannot join the cluster: {cause}. The command must run on one of "
+                "its nodes, with the same versions of Python and Ray"
+            ) from None
 
     def _reach(self) -> str:
         """The head's IP address. Ray itself would try a closed port for minutes."""

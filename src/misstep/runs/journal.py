@@ -40,6 +40,7 @@ def journal(
     """
     partial, record = working_files(out)
     working = Working(partial, settings)
+    ahead = working.beside(AHEAD)
     with writing(out):
         file = _open_locked(partial, out)
     with file:
@@ -47,9 +48,10 @@ def journal(
             with writing(partial):
                 shutil.rmtree(working.beside(_SCRATCH), ignore_errors=True)
                 if not resume:
-                    working.beside(AHEAD).unlink(missing_ok=True)
-                if resume and _size(file):
+                    ahead.unlink(missing_ok=True)
+                elif _size(file) or ahead.exists():
                     _check_settings(record, settings, partial)
+                if resume and _size(file):
                     file.truncate(sum(len(line) for line, _ in whole_rows(partial)))
                 else:
                     _start(file, out, record, settings)
@@ -57,11 +59,12 @@ def journal(
             with writing(out):
                 _publish(file, partial, record, out if renames else None)
         except BaseException as error:
-            if not _size(file):
+            if not (_size(file) or ahead.exists()):
                 record.unlink(missing_ok=True)
                 partial.unlink(missing_ok=True)
             elif not isinstance(error, UsageError):
-                error.add_note(f"Finished rows are kept in {partial}; --resume goes on from them.")
+                kept = partial if _size(file) else ahead
+                error.add_note(f"Finished rows are kept in {kept}; --resume goes on from them.")
             raise
 
 

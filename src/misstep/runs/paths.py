@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import stat
 import tempfile
 from collections import Counter
@@ -11,6 +12,7 @@ from itertools import combinations
 from pathlib import Path
 
 from misstep.core.errors import InputError, OutputError, UsageError
+from misstep.formats.containers.shard_list import check_whole
 from misstep.formats.stored import holds_scores
 from misstep.formats.values import to_plain
 
@@ -32,6 +34,7 @@ def expand_folders(paths: Sequence[Path]) -> list[Path]:
             if path == STANDARD_STREAM or not stat.S_ISDIR(path.stat().st_mode):
                 files.append(path)
                 continue
+            check_whole(path)
             found = sorted(file for file in path.iterdir() if _is_data(file))
         if not found:
             raise InputError(f"{path}: the folder has no {', '.join(_DATA_SUFFIXES)} files")
@@ -155,4 +158,5 @@ def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
+        hint = "; only local and mounted files are read" * bool(re.match(r"\w\w+:/", str(path)))
+        raise InputError(f"cannot read {path}: {error.strerror or error}{hint}") from error

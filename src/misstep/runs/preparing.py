@@ -46,9 +46,11 @@ def check_destinations(
         partial, record = working_files(out)
         outputs |= {"the partial file": partial, "the settings file": record}
     elif is_folder:
-        raise UsageError("--shard-rows needs -o with a folder")
+        raise UsageError(f"-o {out}: shards need a folder")
     check_outputs(outputs, protected=protected)
     endings = (".jsonl", ".parquet") if allows_parquet else (".jsonl",)
+    if out is not None and out.name.lower().endswith(".parquet.gz"):
+        raise UsageError(f"-o {out}: Parquet is compressed already, so leave out .gz")
     also = " or Parquet" * allows_parquet
     if out is not None and suffix_of(out) in _OTHER_FORMATS.difference(endings):
         raise UsageError(

@@ -1,5 +1,7 @@
 """What a long command reads and writes, and what it would cost."""
 
+import os
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import KW_ONLY, dataclass, field
@@ -17,7 +19,7 @@ from misstep.runs.cluster import Cluster
 from misstep.runs.job import journaled, open_sink
 from misstep.runs.journal import count_kept, journal, scratch
 from misstep.runs.numbered import Worker
-from misstep.runs.paths import STANDARD_STREAM, expand_folders
+from misstep.runs.paths import STANDARD_STREAM, expand_folders, writing
 from misstep.runs.preparing import check_destinations
 from misstep.runs.reordering import indices_ahead
 from misstep.runs.shards import write_shards
@@ -46,16 +48,25 @@ class Run:
     def files(self) -> list[Path]:
         return expand_folders(self.inputs)
 
-    def spread(self, copy_job: Callable[[], Worker], *, is_plain_program: bool) -> Spread | None:
-        return Spread.of(copy_job, self.workers, self.cluster, is_plain_program=is_plain_program)
+    def spread(
+        self, copy_job: Callable[[], Worker], say: Callable[[str], None], *, is_plain_program: bool
+    ) -> Spread | None:
+        workers, cluster = self.workers, self.cluster
+        return Spread.of(copy_job, workers, cluster, say, is_plain_program=is_plain_program)
 
     def write(self, rows: Iterable[Row], sink: Sink) -> None:
         """The output, where it is not just the partial file under a new name."""
-        if self.out is None or self.shard_rows is None:
+        if self.out is None or sink.working is None:
             write_rows(rows, None if self.out == STANDARD_STREAM else self.out)
             return
-        with scratch(sink) as folder:
-            write_shards(rows, self.out, self.shard_rows, folder)
+        with scratch(sink) as folder, writing(self.out):
+            if self.shard_rows is not None:
+                write_shards(rows, self.out, self.shard_rows, folder)
+                return
+            write_rows(rows, fresh := folder / self.out.name)
+            if (target := Path(os.path.realpath(self.out))).exists():
+                shutil.copymode(target, fresh)
+            fresh.replace(target)
 
 
 @dataclass(frozen=True)

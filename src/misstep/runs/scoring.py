@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, redirect_stdout
-from functools import partial
 
 from misstep.core.contract import takes_batches, why_no_scores
 from misstep.core.scored import ScoredTrace
@@ -20,9 +19,9 @@ from misstep.runs.paths import small_digests
 from misstep.runs.preparing import Item, read_items, run_name, run_settings
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row, encode_rows
+from misstep.runs.spreading import Spread
 from misstep.runs.summary import Summary
 from misstep.scorers.column import showing_columns
-from misstep.scorers.portable import Portable, is_plain_program
 from misstep.scorers.recipe import Recipe
 from misstep.tasks.correctness import is_correct
 
@@ -101,17 +100,16 @@ def _as_read(row: Row) -> bytes:
 
 
 def score_files(
-    run: Run, recipe: Recipe, on_row: Callable[[Row], None] = lambda row: None
+    run: Run,
+    recipe: Recipe,
+    on_row: Callable[[Row], None] = lambda row: None,
+    spread: Spread | None = None,
 ) -> Summary:
     """Score the rows of the input in order. The outputs change only if all goes well."""
     plan, job, summary = _plan(run, recipe), ScoringJob(recipe), Summary()
     items = plan.read()
     # Where a batch saves no time, it would only be finished work to lose in a crash.
     batch_rows = BATCH_ROWS if takes_batches(recipe.scorer) else 1
-    spread = None
-    if run.cluster or (run.workers or 0) > 1 or is_plain_program(recipe):
-        copy_job = partial(_copy_job, Portable.of(recipe))
-        spread = run.spread(copy_job, is_plain_program=is_plain_program(recipe))
     with (
         plan.open_sink() as sink,
         closing(
@@ -126,10 +124,6 @@ def score_files(
 
             write_report({run_name(run.inputs): sink.rows()}, run.report)
     return summary
-
-
-def _copy_job(recipe: Portable) -> ScoringJob:
-    return ScoringJob(recipe.build())
 
 
 def likely_scoring_cost(run: Run, recipe: Recipe, on_problem: Callable[[str], None]) -> Cost:

@@ -2,19 +2,19 @@
 
 import json
 import os
-import re
+import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import OutputError, UsageError
+from misstep.formats.containers.shard_list import SHARD_LIST, list_shards, shard_names
 from misstep.formats.containers.writing import encode_row, write_rows
-from misstep.runs.paths import writing
+from misstep.runs.paths import check_outputs, writing
 from misstep.runs.shelf import Shelf
 
 _ENDINGS = (".parquet", ".jsonl.gz", ".jsonl")
-_SHARD = re.compile(r"part-\d{5,}(\.parquet|\.jsonl|\.jsonl\.gz)")
 _COPIED_ROWS = 1_000
 
 
@@ -29,15 +29,15 @@ def check_folder(out: Path, protected: Sequence[Path] = (), report: Path | None 
             raise OutputError(f"cannot write shards to {out}: it is a file; name a folder")
         if os.path.ismount(out.resolve()) or out.samefile(Path()):
             raise OutputError(f"cannot write shards to {out} itself; name a folder in it")
-        for source in protected:
-            if source.resolve().parent == out.resolve():
-                raise UsageError(f"-o {out} would write over {source}, which this run reads")
-        for file in sorted(out.iterdir()):
-            if not (_SHARD.fullmatch(file.name) and file.is_file()):
-                raise OutputError(
-                    f"cannot write shards to {out}: it holds {file.name}, which is no shard; "
-                    "name a new folder"
-                )
+        names = sorted(file.name for file in out.iterdir())
+        ours = {*shard_names(out), SHARD_LIST}
+        if foreign := [name for name in names if name not in ours]:
+            raise OutputError(
+                f"cannot write shards to {out}: it holds {foreign[0]}, which no earlier run wrote; "
+                "name a new folder"
+            )
+        for name in names:
+            check_outputs({"-o": out / name}, protected=protected)
 
 
 def write_shards(rows: Iterable[Mapping[str, Any]], out: Path, size: int, scratch: Path) -> None:
@@ -56,9 +56,11 @@ def write_shards(rows: Iterable[Mapping[str, Any]], out: Path, size: int, scratc
         else:
             for path, length in shards:
                 write_rows(islice(grouped, length), path)
+        list_shards(fresh)
         check_folder(out)  # a run may take days
         target = Path(os.path.realpath(out))
         if target.exists():
+            shutil.copymode(target, fresh)
             target.rename(scratch / "replaced")
         fresh.rename(target)
 

@@ -28,6 +28,7 @@ from misstep.workers.hand import Hand, usable_cores
 SECONDS_ALONE = 2.0
 """A shorter job is over before workers could start."""
 _BATCHES_A_WORKER = 2
+_MOST_WORKERS = MOST_ROWS_IN_FLIGHT // _BATCHES_A_WORKER
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,8 @@ class Spread:
     build: Builder
     workers: int | None
     """The user's choice, if there was one."""
-    cluster: Cluster | None = None
+    cluster: Cluster | None
+    say: Callable[[str], None]
 
     @classmethod
     def of(
@@ -43,10 +45,13 @@ class Spread:
         copy_job: Callable[[], Worker],
         workers: int | None,
         cluster: Cluster | None,
+        say: Callable[[str], None],
         *,
         is_plain_program: bool,
     ) -> "Spread | None":
         """`copy_job` is pickled. Only a plain program is copied unasked."""
+        if cluster is None and (workers or 0) > _MOST_WORKERS:
+            raise UsageError(f"--workers is at most {_MOST_WORKERS} without --ray")
         if cluster is None and (workers or (usable_cores() if is_plain_program else 1)) == 1:
             return None
         if not is_plain_program and current_meter().budget is not None:
@@ -54,7 +59,7 @@ class Spread:
                 f"--budget does not go with {'--ray' if cluster else '--workers'}, since workers "
                 "cannot share one account; size the run with --dry-run and --limit"
             )
-        return cls(partial(processor, copy_job), workers, cluster)
+        return cls(partial(processor, copy_job), workers, cluster, say)
 
     @property
     def at_once(self) -> bool:
@@ -62,11 +67,10 @@ class Spread:
 
     def finish(self, left: Iterator[Numbered], sink: Sink) -> Generator[Finished, None, None]:
         if self.cluster is None:
-            workers = min(self.workers or usable_cores(), MOST_ROWS_IN_FLIGHT // _BATCHES_A_WORKER)
-            return _on_cores(left, self.build, workers)
+            return _on_cores(left, self.build, self.workers or min(usable_cores(), _MOST_WORKERS))
         from misstep.runs.on_ray import on_ray
 
-        return on_ray(left, self.build, self.cluster, self.workers, sink)
+        return on_ray(left, self.build, self.cluster, self.workers, sink, self.say)
 
 
 @contextmanager
@@ -75,7 +79,8 @@ def crew(build: Builder, size: int) -> Iterator[tuple[list[Hand], Callable[..., 
     with ExitStack() as stack:
         threads = ThreadPoolExecutor(size)
         stack.callback(threads.shutdown, cancel_futures=True)  # last, once the hands are gone
-        hands = [stack.enter_context(closing(Hand(build, among=size))) for _ in range(size)]
+        hire = partial(Hand, build, among=size, restarts=False)
+        hands = [stack.enter_context(closing(hire())) for _ in range(size)]
         yield hands, lambda work, batch: threads.submit(contextvars.copy_context().run, work, batch)
 
 

@@ -18,7 +18,13 @@ _PROGRAMS = frozenset(
 
 def is_plain_program(recipe: Recipe) -> bool:
     """Whether it keeps one core busy and holds no model, so that copies of it run side by side."""
-    return recipe.table is not None and kinds_in(recipe.table) <= _PROGRAMS
+    is_program = recipe.table is not None and kinds_in(recipe.table) <= _PROGRAMS
+    return is_program and all(map(_can_be_read_again, recipe.files))
+
+
+def _can_be_read_again(file: Path) -> bool:
+    """By another process, which has neither this one's pipes nor its standard input."""
+    return file.is_file() and not str(file).startswith(("/dev/fd/", "/dev/stdin", "/proc/"))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,11 +3,18 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from misstep.workers.answering import Answerer, Builder, WorkerDied
+
+_SAFE_PATH, _ONLY_TO_START = "PYTHONSAFEPATH", "misstep"
+_starting = threading.Lock()
 
 
 def usable_cores() -> int:
@@ -16,38 +23,58 @@ def usable_cores() -> int:
 
 
 class Hand:
-    """One call at a time. A process that died is replaced at the next call."""
+    """One call at a time. If it `restarts`, a process that died is replaced at the next call."""
 
-    def __init__(self, build: Builder, *, among: int = 1) -> None:
+    def __init__(self, build: Builder, *, among: int = 1, restarts: bool = True) -> None:
         """`among` is how many hands share the cores."""
-        self._build, self._is_closed = build, False
+        self._build, self._restarts = build, restarts
         self._threads = max(usable_cores() // among, 1)
+        self._lock = threading.Lock()  # another thread may close it during a call
         self._start()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(self._build, self._threads, theirs))
-        self._process.start()
+        with _shielded_start():
+            self._process.start()
         theirs.close()
 
     def __call__(self, argument: Any) -> Any:
-        if not self._process.is_alive() and not self._is_closed:
-            self._pipe.close()
-            self._start()
+        with self._lock:
+            if self._restarts and not self._process.is_alive():
+                self._pipe.close()
+                self._start()
         try:
             self._pipe.send(argument)
             reply = self._pipe.recv()
         except (EOFError, OSError):
-            self._process.kill()
-            self._process.join()
-            raise WorkerDied(f"a worker process {_fate(self._process.exitcode)}") from None
+            raise WorkerDied(f"a worker process {_fate(self._end())}") from None
         return reply.taken()
 
     def close(self) -> None:
-        self._is_closed = True
-        self._process.kill()
-        self._process.join()
+        self._restarts = False
+        self._end()
+
+    def _end(self) -> int | None:
+        with self._lock:
+            self._process.kill()
+            self._process.join()
+            return self._process.exitcode
+
+
+@contextmanager
+def _shielded_start() -> Iterator[None]:
+    """A starting child imports nothing from the current folder, and does not hear Ctrl-C."""
+    with _starting, ExitStack() as stack:
+        if not os.environ.get(_SAFE_PATH):
+            os.environ[_SAFE_PATH] = _ONLY_TO_START
+            stack.callback(os.environ.pop, _SAFE_PATH)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # now, as its start unblocks the signal
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
 
 
 def _fate(status: int | None) -> str:
@@ -59,6 +86,8 @@ def _fate(status: int | None) -> str:
 
 def _serve(build: Builder, threads: int, pipe: Connection) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    if os.environ.get(_SAFE_PATH) == _ONLY_TO_START:
+        del os.environ[_SAFE_PATH]
     for number in signal.SIGINT, signal.SIGTERM:  # the parent decides what is still to be finished
         signal.signal(number, signal.SIG_IGN)
     os.dup2(2, 1)  # what a scorer prints must not land among the rows

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from misstep.core.errors import InputError
+from misstep.formats.containers.packed import is_packed, unpack
 from misstep.formats.containers.record import Record, unread
 from misstep.formats.values import to_plain
 
@@ -38,6 +39,8 @@ def read_parquet(file: Path | IO[bytes], name: str) -> Iterator[Record]:
 
 def _record(place: str, row: dict[str, Any]) -> Record:
     try:
+        if is_packed(row):
+            return Record(place, to_plain(unpack(row)))
         return Record(place, to_plain(row), is_padded=True)
     except InputError as error:
         return unread(place, str(error))

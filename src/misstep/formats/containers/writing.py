@@ -7,11 +7,12 @@ import json
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
 
+from misstep.core.errors import OutputError
 from misstep.core.printable import UNSAFE
 from misstep.formats.atomic import atomic_write
 from misstep.formats.cells import encode_cell
@@ -68,13 +69,31 @@ def _spooled(rows: Rows) -> Iterator[tuple[list[str], Callable[[], Iterator[dict
     with tempfile.TemporaryFile() as spool:
         for row in rows:
             columns.update(dict.fromkeys(row))
-            spool.write(encode_row(row) + b"\n")
+            line = encode_row(row) + b"\n"
+            with _in_temporary_folder(spool):
+                spool.write(line)
+        with _in_temporary_folder(spool):
+            spool.flush()
 
         def replay() -> Iterator[dict[str, Any]]:
             spool.seek(0)
             return map(json.loads, spool)
 
         yield list(columns), replay
+
+
+@contextmanager
+def _in_temporary_folder(spool: IO[bytes]) -> Iterator[None]:
+    """Or the output's disk would get the blame."""
+    try:
+        yield
+    except OSError as error:
+        with suppress(OSError):
+            spool.close()  # which tries the write again
+        raise OutputError(
+            f"cannot write a file in {tempfile.gettempdir()}: {error.strerror or error}; "
+            "set TMPDIR to another folder"
+        ) from error
 
 
 def _write_table(rows: Rows, file: IO[bytes], *, delimiter: str) -> None:
