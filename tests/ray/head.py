@@ -22,5 +22,6 @@ context = ray.init(
     log_to_driver=False,
 )
 print(context.address_info["gcs_address"], flush=True)
+os.dup2(2, 1)  # nobody reads the pipe any more, and Ray prints as it shuts down
 sys.stdin.read()
 ray.shutdown()

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 MODELS = r"""
-import os, random
+import os, random, time
 import misstep
 
 def note(*words):
@@ -35,6 +35,11 @@ length = Length()
 def policy(problem, steps):
     if "9 times" in problem and os.path.exists("poison"):
         os.kill(os.getpid(), 9)
+    if "9 times" in problem and os.path.exists("doomed"):
+        node = os.getppid()
+        assert os.readlink(f"/proc/{node}/exe").endswith("/raylet")  # so nothing else is hit
+        os.kill(node, 9)
+        time.sleep(60)  # Ray ends a worker that has lost its node
     a = int(problem.split()[0])
     if steps:
         return "\\boxed{%s}" % steps[-1].split()[-1]
@@ -59,19 +64,23 @@ def shards(tmp_path, monkeypatch):
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+    return {file.name: file.read_bytes() for file in Path(folder).glob("part-*")}
 
 
 def test_scores_are_the_local_ones_though_a_worker_is_killed(misstep, on_ray):
     command = "score in --scorer py:on_workers:length --scorer checks --shard-rows 10 -o"
-    local = misstep(f"{command} local.parquet", 1)
+    local = misstep(f"{command} local.parquet/", 1)
     Path("log.txt").unlink()
     Path("lives").touch()
-    remote = on_ray(f"{command} ray.parquet", 1)
+    remote = on_ray(f"{command} ray.parquet/", 1)
     assert not Path("lives").exists()
     assert len(contents("local.parquet")) == 4
     assert contents("ray.parquet") == contents("local.parquet")
     assert remote.stdout == local.stdout.replace("local.parquet", "ray.parquet")
+    assert (
+        remote.stderr.splitlines()[1:] == local.stderr.replace("this is no row\n", "").splitlines()
+    )
+    assert remote.stderr.startswith("Ray: 2 workers with cpus=1 and gpus=0")
     assert sorted(map(str, Path().glob("ray*"))) == ["ray.parquet"]
 
     log = defaultdict(list)
@@ -100,3 +109,11 @@ def test_a_search_that_kills_every_worker_stops_and_resumes(misstep, on_ray):
     Path("poison").unlink()
     misstep(f"{command} out.jsonl --resume")
     assert Path("out.jsonl").read_bytes() == Path("local.jsonl").read_bytes()
+
+
+def test_a_lost_cluster_is_a_clear_error(on_ray):
+    """It ends the cluster, so it comes last."""
+    Path("doomed").touch()
+    result = on_ray("search in/0.parquet --policy py:on_workers:policy -o out.jsonl --workers 1", 2)
+    assert "the connection to the cluster, or this node of it, was lost" in result.stderr
+    assert "Finished rows are kept" in result.stderr
