@@ -64,6 +64,13 @@ def test_a_credited_file(misstep, rows):
     assert "14 × 6 is 84, not 86" in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_scored_shards(misstep, rows):
+    assert rows("filter scored.parquet --min-score 0") == stored("solutions.jsonl")
+    right, slip = rows("credit scored.parquet")
+    assert (scores(right), slip["first_error"]) == ([1, 1, None], 0)
+    misstep("score solutions.jsonl -o scored.parquet/")  # its list says that it may be replaced
+
+
 def test_a_scored_run_and_its_rules(misstep, rows):
     [run] = examples("scored-run.jsonl")
     [call], [tool] = run.trace.steps[0].calls, run.trace.tools
@@ -167,6 +174,7 @@ def test_a_flywheel_takes_another_round(misstep, monkeypatch):
     ("name", "command"),
     [
         ("credited.jsonl", "pairs credited.jsonl"),
+        ("scored.parquet/.misstep-shards.json", "filter scored.parquet"),
         ("scored-run.jsonl", "report scored-run.jsonl"),
         ("labels-injected.jsonl", "train labels-injected.jsonl --base adder -o new"),
         ("rules.toml", "score solutions.jsonl --rules rules.toml"),

@@ -28,7 +28,8 @@ def pack(replay: Callable[[], Iterable[Mapping[str, Any]]]) -> Iterator[dict[str
             )
             for name in kinds
         }
-        yield cells | {_ABSENT: [name for name in kinds if name not in row]}
+        # Text, since a column of empty lists has no type that every reader of Parquet knows.
+        yield cells | {_ABSENT: " ".join(name for name in kinds if name not in row)}
 
 
 def _kind(value: object) -> type:
@@ -41,9 +42,7 @@ def is_packed(columns: Iterable[str]) -> bool:
 
 
 def unpack(cells: Mapping[str, Any]) -> dict[str, Any]:
-    row, absent = {}, cells[_ABSENT] or []
-    if not isinstance(absent, list):
-        raise InputError(f"the column {_ABSENT} must list the names of fields")
+    row, absent = {}, str(cells[_ABSENT] or "").split()
     for column, value in cells.items():
         if column != _ABSENT and (name := column.removesuffix(_JSON)) not in absent:
             try:
