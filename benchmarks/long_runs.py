@@ -20,18 +20,20 @@ TARGET = 1.7
 PROBLEMS = 2_000
 TOY_POLICY = f"py:{Path(__file__).parents[1] / 'examples/toy.py'}:policy"
 POLL_SECONDS = 0.02
+LOG = "stderr.txt"
 
 
 def start(command: list, out: Path, cores: int, *flags: str) -> subprocess.Popen:
     confine = partial(os.sched_setaffinity, 0, sorted(os.sched_getaffinity(0))[:cores])
     line = [sys.executable, "-m", "misstep", *command, "-o", out, *flags]
-    return subprocess.Popen(line, stdout=subprocess.DEVNULL, preexec_fn=confine)
+    with out.with_name(LOG).open("wb") as log:
+        return subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=log, preexec_fn=confine)
 
 
 def seconds(command: list, out: Path, cores: int, *flags: str) -> float:
     started = time.monotonic()
     if status := start(command, out, cores, *flags).wait():
-        sys.exit(f"misstep failed with status {status}")
+        sys.exit(f"misstep failed with status {status}:\n{out.with_name(LOG).read_text()}")
     return time.monotonic() - started
 
 
@@ -80,7 +82,10 @@ def main(data: Path, kills: int) -> int:
         passed = True
         for job, command in commands.items():
             one, two = folder / f"{job}-1.jsonl", folder / f"{job}-2.jsonl"
-            alone, together = seconds(command, one, 1), seconds(command, two, 2)
+            asked = (
+                ("--workers", "2") if job == "search" else ()
+            )  # a function is not copied unasked
+            alone, together = seconds(command, one, 1), seconds(command, two, 2, *asked)
             ratio = alone / together
             print(f"{job}: one core {alone:.1f} s, two {together:.1f} s, ratio {ratio:.2f}")
             passed &= one.read_bytes() == two.read_bytes() and (job != "score" or ratio >= TARGET)

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -93,12 +93,9 @@ def _serve(build: Builder, threads: int, pipe: Connection) -> None:
     os.dup2(2, 1)  # what a scorer prints must not land among the rows
     threading.Thread(target=_die_with_parent, daemon=True).start()
     answer = Answerer(build)
-    while True:
-        try:
-            argument = pipe.recv()
-        except (EOFError, OSError):
-            return
-        pipe.send(answer(argument))
+    with suppress(EOFError, OSError):  # the parent is gone; a job's own errors are in the reply
+        while True:
+            pipe.send(answer(pipe.recv()))
 
 
 def _die_with_parent() -> None:
