@@ -3,8 +3,12 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
+
+from misstep.formats.stored import read_stored
+from misstep.runs.paths import digest
 
 
 def names(folder):
@@ -80,9 +84,71 @@ def test_a_shard_that_is_read_is_not_written_over(misstep, command):
     assert "which this run reads" in misstep(f"{command} s -o s/part-00000.jsonl", 2).stderr
 
 
-def test_half_a_copy_is_not_read_as_the_whole(misstep):
+@pytest.mark.parametrize("fault", ["is missing", "has changed size"])
+def test_half_a_copy_is_not_read_as_the_whole(misstep, fault):
     misstep("score in.jsonl -o s/ --shard-rows 1")
-    Path("s/part-00001.jsonl").unlink()
-    assert "s: the shard part-00001.jsonl is missing" in misstep("filter s", 2).stderr
+    Path("s/part-00001.jsonl").write_text("")
+    if fault == "is missing":
+        Path("s/part-00001.jsonl").unlink()
+    assert f"s: the shard part-00001.jsonl {fault}" in misstep("filter s", 2).stderr
     Path("s/.misstep-shards.json").unlink()
+    Path("s/part-00001.jsonl").unlink(missing_ok=True)
     assert "Kept 1 of 2 traces" in misstep("filter s").stderr
+
+
+@pytest.mark.parametrize(
+    ("writes", "reads"),
+    [
+        ("score", "evaluate {} --json"),
+        ("score", "evaluate {} --json --limit 2"),
+        ("score", "select {} --json"),
+        ("score", "watch {} --scorer checks --json"),
+        ("label --method given", "agreement in.jsonl {} --json"),
+        (
+            "label --method given",
+            "label in.jsonl --method consensus --labels-from {} --scorer checks",
+        ),
+    ],
+)
+def test_shards_are_one_input(misstep, writes, reads):
+    misstep(f"{writes} in.jsonl -o run.jsonl")
+    expected = misstep(reads.format("run.jsonl")).stdout
+    Path("run.jsonl").unlink()
+    misstep(f"{writes} in.jsonl -o run.jsonl/ --shard-rows 1")
+    Path("run.jsonl/stray.jsonl").write_text('{"steps": ["1 + 1 = 3"]}')
+    assert expected and misstep(reads.format("run.jsonl")).stdout == expected
+
+
+def test_resuming_knows_shards_by_their_content(misstep, write, read):
+    misstep("score in.jsonl -o s/ --shard-rows 1")
+    before = digest(Path("s"))
+    write("in.jsonl", [*read("in.jsonl")[:2], {"problem": "q", "steps": ["Thunk."]}])
+    misstep("score in.jsonl -o s/ --shard-rows 1")
+    assert before and digest(Path("s")) != before
+
+
+@pytest.mark.parametrize(
+    "command", ["credit s.jsonl", "select s.jsonl", "watch s.jsonl --scorer checks"]
+)
+def test_other_commands_write_parquet_that_reads_back(misstep, command):
+    misstep("score in.jsonl -o s.jsonl")
+    for name in "out.jsonl", "out.parquet":
+        misstep(f"{command} -o {name}")
+    expected, found = (list(read_stored(name, dict)) for name in ("out.jsonl", "out.parquet"))
+    assert [row for _, row in found] == [row for _, row in expected]
+    assert "end the name in .jsonl or .parquet" in misstep(f"{command} -o out.csv", 2).stderr
+
+
+@pytest.mark.parametrize(
+    "command", ["filter", "credit", "pairs", "select", "watch", "audit", "report"]
+)
+def test_a_folder_is_not_taken_for_a_file(misstep, command):
+    assert "names a folder" in misstep(f"{command} in.jsonl -o out/", 2).stderr
+    assert names(".") == ["in.jsonl"]
+
+
+def test_scored_rows_survive_pandas(misstep):
+    misstep("score in.jsonl -o s.parquet")
+    pd.read_parquet("s.parquet").to_parquet("framed.parquet")
+    assert str(pq.read_schema("framed.parquet").field("first_error").type) == "double"
+    assert misstep("credit framed.parquet").stdout == misstep("credit s.parquet").stdout

@@ -16,6 +16,7 @@ from misstep.core.errors import InputError
 from misstep.core.trace import Step, Trace, TraceId
 from misstep.formats.containers.detection import read_records
 from misstep.formats.containers.record import Record
+from misstep.formats.containers.shard_list import is_on_disk
 from misstep.formats.layouts import names
 from misstep.formats.layouts.examples import find_id
 from misstep.formats.layouts.labels import by_message, per_step
@@ -136,7 +137,7 @@ def _full_row(read: SourcedExample, options: ReadOptions) -> _Read:
 def _is_bare(path: Path, options: ReadOptions) -> bool:
     """Whether its rows have ids and labels but no steps, as a judge's stored labels do."""
     known = names.KnownColumns(options)
-    first = next(read_records(path, known), None) if path.is_file() else None
+    first = next(read_records(path, known), None) if is_on_disk(path) else None
     if first is None or known.has_solution(first.cells):
         return False
     row = Row(dict(first.cells))

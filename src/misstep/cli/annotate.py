@@ -90,6 +90,7 @@ def annotate(
         Path | None,
         typer.Option(
             "--export",
+            parser=options.file_name,
             metavar="OUT",
             help="Serve nothing: write the store's labels or pairs here, or - for stdout.",
             rich_help_panel=_EXPORT,

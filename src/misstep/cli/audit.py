@@ -21,12 +21,7 @@ def audit(
     inputs: options.Traces,
     out: Annotated[
         Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="OUT.jsonl",
-            help="Write the traces that fooled the scorer here, with labels.",
-        ),
+        options.output("OUT.jsonl", "Write the traces that fooled the scorer here, with labels."),
     ] = None,
     sample: Annotated[
         int, typer.Option(metavar="N", min=1, max=10_000, help="How many traces to draw and edit.")

@@ -20,7 +20,7 @@ def calibrate(
     files: options.LabelledFiles,
     out: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="RECIPE.toml", help="Write the recipe here."),
+        options.output("RECIPE.toml", "Write the recipe here."),
     ] = None,
     method: Annotated[
         str,

@@ -55,7 +55,7 @@ def credit(
     file = None if out is None or is_standard_output(out) else out
     terminal = Terminal(stdout_has_data=file is None, writes_files=file is not None)
     with terminal.guarding(), accounting(budget) as meter:
-        from misstep.formats.containers.writing import write_rows
+        from misstep.formats.containers.writing import write_stored
         from misstep.formats.scored import read_scored
         from misstep.models.live.opening import NamedPolicy
         from misstep.pairs.candidates import from_scored
@@ -66,7 +66,7 @@ def credit(
         check_policy(chosen, policy, system)
         files = expand_folders([scored])
         protected = [path for path in (*files, recipe_of(method)) if path is not None]
-        check_destinations(file or STANDARD_STREAM, None, protected)
+        check_destinations(file or STANDARD_STREAM, None, protected, allows_parquet=True)
         weights = chosen.needs_policy
         job = CreditJob(
             chosen,
@@ -89,7 +89,7 @@ def credit(
             terminal.end_progress()
             say_likely(terminal, cost)
         else:
-            write_rows(job.run(rows, warn, show), file)
+            write_stored(job.run(rows, warn, show), file)
             terminal.end_progress()
             for line in _summary(job):
                 terminal.say(line)

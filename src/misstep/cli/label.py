@@ -18,8 +18,8 @@ from misstep.cli.spreading import LongRun
 from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.errors import UsageError
 from misstep.core.printable import counted
+from misstep.formats.containers.shard_list import is_on_disk
 from misstep.labelling.methods import build_method, check_flags
-from misstep.runs.paths import STANDARD_STREAM
 
 if TYPE_CHECKING:
     from misstep.labelling.job import LabelJob, Tally
@@ -141,8 +141,7 @@ def label(
         if dry_run:
             say_likely(terminal, jobs.likely_labelling_cost(run, job, terminal.warn))
             return
-        can_read_twice = all(path != STANDARD_STREAM and path.is_file() for path in run.files)
-        if can_read_twice and not job.method.is_free:
+        if all(map(is_on_disk, run.files)) and not job.method.is_free:
             cost = jobs.likely_labelling_cost(run, job, lambda problem: None)
             if cost.calls:
                 terminal.say(f"Likely cost: about {spelt_out(cost)}")

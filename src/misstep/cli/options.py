@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,17 @@ _SCORING, READING, COST = "Scoring", "Reading the input", "Cost"
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".txt", ".toml"}
 
 
+def file_name(typed: str | Path) -> Path:
+    """A Path drops the slash that asks for a folder, and a file of that name would be written."""
+    if str(typed).endswith(("/", os.sep)):
+        raise typer.BadParameter(f"{typed} names a folder, but one file is written here")
+    return Path(typed)
+
+
+def output(metavar: str, text: str) -> Any:
+    return typer.Option("-o", "--output", metavar=metavar, parser=file_name, help=text)
+
+
 def page_name(path: Path | None) -> Path | None:
     """Whoever takes `--report` for a switch, and types it before the inputs, would lose one."""
     if path is not None and suffix_of(path) in _DATA_SUFFIXES:
@@ -25,12 +37,6 @@ def column(what: str) -> Any:
     return typer.Option(metavar="NAME", help=f"The column with {what}.", rich_help_panel=READING)
 
 
-Output = Annotated[
-    Path | None,
-    typer.Option(
-        "-o", "--output", metavar="OUT.jsonl", help="Write the rows here, or - for stdout."
-    ),
-]
 Scored = Annotated[
     Path, typer.Argument(metavar="SCORED", help="What `misstep score` wrote, or - for stdin.")
 ]
@@ -46,12 +52,14 @@ Problems = Annotated[
 ]
 RowsOutput = Annotated[
     Path | None,
-    typer.Option("-o", "--output", metavar="OUT", help="Write the rows here, not to stdout."),
+    output("OUT", "Write the rows here, not to stdout."),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")]
 Report = Annotated[
     Path | None,
-    typer.Option(metavar="R.html", callback=page_name, help="Write the HTML report here."),
+    typer.Option(
+        metavar="R.html", parser=file_name, callback=page_name, help="Write the HTML report here."
+    ),
 ]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take only the first N rows.")]
 LimitProblems = Annotated[

@@ -25,7 +25,7 @@ def pairs(
     ],
     out: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="OUT", help="Write the pairs here, not to stdout."),
+        options.output("OUT", "Write the pairs here, not to stdout."),
     ] = None,
     level: Annotated[
         str,

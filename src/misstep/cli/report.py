@@ -27,6 +27,7 @@ def report(
             "--output",
             "--report",
             metavar="R.html",
+            parser=options.file_name,
             callback=options.page_name,
             help="Write the HTML report here.",
         ),

@@ -23,9 +23,7 @@ def rubric(
             help="The model that drafts. Options follow after commas, as in MODEL,url=URL.",
         ),
     ],
-    out: Annotated[
-        Path, typer.Option("-o", "--output", metavar="RUBRIC.toml", help="Write the rubric here.")
-    ],
+    out: Annotated[Path, options.output("RUBRIC.toml", "Write the rubric here.")],
     limit: options.LimitProblems = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the drafts of a broken run.")

@@ -32,12 +32,7 @@ def select(
     as_json: options.AsJson = False,
     out: Annotated[
         Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="OUT.jsonl",
-            help="Write each problem's chosen solution here, or - for stdout.",
-        ),
+        options.output("OUT", "Write each problem's chosen solution here, or - for stdout."),
     ] = None,
     method: Annotated[
         str | None,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from misstep.cli import options
-from misstep.core.errors import UsageError
+from misstep.core.errors import OutputError, UsageError
 from misstep.formats.options import ReadOptions
 from misstep.runs.paths import STANDARD_STREAM, is_standard_output
 
@@ -69,6 +69,10 @@ class LongRun:
         is_folder = self.file is not None and str(self.output).endswith(("/", os.sep))
         if self.shard_rows and not is_folder:
             raise UsageError("--shard-rows needs -o with a folder, which ends in /, such as out/")
+        if self.file is not None and not is_folder and self.file.is_dir():
+            raise OutputError(
+                f"cannot write {self.file}: it is a folder; name a file, or {self.file}/ for shards"
+            )
         return Run(
             inputs,
             options=reading,

@@ -28,11 +28,8 @@ def watch(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="OUT.jsonl",
-            help="Write flagged and top-scored rollouts here, for `misstep annotate`.",
+        options.output(
+            "OUT", "Write flagged and top-scored rollouts here, for `misstep annotate`."
         ),
     ] = None,
     verifier: Annotated[
@@ -80,6 +77,7 @@ def watch(
     """
     terminal = Terminal(stdout_has_data=as_json, writes_files=bool(out or report))
     with terminal.guarding(), accounting(budget) as meter:
+        from misstep.runs.preparing import check_ending
         from misstep.watch import files, showing
         from misstep.watch.review import write_review
 
@@ -104,6 +102,7 @@ def watch(
             )
             used = [file for one in (source.scorer, source.verifier) if one for file in one.files]
             check_files({"-o": out, "--report": report}, [source.path, *used])
+            check_ending(out, allows_parquet=True)
             reader = files.Reader(source, terminal.warn)
             if dry_run:
                 say_likely(terminal, reader.likely_cost())

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from misstep.core.errors import InputError
 from misstep.core.scored import Status
+from misstep.formats.framed import validate_mended
 
 _ONLY_IF_SET = {"critique", "suggestion", "speaker", "message", "calls", "replies"}
 
@@ -156,8 +157,9 @@ def validated(row: Mapping[str, Any]) -> dict[str, Any]:
     """The row, with the fields that may be left out filled in."""
     try:
         if "error" in row:
-            return {**row, "input": _ErrorRow.model_validate(row).input}
-        model = _ScoredRow.model_validate(row)
+            failed, row = validate_mended(_ErrorRow, row)
+            return {**row, "input": failed.input}
+        model, row = validate_mended(_ScoredRow, row)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from misstep.core.errors import InputError
+from misstep.formats.framed import validate_mended
 
 # The largest whole number that a float, and so a mean or a browser, holds exactly.
 _Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -73,7 +74,7 @@ class _SearchRow(_Model):
 def validated(row: Mapping[str, Any]) -> dict[str, Any]:
     """The row, with `tree`, `chosen` and `input` filled in if they were left out."""
     try:
-        model = _SearchRow.model_validate(row)
+        model, row = validate_mended(_SearchRow, row)
     except ValidationError as error:
         first = error.errors()[0]
         cause = "input should be an object" if first["type"] == "model_type" else first["msg"]

@@ -12,7 +12,7 @@ from itertools import combinations
 from pathlib import Path
 
 from misstep.core.errors import InputError, OutputError, UsageError
-from misstep.formats.containers.shard_list import check_whole
+from misstep.formats.containers.shard_list import is_sharded, whole_shards
 from misstep.formats.stored import holds_scores
 from misstep.formats.values import to_plain
 
@@ -24,7 +24,7 @@ _MOST_HASHED_BYTES = 64_000_000
 def expand_folders(paths: Sequence[Path]) -> list[Path]:
     """`paths`, with each folder replaced by the data files directly in it, in order of name.
 
-    Stored scores that lie beside traces are left out.
+    Stored scores that lie beside traces are left out. A run's shards are one input, and stay so.
     """
     if list(paths).count(STANDARD_STREAM) > 1:
         raise UsageError("standard input (-) can be read only once")
@@ -34,7 +34,10 @@ def expand_folders(paths: Sequence[Path]) -> list[Path]:
             if path == STANDARD_STREAM or not stat.S_ISDIR(path.stat().st_mode):
                 files.append(path)
                 continue
-            check_whole(path)
+            if is_sharded(path):
+                whole_shards(path)
+                files.append(path if path.name else path.resolve())
+                continue
             found = sorted(file for file in path.iterdir() if _is_data(file))
         if not found:
             raise InputError(f"{path}: the folder has no {', '.join(_DATA_SUFFIXES)} files")
@@ -58,6 +61,9 @@ def _is_data(file: Path) -> bool:
 def digest(path: Path) -> str | None:
     """The SHA-256 of a file, or None for a pipe, which reading would use up."""
     with _reading(path):
+        if is_sharded(path):
+            parts = "".join(str(digest(shard)) for shard in whole_shards(path))
+            return hashlib.sha256(parts.encode()).hexdigest()
         if path == STANDARD_STREAM or not path.is_file():
             return None
         with path.open("rb") as file:
@@ -99,6 +105,8 @@ def check_outputs(outputs: Mapping[str, Path | None], *, protected: Sequence[Pat
             if _same_file(path, source, second_stream=0):
                 shown = "the file on standard input" if source == STANDARD_STREAM else source
                 raise UsageError(f"{label} {path} would write over {shown}, which this run reads")
+            if _lies_among_shards(path, source):
+                raise UsageError(f"{label} {path} lies in {source}, shards which this run reads")
     for (first, one), (second, other) in combinations(named.items(), 2):
         if _same_file(one, other, second_stream=1):
             raise UsageError(f"{first} and {second} are both {other}; give each its own file")
@@ -113,6 +121,12 @@ def check_files(outputs: Mapping[str, Path | None], protected: Sequence[Path]) -
         if path is not None and is_standard_output(path):
             raise UsageError(f"{label} needs a file, since the result goes to standard output")
     check_outputs(outputs, protected=protected)
+
+
+def _lies_among_shards(output: Path, source: Path) -> bool:
+    if output == STANDARD_STREAM or not is_sharded(source):
+        return False
+    return Path(os.path.realpath(output)).parent == source.resolve()
 
 
 def _same_file(output: Path, other: Path, *, second_stream: int) -> bool:

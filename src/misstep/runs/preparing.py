@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
-from misstep.core.errors import OutputError, UsageError
+from misstep.core.errors import UsageError
 from misstep.core.version import __version__
 from misstep.formats.containers.detection import suffix_of
 from misstep.formats.reading import BadRow, ReadOptions, SourcedExample, read_examples
@@ -39,15 +39,15 @@ def check_destinations(
     if out is not None and not is_stream(out):
         if is_folder:
             check_folder(out, protected, report)
-        elif allows_parquet and out.is_dir():
-            raise OutputError(
-                f"cannot write {out}: it is a folder; name a file, or {out}/ for shards"
-            )
         partial, record = working_files(out)
         outputs |= {"the partial file": partial, "the settings file": record}
     elif is_folder:
         raise UsageError(f"-o {out}: shards need a folder")
     check_outputs(outputs, protected=protected)
+    check_ending(out, allows_parquet=allows_parquet)
+
+
+def check_ending(out: Path | None, *, allows_parquet: bool) -> None:
     endings = (".jsonl", ".parquet") if allows_parquet else (".jsonl",)
     if out is not None and out.name.lower().endswith(".parquet.gz"):
         raise UsageError(f"-o {out}: Parquet is compressed already, so leave out .gz")

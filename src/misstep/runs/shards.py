@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import OutputError, UsageError
-from misstep.formats.containers.shard_list import SHARD_LIST, list_shards, shard_names
+from misstep.formats.containers.shard_list import SHARD_LIST, list_shards, shard_sizes
 from misstep.formats.containers.writing import encode_row, write_rows
 from misstep.runs.paths import check_outputs, writing
 from misstep.runs.shelf import Shelf
@@ -30,7 +30,7 @@ def check_folder(out: Path, protected: Sequence[Path] = (), report: Path | None 
         if os.path.ismount(out.resolve()) or out.samefile(Path()):
             raise OutputError(f"cannot write shards to {out} itself; name a folder in it")
         names = sorted(file.name for file in out.iterdir())
-        ours = {*shard_names(out), SHARD_LIST}
+        ours = {*shard_sizes(out), SHARD_LIST}
         if foreign := [name for name in names if name not in ours]:
             raise OutputError(
                 f"cannot write shards to {out}: it holds {foreign[0]}, which no earlier run wrote; "

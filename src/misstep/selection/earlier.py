@@ -14,6 +14,7 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.formats.containers.detection import read_records
 from misstep.formats.containers.record import Record
+from misstep.formats.containers.shard_list import is_on_disk
 from misstep.formats.layouts.names import KnownColumns
 from misstep.formats.options import ReadOptions
 from misstep.formats.schema import validated
@@ -78,7 +79,7 @@ def _records(file: Path) -> Iterator[Record]:
 
 def _is_scored(file: Path) -> bool:
     with suppress(InputError):
-        first = next(_records(file), None) if file.is_file() else None
+        first = next(_records(file), None) if is_on_disk(file) else None
         return first is not None and is_scored(first.cells)
     return False
 

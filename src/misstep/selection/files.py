@@ -48,4 +48,5 @@ def _plan(run: Run, job: SelectionJob) -> Plan[Item]:
             "--outcome-column": by["outcome_column"],
         }
 
-    return Plan(run, protected=[*job.recipe.files, *job.judge_files], read=read, deciding=deciding)
+    protected = [*job.recipe.files, *job.judge_files]
+    return Plan(run, protected=protected, read=read, deciding=deciding, allows_parquet=True)

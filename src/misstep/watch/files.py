@@ -11,6 +11,7 @@ from typing import Any
 from misstep.core.errors import InputError, UsageError
 from misstep.core.spending import Cost
 from misstep.core.trace import Example
+from misstep.formats.containers.shard_list import is_sharded
 from misstep.formats.layouts.row import LayoutError, Row
 from misstep.formats.reading import BadRow, ReadOptions, SourcedExample, read_examples
 from misstep.formats.values import describe, is_blank
@@ -48,9 +49,11 @@ class _Read:
 
 def rollouts_file(path: Path) -> Path:
     """The folder of `misstep rl` stands for its samples."""
-    if path.is_dir() and not (path / "samples.jsonl").exists():
+    if not path.is_dir() or is_sharded(path):
+        return path
+    if not (path / "samples.jsonl").exists():
         raise InputError(f"{path}: give a file of rollouts, or the folder of a `misstep rl` run")
-    return path / "samples.jsonl" if path.is_dir() else path
+    return path / "samples.jsonl"
 
 
 def read_range(text: str) -> tuple[float, float]:

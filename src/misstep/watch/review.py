@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from misstep.formats.containers.writing import write_rows
+from misstep.formats.containers.writing import write_stored
 from misstep.formats.unscored import unscored_row
 from misstep.tasks.correctness import is_correct
 from misstep.watch.watcher import Rollout, Watcher
@@ -12,7 +12,7 @@ from misstep.watch.watcher import Rollout, Watcher
 
 def write_review(watcher: Watcher, out: Path) -> None:
     written = (one for one in watcher.for_review() if one.example.trace.steps)
-    write_rows((_row(rollout, number) for number, rollout in enumerate(written)), out)
+    write_stored((_row(rollout, number) for number, rollout in enumerate(written)), out)
 
 
 def _row(rollout: Rollout, number: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from misstep.core.errors import InputError
 from misstep.formats import limits
 from misstep.formats.containers.json_rows import read_json
 from misstep.formats.containers.record import Record, Vocabulary, unread
+from misstep.formats.containers.shard_list import is_sharded, whole_shards
 from misstep.formats.containers.streams import Bytes, open_bytes, open_text
 from misstep.formats.containers.table_rows import find_header, read_table
 from misstep.formats.values import to_plain
@@ -36,7 +37,12 @@ def suffix_of(path: str | Path) -> str:
 
 
 def read_records(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
-    """The rows of a file, or of standard input for `-`, with memory for one row at a time."""
+    """The rows of a file, its shards, or standard input for `-`, with memory for one at a time."""
+    for file in whole_shards(Path(path)) if is_sharded(path) else [path]:
+        yield from _read_file(file, vocabulary)
+
+
+def _read_file(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
     name = name_of(path)
     with ExitStack() as stack:
         content, on_disk = open_bytes(path, name, stack)

@@ -17,6 +17,7 @@ from misstep.core.printable import UNSAFE
 from misstep.formats.atomic import atomic_write
 from misstep.formats.cells import encode_cell
 from misstep.formats.containers.detection import suffix_of
+from misstep.formats.containers.packed import pack
 
 Rows = Iterable[Mapping[str, Any]]
 
@@ -30,6 +31,15 @@ def write_rows(rows: Rows, out: Path | None) -> None:
         return
     with open_output(out) as file:
         _WRITERS.get(suffix_of(out), _write_json_lines)(rows, file)
+
+
+def write_stored(rows: Rows, out: Path | None) -> None:
+    """Rows with a format version, which must come back exactly from Parquet too."""
+    if out is None or suffix_of(out) != ".parquet":
+        write_rows(rows, out)
+        return
+    with _spooled(rows) as (_, replay):
+        write_rows(pack(replay), out)
 
 
 @contextmanager

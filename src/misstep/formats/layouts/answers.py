@@ -15,12 +15,13 @@ _SPREADSHEET_NUMBER = re.compile(
     r"-?(?:\d{1,3}(?:[\xa0\u202f]\d{3})+|\d(?:\.\d+)?(?:E[-+]?|e[-+])\d{2}|[０-９]+|\d+\.0)"
 )
 _TWO_SENTENCES = re.compile(r"(?:\d|[a-z]{3}|\$)[.!?] +[A-Z]")
+_GAP = re.compile(r"NA|<NA>|N/A|n/a|NaN|nan|NULL|\\N|#(?:N/A|[A-Z/0]+[!?])")
 _BRACE = re.compile(r"\\.|[{}]")
 
 
 def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
     if flag:
-        return to_reference(row.flagged(flag, "--answer-column")[1])
+        return _cell_reference(row, row.flagged(flag, "--answer-column")[1])
     # In the rows that a search writes, `answer` is the policy's own.
     own = [*solution.columns, *(row.present("answer") if row.present("searched_by") else ())]
     values = [_answer_in(row, name) for name in row.filled(*names.ANSWER) if name not in own]
@@ -30,7 +31,14 @@ def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
         for name in row.filled("solution")
         if name not in solution.columns and is_bare_answer(row.cells[name])
     ]
-    return solution.answer or next(filter(None, map(to_reference, values)), None)
+    references = (_cell_reference(row, value) for value in values)
+    return solution.answer or next(filter(None, references), None)
+
+
+def _cell_reference(row: Row, value: Any) -> str | None:
+    """A table has no null, so its writer spells one."""
+    is_gap = row.is_table and isinstance(value, str) and _GAP.fullmatch(value.strip())
+    return None if is_gap else to_reference(value)
 
 
 def _answer_in(row: Row, column: str) -> Any:
