@@ -112,10 +112,11 @@ def test_half_a_copy_is_not_read_as_the_whole(misstep, fault):
 )
 def test_shards_are_one_input(misstep, writes, reads):
     misstep(f"{writes} in.jsonl -o run.jsonl")
-    expected = misstep(reads.format("run.jsonl")).stdout
+    expected, of_file = misstep(reads.format("run.jsonl")).stdout, digest(Path("run.jsonl"))
     Path("run.jsonl").unlink()
     misstep(f"{writes} in.jsonl -o run.jsonl/ --shard-rows 1")
     Path("run.jsonl/stray.jsonl").write_text('{"steps": ["1 + 1 = 3"]}')
+    expected = expected.replace(of_file, digest(Path("run.jsonl")))  # labels name their source
     assert expected and misstep(reads.format("run.jsonl")).stdout == expected
 
 

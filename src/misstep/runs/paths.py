@@ -76,10 +76,16 @@ def small_digests(files: Sequence[Path]) -> dict[str, str | None]:
     uses = Counter(file.name for file in files)
     return {
         to_plain(file.name if uses[file.name] == 1 else str(file)): (
-            digest(file) if file.is_file() and file.stat().st_size <= _MOST_HASHED_BYTES else None
+            digest(file) if _is_small(file) else None
         )
         for file in files
     }
+
+
+def _is_small(path: Path) -> bool:
+    if is_sharded(path):
+        return sum(shard.stat().st_size for shard in whole_shards(path)) <= _MOST_HASHED_BYTES
+    return path.is_file() and path.stat().st_size <= _MOST_HASHED_BYTES
 
 
 def is_standard_output(path: Path) -> bool:
