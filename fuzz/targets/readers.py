@@ -19,6 +19,7 @@ from misstep.core.errors import InputError
 from misstep.core.scored import ScoredTrace
 from misstep.core.scoring import score_traces, unjudged
 from misstep.core.trace import Trace
+from misstep.formats.containers.packed import pack
 from misstep.formats.containers.writing import encode_row, write_rows
 from misstep.formats.problems import read_problems
 from misstep.formats.reading import BadRow, ReadOptions, SourcedExample, read_examples
@@ -169,6 +170,10 @@ def seeds() -> list[bytes]:
 def borrowed_seeds() -> list[bytes]:
     names = (b"in.csv converted\n", b"in.parquet converted\n")
     converted = [name + line for line in _lines() for name in names]
+    stored = [line for line in _lines() if b"format_version" in line]
+    framed = [json.loads(line, parse_int=float) for line in stored]  # as a data frame leaves them
+    converted += [b"in.jsonl\n" + encode_row(row) for row in framed]
+    converted += [names[1] + encode_row(row) for row in pack(lambda: framed)]
     return [*converted, *(to_bytes(f"in\n{text}") for text in literals("tests/formats/*.py"))]
 
 
