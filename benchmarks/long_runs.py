@@ -82,9 +82,8 @@ def main(data: Path, kills: int) -> int:
         passed = True
         for job, command in commands.items():
             one, two = folder / f"{job}-1.jsonl", folder / f"{job}-2.jsonl"
-            asked = (
-                ("--workers", "2") if job == "search" else ()
-            )  # a function is not copied unasked
+            # A function is not copied to workers unasked.
+            asked = ("--workers", "2") if job == "search" else ()
             alone, together = seconds(command, one, 1), seconds(command, two, 2, *asked)
             ratio = alone / together
             print(f"{job}: one core {alone:.1f} s, two {together:.1f} s, ratio {ratio:.2f}")

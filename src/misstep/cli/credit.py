@@ -66,7 +66,7 @@ def credit(
         check_policy(chosen, policy, system)
         files = expand_folders([scored])
         protected = [path for path in (*files, recipe_of(method)) if path is not None]
-        check_destinations(file or STANDARD_STREAM, None, protected, allows_parquet=True)
+        check_destinations(file or STANDARD_STREAM, None, protected)
         weights = chosen.needs_policy
         job = CreditJob(
             chosen,

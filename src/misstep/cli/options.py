@@ -15,9 +15,13 @@ _SCORING, READING, COST = "Scoring", "Reading the input", "Cost"
 _DATA_SUFFIXES = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".txt", ".toml"}
 
 
+def names_folder(typed: str | Path) -> bool:
+    return str(typed).endswith(("/", os.sep))
+
+
 def file_name(typed: str | Path) -> Path:
     """A Path drops the slash that asks for a folder, and a file of that name would be written."""
-    if str(typed).endswith(("/", os.sep)):
+    if names_folder(typed):
         raise typer.BadParameter(f"{typed} names a folder, but one file is written here")
     return Path(typed)
 

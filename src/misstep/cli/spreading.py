@@ -1,6 +1,5 @@
 """The flags of the commands that run long and large: score, label and search."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,7 +65,7 @@ class LongRun:
         from misstep.runs.cluster import Cluster
         from misstep.runs.run import Run
 
-        is_folder = self.file is not None and str(self.output).endswith(("/", os.sep))
+        is_folder = self.file is not None and options.names_folder(str(self.output))
         if self.shard_rows and not is_folder:
             raise UsageError("--shard-rows needs -o with a folder, which ends in /, such as out/")
         if self.file is not None and not is_folder and self.file.is_dir():

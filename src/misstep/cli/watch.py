@@ -102,7 +102,7 @@ def watch(
             )
             used = [file for one in (source.scorer, source.verifier) if one for file in one.files]
             check_files({"-o": out, "--report": report}, [source.path, *used])
-            check_ending(out, allows_parquet=True)
+            check_ending(out)
             reader = files.Reader(source, terminal.warn)
             if dry_run:
                 say_likely(terminal, reader.likely_cost())

@@ -204,5 +204,4 @@ def _plan(run: Run, job: LabelJob) -> Plan[Item]:
         protected=job.method.files,
         read=lambda: read_items(run.files, run.options, run.limit),
         deciding=deciding,
-        allows_parquet=True,
     )

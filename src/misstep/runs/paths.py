@@ -6,7 +6,7 @@ import re
 import stat
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
@@ -106,15 +106,9 @@ def check_outputs(outputs: Mapping[str, Path | None], *, protected: Sequence[Pat
     The keys name the outputs in messages. Files are compared by identity, so links fool nothing.
     """
     named = {label: path for label, path in outputs.items() if path is not None}
-    for label, path in named.items():
-        for source in protected:
-            if _same_file(path, source, second_stream=0):
-                shown = "the file on standard input" if source == STANDARD_STREAM else source
-                raise UsageError(f"{label} {path} would write over {shown}, which this run reads")
-            if _lies_among_shards(path, source):
-                raise UsageError(f"{label} {path} lies in {source}, shards which this run reads")
+    check_unread(named.items(), protected)
     for (first, one), (second, other) in combinations(named.items(), 2):
-        if _same_file(one, other, second_stream=1):
+        if _same_file(one, other):
             raise UsageError(f"{first} and {second} are both {other}; give each its own file")
     for path in named.values():
         if not is_stream(path):
@@ -129,14 +123,20 @@ def check_files(outputs: Mapping[str, Path | None], protected: Sequence[Path]) -
     check_outputs(outputs, protected=protected)
 
 
-def _lies_among_shards(output: Path, source: Path) -> bool:
-    if output == STANDARD_STREAM or not is_sharded(source):
-        return False
-    return Path(os.path.realpath(output)).parent == source.resolve()
+def check_unread(outputs: Iterable[tuple[str, Path]], protected: Sequence[Path]) -> None:
+    """Each file is looked at once, since inputs and shards may both number thousands."""
+    files = {_identity(source, 0): source for source in reversed(protected)}
+    folders = {source.resolve(): source for source in protected if is_sharded(source)}
+    for label, path in outputs:
+        if (identity := _identity(path, 1)) and (source := files.get(identity)):
+            shown = "the file on standard input" if source == STANDARD_STREAM else source
+            raise UsageError(f"{label} {path} would write over {shown}, which this run reads")
+        if path != STANDARD_STREAM and (source := folders.get(Path(os.path.realpath(path)).parent)):
+            raise UsageError(f"{label} {path} lies in {source}, shards which this run reads")
 
 
-def _same_file(output: Path, other: Path, *, second_stream: int) -> bool:
-    first, second = _identity(output, 1), _identity(other, second_stream)
+def _same_file(output: Path, other: Path) -> bool:
+    first, second = _identity(output, 1), _identity(other, 1)
     return first is not None and first == second
 
 

@@ -18,7 +18,7 @@ from misstep.scorers.recipe import Recipe
 
 Item: TypeAlias = SourcedExample | BadRow
 
-_OTHER_FORMATS = {".csv", ".tsv", ".parquet", ".html", ".xlsx"}
+_OTHER_FORMATS = {".csv", ".tsv", ".html", ".xlsx"}
 
 
 class Reader(Protocol):
@@ -30,7 +30,6 @@ def check_destinations(
     report: Path | None,
     protected: list[Path],
     *,
-    allows_parquet: bool = False,
     is_folder: bool = False,
 ) -> None:
     outputs = {"-o": None if is_folder else out, "--report": report}
@@ -44,17 +43,17 @@ def check_destinations(
     elif is_folder:
         raise UsageError(f"-o {out}: shards need a folder")
     check_outputs(outputs, protected=protected)
-    check_ending(out, allows_parquet=allows_parquet)
+    check_ending(out)
 
 
-def check_ending(out: Path | None, *, allows_parquet: bool) -> None:
-    endings = (".jsonl", ".parquet") if allows_parquet else (".jsonl",)
-    if out is not None and out.name.lower().endswith(".parquet.gz"):
+def check_ending(out: Path | None) -> None:
+    if out is None:
+        return
+    if out.name.lower().endswith(".parquet.gz"):
         raise UsageError(f"-o {out}: Parquet is compressed already, so leave out .gz")
-    also = " or Parquet" * allows_parquet
-    if out is not None and suffix_of(out) in _OTHER_FORMATS.difference(endings):
+    if suffix_of(out) in _OTHER_FORMATS:
         raise UsageError(
-            f"-o {out}: the rows are JSON Lines{also}, so end the name in {' or '.join(endings)}"
+            f"-o {out}: the rows are JSON Lines or Parquet, so end the name in .jsonl or .parquet"
         )
 
 

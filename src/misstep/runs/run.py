@@ -80,7 +80,6 @@ class Plan(Generic[_Item]):
     read: Callable[[], Iterator[_Item]]
     deciding: Callable[[], Mapping[str, object]]
     """All that decides the rows. It reads whole files, weights too, so it is called at need."""
-    allows_parquet: bool = False
 
     def __post_init__(self) -> None:
         run = self.run
@@ -88,7 +87,6 @@ class Plan(Generic[_Item]):
             run.out,
             run.report,
             protected=[*run.files, *self.protected],
-            allows_parquet=self.allows_parquet,
             is_folder=run.shard_rows is not None,
         )
 

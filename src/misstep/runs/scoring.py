@@ -136,5 +136,4 @@ def _plan(run: Run, recipe: Recipe) -> Plan[Item]:
         protected=recipe.files,
         read=lambda: read_items(run.files, run.options, run.limit),
         deciding=lambda: run_settings(run.files, recipe, run.options, run.limit),
-        allows_parquet=True,
     )

@@ -205,7 +205,6 @@ def _plan(run: Run, job: SearchJob) -> Plan[Item]:
         protected=[*job.policy.files, *(job.recipe.files if job.recipe else ())],
         read=lambda: read_items(run.files, run.options, run.limit, read_problems),
         deciding=deciding,
-        allows_parquet=True,
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from misstep.core.errors import OutputError, UsageError
 from misstep.formats.containers.shard_list import SHARD_LIST, list_shards, shard_sizes
 from misstep.formats.containers.writing import encode_row, write_rows
-from misstep.runs.paths import check_outputs, writing
+from misstep.runs.paths import check_outputs, check_unread, writing
 from misstep.runs.shelf import Shelf
 
 _ENDINGS = (".parquet", ".jsonl.gz", ".jsonl")
@@ -36,8 +36,9 @@ def check_folder(out: Path, protected: Sequence[Path] = (), report: Path | None 
                 f"cannot write shards to {out}: it holds {foreign[0]}, which no earlier run wrote; "
                 "name a new folder"
             )
+        check_unread((("-o", out / name) for name in names), protected)
         for name in names:
-            check_outputs({"-o": out / name}, protected=protected)
+            check_outputs({"-o": out / name}, protected=())
 
 
 def write_shards(rows: Iterable[Mapping[str, Any]], out: Path, size: int, scratch: Path) -> None:

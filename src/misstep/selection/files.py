@@ -48,5 +48,4 @@ def _plan(run: Run, job: SelectionJob) -> Plan[Item]:
             "--outcome-column": by["outcome_column"],
         }
 
-    protected = [*job.recipe.files, *job.judge_files]
-    return Plan(run, protected=protected, read=read, deciding=deciding, allows_parquet=True)
+    return Plan(run, protected=[*job.recipe.files, *job.judge_files], read=read, deciding=deciding)
