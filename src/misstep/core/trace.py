@@ -33,6 +33,8 @@ class Step:
     """What else came before the next step: user turns, and tool results that match no call."""
     message: int | None = None
     """In a run, the index of its turn in the log's list, by which labels may name it."""
+    is_thinking: bool = False
+    """It is known to begin inside the model's thinking. Markers in the text count without this."""
 
     @property
     def prose(self) -> str:

@@ -9,7 +9,7 @@ from misstep.core.errors import InputError
 from misstep.core.scored import Status
 from misstep.formats.framed import validate_mended
 
-_ONLY_IF_SET = {"critique", "suggestion", "speaker", "message", "calls", "replies"}
+_ONLY_IF_SET = {"critique", "suggestion", "speaker", "message", "calls", "replies", "is_thinking"}
 
 
 class _Model(BaseModel):
@@ -68,6 +68,7 @@ class _Step(_Model):
     message: int | None = None
     calls: list[_Call] = []
     replies: list[_Turn] = []
+    is_thinking: bool = False
 
 
 class _Cut(_Model):
@@ -126,6 +127,7 @@ class _OriginalStep(_Model):
     message: int | None = None
     calls: list[_Call] = []
     replies: list[_Turn] = []
+    is_thinking: bool = False
 
 
 class _Original(_Model):

@@ -20,7 +20,11 @@ def setting_to_json(trace: Trace) -> dict[str, Any]:
 
 
 def turn_to_json(step: Step) -> dict[str, Any]:
-    """What a step of an agent's run has beyond its text."""
+    """What a step has beyond its text: whether it is thinking, and in a run its calls."""
+    return _turn_to_json(step) | ({"is_thinking": True} if step.is_thinking else {})
+
+
+def _turn_to_json(step: Step) -> dict[str, Any]:
     fields = {
         "speaker": step.speaker,
         "message": step.message,
@@ -48,7 +52,7 @@ def _call_to_json(call: ToolCall) -> dict[str, Any]:
 
 def trace_sha256(trace: Trace) -> str:
     """Of all that a verdict can rest on. docs/reference/scored-files.md has the formula."""
-    steps = [{"text": step.text, **turn_to_json(step)} for step in trace.steps]
+    steps = [{"text": step.text, **_turn_to_json(step)} for step in trace.steps]
     seen = {"problem": trace.problem, "steps": steps, **setting_to_json(trace)}
     if trace.context:
         seen["context"] = messages_to_json(trace.context)
@@ -89,6 +93,7 @@ def _step(fields: Mapping[str, Any]) -> Step:
         calls=tuple(map(_call, fields.get("calls", ()))),
         replies=_messages(fields.get("replies", ())),
         message=fields.get("message"),
+        is_thinking=fields.get("is_thinking", False),
     )
 
 

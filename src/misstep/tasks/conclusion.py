@@ -8,6 +8,7 @@ from misstep.core.trace import Step, Trace
 from misstep.formats.layouts.agents.react import finishing_calls
 from misstep.formats.layouts.names import canonical
 from misstep.tasks.extraction import final_answer, marked_answer
+from misstep.text.thinking import reply_of, reply_of_steps
 
 _FINISHING = {"finish", "answer", "submit", "final_answer", "submit_answer", "final_result"}
 _ANSWER_KEYS = ("answer", "final_answer", "result", "response")
@@ -34,8 +35,9 @@ def _handed_in(trace: Trace) -> str | None:
 
 def _concluding_text(trace: Trace) -> str:
     if not trace.is_agent_run:
-        return "\n\n".join(step.text for step in trace.steps)
-    return turn.prose.strip() if (turn := _last_turn(trace)) else ""
+        return reply_of_steps(trace.steps)
+    turn = _last_turn(trace)
+    return reply_of(turn.prose, opened=turn.is_thinking) if turn else ""
 
 
 def _last_turn(trace: Trace) -> Step | None:

@@ -11,6 +11,7 @@ from itertools import pairwise
 from misstep.core.errors import UsageError
 from misstep.core.trace import Step
 from misstep.text.masking import BLOCK, mask
+from misstep.text.thinking import sections
 
 _Span = tuple[int, int]
 _Rule = Callable[[str], list[int]]
@@ -21,10 +22,8 @@ LONG_STEP = 2_000
 LONGEST_TEXT = 2_000_000
 """A longer text stays one step, for the scorer to refuse. It is about half a million tokens."""
 
-_THINK = r"(?:think|thinking|reasoning)"
-_SECTION_EDGE = re.compile(rf"(?=<{_THINK}>)|</{_THINK}>")
-_OPENING_TAG = re.compile(rf"<(?:{_THINK}|answer)>")
-_TAG = re.compile(rf"</?(?:{_THINK}|answer)>")
+_OPENING_TAG = re.compile("<answer>")
+_TAG = re.compile("</?answer>")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
 _MARKER = re.compile(
     r"^[ \t]*+(?:#{1,6} *|[-*] +)?[*_]{0,3}(?i:step) ?#?\d{1,4}[*_]{0,3}"
@@ -52,26 +51,56 @@ _WRAPPED = re.compile(r"[^\n<]{55,}[a-z,]")
 _CONTENT = re.compile(rf"[^\s\-*_=#.]|{BLOCK}")
 
 
-def split_steps(text: str, *, rule: str = "auto", min_chars: int = 0) -> list[Step]:
+def split_steps(
+    text: str, *, rule: str = "auto", min_chars: int = 0, in_thinking: bool = False
+) -> list[Step]:
     """Split `text` by one of `RULES`; `text[step.start : step.end]` is each step's text.
 
     A step of fewer than `min_chars` characters is merged into the next one, or at the end into the
-    one before. Thinking in `<think>` tags is split apart from the answer, and keeps its tags.
+    one before. Thinking is split apart from the reply, and keeps its markers. `in_thinking` says
+    that the text begins inside it: it is a reasoning field, or its prompt opened the thinking.
     """
     check_rule(rule, min_chars)
-    if len(text) > LONGEST_TEXT:
-        return [
-            Step(text[start:end], start, end) for start, end in _trimmed(text, [(0, len(text))])
-        ]
+    if rule == "none" or len(text) > LONGEST_TEXT:
+        whole = _trimmed(text, [(0, len(text))])
+        return [Step(text[start:end], start, end, is_thinking=in_thinking) for start, end in whole]
+    found: list[tuple[int, int, bool]] = []
+    waiting: _Span | None = None  # markers with nothing between them are no step
+    for section in sections(text, opened=in_thinking):
+        body = section.body_start
+        spans = _split_section(text[body : section.body_end], rule, min_chars)
+        spans = [(body + start, body + end) for start, end in spans]
+        for start, end in _trimmed(text, [(section.start, section.end)]):
+            if spans:
+                spans[0] = ((waiting or (start,))[0], spans[0][1])
+                spans[-1] = (spans[-1][0], end)
+                waiting = None
+            elif found and found[-1][2] and not waiting:
+                found[-1] = (found[-1][0], end, True)
+            else:
+                waiting = ((waiting or (start,))[0], end)
+        found += [(*span, section.is_thinking) for span in spans]
+    if waiting:
+        start, _, is_thinking = found.pop() if found else (*waiting, in_thinking)
+        found.append((start, waiting[1], is_thinking))
+    return [Step(text[start:end], start, end, is_thinking=flag) for start, end, flag in found]
+
+
+def _split_section(text: str, rule: str, min_chars: int) -> list[_Span]:
+    """Thinking and reply are often laid out differently, so each is split by itself."""
+    if not text.strip():
+        return []
     masked = mask(text)
     spans: list[_Span] = []
-    for section in _sections(masked, rule):
-        if rule == "auto":
-            spans += _split_automatically(masked, section)
-        else:
-            spans += _cut(masked, section, _RULES[rule])
-    spans = _merge_short(_attach_tags(masked, spans), min_chars)
-    return [Step(text[start:end], start, end) for start, end in spans]
+    for start, end in _trimmed(masked, [(0, len(masked))]):
+        if tag := _OPENING_TAG.match(masked, start):
+            spans.append(tag.span())
+        for part in _trimmed(masked, [(tag.end() if tag else start, end)]):
+            is_auto = rule == "auto"
+            spans += (
+                _split_automatically(masked, part) if is_auto else _cut(masked, part, _RULES[rule])
+            )
+    return _merge_short(_attach_tags(masked, spans), min_chars)
 
 
 def check_rule(rule: str, min_chars: int) -> None:
@@ -127,19 +156,8 @@ _RULES: dict[str, _Rule] = {
     "list": _list_items,
     "line": _lines,
     "sentence": _sentences,
-    "none": lambda text: [],
 }
-RULES = ("auto", *_RULES)
-
-
-def _sections(masked: str, rule: str) -> Iterator[_Span]:
-    """Thinking and answer are often laid out differently, so each is split by itself."""
-    edges = [] if rule == "none" else [found.end() for found in _SECTION_EDGE.finditer(masked)]
-    for start, end in _trimmed(masked, pairwise([0, *edges, len(masked)])):
-        tag = _OPENING_TAG.match(masked, start, end) if rule != "none" else None
-        yield from _trimmed(
-            masked, [(start, tag.end()), (tag.end(), end)] if tag else [(start, end)]
-        )
+RULES = ("auto", *_RULES, "none")
 
 
 def _cut(masked: str, span: _Span, rule: _Rule) -> list[_Span]:
