@@ -57,7 +57,7 @@ def waits(monkeypatch):
         ((429, "later", {"Retry-After": 86400}), 1, "asks to wait 86,400 s"),
         ((400, {"error": {"message": "bad"}}), 2, "answered 400: bad"),
         ((307, "", {"Location": "/v1/chat/completions"}), 1, "answered 307"),
-        ((401, ""), 1, "it needs a key in OPENAI_API_KEY"),
+        ((401, ""), 1, "name that with key_env=NAME"),
         ((200, "<html>"), 3, "not JSON: <html>"),
         ((200, ""), 3, "it is empty"),
         ((200, {"choices": []}), 3, "not what was asked for"),
@@ -196,6 +196,7 @@ def test_an_echoed_key_is_never_shown(server, failure, monkeypatch, status):
 
 def test_a_key_in_a_reply_reaches_no_cache(server, remote, prompt, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     server.reply = lambda body: f"You sent {KEY}."
     assert remote(cache="kept").complete([prompt()])[0].text == "You sent [key]."
     [file] = (tmp_path / "kept").iterdir()
@@ -207,8 +208,8 @@ def test_a_key_in_a_reply_reaches_no_cache(server, remote, prompt, monkeypatch, 
     [
         ({"url": ""}, "server's address"),
         ({"url": "127.0.0.1:{port}"}, "server's address"),
-        ({"url": "http://me:key-123@127.0.0.1:{port}"}, "put a key in OPENAI_API_KEY"),
-        ({"url": "http://127.0.0.1:{port}/?key=key-123"}, "put a key in OPENAI_API_KEY"),
+        ({"url": "http://me:key-123@127.0.0.1:{port}"}, "name that with key_env"),
+        ({"url": "http://127.0.0.1:{port}/?key=key-123"}, "name that with key_env"),
         ({"key_env": KEY}, "must name an environment variable"),
         ({"key_env": "NOT_A_SET_VARIABLE"}, "NOT_A_SET_VARIABLE is not set"),
         ({"tokenizer": "./nowhere"}, "not a folder or a hub id"),

@@ -26,6 +26,7 @@ _MOST_BYTES = 2**28
 _SHORTEST_SECRET = 8
 """Shorter keys are placeholders such as `EMPTY`, which can be ordinary words in a reply."""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_NAMED_BY_KEY_ENV = "a variable, and name that with key_env=NAME"
 _TRANSIENT = frozenset({408, 429, 500, 502, 503, 504, 520, 522, 524, 529})
 
 _Item = TypeVar("_Item")
@@ -38,7 +39,7 @@ class _AbandonedError(Exception):
     """Another request of the batch failed, so this one is not sent."""
 
 
-def server_url(text: str, key_variable: str) -> httpx.URL:
+def server_url(text: str, key_variable: str | None) -> httpx.URL:
     try:
         url = httpx.URL(text)
     except (httpx.InvalidURL, ValueError):
@@ -46,7 +47,8 @@ def server_url(text: str, key_variable: str) -> httpx.URL:
     if url.scheme not in ("http", "https") or not url.host or not 0 <= (url.port or 0) < 2**16:
         raise UsageError("url must be the server's address, such as http://127.0.0.1:8000")
     if url.userinfo or url.query:
-        raise UsageError(f"url must hold no password or query; put a key in {key_variable}")
+        place = key_variable or _NAMED_BY_KEY_ENV
+        raise UsageError(f"url must hold no password or query; put a key in {place}")
     return url.copy_with(fragment=None)
 
 
@@ -86,11 +88,12 @@ class Transport:
         *,
         subject: str,
         error: type[MisstepError],
-        key_variable: str,
+        key_variable: str | None,
         concurrency: int,
         retries: int,
         timeout: float,
     ) -> None:
+        """Without a `key_variable`, no key is sent."""
         self._url, self._subject, self._error = url, subject, error
         self._key_variable, self._retries, self._timeout = key_variable, retries, timeout
         self._slots = threading.BoundedSemaphore(concurrency)
@@ -160,6 +163,11 @@ class Transport:
     def complaint(self, reply: Reply) -> str:
         if reply.status in (401, 403):
             # The body is left out, since some servers quote part of the key.
+            if self._key_variable is None:
+                return (
+                    f"answered {reply.status}; it was sent no key, since OPENAI_API_KEY goes only "
+                    f"to OpenAI and to OPENAI_BASE_URL. Put its key in {_NAMED_BY_KEY_ENV}"
+                )
             advice = "check the key in" if self._key() else "it needs a key in"
             return f"answered {reply.status}; {advice} {self._key_variable}"
         if reply.status == 429:
@@ -216,7 +224,7 @@ class Transport:
         return f"could not be reached: {kind}: {error}"
 
     def _key(self) -> str:
-        key = os.environ.get(self._key_variable, "").strip()
+        key = os.environ.get(self._key_variable, "").strip() if self._key_variable else ""
         if not (key.isascii() and key.isprintable()):
             raise self._error(
                 f"{self._key_variable} holds a character that cannot be sent in a header"

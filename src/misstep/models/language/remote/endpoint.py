@@ -58,7 +58,7 @@ class RefusedError(Exception):
         return self.reply.status in (404, 405, 501) or bool(_NO_CHAT.search(self.reply.message))
 
 
-def api_url(text: str, key_variable: str) -> httpx.URL:
+def api_url(text: str, key_variable: str | None = None) -> httpx.URL:
     """What `/chat/completions` goes after, from an address with or without that or `/v1`."""
     url = server_url(text, key_variable)
     path = url.path.rstrip("/")
@@ -71,7 +71,7 @@ def api_url(text: str, key_variable: str) -> httpx.URL:
 
 class Endpoint:
     def __init__(
-        self, model: str, url: httpx.URL, key_variable: str, options: ModelOptions
+        self, model: str, url: httpx.URL, key_variable: str | None, options: ModelOptions
     ) -> None:
         self.model = model
         self.api = url.path.rstrip("/")

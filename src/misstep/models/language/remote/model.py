@@ -27,22 +27,22 @@ from misstep.models.language.remote.endpoint import (
     RefusedError,
     api_url,
 )
+from misstep.models.language.remote.keys import default_key_variable
 from misstep.models.language.remote.refusals import Control
 from misstep.models.language.remote.templates import TemplateSource
 from misstep.models.transport import fan_out
 
-KEY_VARIABLE = "OPENAI_API_KEY"
-
 
 def open_remote(name: str, options: ModelOptions, folder: Path) -> tuple[LanguageModel, object]:
     """The model, and what decides its replies. Nothing is sent before the first call."""
-    variable = KEY_VARIABLE if options.key_env is None else options.key_env
+    named = options.key_env
     # Someone may give the key itself here, so only what looks like a name is ever shown.
-    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", variable) and not os.environ.get(variable):
+    if named is not None and not (re.fullmatch(r"[A-Z_][A-Z0-9_]*", named) or os.getenv(named)):
         raise UsageError(f"model {name}: key_env must name an environment variable that is set")
     if options.api == "chat" and options.tokenizer is not None:
         raise UsageError(f"model {name}: tokenizer is for raw completions, not api=chat")
-    url = api_url(options.url or "", variable)
+    url = api_url(options.url or "", named)
+    variable = named or default_key_variable(url)
     source = TemplateSource(name, options.tokenizer, folder)
     identity = {"url": str(url), "model": name, "api": options.api, "template": source.identity}
     return RemoteModel(Endpoint(name, url, variable, options), source, options), identity
