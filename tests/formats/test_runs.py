@@ -294,7 +294,7 @@ def test_parquet_adds_no_nulls_to_schemas_or_arguments(files, trace):
         ('<tool_call>f\n{"x": 1}</tool_call>', [("f", '{"x": 1}', True)]),
         (
             "<tool_call><function=f><parameter=x>1</parameter></function></tool_call>",
-            [("f", "<parameter=x>1</parameter>", False)],
+            [("f", '{"x": 1}', True)],
         ),
         (f"<think>{TAG}</think>{TAG}", [("weather", ARGS, True)]),
     ],

@@ -1,5 +1,6 @@
 """Our part of verl's configuration, and the settings of its own that would erase step credit."""
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,7 @@ from misstep.integrations.verl.dense import DenseRewardManager
 
 ESTIMATOR = "misstep"
 _READ_TOKENS = (ESTIMATOR, "gae", "reinforce_plus_plus")
+_READ_FORMATS = ("hermes", "qwen3_coder", "glm")
 _KEYS = ("scorer", "rules", "method", "split", "run_code")
 
 
@@ -32,13 +34,16 @@ def manager_for(config: Mapping[str, Any]) -> DenseRewardManager:
         raise UsageError(
             "algorithm.use_kl_in_reward would be ignored; use actor_rollout_ref.actor.use_kl_loss"
         )
-    method = as_method(options.pop("method", "direct"))
+    method = as_method(options.pop("method", {}))  # an empty table is the default
     if estimator != ESTIMATOR and method.table["gates"]:
         raise UsageError(f"gates need algorithm.adv_estimator={ESTIMATOR}, not {estimator}")
     rollout = config["actor_rollout_ref"]["rollout"]
-    form = (rollout.get("multi_turn") or {}).get("format", "hermes")
-    if options.get("rules") and form != "hermes":
-        raise UsageError(
-            f"misstep.rules cannot see the calls of multi_turn.format={form}; only hermes is read"
+    multi_turn = rollout.get("multi_turn") or {}
+    if (form := multi_turn.get("format", "hermes")) not in _READ_FORMATS:
+        unread = f"the calls of multi_turn.format={form}; only {', '.join(_READ_FORMATS)} are read"
+        if options.get("rules"):
+            raise UsageError(f"misstep.rules cannot see {unread}")
+        logging.getLogger("misstep").warning(
+            "No tool call is checked: Misstep cannot see %s", unread
         )
     return DenseRewardManager(method=method, max_length=rollout["response_length"], **options)

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from misstep.core.tools import ToolCall
 from misstep.core.trace import Step
+from misstep.formats.layouts.agents.parameters import parameters_in
 
 MAX_CHARS = 1_000_000
 MAX_DEPTH = 50
@@ -82,6 +83,9 @@ def only_reads(call: ToolCall) -> bool:
 def span_of(step: Step, call: ToolCall, *keys: object) -> tuple[int, int]:
     """The innermost of `keys` with its value, if that can be found; or else the whole call."""
     start, end = found = call.span
+    for parameter in parameters_in(step.text, start, end):
+        if (parameter.key,) == keys[:1]:
+            return parameter.start, parameter.end
     for key in keys:
         if isinstance(key, str):
             entry = re.compile(re.escape(json.dumps(key, ensure_ascii=False)) + r"\s*:\s*")

@@ -94,11 +94,25 @@ class _Toolbox:
             if call.takes_json:
                 reason = f"the arguments of {name} are not JSON: {error}"
                 found.fault(call, "unreadable call", reason, "JSON", _shown(call))
+            else:
+                self._leave_unread(call, found)
         except TooLarge as error:
             found.abstain(Abstention.TOO_LONG, f"the arguments of {name} are {error}")
         else:
             if call.takes_json or (arguments and isinstance(arguments, dict)):
                 self._check_schema(call, json.dumps(arguments), found)
+            else:
+                self._leave_unread(call, found)
+
+    def _leave_unread(self, call: ToolCall, found: _Findings) -> None:
+        """Plain text is no lapse where the format takes it, but no schema can pass it."""
+        name = _name(call)
+        if found.step.text.startswith(("<tool_call>", "<function="), call.span[0]):
+            reason = f"the arguments of {name} cannot be read from their tags"
+            found.abstain(Abstention.UNREADABLE, reason)
+        elif None not in self._schemas.get(call.name, [None]):
+            reason = f"the arguments of {name} are plain text, so its schema was not checked"
+            found.abstain(Abstention.NO_SCORE, reason)
 
     def _offers(self, call: ToolCall) -> bool:
         if not self._is_known or call.name in self._schemas:

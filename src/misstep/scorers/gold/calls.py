@@ -3,11 +3,13 @@
 import ast
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from misstep.core.tools import Tool
 from misstep.core.trace import Step
+from misstep.formats.layouts.agents.parameters import with_json_arguments
 from misstep.formats.layouts.agents.react import react_calls
 from misstep.formats.layouts.agents.tags import tagged_calls
 
@@ -26,9 +28,10 @@ class Call(NamedTuple):
         return f"{self.name}({self.arguments})"
 
 
-def calls_of(step: Step, tools: Collection[str]) -> tuple[Call, ...]:
+def calls_of(step: Step, tools: Collection[str], offered: Sequence[Tool] = ()) -> tuple[Call, ...]:
     """Sorted, since calls in one step have no order. `tools` are the names known to be tools."""
-    marked = step.calls or tagged_calls(step.text) or react_calls(step.text)
+    written = step.calls or tagged_calls(step.text) or react_calls(step.text)
+    marked = [with_json_arguments(call, offered) for call in written]
     found = [(call.name, call.arguments) for call in marked] or _written(step.text, tools)
     return tuple(sorted(Call(name, _canonical(arguments)) for name, arguments in found))
 

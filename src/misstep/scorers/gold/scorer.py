@@ -63,9 +63,12 @@ class Gold:
         longest = max(sum(len(step.text) for step in side) for side in sides)
         if longest > MAX_CHARS or len(sides[0]) * len(sides[1]) > MAX_PAIRS:
             return [_TOO_LONG] * len(trace.steps)
-        tools = {tool.name for tool in trace.tools or ()}
+        offered = trace.tools or ()
+        tools = {tool.name for tool in offered}
         tools |= {call.name for step in trace.steps for call in step.calls}
-        own, gold = ([Piece.of(s.text, calls_of(s, tools)) for s in side] for side in sides)
+        own, gold = (
+            [Piece.of(s.text, calls_of(s, tools, offered)) for s in side] for side in sides
+        )
         links = align(own, gold, partial(likeness, measure=self._measure), is_open=trace.is_open)
         verdicts = [
             self._matched(trace.steps[i], link, joined(own, link.own), joined(gold, link.gold))

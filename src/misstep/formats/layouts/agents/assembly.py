@@ -3,8 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from misstep.core.tools import ToolCall
+from misstep.core.tools import Tool, ToolCall
 from misstep.core.trace import Message, Step
+from misstep.formats.layouts.agents.parameters import with_json_arguments
 from misstep.formats.layouts.agents.turn import Outcome, Request, Turn
 
 _GAP = "\n\n"
@@ -47,14 +48,19 @@ class _Waiting:
         return False
 
 
-def assemble(turns: list[Turn]) -> tuple[list[Message], tuple[Step, ...]]:
-    """What came before the first step, and one step for each turn in the assistant's role."""
+def assemble(
+    turns: list[Turn], tools: tuple[Tool, ...] | None = None
+) -> tuple[list[Message], tuple[Step, ...]]:
+    """What came before the first step, and one step for each turn in the assistant's role.
+
+    The schemas of `tools` give the types of arguments that were written without quotes.
+    """
     opening: list[Message] = []
     drafts: list[_Draft] = []
     waiting = _Waiting()
     for turn in turns:
         if turn.role == "assistant":
-            drafts.append(_draft(turn))
+            drafts.append(_draft(turn, tools))
             waiting.add(drafts[-1])
         heard = drafts[-1].replies if drafts else opening
         for outcome in turn.outcomes:
@@ -67,7 +73,7 @@ def assemble(turns: list[Turn]) -> tuple[list[Message], tuple[Step, ...]]:
     return opening, tuple(steps)
 
 
-def _draft(turn: Turn) -> _Draft:
+def _draft(turn: Turn, tools: tuple[Tool, ...] | None) -> _Draft:
     pieces: list[str] = []
     calls = []
     position = 0
@@ -84,5 +90,8 @@ def _draft(turn: Turn) -> _Draft:
     text = _GAP.join(pieces)
     shift = len(text) - len(turn.text)  # a turn with written calls is its thinking and one text
     calls += [replace(c, span=(c.span[0] + shift, c.span[1] + shift)) for c in turn.written_calls]
+    calls = [with_json_arguments(call, tools) for call in calls]
     end = None if turn.start is None else turn.start + len(text)
-    return _Draft(Step(text, turn.start, end, speaker=turn.speaker, message=turn.message), calls)
+    only_thinks = bool(turn.thinking.strip()) and len(pieces) == 1
+    step = Step(text, turn.start, end, speaker=turn.speaker, message=turn.message)
+    return _Draft(replace(step, is_thinking=True) if only_thinks else step, calls)

@@ -11,6 +11,7 @@ from misstep.formats.layouts.agents import blocks
 from misstep.formats.layouts.agents.tags import split_call
 from misstep.formats.layouts.agents.turn import Outcome, Request, Turn
 from misstep.formats.values import describe
+from misstep.text.thinking import sections
 
 _ROLES = {
     **dict.fromkeys(("user", "human", "prompter"), "user"),
@@ -105,7 +106,8 @@ def _joined(first: Turn, second: Turn) -> Turn:
 def _read_message(fields: dict[str, Any], index: int, where: str, is_padded: bool) -> Turn:
     role, speaker = _role_and_speaker(fields, where)
     content = blocks.first_of(fields, *_CONTENT)
-    thinking = next((fields[k] for k in names.THINKING if isinstance(fields.get(k), str)), "")
+    thoughts = (fields[key] for key in names.THINKING if isinstance(fields.get(key), str))
+    thinking = next(filter(None, thoughts), "")
     turn = Turn(role, thinking=thinking, speaker=speaker, message=index)
     if role == "tool":
         turn = replace(turn, speaker="") if fields.get("type") == _SUMMARY else turn
@@ -159,12 +161,13 @@ def _outcomes(fields: dict[str, Any], content: Any, is_padded: bool) -> tuple[Ou
 def _spelled_calls(content: Any, where: str, is_padded: bool) -> tuple[str | Request, ...]:
     """ShareGPT's `function_call` turn holds one call or a list of them, as JSON text."""
     if isinstance(content, str):
-        thought, mark, body = content.rpartition("</think>")
+        start = sections(content)[-1].start
+        thought, body = content[:start], content[start:]
         calls = decode_cell(body) if body.lstrip().startswith("[") else None
         if not isinstance(calls, list):
             name, arguments, takes_json = split_call(body) or ("", body, True)
-            return thought + mark, Request(name, arguments, takes_json=takes_json)
-        return thought + mark, *_spelled_calls(calls, where, is_padded=False)
+            return thought, Request(name, arguments, takes_json=takes_json)
+        return thought, *_spelled_calls(calls, where, is_padded=False)
     calls = content if isinstance(content, list) else [content]
     return tuple(blocks.read_request(call, where, is_padded=is_padded) for call in calls)
 

@@ -8,6 +8,7 @@ from typing import Any
 from misstep.core.tools import Tool
 from misstep.formats.cells import decode_cell
 from misstep.formats.layouts.agents import blocks, tags
+from misstep.formats.layouts.agents.xml_tools import read_definitions
 
 _SCHEMA = ("parameters", "input_schema", "parameters_json_schema", "schema")
 _OPEN_ENDED = ("tool_search", "mcp_toolset")
@@ -33,11 +34,11 @@ def listed_tools(value: Any) -> tuple[Tool, ...] | None:
 
 
 def prompted_tools(prompts: Iterable[str]) -> tuple[Tool, ...] | None:
-    """From `<tools>` in the system prompt, which holds a list or one definition a line."""
+    """From `<tools>` in the system prompt, which holds a list, one definition a line, or XML."""
     entries: list[Any] = []
     for body in (body for text in prompts for _, _, body in tags.between(text, "tools")):
         if body:
-            values = _json_values(body) or [decode_cell(body)]
+            values = _json_values(body) or read_definitions(body) or [decode_cell(body)]
             if any(isinstance(value, str) for value in values):
                 return None
             entries += [e for v in values for e in (v if isinstance(v, list) else [v])]

@@ -12,10 +12,13 @@ from misstep.formats.layouts.agents.assembly import assemble
 from misstep.formats.layouts.agents.messages import read_turns
 from misstep.formats.layouts.agents.turn import Turn
 from misstep.formats.layouts.agents.written import with_written_calls
+from misstep.formats.layouts.rendered import rendered_turns
 from misstep.formats.layouts.row import Row, Solution
 
 
-def read_run(row: Row, column: str, value: Any) -> Solution | None:
+def read_run(
+    row: Row, column: str, value: Any, tools: tuple[Tool, ...] | None = None
+) -> Solution | None:
     """The run in a chat, a text or a list of texts; None if it has no tools and no speakers."""
     is_chat = chat.is_chat(value) or _has_only_names(column, value)
     if is_chat:
@@ -28,7 +31,8 @@ def read_run(row: Row, column: str, value: Any) -> Solution | None:
         turns = [Turn("assistant", (item,), message=i) for i, item in enumerate(value)]
     else:
         return None
-    run = run_of(row, column, turns, is_chat=is_chat, is_run=is_chat and _labels_turns(row))
+    is_run = is_chat and _labels_turns(row)
+    run = run_of(row, column, turns, tools=tools, is_chat=is_chat, is_run=is_run)
     if run is None or not isinstance(value, list):
         return run
     return replace(run, messages=len(value))
@@ -49,7 +53,7 @@ def run_of(
     has_speakers = _has_speakers(turns)
     if not (is_run or has_speakers or (is_chat and tools) or any(t.uses_tools for t in turns)):
         return None
-    opening, steps = assemble(_as_steps(turns) if has_speakers else turns)
+    opening, steps = assemble(_as_steps(turns) if has_speakers else turns, tools)
     if not steps:
         raise InputError(f"{column!r} has no assistant message to score")
     asked = next((i for i, message in enumerate(opening) if message.role == "user"), None)
@@ -132,6 +136,8 @@ def _offered(row: Row, column: str, turns: list[Turn]) -> tuple[Tool, ...] | Non
             given = row.structure(other)
             before = read_turns(given, other) if chat.is_chat(given) else []
             prompts += [turn.text for turn in before if turn.role == "system"]
+            if isinstance(given, str):
+                prompts += [one.text for one in rendered_turns(given) if one.role == "system"]
     return offered.prompted_tools(prompts)
 
 

@@ -4,18 +4,20 @@ import json
 import re
 from bisect import bisect
 from collections.abc import Iterator
+from itertools import pairwise
 
 from misstep.core.tools import ToolCall
 from misstep.formats.values import to_plain
+from misstep.text.thinking import sections
 
 _NAME = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{0,200})["']""")
 _ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args)["']\s*+:\s*+""")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 _FUNCTION_TAG = re.compile(r"<function=([^>\n]{1,200})>")
-_NAME_FIRST = re.compile(r"([A-Za-z_][\w.-]{0,200})\s*+(?=\{|<arg_key>)")
+_NEXT_FUNCTION = re.compile(r"(?<=</function>)\s*+(?=<function=)")
+_NAME_FIRST = re.compile(r"([A-Za-z_][\w.-]{0,200}+)\s*+(?=\{|<arg_key>|\Z)")
 _MEMBER = re.compile(r'\s*+[{,]\s*+("(?:[^"\\]++|\\.)*+")\s*+:\s*+')
 _ATTEMPT = re.compile(r"\{\W*+\w")
-_THINKING = re.compile(r"</?think>")
 _DECODER = json.JSONDecoder()
 
 
@@ -29,24 +31,39 @@ def between(text: str, tag: str) -> Iterator[tuple[int, int, str]]:
             yield mark.start(), end, text[mark.end() : stop].strip()
 
 
+def every_call(text: str) -> Iterator[ToolCall]:
+    """A call for each tag, be it a draft or too broken to have a name.
+
+    Servers run each of several `<function=…>` in one tag, so each is a call.
+    """
+    for start, end, body in between(text, "tool_call"):
+        first = text.index(body, start + len("<tool_call>"))
+        gaps = _NEXT_FUNCTION.finditer(body) if body.startswith("<function=") else ()
+        edges = [start, *(first + gap.end() for gap in gaps), end]
+        for left, right in pairwise(edges):
+            written = body[max(left - first, 0) : right - first]
+            is_cut_name = not text.endswith("</tool_call>", 0, end) and _NAME_FIRST.fullmatch(body)
+            call = None if is_cut_name else split_call(written)
+            name, arguments, takes_json = call or ("", written, True)
+            yield ToolCall(name, arguments, span=(left, right), takes_json=takes_json)
+
+
 def tagged_calls(text: str, *, nameless: bool = False) -> list[ToolCall]:
-    """A tag inside the thinking is a draft, which no harness runs.
+    """A tag inside thinking that is closed later is a draft, which no harness runs.
 
     With `nameless`, JSON that is too broken to name its tool is a call too.
     """
     if "<tool_call>" not in text:
         return []
-    marks = list(_THINKING.finditer(text))
-    places = [mark.start() for mark in marks]
+    parts = sections(text)
+    ends = [part.end for part in parts]
     calls = []
-    for start, end, body in between(text, "tool_call"):
-        following = bisect(places, start)
-        is_draft = following < len(marks) and marks[following][0] == "</think>"
-        call = split_call(body)
-        if not call and nameless and text.endswith("</tool_call>", 0, end) and _is_broken(body):
-            call = "", body, True
-        if call and not is_draft:
-            calls.append(ToolCall(call[0], call[1], span=(start, end), takes_json=call[2]))
+    for call in every_call(text):
+        part = parts[bisect(ends, call.span[0])]
+        is_draft = part.is_thinking and part is not parts[-1]
+        is_closed = text.endswith("</tool_call>", 0, call.span[1])
+        if not is_draft and (call.name or (nameless and is_closed and _is_broken(call.arguments))):
+            calls.append(call)
     return calls
 
 
@@ -62,10 +79,9 @@ def _is_broken(body: str) -> bool:
 def split_call(body: str) -> tuple[str, str, bool] | None:
     """The name, the arguments as written, and whether they should be JSON; None without a name."""
     body = body.strip()
-    if found := _FUNCTION_TAG.match(body):
-        return found[1], body[found.end() :].removesuffix("</function>").strip(), False
-    if found := _NAME_FIRST.match(body):
-        return found[1], body[found.end() :], body[found.end()] == "{"
+    if found := _FUNCTION_TAG.match(body) or _NAME_FIRST.match(body):
+        arguments = body[found.end() :].removesuffix("</function>").strip() or "{}"
+        return found[1].strip(), arguments, arguments.startswith("{")
     if not body.startswith("{"):
         return None
     try:

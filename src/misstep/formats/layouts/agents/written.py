@@ -1,11 +1,21 @@
 """Calls and results that stand in the text of turns, as tags or in ReAct's form."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from misstep.core.tools import ToolResult
 from misstep.formats.layouts.agents import react, tags
 from misstep.formats.layouts.agents.turn import Outcome, Turn
+
+# What a chat template puts around a result, in a rollout that was decoded as one text.
+_TO_THE_TOOL = re.compile(
+    r"(?:(?:<\|im_end\|>\s*+)?(?:<\|im_start\|>|(?<=[>\n]))(?:user|tool)|<\|observation\|>)\s*+\Z"
+)
+_FROM_THE_TOOL = re.compile(
+    r"\s*+(?:(?:<\|im_end\|>\s*+<\|im_start\|>)?assistant(?:\n|\Z)|<\|assistant\|>)"
+)
+_MAX_HEADER_CHARS = 60
 
 
 def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
@@ -15,7 +25,7 @@ def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
     """
     own = [turn.text for turn in turns if turn.role == "assistant"]
     has_tags = any(tags.tagged_calls(text, nameless=lists_tools) for text in own)
-    has_tags = has_tags or (not lists_tools and any(map(_has_exchange, own)))
+    has_tags = has_tags or any(map(_has_exchange, own))
     told = [turn.text for turn in turns if turn.role == "user"]
     has_tags = has_tags or any(text.lstrip().startswith("<tool_response>") for text in told)
     is_react = not has_tags and not any(turn.requests for turn in turns)
@@ -48,7 +58,8 @@ def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
     text, position, thinking = turn.text, 0, turn.thinking
     results = react.observations(text) if is_react else tags.between(text, "tool_response")
     for start, end, body in [*(results if is_transcript else ()), (len(text), len(text), None)]:
-        piece = text[position:start]
+        header = _TO_THE_TOOL.search(text, max(position, start - _MAX_HEADER_CHARS), start)
+        piece = text[position : header.start() if header and body is not None else start]
         if piece.strip() or thinking or not text.strip():
             offset = position + len(piece) - len(piece.lstrip())
             piece = piece.strip()
@@ -64,7 +75,8 @@ def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
             )
         if body is not None:
             yield Turn("tool", outcomes=(Outcome(ToolResult(body)),), message=turn.message)
-        position, thinking = end, ""
+        header = _FROM_THE_TOOL.match(text, end)
+        position, thinking = header.end() if header else end, ""
 
 
 def _with_results(turn: Turn, is_react: bool) -> Turn:
