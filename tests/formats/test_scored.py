@@ -35,7 +35,7 @@ def test_version_1_is_read_as_input():
 def test_rows_are_still_written_as_version_1(files):
     for new, old in zip(files.score(load(TRACES))[:-1], load(SCORED)[:-1], strict=True):
         assert list(new) == list(old)
-        assert list(new["steps"][0]) == list(old["steps"][0])
+        assert [key for key in new["steps"][0] if key != "is_thinking"] == list(old["steps"][0])
         assert all(new[name] == old[name] for name in ("id", "problem", "input", "source"))
 
 

@@ -21,6 +21,7 @@ from rich.text import Text
 
 from misstep.core.errors import MisstepError
 from misstep.core.printable import printable
+from misstep.formats.notices import showing_notices
 
 BAD_ROWS, FAILED, FOUND, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
@@ -158,7 +159,8 @@ class Terminal:
         """Turn any failure into a message and an exit status. MISSTEP_DEBUG=1 lets it through."""
         try:
             try:
-                yield
+                with showing_notices(self.warn):
+                    yield
                 sys.stdout.flush()
             finally:
                 self.end_progress()

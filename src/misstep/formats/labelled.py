@@ -13,9 +13,9 @@ from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Example, Step, Trace, TraceId
-from misstep.formats.layouts.answers import find_answer
 from misstep.formats.layouts.labels import Neutral, find_labels, per_step
 from misstep.formats.layouts.names import canonical
+from misstep.formats.layouts.roles import find_roles, sure_answer
 from misstep.formats.layouts.row import Labels, Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.formats.records import SourcedExample
@@ -114,12 +114,13 @@ def read_labelled(
     )
     example = Example(
         trace,
-        find_answer(row, listed, options.answer_column),
+        sure_answer(row, listed, options),
         find_labels(row, listed, label_column),
         {column: cell for column, cell in row.cells.items() if column not in used},
     )
     source = {"layout": listed.layout, "row": number, **make_source(row.cells, example)}
-    return SourcedExample(example, place, source)
+    roles = find_roles(row, replace(listed, columns=("completions",)), "prompt", options)
+    return SourcedExample(example, place, source, roles)
 
 
 def as_written(example: Example) -> Labels | None:

@@ -10,5 +10,7 @@ LEADING_BAD_ROWS = 1_000
 """A file is given up when this many rows at its start have no layout that is known."""
 HEADER_ROWS = 50
 """Rows of a table in which its header is sought."""
+SURVEYED_ROWS = 1_000
+"""Rows read ahead where one row does not show how it is meant, as with a decimal mark."""
 UNREAD_CHARS = 10_000
 """How much of a row that cannot be parsed is copied to its error row."""

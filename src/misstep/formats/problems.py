@@ -9,13 +9,13 @@ from misstep.core.errors import InputError
 from misstep.core.trace import Example, Trace, TraceId
 from misstep.formats.containers.record import Record
 from misstep.formats.layouts import names
-from misstep.formats.layouts.answers import find_answer
 from misstep.formats.layouts.examples import find_id, find_problem, own_columns
 from misstep.formats.layouts.references import find_gold, find_passages
+from misstep.formats.layouts.roles import find_roles, sure_answer
 from misstep.formats.layouts.row import LayoutError, Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.formats.reading import read_rows
-from misstep.formats.records import BadRow, SourcedExample
+from misstep.formats.records import BadRow, Roles, SourcedExample
 from misstep.formats.scored import from_row, is_scored
 
 _UNSOLVED = Solution(layout="problem", steps=())
@@ -38,6 +38,7 @@ def read_problems(
 def _read_problem(
     record: Record, number: int, default_id: TraceId, options: ReadOptions
 ) -> list[SourcedExample | BadRow]:
+    roles = None
     if is_scored(record.cells):
         item = from_row(record.cells, record.place, options)
         if isinstance(item, BadRow):
@@ -45,18 +46,17 @@ def _read_problem(
         trace = item.example.trace
         trace = Trace(trace.problem, (), trace.id, trace.context, passages=trace.passages)
         example = replace(item.example, trace=trace, labels=None)
+        roles = Roles("scored", "problem", None, options.answer_column or "source.answer")
     elif record.container == "text":
         example = Example(Trace(record.cells["solution"].strip(), (), default_id))
     else:
-        example = _from_columns(
-            Row(dict(record.cells), record.container == "table"), default_id, options
-        )
+        example, roles = _from_columns(Row.of(record), default_id, options)
     if not example.trace.problem.strip():
         raise InputError("the problem is empty, so there is nothing to solve")
-    return [SourcedExample(example, record.place, {"layout": "problem", "row": number})]
+    return [SourcedExample(example, record.place, {"layout": "problem", "row": number}, roles)]
 
 
-def _from_columns(row: Row, default_id: TraceId, options: ReadOptions) -> Example:
+def _from_columns(row: Row, default_id: TraceId, options: ReadOptions) -> tuple[Example, Roles]:
     row_id = find_id(row, default_id, options)
     column, problem, context = find_problem(row, options)
     if column is None:
@@ -67,8 +67,9 @@ def _from_columns(row: Row, default_id: TraceId, options: ReadOptions) -> Exampl
     fields = {name: value for name, value in row.cells.items() if name not in used}
     if row.present("searched_by") and isinstance(earlier := row.get("input"), dict):
         fields = earlier  # or each search of a search would carry all the trees before it
-    answer = find_answer(row, _UNSOLVED, options.answer_column)
-    return replace(posed(fields, Trace(problem, (), row_id, context), options), answer=answer)
+    example = posed(fields, Trace(problem, (), row_id, context), options)
+    answer = sure_answer(row, _UNSOLVED, options)
+    return replace(example, answer=answer), find_roles(row, _UNSOLVED, column, options)
 
 
 def posed(

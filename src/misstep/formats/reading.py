@@ -1,6 +1,7 @@
 """Reading examples from a file in any container and any layout."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from misstep.core.errors import InputError
@@ -11,13 +12,17 @@ from misstep.formats.containers.record import Record
 from misstep.formats.containers.span_rows import by_trace
 from misstep.formats.labelled import is_labelled, read_labelled
 from misstep.formats.layouts.examples import find_id, read_row
+from misstep.formats.layouts.harnesses import lm_eval
 from misstep.formats.layouts.names import KnownColumns
 from misstep.formats.layouts.row import LayoutError, Row
+from misstep.formats.notices import notify
 from misstep.formats.options import ReadOptions
-from misstep.formats.records import BadRow, SourcedExample
+from misstep.formats.records import BadRow, Roles, SourcedExample
 from misstep.formats.scored import from_row, is_scored
 
 __all__ = ["BadRow", "ReadOptions", "SourcedExample", "read_examples", "read_record"]
+
+_MAX_LAYOUTS_TOLD = 3
 
 
 def read_examples(
@@ -44,8 +49,11 @@ def read_rows(
     # Bad rows at the start wait until some row shows that the file is of a kind that we read.
     waiting: list[BadRow] | None = []
     telling = None
-    for number, record in enumerate(by_trace(read_records(path, columns))):
-        default_id = f"{id_prefix}{number}" if id_prefix else number
+    told: list[Roles] = []
+    for number, record in enumerate(lm_eval.surveyed(by_trace(read_records(path, columns)))):
+        index = record.cells.get("doc_id") if lm_eval.is_sample(record.cells) else None
+        index = index if type(index) is int else number
+        default_id = f"{id_prefix}{index}" if id_prefix else index
         items: list[SourcedExample | BadRow]
         try:
             if record.error:
@@ -57,6 +65,7 @@ def read_rows(
             items = [_bad_row(record, str(error), default_id, options)]
             is_recognised = not isinstance(error, LayoutError)
             telling = telling or items[0]
+        _tell_roles(path, items, told)
         if waiting is None or is_recognised:
             yield from waiting or ()
             yield from items
@@ -72,6 +81,15 @@ def read_rows(
         raise InputError(str(telling or waiting[0]) if waiting else f"{name_of(path)} has no rows")
 
 
+def _tell_roles(path: str | Path, items: list[SourcedExample | BadRow], told: list[Roles]) -> None:
+    """A file whose rows differ in their layout gets a line for each of the first few."""
+    for item in items:
+        roles = item.roles if isinstance(item, SourcedExample) else None
+        if roles and roles not in told and len(told) < _MAX_LAYOUTS_TOLD:
+            notify(f"Reading {item.place if told else name_of(path)}: {roles}", news=str(roles))
+            told.append(roles)
+
+
 def read_record(record: Record, number: int, options: ReadOptions) -> list[SourcedExample | BadRow]:
     """One row that came from no file."""
     try:
@@ -84,8 +102,10 @@ def _read_record(
     record: Record, number: int, default_id: TraceId, options: ReadOptions
 ) -> list[SourcedExample | BadRow]:
     if is_scored(record.cells):
-        return [from_row(record.cells, record.place, options)]
-    row = Row(dict(record.cells), record.container == "table", record.is_padded)
+        item = from_row(record.cells, record.place, options)
+        roles = Roles("scored", "problem", "steps", options.answer_column or "source.answer")
+        return [replace(item, roles=roles) if isinstance(item, SourcedExample) else item]
+    row = Row.of(record)
     row_id = find_id(row, default_id, options)
     if is_labelled(row.cells) and not (options.solution_column or options.problem_column):
         return [read_labelled(row, row_id, number, record.place, options)]
@@ -94,7 +114,7 @@ def _read_record(
 
 def _bad_row(record: Record, cause: str, default_id: TraceId, options: ReadOptions) -> BadRow:
     try:
-        row_id = find_id(Row(dict(record.cells), record.container == "table"), default_id, options)
+        row_id = find_id(Row.of(record), default_id, options)
     except InputError:
         row_id = default_id
     return BadRow(row_id, record.place, cause, record.cells)

@@ -8,6 +8,21 @@ from misstep.core.trace import Example, TraceId
 
 
 @dataclass(frozen=True, slots=True)
+class Roles:
+    """The layout that a row was read in, and the columns that gave its parts."""
+
+    layout: str
+    problem: str | None
+    solution: str | None
+    reference: str | None
+
+    def __str__(self) -> str:
+        parts = {"problem": self.problem, "solution": self.solution, "reference": self.reference}
+        named = (f"{part} {name!r}" if name else f"no {part}" for part, name in parts.items())
+        return f"layout {self.layout}, {', '.join(named)}"
+
+
+@dataclass(frozen=True, slots=True)
 class SourcedExample:
     """An example, where it was read, and how to write it back as it came."""
 
@@ -16,6 +31,7 @@ class SourcedExample:
     """`file:line`, or `file, row N` for Parquet."""
     source: Mapping[str, Any]
     """The `source` of a scored row."""
+    roles: Roles | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

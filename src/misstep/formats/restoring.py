@@ -1,9 +1,11 @@
 """Writing scored rows back in the layout that they were read from."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from misstep.core.errors import InputError
 from misstep.formats.containers.writing import write_rows
 from misstep.formats.source import original_row
 
@@ -21,10 +23,12 @@ def restore(rows: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
         original, source = original_row(row), row.get("source") or {}
         if pool is not None and _continues(pool, last, original, source):
             pool = _add_member(pool, original, source["pool"]["lists"])
+            for path in source["pool"].get("paths", ()):
+                _list_at(pool, path).extend(_list_at(original, path))
         else:
             if pool is not None:
                 yield pool
-            pool = original if source.get("pool") else None
+            pool = copy.deepcopy(original) if source.get("pool") else None
             if pool is None:
                 yield original
         last = source
@@ -39,13 +43,23 @@ def _continues(
     if not source.get("pool") or source["row"] != last["row"]:
         return False
     lists = source["pool"]["lists"]
+    own = [*lists, *(path[0] for path in source["pool"].get("paths", ()))]
     return (
         source["pool"]["index"] != last["pool"]["index"]
         and lists == last["pool"]["lists"]
-        and all(
-            pool.get(name, value) == value for name, value in member.items() if name not in lists
-        )
+        and all(pool.get(name, value) == value for name, value in member.items() if name not in own)
     )
+
+
+def _list_at(cells: Any, path: list[str | int]) -> list[Any]:
+    try:
+        for key in path:
+            cells = cells[key]
+    except (LookupError, TypeError):
+        cells = None
+    if not isinstance(cells, list):
+        raise InputError("not a valid scored row: source.pool.paths does not fit the row")
+    return cells
 
 
 def _add_member(pool: dict[str, Any], member: dict[str, Any], lists: list[str]) -> dict[str, Any]:

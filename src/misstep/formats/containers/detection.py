@@ -10,6 +10,7 @@ from typing import IO
 
 from misstep.core.errors import InputError
 from misstep.formats import limits
+from misstep.formats.containers.decimals import with_decimal_points
 from misstep.formats.containers.json_rows import read_json
 from misstep.formats.containers.record import Record, Vocabulary, unread
 from misstep.formats.containers.shard_list import is_sharded, whole_shards
@@ -88,7 +89,8 @@ def _read_text_records(
     if suffix in _JSON_SUFFIXES and not (header and is_table and header.last_line == 1):
         return read_json(file, name, vocabulary)
     if header and (is_table or suffix in _TABLE_SUFFIXES or vocabulary.demands_columns):
-        return read_table(file, name, header, vocabulary)
+        rows = read_table(file, name, header, vocabulary)
+        return with_decimal_points(rows, vocabulary) if header.delimiter == ";" else rows
     if suffix == ".parquet":
         raise InputError(f"cannot read {name}: it is not a Parquet file")
     return _read_solution(file, name)

@@ -17,6 +17,10 @@ class Record:
     """In a table every cell is text, whatever it stands for."""
     is_padded: bool = False
     """In Parquet an object has the keys of all the others in its column, as nulls."""
+    doubts: frozenset[str] = frozenset()
+    """The columns whose number reads one way with a decimal point and another with a comma."""
+    hides_thinking: bool = False
+    """The file's writer has cut the thinking off its replies."""
 
 
 def unread(place: str, error: str, text: str = "") -> Record:
@@ -32,6 +36,9 @@ class Vocabulary(Protocol):
         """Whether the user named columns, which plain text does not have."""
 
     def count_known(self, names: Iterable[str]) -> int: ...
+
+    def holds_text(self, name: str) -> bool:
+        """Whether the column's cells stay as they are written, even if they look like numbers."""
 
     def has_solution(self, names: Iterable[str]) -> bool: ...
 

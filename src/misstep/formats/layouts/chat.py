@@ -27,15 +27,16 @@ def split_question(turns: list[Turn]) -> tuple[str | None, tuple[Message, ...]]:
     return (None if last is None else turns[last].text), tuple(context)
 
 
-def split_reply(turns: list[Turn], column: str) -> tuple[list[Turn], list[str]]:
-    """The turns before the assistant's last reply, and the texts of that reply in order."""
+def split_reply(turns: list[Turn], column: str) -> tuple[list[Turn], list[tuple[str, bool]]]:
+    """The turns before the assistant's last reply; and its texts, with whether each is thinking."""
     end = max((i + 1 for i, turn in enumerate(turns) if turn.role == "assistant"), default=0)
     if not end:
         raise InputError(f"{column!r} has no assistant message to score")
     start = end
     while start and turns[start - 1].role == "assistant":
         start -= 1
-    return turns[:start], [text for turn in turns[start:end] for text in (turn.thinking, turn.text)]
+    parts = (((turn.thinking, True), (turn.text, False)) for turn in turns[start:end])
+    return turns[:start], [part for pair in parts for part in pair]
 
 
 def has_reply(value: Any) -> bool:

@@ -9,15 +9,18 @@ from misstep.core.errors import InputError
 from misstep.core.trace import Example, Message, Trace, TraceId
 from misstep.formats import limits
 from misstep.formats.cells import decode_cell
-from misstep.formats.layouts import chat, names, pools, solutions
-from misstep.formats.layouts.answers import find_answer
+from misstep.formats.layouts import chat, names, pools, rivals, solutions
 from misstep.formats.layouts.datasets import read_dataset
+from misstep.formats.layouts.harnesses.batch import is_result
+from misstep.formats.layouts.harnesses.detection import read_generations
+from misstep.formats.layouts.harnesses.generations import Generations
 from misstep.formats.layouts.labels import find_labels
 from misstep.formats.layouts.logs import read_log, read_next_turn
 from misstep.formats.layouts.references import find_gold, find_passages
+from misstep.formats.layouts.roles import find_roles, sure_answer
 from misstep.formats.layouts.row import NOTHING_TO_SCORE, LayoutError, Row, Solution
 from misstep.formats.options import ReadOptions
-from misstep.formats.records import BadRow, SourcedExample
+from misstep.formats.records import BadRow, Roles, SourcedExample
 from misstep.formats.source import make_source
 from misstep.formats.values import describe, is_blank
 
@@ -28,6 +31,9 @@ def read_row(
     row: Row, row_id: TraceId, number: int, place: str, options: ReadOptions
 ) -> Iterator[SourcedExample | BadRow]:
     """Raises InputError, before it yields anything, if the whole row is bad."""
+    if generations := read_generations(row, options):
+        yield from _read_generations(row, generations, row_id, number, place, options)
+        return
     solution = None if options.solution_column else read_dataset(row) or read_log(row, options)
     members = [] if solution or options.solution_column else pools.preferred_members(row)
     if solution is None and not members:
@@ -35,26 +41,58 @@ def read_row(
         if chosen and pools.is_pool(row, *chosen, options):
             members = list(pools.listed_members(row, *chosen, options))
         elif chosen and (options.solution_column or not _is_last_resort(chosen[0])):
-            solution = solutions.read_solution(row, *chosen, options)
+            solution = _read_column(row, chosen, options)
         else:
             members = list(pools.named_members(row))
             # Beside a worked `answer`, a single such object is more likely metadata.
             if len(members) < (2 if chosen else 1):
                 solution = solutions.read_numbered_columns(row)
-                solution = solution or _read_last_resort(row, chosen, options)
+                solution = solution or _read_column(row, chosen, options)
+            if not solution:
+                rivals.refuse_rival_of_objects(row, [one.column for one in members], options)
     if solution:
         example, problem_column = _example(row, row_id, solution, options)
         used = [*solution.columns, *own_columns(row, problem_column, options)]
-        yield _sourced(row, example, used, place, {"layout": solution.layout, "row": number})
+        origin = {"layout": solution.layout, "row": number}
+        roles = find_roles(row, solution, problem_column, options)
+        yield _sourced(row, example, used, place, origin, roles)
         return
     find_problem(row, options)  # a fault here belongs to the row, not to each of its solutions
+    columns = tuple(dict.fromkeys(member.column for member in members))
     for member in members:
         member_id = f"{row_id}/{member.name}"
         try:
-            yield _read_member(member, member_id, number, place, options)
+            yield _read_member(member, columns, member_id, number, place, options)
         except InputError as error:
-            message = f"solution {member.index + 1}: {error}"
-            yield BadRow(member_id, place, message, member.row.cells)
+            yield _bad_member(member_id, member.index, member.row, place, error)
+
+
+def _bad_member(member_id: TraceId, index: int, row: Row, place: str, error: Exception) -> BadRow:
+    return BadRow(member_id, place, f"solution {index + 1}: {error}", row.cells)
+
+
+def _read_generations(
+    row: Row, found: Generations, row_id: TraceId, number: int, place: str, options: ReadOptions
+) -> Iterator[SourcedExample | BadRow]:
+    """Several replies to one prompt are a pool."""
+    is_pool = len(found.replies) > 1
+    for index, (own, reply) in enumerate(zip(found.rows(row), found.replies, strict=True)):
+        trace_id = f"{row_id}/{index}" if is_pool else row_id
+        origin: dict[str, Any] = {"layout": found.roles.layout, "row": number}
+        if is_pool:
+            origin["pool"] = {"index": index, "lists": [], "paths": list(map(list, found.lists))}
+        try:
+            solution = solutions.read_solution(own, found.column, reply, options, found.prompt)
+            solution = found.around(solution)
+            example, problem_column = _example(own, trace_id, solution, options)
+        except InputError as error:
+            if not is_pool:
+                raise
+            yield _bad_member(trace_id, index, own, place, error)
+            continue
+        roles = find_roles(own, solution, problem_column, options, found.roles)
+        used = [found.column, *own.present("input" if roles.problem == "input" else "")]
+        yield _sourced(own, example, used, place, origin, roles)
 
 
 def _is_last_resort(column: str) -> bool:
@@ -69,17 +107,24 @@ def _api_choices(row: Row) -> tuple[str, Any] | None:
     return None
 
 
-def _read_last_resort(row: Row, chosen: tuple[str, Any] | None, options: ReadOptions) -> Solution:
+def _read_column(row: Row, chosen: tuple[str, Any] | None, options: ReadOptions) -> Solution:
     if chosen is None:
         raise LayoutError(
             f"no solution found; {row.list_columns()}. Name the one that holds it "
             "with --solution-column, and the problem's with --problem-column"
         )
+    if not options.solution_column:
+        rivals.refuse_rival_of_column(row, *chosen, options)
     return solutions.read_solution(row, *chosen, options)
 
 
 def _read_member(
-    member: pools.Member, member_id: str, number: int, place: str, options: ReadOptions
+    member: pools.Member,
+    columns: tuple[str, ...],
+    member_id: str,
+    number: int,
+    place: str,
+    options: ReadOptions,
 ) -> SourcedExample:
     row, value = member.row, member.row.cells[member.column]
     solution = read_next_turn(row, member.column, value, options)
@@ -90,10 +135,14 @@ def _read_member(
         own |= {key: item for key, item in value.items() if not inner or key != inner[0]}
     # The solution's own `answer` is what the model gave, never the reference.
     visible = {key: item for key, item in own.items() if names.canonical(key) != "answer"}
-    example, problem_column = _example(Row(visible | row.cells), member_id, solution, options)
+    seen = Row(visible | row.cells, doubts=row.doubts)
+    example, problem_column = _example(seen, member_id, solution, options)
     used = [*solution.columns, *([problem_column] if problem_column else [])]
     pool = {"index": member.index, "lists": list(member.lists)}
-    sourced = _sourced(row, example, used, place, {"layout": "pool", "row": number, "pool": pool})
+    origin = {"layout": "pool", "row": number, "pool": pool}
+    whole = replace(solution, layout="pool", columns=columns)
+    roles = find_roles(seen, whole, problem_column, options)
+    sourced = _sourced(row, example, used, place, origin, roles)
     extra = {key: item for key, item in own.items() if key not in row.cells and key not in used}
     return replace(sourced, example=replace(example, fields={**sourced.example.fields, **extra}))
 
@@ -118,7 +167,7 @@ def _example(
         tools=solution.tools,
         passages=find_passages(row, solution),
     )
-    answer = find_answer(row, solution, options.answer_column)
+    answer = sure_answer(row, solution, options)
     labels = find_labels(row, solution, options.label_column)
     return Example(trace, answer, labels, gold=find_gold(row, solution, options)), column
 
@@ -130,18 +179,20 @@ def own_columns(row: Row, problem_column: str | None, options: ReadOptions) -> l
 
 
 def _sourced(
-    row: Row, example: Example, used: list[str], place: str, origin: dict[str, Any]
+    row: Row, example: Example, used: list[str], place: str, origin: dict[str, Any], roles: Roles
 ) -> SourcedExample:
     fields = {column: value for column, value in row.cells.items() if column not in used}
     example = replace(example, fields=fields)
-    return SourcedExample(example, place, origin | make_source(row.cells, example))
+    return SourcedExample(example, place, origin | make_source(row.cells, example), roles)
 
 
 def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
     if options.id_column:
         column, value = row.flagged(options.id_column, "--id-column")
     else:
-        column, value = next(((c, row.cells[c]) for c in row.filled(*names.ID)), ("", None))
+        # A batch's own `id` is the provider's, and matches nothing of the user's.
+        columns = row.filled(*(["custom_id"] if is_result(row.cells) else []), *names.ID)
+        column, value = next(((c, row.cells[c]) for c in columns), ("", None))
     if is_blank(value):
         return default if (sample := sample_id(row)) is None else sample
     if isinstance(value, list | dict):

@@ -18,12 +18,15 @@ SOLUTION = (
 CHAT = ("messages", "conversations", "conversation")
 THINKING = ("reasoning_content", "reasoning", "thinking")
 """These are scored before a solution that stands beside them."""
+REPLY = (*SOLUTION, "content")
+"""Beside thinking, these hold what followed it."""
 WORKING = (*THINKING, "chain_of_thought", "cot", "rationale")
 LAST_RESORT = ("trace", "text", "answer")
 """These hold the solution only in a row that has none of the columns above."""
 ANSWER = (
     *("ground_truth_answer", "reference_answer", "correct_answer", "expected_answer"),
     *("gold_answer", "gt_answer", "target", "ground_truth", "gold", "gt", "answer", "reference"),
+    "gts",
 )
 """`answer` comes late: beside one of the others it is often the model's own."""
 GOLD = (
@@ -45,6 +48,7 @@ PREFERENCE = ("chosen", "rejected")
 ANY_SOLUTION = (*STEPS, *POOL, *SOLUTION, *CHAT, *WORKING)
 _WRAPPERS = ("data", "rows", "records", "items", "results", "examples", "traces")
 _SEPARATORS = re.compile(r"[\s_-]+|(?<=[a-z])(?=[A-Z][a-z])")
+_NAMING = re.compile(r"(?:^|_)(?:id|model|version|name|section)$")
 _NUMBERED_STEP = re.compile(r"step_?(\d{1,4})")
 
 
@@ -78,6 +82,8 @@ class KnownColumns:
         self.demands_columns = bool(solution or options.problem_column)
         self._problems = {*PROBLEM, *_roots([options.problem_column])}
         self._solutions = {*ANY_SOLUTION, *PREFERENCE, *HISTORY, "spans", *_roots([solution])}
+        self._texts = {*ID, *self._problems, *self._solutions, *_roots([options.id_column])}
+        self._texts -= {"solution", *_roots([options.answer_column])}  # a bare one is a reference
         self._all = {
             *(*ID, *LAST_RESORT, *ANSWER, *STEP_LABELS, *FIRST_ERROR),
             *(*self._problems, *self._solutions, *_roots(others)),
@@ -85,6 +91,10 @@ class KnownColumns:
 
     def count_known(self, names: Iterable[str]) -> int:
         return sum(canonical(name) in self._all or step_number(name) is not None for name in names)
+
+    def holds_text(self, name: str) -> bool:
+        name = canonical(name)
+        return name in self._texts or step_number(name) is not None or bool(_NAMING.search(name))
 
     def has_solution(self, names: Iterable[str]) -> bool:
         """Math-Shepherd and PRM800K keep their steps under `label`."""

@@ -67,7 +67,7 @@ def listed_members(
             lists[other] = value
     for index in range(len(items)):
         cells = row.cells | {other: value[index] for other, value in lists.items()}
-        yield Member(str(index), index, Row(cells, is_padded=row.is_padded), column, tuple(lists))
+        yield Member(str(index), index, _member_row(row, cells), column, tuple(lists))
 
 
 def named_members(row: Row) -> Iterator[Member]:
@@ -100,6 +100,10 @@ def preferred_members(row: Row) -> list[Member]:
     return [replace(member, name=name) for member, name in sides]
 
 
+def _member_row(row: Row, cells: dict[str, Any]) -> Row:
+    return Row(cells, is_padded=row.is_padded, doubts=row.doubts)
+
+
 def _is_texts(value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, str) for item in value)
 
@@ -110,4 +114,4 @@ def _by_column(row: Row, members: dict[str, Any]) -> Iterator[Member]:
     for index, (column, value) in enumerate(members.items()):
         order = sorted([*shared, column], key=place.__getitem__)
         cells = {other: value if other == column else row.cells[other] for other in order}
-        yield Member(column, index, Row(cells, is_padded=row.is_padded), column, ())
+        yield Member(column, index, _member_row(row, cells), column, ())

@@ -52,6 +52,8 @@ def _passage(item: Any) -> str:
 
 def find_gold(row: Row, solution: Solution, options: ReadOptions) -> tuple[str, ...] | None:
     """Under a name that is also used for the answer, a text must show its working."""
+    if solution.gold:
+        return _gold_steps("", solution.gold, options)
     for column in row.filled(*names.GOLD, *names.GOLD_OR_ANSWER):
         value = row.structure(column)
         is_certain = names.canonical(column) in names.GOLD or lists_gold_steps(row, column)

@@ -8,6 +8,7 @@ from misstep.core.errors import InputError
 from misstep.core.tools import Tool
 from misstep.core.trace import Message, Step
 from misstep.formats.cells import decode_cell
+from misstep.formats.containers.record import Record
 from misstep.formats.layouts.names import canonical
 from misstep.formats.values import describe, is_blank
 
@@ -34,6 +35,7 @@ class Solution:
     context: tuple[Message, ...] = ()
     labels: Labels | None = None
     answer: str | None = None
+    gold: str | None = None
     is_agent_run: bool = False
     tools: tuple[Tool, ...] | None = None
     messages: int | None = None
@@ -46,12 +48,22 @@ class Row:
     is_table: bool = False
     is_padded: bool = False
     """As in Parquet, each object has the keys of the others in its column, as nulls."""
+    doubts: frozenset[str] = frozenset()
+    hides_thinking: bool = False
+    """These two are as in a `Record`."""
     _columns: dict[str, list[str]] = field(init=False)
 
     def __post_init__(self) -> None:
         self._columns = {}
         for column in self.cells:
             self._columns.setdefault(canonical(column), []).append(column)
+
+    @classmethod
+    def of(cls, record: Record) -> "Row":
+        is_table = record.container == "table"
+        return cls(
+            dict(record.cells), is_table, record.is_padded, record.doubts, record.hides_thinking
+        )
 
     def present(self, *names: str) -> list[str]:
         """The columns that go by one of `names`, in the order of `names`."""

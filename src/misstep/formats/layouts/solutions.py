@@ -11,11 +11,14 @@ from misstep.formats.layouts import chat, names
 from misstep.formats.layouts.agents.run import read_run
 from misstep.formats.layouts.agents.turn import Turn
 from misstep.formats.layouts.answers import is_bare_answer, marked_answer
+from misstep.formats.layouts.harnesses.generations import Prompt
 from misstep.formats.layouts.labels import per_step
-from misstep.formats.layouts.row import NOTHING_TO_SCORE, LayoutError, Row, Solution
+from misstep.formats.layouts.rivals import rivals_error
+from misstep.formats.layouts.row import NOTHING_TO_SCORE, Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.formats.values import describe, is_blank
 from misstep.text.splitting import split_steps
+from misstep.text.thinking import opens_thinking
 
 _STEP_TEXT = ("text", "content", "step")
 _STEP_LABEL = ("label", "rating", "correct", "is_correct")
@@ -38,11 +41,21 @@ def choose_column(row: Row, options: ReadOptions) -> tuple[str, Any] | None:
             for column in _candidates(row.filled(*group), reserved)
         }
         if values := _plausible(values):
-            return _only(values)
+            column, value = _only(values)
+            return _reply_to(row, column, reserved) or (column, value)
     # An empty cell, or a chat without a reply: reading it says what is wrong.
     present = row.filled(*names.ANY_SOLUTION) + row.present(*names.ANY_SOLUTION)
     for column in _candidates(present, reserved):
         return column, _decoded(row, column, row.cells[column])
+    return None
+
+
+def _reply_to(row: Row, column: str, reserved: set[str]) -> tuple[str, Any] | None:
+    """Thinking is the solution only in a row with no column for a reply, even an empty one."""
+    if names.canonical(column) in names.THINKING and isinstance(row.structure(column), str):
+        for other in _candidates(row.filled(*names.REPLY) + row.present(*names.REPLY), reserved):
+            if isinstance(value := row.cells[other], str | None):
+                return other, value or ""
     return None
 
 
@@ -84,50 +97,71 @@ def _only(values: dict[str, Any]) -> tuple[str, Any]:
     (column, value), *others = values.items()
     for other, other_value in others:
         if _reply(other, other_value) != _reply(column, value):
-            raise LayoutError(
-                f"both {column!r} and {other!r} could be the solution; "
-                "choose one with --solution-column"
-            )
+            raise rivals_error(column, other)
     return column, value
 
 
 def _reply(column: str, value: Any) -> Any:
     if chat.is_chat(value):
-        value = chat.split_reply(chat.read_turns(value, column), column)[1][-1]
+        value = chat.split_reply(chat.read_turns(value, column), column)[1][-1][0]
     return value.strip() if isinstance(value, str) else value
 
 
-def read_solution(row: Row, column: str, value: Any, options: ReadOptions) -> Solution:
+def read_solution(
+    row: Row, column: str, value: Any, options: ReadOptions, prompt: Prompt | None = None
+) -> Solution:
+    """`prompt` is given where the row's layout keeps it elsewhere than in a problem column."""
     name = names.canonical(column)
-    if is_blank(value):
+    thinking = [] if options.solution_column or prompt else _thinking_beside(row, name, value)
+    if is_blank(value) and not thinking:
         raise InputError(f"{column!r} {NOTHING_TO_SCORE}")
-    if run := read_run(row, column, value):
+    if run := read_run(row, column, value, prompt and prompt.tools):
         return run
     if chat.is_chat(value):
         return read_reply(column, chat.read_turns(value, column), options)
     if isinstance(value, list):
         return _listed(column, value)
     if isinstance(value, dict) and (inner := inner_solution(Row(value), options)):
-        around = {other: row.cells[other] for other in row.filled(*names.TOOLS, *names.SYSTEM)}
+        shared = row.filled(*names.TOOLS, *names.SYSTEM, *names.PROBLEM)
+        around = {other: row.cells[other] for other in shared}
         member = Row(around | value, is_padded=row.is_padded)
         return replace(read_solution(member, *inner, options), columns=(column,))
+    value = "" if value is None else value
     if not isinstance(value, str):
         raise InputError(f"{column!r} must be text or a list of steps, but is {describe(value)}")
     if name in (*names.STEPS, *names.POOL, *names.CHAT, "completions") and _LIST_START.match(value):
         raise InputError(f"{column!r} begins like a list, but is cut off or its quotes are wrong")
-    thinking = [
-        other
-        for other in ([] if options.solution_column else row.filled(*names.THINKING))
-        if name in names.SOLUTION and isinstance(row.cells[other], str)
-        if row.cells[other].strip() not in value and not is_bare_answer(row.cells[other])
-    ][:1]
+    is_opened = prompt.opens_thinking if prompt else _prompt_opens_thinking(row, name, options)
+    texts = [*((row.cells[other], True) for other in thinking), (value, is_opened and not thinking)]
     answer = marked_answer(value) if name == "answer" and "####" in value else None
     return Solution(
         layout="gsm8k" if answer else "columns",
-        steps=_split([*(row.cells[other] for other in thinking), value], options),
+        steps=_split(texts, options),
         columns=(column, *thinking),
         answer=None if len(row.filled(*names.ANSWER)) > 1 else answer,
     )
+
+
+def _thinking_beside(row: Row, name: str, reply: Any) -> list[str]:
+    """The column of the thinking, unless the reply repeats it."""
+    if name not in (*names.REPLY, "text") or not isinstance(reply, str | None):
+        return []
+    texts = {other: row.cells[other] for other in row.filled(*names.THINKING)}
+    return [
+        other
+        for other, text in texts.items()
+        if isinstance(text, str) and text.strip() not in (reply or "")
+        if is_blank(reply) or not is_bare_answer(text)
+    ][:1]
+
+
+def _prompt_opens_thinking(row: Row, name: str, options: ReadOptions) -> bool:
+    """A server that returns the thinking apart has left only the reply."""
+    if name not in names.THINKING and row.filled(*names.THINKING):
+        return False
+    columns = row.filled(*names.PROBLEM, names.canonical(options.problem_column or "prompt"))
+    prompts = (row.cells[column] for column in columns)
+    return any(isinstance(prompt, str) and opens_thinking(prompt) for prompt in prompts)
 
 
 def read_reply(column: str, turns: list[Turn], options: ReadOptions) -> Solution:
@@ -142,6 +176,9 @@ def inner_solution(member: Row, options: ReadOptions) -> tuple[str, Any] | None:
     """The solution in an object such as `{"text": …}` or an API's `{"message": …}`."""
     for column in member.filled("message", "content"):
         return column, member.cells[column]
+    for column in member.present("text") if member.filled(*names.THINKING) else ():
+        if not member.filled(*names.STEPS, *names.SOLUTION):
+            return column, member.cells[column]
     return choose_column(member, ReadOptions(split=options.split))
 
 
@@ -179,13 +216,19 @@ def _listed(column: str, items: list[Any]) -> Solution:
     )
 
 
-def _split(texts: list[str], options: ReadOptions) -> tuple[Step, ...]:
-    """Offsets count in the texts that are not blank, joined by blank lines."""
+def _split(texts: list[tuple[str, bool]], options: ReadOptions) -> tuple[Step, ...]:
+    """Each text comes with whether it begins in the thinking.
+
+    Offsets count in the texts that are not blank, joined by blank lines.
+    """
     steps = []
     offset = 0
-    for text in filter(str.strip, texts):
-        for step in split_steps(text, rule=options.split, min_chars=options.min_step_chars):
+    for text, in_thinking in texts:
+        if not text.strip():
+            continue
+        rule, min_chars = options.split, options.min_step_chars
+        for step in split_steps(text, rule=rule, min_chars=min_chars, in_thinking=in_thinking):
             start = offset + (step.start or 0)
-            steps.append(Step(step.text, start, start + len(step.text)))
+            steps.append(replace(step, start=start, end=start + len(step.text)) if offset else step)
         offset += len(text) + 2
     return tuple(steps)

@@ -1,0 +1,1 @@
+"""The files that evaluation harnesses, trainers and batch APIs write."""
