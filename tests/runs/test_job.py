@@ -70,10 +70,52 @@ def test_a_refusal_to_resume_loses_nothing(tmp_path, change, message):
     assert len(run(out, Squares(), resume=True)) == len(ITEMS)
 
 
-def test_without_resume_a_run_starts_again(tmp_path):
-    break_a_run(tmp_path / "out")
-    assert len(run(tmp_path / "out", Squares(), [7], power=3)) == 1
-    assert json.loads((tmp_path / "out").read_bytes())["n"] == 7
+def test_a_run_with_other_settings_sets_the_rows_aside_for_their_own_command(tmp_path):
+    out = tmp_path / "out"
+    before = break_a_run(out).read_bytes()
+    assert len(run(out, Squares(), [7], power=3)) == 1
+    assert json.loads(out.read_bytes())["n"] == 7
+    assert (tmp_path / "out.partial.earlier-1").read_bytes() == before
+    run(out, job := Squares())
+    assert job.seen == list(ITEMS[before.count(b"\n") :])
+    assert list(tmp_path.iterdir()) == [out]
+
+
+@pytest.mark.parametrize("items", [[0, 1, 9, 3], [0, 1], [9]])
+def test_rows_of_another_input_are_set_aside_though_the_settings_agree(tmp_path, items):
+    before = break_a_run(tmp_path / "out").read_bytes()
+    assert [row["n"] for row in run(tmp_path / "out", Squares(), items)] == items
+    assert (tmp_path / "out").read_bytes().count(b"\n") == len(items)
+    assert (tmp_path / "out.partial.earlier-1").read_bytes() == before
+
+
+@pytest.mark.parametrize("record", [None, "", "[1]"])
+def test_rows_of_unknown_settings_are_set_aside(tmp_path, record):
+    before = break_a_run(tmp_path / "out").read_bytes()
+    (tmp_path / "out.partial.settings").unlink()
+    if record is not None:
+        (tmp_path / "out.partial.settings").write_text(record)
+    (tmp_path / "out.partial.earlier-1.ahead").write_text("precious")
+    run(tmp_path / "out", job := Squares())
+    assert job.seen == list(ITEMS)
+    assert (tmp_path / "out.partial.earlier-2").read_bytes() == before
+
+
+@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@given(st.lists(st.tuples(st.integers(2, 4), st.sampled_from(ITEMS), st.booleans()), max_size=8))
+def test_no_row_is_made_twice_however_runs_break_and_alternate(attempts):
+    made = {power: [] for power in (2, 3, 4)}
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "out")
+        for power, at, resume in attempts:
+            job = Squares(fails_at=at) if at not in made[power] else Squares(fails_at=ITEMS[-1])
+            with pytest.raises((KeyboardInterrupt, MisstepError)):
+                run(out, job, power=power, resume=resume)
+            made[power] += job.seen
+        for power, seen in made.items():
+            run(out, job := Squares(), power=power)
+            assert seen + job.seen == list(ITEMS)
+        assert list(Path(folder).iterdir()) == [out]
 
 
 def test_two_runs_do_not_mix(tmp_path):

@@ -92,6 +92,16 @@ def test_another_input_or_setting_is_refused(train, broken, write, rows):
     assert "Resuming after update 6" in train(f"{LONG} --resume").stdout
 
 
+def test_a_repeated_run_keeps_the_checkpoint_of_a_broken_one(train, broken, weights):
+    broken()
+    assert "aside in" in (said := train("--seed 1").stderr) and "--seed (0)" in said
+    assert Path("out.partial.earlier-1/checkpoint.pt").exists()
+    assert "Resuming after update 6" in train(LONG).stdout
+    assert not list(Path().glob("out.*"))
+    train(LONG, out="unbroken")
+    assert same(weights(), weights("unbroken"))
+
+
 def test_the_seed_decides_the_run(train, weights):
     for out, seed in (("a", 1), ("b", 1), ("c", 2)):
         train(f"--seed {seed}", out=out)

@@ -15,6 +15,7 @@ from misstep.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.errors import InputError, UsageError
 from misstep.core.printable import counted
 from misstep.core.spending import Cost
+from misstep.formats.locking import claimed
 from misstep.runs.paths import STANDARD_STREAM, check_outputs, is_standard_output
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ def annotate(
         if dry_run:
             say_likely(terminal, likely_ordering_cost(found, recipe) if recipe else Cost())
             return
-        with listen(port) as listener:  # first, so that a taken port costs no scoring
+        with claimed(path), listen(port) as listener:  # first, so that a refusal costs no scoring
             if recipe:
                 found, unscored = least_sure_first(found, recipe, terminal.advance)
                 terminal.end_progress()

@@ -10,11 +10,13 @@ from misstep.cli.agreement import agreement
 from misstep.cli.annotate import annotate
 from misstep.cli.audit import audit
 from misstep.cli.calibrate import calibrate
+from misstep.cli.command import Command
 from misstep.cli.credit import credit
 from misstep.cli.evaluate import evaluate
 from misstep.cli.filter import filter_scored
 from misstep.cli.flywheel import flywheel
-from misstep.cli.helping import Command, Commands
+from misstep.cli.helping import Commands
+from misstep.cli.interrupts import handle_interrupts
 from misstep.cli.label import label
 from misstep.cli.pairs import pairs
 from misstep.cli.report import report
@@ -84,6 +86,7 @@ def _root(
 
 
 def main() -> None:
+    handle_interrupts()
     prepare_streams()
     try:
         app(prog_name="misstep")

@@ -1,7 +1,7 @@
 """A flywheel's folder. A stage's output appears whole or not at all, so it marks the stage done."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +45,7 @@ class Folder:
         self.path, self.held_out = path, Data(path / "held-out")
         self.results, self.table = path / "results.json", path / "results.txt"
         self._record = path / "flywheel.json"
+        self._check_again: Callable[[], None] = lambda: None
 
     def round(self, number: int) -> Path:
         return self.path / f"round-{number}"
@@ -67,6 +68,7 @@ class Folder:
         return self.prm(1).exists() or Workspace(self.prm(1)).checkpoint.exists()
 
     def check(self, identity: Mapping[str, Any], rounds: int, *, resume: bool) -> None:
+        self._check_again = lambda: self.check(identity, rounds, resume=resume)
         if self.path == Path("-"):
             raise UsageError("a run needs a folder, so it cannot go to standard output")
         if self.path.exists() and not self.path.is_dir():
@@ -99,6 +101,7 @@ class Folder:
         with lock:
             if not try_lock(lock):
                 raise OutputError(f"another flywheel is writing {self.path}")
+            self._check_again()  # another flywheel may have come and gone since
             for pattern in _HALF_WRITTEN:
                 for leftover in self.path.glob(f"{pattern}.*.tmp"):
                     leftover.unlink()

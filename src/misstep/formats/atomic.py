@@ -1,8 +1,10 @@
 """Writing a file so that a failure leaves the old one as it was."""
 
+import glob
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,12 +34,23 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
         raise OutputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
+def hidden_beside(target: Path, ending: str) -> Path:
+    """A name that is short enough, and that no other target has."""
+    name = target.name
+    return target.parent / f".{name[:50]}.{zlib.crc32(os.fsencode(name)):08x}.{ending}"
+
+
+def remove_leftovers(target: Path) -> None:
+    """The half-written copies that kills have left. No other run may be writing `target`."""
+    for leftover in target.parent.glob(f"{glob.escape(hidden_beside(target, '').name)}*.tmp"):
+        leftover.unlink()
+
+
 @contextmanager
 def _replacement(target: Path) -> Iterator[BinaryIO]:
-    temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
-    file = temporary.open("xb")
+    temporary = hidden_beside(target, f"{secrets.token_hex(4)}.tmp")
     try:
-        with file:
+        with temporary.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, temporary)
             yield file

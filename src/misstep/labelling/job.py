@@ -13,17 +13,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from misstep.core.errors import UsageError
-from misstep.core.spending import Cost
+from misstep.core.spending import Cost, current_meter
 from misstep.core.trace import Example
 from misstep.formats.reading import BadRow, SourcedExample
 from misstep.formats.stored_trace import trace_sha256
 from misstep.labelling.method import LeftOut, Method, Outcome
 from misstep.labelling.rows import labelled_by, to_row
 from misstep.runs.job import journaled, run_job
-from misstep.runs.journal import working_files
+from misstep.runs.journal import REPLIES, working_files
 from misstep.runs.numbered import BATCH_ROWS
 from misstep.runs.paths import digest, writing
-from misstep.runs.preparing import Item, read_items, run_settings
+from misstep.runs.preparing import Item, policy_weights, read_items, run_settings
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row, Sink, stream_sink
 from misstep.runs.spreading import Spread
@@ -105,7 +105,7 @@ def _source(example: Example) -> list[object]:
 def replies_beside(out: Path | None) -> Path | None:
     """Where the replies that no finished row holds yet are kept; see `keeping_replies`."""
     file = journaled(out, resume=False)
-    return file and Path(f"{working_files(file)[0]}.replies")
+    return file and Path(f"{working_files(file)[0]}.{REPLIES}")
 
 
 def label_files(
@@ -121,7 +121,7 @@ def label_files(
     with (
         stream_sink(run.out if is_live else None, keep=False) as stream,
         plan.open_entries() as sink,
-        _tending(replies, resume=run.resume),
+        _tending(replies),
         closing(_entries(job, items, sink, replies, spread)) as entries,
     ):
         for entry in entries:
@@ -170,12 +170,14 @@ def _rows(sink: Sink, job: LabelJob) -> Iterator[Row]:
 
 
 @contextmanager
-def _tending(replies: Path | None, *, resume: bool) -> Iterator[None]:
-    if not resume:
-        _discard(replies)
+def _tending(replies: Path | None) -> Iterator[None]:
+    is_new, meter = replies is not None and not replies.exists(), current_meter()
+    calls = meter.spent.calls
     try:
         yield
     except BaseException as error:
+        if is_new and meter.spent.calls == calls:  # as after a mistyped address
+            _discard(replies)
         if replies is not None and replies.is_dir() and not isinstance(error, UsageError):
             error.add_note(f"Replies are kept in {replies}; --resume in one process reuses them.")
         raise
@@ -195,6 +197,7 @@ def _plan(run: Run, job: LabelJob) -> Plan[Item]:
         return {
             **run_settings(run.files, None, run.options, run.limit),
             **made_by,
+            **policy_weights(job.made_by),
             "--format": job.layout,
             "file of the policy, scorer or labels": [digest(file) for file in job.method.files],
         }
@@ -204,4 +207,5 @@ def _plan(run: Run, job: LabelJob) -> Plan[Item]:
         protected=job.method.files,
         read=lambda: read_items(run.files, run.options, run.limit),
         deciding=deciding,
+        checks_whole_items=False,
     )

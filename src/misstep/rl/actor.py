@@ -12,13 +12,14 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, GenerationConfig
 
-from misstep.core.errors import InputError, ModelError, OutputError, UsageError
+from misstep.core.errors import InputError, ModelError
 from misstep.core.spending import Cost, current_meter
 from misstep.core.trace import Trace
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.engine.exactness import SHARING, exactness_of
 from misstep.models.hardware import choose_device, choose_dtype
 from misstep.models.live.spelling import Spelling, afford
+from misstep.models.saving import quiet_transformers
 from misstep.rl.settings import Settings
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
@@ -121,12 +122,9 @@ class Actor(torch.nn.Module):
     def save_model(self, folder: Path) -> None:
         """Its generation config is copied, since transformers loads some that it will not save."""
         self.model.generation_config = GenerationConfig.from_model_config(self.model.config)
-        try:
-            with self.checkpoint.reading("a copy"):  # which keeps transformers quiet
-                self.model.save_pretrained(folder)
-                self.checkpoint.tokenizer.save_pretrained(folder)
-        except UsageError as error:
-            raise OutputError(f"cannot write the model: {error.__cause__}; add --resume") from None
+        with quiet_transformers():
+            self.model.save_pretrained(folder)
+            self.checkpoint.tokenizer.save_pretrained(folder)
         if (theirs := self.checkpoint.folder / "generation_config.json").is_file():
             (folder / theirs.name).write_bytes(theirs.read_bytes())
 

@@ -3,14 +3,15 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import OutputError, UsageError
 from misstep.formats.atomic import atomic_write
-from misstep.formats.locking import try_lock
+from misstep.formats.locking import open_locked
+from misstep.runs.broken import changed_settings
 from misstep.runs.paths import writing
 from misstep.runs.sinks import Row, encode_rows
 
@@ -24,9 +25,11 @@ class RunFolder:
         self.curves, self.model = path / "curves.svg", path / "model"
         self.checkpoint = path / "checkpoint.pt"
         self._record, self._lock = path / "run.json", path / ".misstep-rl"
+        self._check_again: Callable[[], None] = lambda: None
 
     def check(self, identity: Mapping[str, Any], *, resume: bool) -> None:
         """`identity` is all that decides the run's results."""
+        self._check_again = lambda: self.check(identity, resume=resume)
         if self.path.exists() and not self.path.is_dir():
             raise OutputError(f"cannot write {self.path}: it is a file, and a run needs a folder")
         if self.path.is_dir() and not self._is_ours():
@@ -49,8 +52,7 @@ class RunFolder:
             raise UsageError(f"cannot resume: {self._record} is missing or damaged") from None
         if version != FORMAT_VERSION:
             raise UsageError(f"cannot resume: {self._record} is from a newer Misstep; upgrade it")
-        now = json.loads(json.dumps(identity))
-        if changed := [key for key in {**earlier, **now} if earlier.get(key) != now.get(key)]:
+        if changed := changed_settings(earlier, identity):
             raise UsageError(
                 f"cannot resume {self.path}: it was made with another {' and '.join(changed)}; "
                 f"{self._record} has the settings"
@@ -68,10 +70,9 @@ class RunFolder:
     def claimed(self, identity: Mapping[str, Any]) -> Iterator[None]:
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
-            lock = self._lock.open("ab")
+            lock = open_locked(self._lock, self.path)
         with lock:
-            if not try_lock(lock):
-                raise OutputError(f"another run is writing {self.path}")
+            self._check_again()  # another run may have come and gone while torch was loading
             record = {"format_version": FORMAT_VERSION, "settings": identity}
             with atomic_write(self._record) as file:
                 file.write(json.dumps(record, indent=1).encode())
@@ -107,10 +108,12 @@ class RunFolder:
         staged = self.path / ".model.tmp"
         with writing(self.model):
             shutil.rmtree(staged, ignore_errors=True)
-            yield staged
-            self.model.mkdir(exist_ok=True)
-            for saved in staged.iterdir():
-                if saved.is_dir():  # as for a tokenizer with several chat templates
-                    shutil.rmtree(self.model / saved.name, ignore_errors=True)
-                saved.replace(self.model / saved.name)
-            staged.rmdir()
+            try:
+                yield staged
+                self.model.mkdir(exist_ok=True)
+                for saved in staged.iterdir():
+                    if saved.is_dir():  # as for a tokenizer with several chat templates
+                        shutil.rmtree(self.model / saved.name, ignore_errors=True)
+                    saved.replace(self.model / saved.name)
+            finally:
+                shutil.rmtree(staged, ignore_errors=True)

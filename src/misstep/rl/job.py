@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import InputError, UsageError
+from misstep.core.errors import InputError, OutputError, UsageError
 from misstep.core.language import likely_tokens
 from misstep.core.scorer import ScorerInfo
 from misstep.core.spending import Cost
@@ -72,11 +72,18 @@ class Job:
         from misstep.rl.training import train
 
         with self.folder.claimed(self.identity):
-            return train(self, on_update)
+            try:
+                return train(self, on_update)
+            except (OutputError, KeyboardInterrupt) as error:
+                if (kept := self.folder.checkpoint).exists():
+                    error.add_note(f"The last checkpoint is {kept}; --resume goes on from it.")
+                raise
 
 
 def prepare(recipe: Path, out: Path, *, resume: bool = False, run_code: bool = False) -> Job:
     plan = read_plan(recipe)
+    if resume:
+        plan = plan.resuming(out / "run.json")
     settings, table = plan.settings, plan.method.table
     require_extra()
     if out == Path("-"):

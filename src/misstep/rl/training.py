@@ -11,6 +11,7 @@ from misstep.formats.atomic import atomic_write
 from misstep.formats.stored_trace import setting_to_json
 from misstep.models.hardware import is_out_of_memory
 from misstep.models.live.opening import causal_checkpoint
+from misstep.models.saving import save_state, saving_model
 from misstep.rl.actor import Actor
 from misstep.rl.curves import draw_curves
 from misstep.rl.job import UNSCORED, Job
@@ -51,7 +52,7 @@ class _Training:
             if self._update % settings.save_every == 0:
                 self._save()
         self._save()
-        with self._folder.replacing_model() as staged:
+        with self._folder.replacing_model() as staged, saving_model(self._folder.model):
             self._actor.save_model(staged)
         return self._log
 
@@ -115,8 +116,7 @@ class _Training:
             "optimiser": self._loop.optimiser.state_dict(),
             "policy": self._loop.policy and self._loop.policy.state_dict(),
         }
-        with atomic_write(self._folder.checkpoint) as file:
-            torch.save(state, file)
+        save_state(state, self._folder.checkpoint)
         with atomic_write(self._folder.curves) as file:
             file.write(draw_curves(self._log).encode())
 

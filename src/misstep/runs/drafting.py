@@ -22,7 +22,7 @@ from misstep.runs.paths import check_outputs, is_stream
 from misstep.runs.preparing import Item, read_items, run_settings
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row
-from misstep.scorers.judge.asking import ask, cost_of
+from misstep.scorers.judge.asking import NoAnswer, ask, cost_of
 from misstep.scorers.judge.judging import JudgingPart
 from misstep.scorers.judge.quoting import QUOTES_ARE_MATERIAL, quote_problem
 from misstep.scorers.judge.reply import Reply
@@ -66,8 +66,8 @@ class DraftingJob:
         for item in items:
             if isinstance(item, BadRow):
                 result: Row = {"error": str(item)}
-            elif isinstance(draft := next(drafts), Abstention):
-                result = {"error": f"{item.place}: {_FAILURES[draft]}"}
+            elif isinstance(draft := next(drafts), NoAnswer):
+                result = {"error": f"{item.place}: {_FAILURES[draft.abstention]}: {draft.cause}"}
             else:
                 result = {"items": draft}
             rows.append({"problem": _problem(item), "model": self.name, **result})
@@ -144,7 +144,7 @@ def draft_rubric(
 ) -> Counter[str]:
     """Counts of `problems`, `items` and `bad_rows`. `out` changes only if all goes well."""
     items, counts = plan.read(), Counter[str]()
-    with plan.open_sink() as sink:
+    with plan.open_entries() as sink:
         for row in run_job(job, items, sink, cost_of=job.likely_cost):
             counts.update({"bad_rows": 1} if "error" in row else {"problems": 1})
             counts["items"] += len(row.get("items", ()))
@@ -153,7 +153,6 @@ def draft_rubric(
             written = ((row["problem"], row["items"]) for row in sink.rows() if "items" in row)
             with atomic_write(out) as file:
                 file.writelines(f"{line}\n".encode() for line in draft_lines(written, job.model))
-    _drafts_of(out).unlink()
     if not counts["problems"]:
         raise ModelError(f"no problem got a draft from model {job.model}, so nothing was written")
     return counts

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol, TypeVar
 
 from misstep.core.errors import UsageError
 from misstep.core.spending import Cost
-from misstep.runs.journal import START_AGAIN, journal
+from misstep.runs.journal import journal
 from misstep.runs.numbered import BATCH_ROWS, Finished, Numbered, processed
 from misstep.runs.pacing import paced
 from misstep.runs.paths import is_stream
@@ -29,11 +29,16 @@ class Job(Protocol[Item]):
 
 
 def open_sink(
-    out: Path | None, settings: Mapping[str, object], *, resume: bool, keep: bool = False
+    out: Path | None,
+    settings: Mapping[str, object],
+    *,
+    resume: bool,
+    keep: bool = False,
+    knows_input: bool = True,
 ) -> AbstractContextManager[Sink]:
     """`settings` is all that decides the rows. With `keep`, even a stream can be read back."""
     if file := journaled(out, resume=resume):
-        return journal(file, settings, resume=resume)
+        return journal(file, settings, resume=resume, knows_input=knows_input)
     return stream_sink(out, keep=keep)
 
 
@@ -81,13 +86,13 @@ def in_order(
     `finish` gets the items that have no row yet, and gives their rows in any order.
     """
     remaining, written = iter(items), 0
-    for written, row in enumerate(sink.rows(), 1):
-        item = next(remaining, None)
-        if item is None or not made_from(row, item):
-            raise UsageError(
-                f"cannot resume: row {written} came from another input or other settings; "
-                f"{START_AGAIN}"
-            )
+    for row in sink.rows():
+        taken = list(islice(remaining, 1))
+        if not (taken and made_from(row, taken[0])):
+            sink.reject(written)
+            remaining = chain(taken, remaining)
+            break
+        written += 1
         yield row
     with (
         closing(Reordering(sink, written)) as order,

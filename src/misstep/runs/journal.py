@@ -4,7 +4,9 @@ Rows are appended to `OUT.partial`, which becomes `OUT` only on success. `OUT.pa
 records what they were made from, and a lock on the partial file keeps a second run out.
 """
 
+import glob
 import json
+import logging
 import os
 import shutil
 import sys
@@ -12,60 +14,113 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from io import FileIO
+from itertools import islice
 from pathlib import Path
 
-from misstep.core.errors import OutputError, UsageError
+from misstep.core.errors import UsageError
 from misstep.formats.containers.writing import open_output
-from misstep.formats.locking import try_lock
+from misstep.formats.locking import open_locked
+from misstep.runs.broken import START_AGAIN, BrokenRun
 from misstep.runs.paths import writing
 from misstep.runs.sinks import Row, Sink, Working, encode_rows
 
-START_AGAIN = "leave out --resume to start again"
-AHEAD, _SCRATCH = "ahead", "scratch"
+AHEAD, REPLIES, _SCRATCH = "ahead", "replies", "scratch"
 
 
 def working_files(out: Path) -> tuple[Path, Path]:
     """The partial file and its settings. They lie beside the real file, so a rename is atomic."""
-    real = _real(out)
-    return Path(f"{real}.partial"), Path(f"{real}.partial.settings")
+    broken = _broken_run(out)
+    return broken.path, broken.record
+
+
+def _broken_run(out: Path) -> BrokenRun:
+    return BrokenRun(Path(f"{_real(out)}.partial"), ".settings", (f".{AHEAD}", f".{REPLIES}", ""))
 
 
 @contextmanager
 def journal(
-    out: Path, settings: Mapping[str, object], *, resume: bool, renames: bool = True
+    out: Path,
+    settings: Mapping[str, object],
+    *,
+    resume: bool,
+    renames: bool = True,
+    knows_input: bool = True,
 ) -> Iterator[Sink]:
     """A sink for `out`. If the block fails, `out` stays as it was and finished rows are kept.
 
+    It goes on from a broken run with the same settings. One with others is set aside, or with
+    `resume` refused. Unless the run `knows_input` to be that run's, only `resume` goes on.
     Unless it `renames`, the block writes `out` itself, and the partial file is then removed.
     """
-    partial, record = working_files(out)
+    broken = _broken_run(out)
+    partial, record = broken.path, broken.record
     working = Working(partial, settings)
-    ahead = working.beside(AHEAD)
     with writing(out):
-        file = _open_locked(partial, out)
-    with file:
-        try:
-            with writing(partial):
-                shutil.rmtree(working.beside(_SCRATCH), ignore_errors=True)
-                if not resume:
-                    ahead.unlink(missing_ok=True)
-                elif _size(file) or ahead.exists():
-                    _check_settings(record, settings, partial)
-                if resume and _size(file):
-                    file.truncate(sum(len(line) for line, _ in whole_rows(partial)))
-                else:
-                    _start(file, out, record, settings)
-            yield _Partial(file, working)
-            with writing(out):
-                _publish(file, partial, record, out if renames else None)
-        except BaseException as error:
-            if not (_size(file) or ahead.exists()):
-                record.unlink(missing_ok=True)
-                partial.unlink(missing_ok=True)
-            elif not isinstance(error, UsageError):
-                kept = partial if _size(file) else ahead
-                error.add_note(f"Finished rows are kept in {kept}; --resume goes on from them.")
-            raise
+        file = open_locked(partial, out)
+    try:
+        with writing(partial):
+            shutil.rmtree(working.beside(_SCRATCH), ignore_errors=True)
+            if not resume and _has_finished(out):
+                working.beside(AHEAD).unlink(missing_ok=True)
+            wanted = find_kept(out, settings, resume=resume, knows_input=knows_input)
+            if wanted != broken and (wanted or broken.work):
+                file.close()  # it is about to be renamed or replaced
+                why = broken.objection(settings) or "piped input cannot be compared with its own"
+                try:
+                    broken.make_way_for(wanted, why)
+                finally:
+                    file = open_locked(partial, out)
+            sink = _Partial(file, working, broken, resume=resume)
+            sink.keep_only(None)
+            if not (wanted and (_size(file) or record.exists())):
+                _start(file, out, record, settings)
+        if wanted and not resume:
+            logging.getLogger("misstep").warning(
+                f"Going on from {partial}, which a broken run with the same settings has left. "
+                f"To start afresh instead, remove {record} first."
+            )
+        yield sink
+        with writing(out):
+            _publish(file, partial, record, out if renames else None)
+    except BaseException as error:
+        if file.closed and sys.platform != "win32":
+            raise  # the files are another run's by now
+        if not (work := broken.work):
+            record.unlink(missing_ok=True)
+            partial.unlink(missing_ok=True)
+        elif not isinstance(error, UsageError) and work != [working.beside(REPLIES)]:
+            kept = partial if partial in work else work[0]
+            error.add_note(f"Finished rows are kept in {kept}; --resume goes on from them.")
+        raise
+    finally:
+        file.close()
+
+
+def find_kept(
+    out: Path, settings: Mapping[str, object], *, resume: bool, knows_input: bool
+) -> BrokenRun | None:
+    """The run that `journal` goes on from. Raises where it would refuse these settings."""
+    broken = _broken_run(out)
+    if not (resume or knows_input):
+        return None
+    if resume and broken.work and not broken.record.exists():
+        return broken  # the partial file was moved alone; the job still checks each of its rows
+    wanted = broken.find(settings)
+    if resume and wanted is None and broken.work:
+        raise broken.refusal(settings)
+    return wanted
+
+
+def is_begun(out: Path) -> bool:
+    """Whether any run has left files, which is known without hashing the input and the weights."""
+    partial, _ = working_files(out)
+    return any(partial.parent.glob(f"{glob.escape(partial.name)}*"))
+
+
+def _has_finished(out: Path) -> bool:
+    """Such a run may have left copies of its rows, for `--resume` to fill the gaps among them."""
+    partial, record = working_files(out)
+    return out.exists() and not record.exists() and not partial.stat().st_size
 
 
 @contextmanager
@@ -80,19 +135,10 @@ def scratch(sink: Sink) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def count_kept(out: Path, settings: Mapping[str, object]) -> int:
-    """How many rows resuming would keep. Raises where it would refuse these settings."""
-    partial, record = working_files(out)
-    with writing(partial):
-        if not (partial.is_file() and partial.stat().st_size):
-            return 0
-        _check_settings(record, settings, partial)
-        return sum(1 for _ in whole_rows(partial))
-
-
 class _Partial:
-    def __init__(self, file: FileIO, working: Working) -> None:
+    def __init__(self, file: FileIO, working: Working, broken: BrokenRun, *, resume: bool) -> None:
         self._file, self._path, self.working = file, working.partial, working
+        self._broken, self._resume = broken, resume
 
     def rows(self) -> Iterator[Row]:
         return (row for _, row in whole_rows(self._path))
@@ -103,6 +149,19 @@ class _Partial:
             while data:
                 data = data[self._file.write(data) :]
 
+    def keep_only(self, count: int | None) -> None:
+        """With None, all that are whole."""
+        with writing(self._path):
+            self._file.truncate(sum(len(line) for line, _ in islice(whole_rows(self._path), count)))
+
+    def reject(self, index: int) -> None:
+        why = f"row {index + 1} came from another input or other settings"
+        if self._resume:
+            raise UsageError(f"cannot resume: {why}; {START_AGAIN}")
+        with writing(self._path):
+            self._broken.set_copy_aside(why)
+        self.keep_only(index)
+
 
 def _real(out: Path) -> Path:
     return Path(os.path.realpath(out)) if out.is_symlink() else out
@@ -112,43 +171,12 @@ def _size(file: FileIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
-def _open_locked(partial: Path, out: Path) -> FileIO:
-    if partial.is_symlink():
-        raise OutputError(f"cannot write {partial}: it is a link; remove it")
-    while True:
-        file = FileIO(partial, "ab")
-        if not try_lock(file):
-            file.close()
-            raise OutputError(f"another run is writing {out}; wait for it, or choose another file")
-        # The run that held the lock may have renamed this very file in the meantime.
-        with suppress(FileNotFoundError):
-            if os.path.samestat(os.fstat(file.fileno()), partial.stat()):
-                return file
-        file.close()
-
-
 def _start(file: FileIO, out: Path, record: Path, settings: Mapping[str, object]) -> None:
-    file.truncate(0)  # first, so that old rows never lie beside new settings
     record.unlink(missing_ok=True)
     record.write_text(json.dumps(settings, indent=1), encoding="utf-8")
     if out.is_file():
         with suppress(OSError):
             shutil.copymode(out, file.name)
-
-
-def _check_settings(record: Path, settings: Mapping[str, object], partial: Path) -> None:
-    try:
-        earlier = dict(json.loads(record.read_bytes()))
-    except FileNotFoundError:
-        return  # the partial file was moved alone; the job still checks each of its rows
-    except (ValueError, TypeError):
-        raise UsageError(f"cannot resume: {record} is damaged; {START_AGAIN}") from None
-    now = json.loads(json.dumps(settings))
-    if changed := [key for key in {**earlier, **now} if earlier.get(key) != now.get(key)]:
-        raise UsageError(
-            f"cannot resume {partial}: it was made with another {' and '.join(changed)}; "
-            f"repeat the first command, or {START_AGAIN}"
-        )
 
 
 def whole_rows(partial: Path) -> Iterator[tuple[bytes, Row]]:

@@ -1,6 +1,6 @@
 """What every job over input files does before its first row."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import chain, islice
 from pathlib import Path
@@ -77,6 +77,13 @@ def run_settings(
         "version of Misstep": __version__,
         **{f"--{name.replace('_', '-')}": value for name, value in asdict(options).items()},
     }
+
+
+def policy_weights(settings: Mapping[str, object]) -> dict[str, object]:
+    """A setting for a policy in a folder, which may be trained on between two runs."""
+    folder = Path(str(settings.get("policy"))).expanduser()
+    files = sorted([*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")])
+    return {"state of the policy's weights": list(map(digest, files))} if files else {}
 
 
 def read_items(

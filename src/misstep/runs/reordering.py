@@ -14,7 +14,7 @@ from itertools import count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from misstep.runs.journal import AHEAD, whole_rows, working_files
+from misstep.runs.journal import AHEAD, whole_rows
 from misstep.runs.numbered import BATCH_ROWS, Finished, Numbered
 from misstep.runs.paths import writing
 from misstep.runs.sinks import Row, Sink, Working, encode_rows
@@ -77,6 +77,8 @@ class Reordering:
             with suppress(OSError):  # every write was flushed, so this failure was reported already
                 self._file.close()
             self._file = None
+        if self._path is not None:
+            Path(f"{self._path}.new").unlink(missing_ok=True)  # if compacting was interrupted
 
     def _take_over(self, path: Path) -> None:
         for line, entry in whole_rows(path):
@@ -134,7 +136,7 @@ class Reordering:
             for index, place in places.items():
                 places[index] = _Place(file.tell(), place.length)
                 file.write(self._line(place))
-        self.close()
+        self._opened().close()
         self._file, self._size, self._spent = file, file.tell(), 0
         if fresh and self._path:
             file.close()  # Windows cannot rename an open file
@@ -153,9 +155,9 @@ def keep_all_but(sink: Sink, is_gap: Callable[[Row], bool]) -> None:
                     file.write(_entry(index, settings, row))
 
 
-def indices_ahead(out: Path, settings: Mapping[str, object]) -> set[int]:
+def indices_ahead(working: Working) -> set[int]:
     """Of the rows that resuming would take from the file."""
-    file, digest = Working(working_files(out)[0], settings).beside(AHEAD), _digest(settings)
+    file, digest = working.beside(AHEAD), _digest(working.settings)
     with writing(file):
         entries = whole_rows(file) if file.exists() else ()
         return {entry["index"] for _, entry in entries if entry.get("settings") == digest}

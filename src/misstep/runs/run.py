@@ -13,17 +13,18 @@ from typing import Generic, TypeVar
 from misstep.core.spending import Cost
 from misstep.formats.containers.detection import suffix_of
 from misstep.formats.containers.packed import pack
+from misstep.formats.containers.shard_list import is_on_disk
 from misstep.formats.containers.writing import write_rows
 from misstep.formats.reading import BadRow, ReadOptions
 from misstep.runs.cluster import Cluster
 from misstep.runs.job import journaled, open_sink
-from misstep.runs.journal import count_kept, journal, scratch
+from misstep.runs.journal import find_kept, is_begun, journal, scratch, whole_rows
 from misstep.runs.numbered import Worker
 from misstep.runs.paths import STANDARD_STREAM, expand_folders, writing
 from misstep.runs.preparing import check_destinations
 from misstep.runs.reordering import indices_ahead
 from misstep.runs.shards import write_shards
-from misstep.runs.sinks import Row, Sink, stream_sink
+from misstep.runs.sinks import Row, Sink, Working, stream_sink
 from misstep.runs.spreading import Spread
 
 _Item = TypeVar("_Item")
@@ -80,6 +81,8 @@ class Plan(Generic[_Item]):
     read: Callable[[], Iterator[_Item]]
     deciding: Callable[[], Mapping[str, object]]
     """All that decides the rows. It reads whole files, weights too, so it is called at need."""
+    checks_whole_items: bool = True
+    """Whether the job's `made_from` sees any change to an item. A pipe has no other check."""
 
     def __post_init__(self) -> None:
         run = self.run
@@ -94,6 +97,10 @@ class Plan(Generic[_Item]):
     def settings(self) -> Mapping[str, object]:
         return self.deciding() if journaled(self.run.out, resume=self.run.resume) else {}
 
+    @property
+    def _knows_input(self) -> bool:
+        return self.checks_whole_items or all(map(is_on_disk, self.run.files))
+
     @contextmanager
     def open_sink(self) -> Iterator[Sink]:
         """The output is written when the block ends well."""
@@ -104,23 +111,24 @@ class Plan(Generic[_Item]):
                 yield sink
                 run.write(pack(sink.rows) if is_parquet else sink.rows(), sink)
         else:
-            keep = run.report is not None
-            with open_sink(run.out, self.settings, resume=run.resume, keep=keep) as sink:
+            keep, knows = run.report is not None, self._knows_input
+            with open_sink(
+                run.out, self.settings, resume=run.resume, keep=keep, knows_input=knows
+            ) as sink:
                 yield sink
 
     def open_entries(self) -> AbstractContextManager[Sink]:
         """For a block that ends by writing the output itself."""
         if file := journaled(self.run.out, resume=self.run.resume):
-            return journal(file, self.settings, resume=self.run.resume, renames=False)
+            resume, knows = self.run.resume, self._knows_input
+            return journal(file, self.settings, resume=resume, renames=False, knows_input=knows)
         return stream_sink(None, keep=True)
 
     def likely_cost(
         self, cost_of: Callable[[Sequence[_Item]], Cost], on_problem: Callable[[str], None]
     ) -> Cost:
         """A dry run, of the rows that resuming would not keep. It calls and writes nothing."""
-        items, written, ahead = self.read(), 0, set[int]()
-        if self.run.resume and (out := journaled(self.run.out, resume=True)):
-            written, ahead = count_kept(out, self.settings), indices_ahead(out, self.settings)
+        items, (written, ahead) = self.read(), self._kept()
         left = (item for i, item in enumerate(items) if i >= written and i not in ahead)
         cost = Cost()
         while batch := list(islice(left, _ROWS_ESTIMATED_TOGETHER)):
@@ -129,3 +137,15 @@ class Plan(Generic[_Item]):
                 if isinstance(item, BadRow):
                     on_problem(str(item))
         return cost
+
+    def _kept(self) -> tuple[int, set[int]]:
+        """How many rows a broken run has in order, and which it has ahead of their turn."""
+        resume = self.run.resume
+        if (out := journaled(self.run.out, resume=resume)) is None or not is_begun(out):
+            return 0, set()
+        with writing(out):
+            kept = find_kept(out, self.settings, resume=resume, knows_input=self._knows_input)
+            if kept is None:
+                return 0, set()
+            written = sum(1 for _ in whole_rows(kept.path)) if kept.path.is_file() else 0
+        return written, indices_ahead(Working(kept.path, self.settings))

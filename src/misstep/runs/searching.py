@@ -23,7 +23,7 @@ from misstep.models.policies.opening import OpenPolicy
 from misstep.runs.job import in_order
 from misstep.runs.numbered import Finished, Numbered
 from misstep.runs.paths import digest
-from misstep.runs.preparing import Item, read_items, run_name, run_settings
+from misstep.runs.preparing import Item, policy_weights, read_items, run_name, run_settings
 from misstep.runs.reordering import keep_all_but
 from misstep.runs.run import Plan, Run
 from misstep.runs.scoring_on_cores import Score, scoring_on_cores
@@ -197,6 +197,7 @@ def _plan(run: Run, job: SearchJob) -> Plan[Item]:
         return {
             **run_settings(run.files, job.recipe, run.options, run.limit),
             **{name.replace("_", " "): value for name, value in flags.items()},
+            **policy_weights(job.policy.settings),
             "file of the policy": [digest(file) for file in job.policy.files],
         }
 
@@ -205,6 +206,7 @@ def _plan(run: Run, job: SearchJob) -> Plan[Item]:
         protected=[*job.policy.files, *(job.recipe.files if job.recipe else ())],
         read=lambda: read_items(run.files, run.options, run.limit, read_problems),
         deciding=deciding,
+        checks_whole_items=False,
     )
 
 

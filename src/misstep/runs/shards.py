@@ -60,10 +60,15 @@ def write_shards(rows: Iterable[Mapping[str, Any]], out: Path, size: int, scratc
         list_shards(fresh)
         check_folder(out)  # a run may take days
         target = Path(os.path.realpath(out))
-        if target.exists():
-            shutil.copymode(target, fresh)
-            target.rename(scratch / "replaced")
-        fresh.rename(target)
+        replaced = scratch / "replaced"
+        try:
+            if target.exists():
+                shutil.copymode(target, fresh)
+                target.rename(replaced)
+            fresh.rename(target)
+        finally:
+            if replaced.exists() and not target.exists():  # interrupted between the two
+                replaced.rename(target)
 
 
 def _problem_of(row: Mapping[str, Any]) -> str | None:

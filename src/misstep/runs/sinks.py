@@ -35,6 +35,12 @@ class Sink(Protocol):
 
     def append(self, rows: Sequence[Row]) -> None: ...
 
+    def keep_only(self, count: int) -> None:
+        """Drop all but the first rows, so that no later run goes on from the others."""
+
+    def reject(self, index: int) -> None:
+        """The broken run's row at `index` is not this run's, so none from there on is used."""
+
 
 def encode_rows(rows: Sequence[Row]) -> bytes:
     return b"".join(encode_row(row) + b"\n" for row in rows)
@@ -59,6 +65,12 @@ class _Stream:
                 with writing(name):
                     target.write(data)
                     target.flush()
+
+    def keep_only(self, count: int) -> None:
+        """No run goes on from a stream."""
+
+    def reject(self, index: int) -> None:
+        """A stream has no rows of a broken run."""
 
 
 @contextmanager

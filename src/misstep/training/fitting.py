@@ -2,13 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
-
-from transformers.utils import logging
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.printable import counted
@@ -16,6 +13,7 @@ from misstep.core.version import __version__
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.declaration import Declaration, layout_for
 from misstep.models.hardware import choose_dtype
+from misstep.models.saving import quiet_transformers, saving_model
 from misstep.training.base import declare_result, default_rate, lasting_name
 from misstep.training.card import write_card
 from misstep.training.curve import draw_curve
@@ -50,7 +48,7 @@ def fit(
     team = Team(settings.device)
     try:
         team.by_leader(workspace.claim)
-        with _quiet_transformers():
+        with quiet_transformers():
             return _fit(lessons, data, settings, workspace, resume, listener, team)
     except BaseException as error:
         if workspace.can_resume and not isinstance(error, UsageError):
@@ -126,7 +124,8 @@ def _fit(
         "kept_update": kept,
         "scores": history.entries[kept - 1].get("validation"),
     }
-    team.by_leader(lambda: _publish(network, declaration, summary, history, workspace))
+    with saving_model(workspace.shown):
+        team.by_leader(lambda: _publish(network, declaration, summary, history, workspace))
     return summary if team.leads else None
 
 
@@ -222,18 +221,3 @@ def _publish(
     summary["files"] = sorted(path.name for path in folder.iterdir())
     (folder / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
     workspace.publish()
-
-
-@contextmanager
-def _quiet_transformers() -> Iterator[None]:
-    """It would report a new head as a fault, and draw bars of its own."""
-    log: Any = logging
-    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(verbosity)
-        if had_bars:
-            log.enable_progress_bar()

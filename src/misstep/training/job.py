@@ -14,7 +14,7 @@ from misstep.training.corpus import read_corpus
 from misstep.training.lessons import choose_objective, make_lessons
 from misstep.training.listener import Listener
 from misstep.training.settings import Settings
-from misstep.training.workspace import Workspace
+from misstep.training.workspace import Workspace, is_follower
 
 
 def train_files(
@@ -32,7 +32,7 @@ def train_files(
     Whatever can be refused without torch is refused before it is imported.
     """
     is_one_of_several = int(os.environ.get("WORLD_SIZE", "1")) > 1
-    if listener is None or (is_one_of_several and os.environ.get("RANK") != "0"):
+    if listener is None or is_follower():
         listener = Listener()
     paths, workspace = list(dict.fromkeys(expand_folders(list(map(Path, paths))))), Workspace(out)
     if is_one_of_several and Path("-") in paths:

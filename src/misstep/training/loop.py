@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 from misstep.core.errors import UsageError
-from misstep.formats.atomic import atomic_write
+from misstep.models.saving import save_state
+from misstep.runs.paths import writing
 from misstep.training.curve import draw_curve
 from misstep.training.learner import Learner
 from misstep.training.listener import Listener, Status
@@ -20,7 +21,7 @@ from misstep.training.samples import Sample
 from misstep.training.schedule import Schedule
 from misstep.training.settings import Settings
 from misstep.training.team import Team
-from misstep.training.workspace import START_AGAIN, Workspace
+from misstep.training.workspace import Workspace
 
 _WARM_UP_SHARE = 0.06
 _VALIDATIONS = 5
@@ -68,7 +69,8 @@ class Loop:
         save_every = settings.save_every or min(eval_every, 100)
         history = self._load()
         if self.team.leads:
-            self.workspace.log.write_text(history.as_lines(), encoding="utf-8")
+            with writing(self.workspace.log):
+                self.workspace.log.write_text(history.as_lines(), encoding="utf-8")
         first, started, tokens = len(history.entries), time.monotonic(), 0
         for update in range(first, updates):
             done, batch = update + 1, self.schedule.batch(update)
@@ -94,7 +96,7 @@ class Loop:
             if done % save_every == 0 or done == updates:
                 self.team.by_leader(lambda: self._save(history))
             if self.team.leads:
-                with self.workspace.log.open("a", encoding="utf-8") as log:
+                with writing(path := self.workspace.log), path.open("a", encoding="utf-8") as log:
                     log.write(json.dumps(entry) + "\n")
             tokens += entry["tokens"]
             elapsed = max(time.monotonic() - started, 1e-9)
@@ -123,13 +125,9 @@ class Loop:
             "weights": history.best_weights if is_best else self.learner.snapshot(),
             "optimizer": self.learner.optimizer.state_dict(),
         }
-        with atomic_write(self.workspace.checkpoint) as file:
-            try:
-                torch.save(state, file)
-            except RuntimeError as error:  # how torch reports a full disk
-                cause = error.__context__
-                raise (cause if isinstance(cause, OSError) else error) from None
-        self.workspace.curve.write_text(draw_curve(history.entries), encoding="utf-8")
+        save_state(state, self.workspace.checkpoint)
+        with writing(self.workspace.curve):
+            self.workspace.curve.write_text(draw_curve(history.entries), encoding="utf-8")
 
     def _load(self) -> History:
         path = self.workspace.checkpoint
@@ -141,6 +139,6 @@ class Loop:
             self.learner.optimizer.load_state_dict(state["optimizer"])
             entries = json.loads(state["entries"])
         except (RuntimeError, OSError, EOFError, LookupError, ValueError, pickle.PickleError):
-            raise UsageError(f"cannot resume: {path} is damaged; {START_AGAIN}") from None
+            raise UsageError(f"cannot resume: {path} is damaged; remove it to start anew") from None
         self.listener.note(f"Resuming after update {len(entries):,}.")
         return History(entries, state["best_update"], state["best_weights"])

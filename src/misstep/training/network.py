@@ -9,12 +9,11 @@ from typing import Any
 
 import torch
 import transformers
-from safetensors import SafetensorError
 from torch import Tensor, nn
 from transformers.models.auto import modeling_auto as known
 from transformers.pytorch_utils import Conv1D
 
-from misstep.core.errors import OutputError, UsageError
+from misstep.core.errors import UsageError
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.declaration import Declaration, write_declaration
 from misstep.models.layouts import Encoded
@@ -118,10 +117,7 @@ class Network:
         model = self._adapted.merge_and_unload() if self._adapted else self.model
         if model.config.get_text_config().pad_token_id is None and not self._declaration.beta:
             model.config.get_text_config().pad_token_id = self._base.tokenizer.pad_token_id
-        try:
-            model.save_pretrained(folder)
-        except SafetensorError as error:
-            raise OutputError(f"cannot write {folder}: {error}") from error
+        model.save_pretrained(folder)
         self._base.tokenizer.save_pretrained(folder)
         write_declaration(folder, self._declaration)
 

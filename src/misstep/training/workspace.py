@@ -7,11 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import BinaryIO
 
-from misstep.core.errors import OutputError, UsageError
-from misstep.formats.locking import try_lock
+from misstep.core.errors import OutputError
+from misstep.formats.locking import open_locked
+from misstep.runs.broken import BrokenRun
 
 SUMMARY, LOG, CURVE, CARD = "training.json", "training-log.jsonl", "loss.svg", "README.md"
-START_AGAIN = "leave out --resume to start again"
+
+
+def is_follower() -> bool:
+    """Whether a launcher has started this process beside a first one, which does the writing."""
+    return int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK") != "0"
 
 
 class Workspace:
@@ -23,7 +28,7 @@ class Workspace:
         self.log, self.curve = self.partial / LOG, self.partial / CURVE
         self.staged = self.partial / "model"
         self._replaced = self.partial / "replaced"
-        self._record = self.partial / "settings.json"
+        self._broken = BrokenRun(self.partial, "/settings.json", (f"/{self.checkpoint.name}",))
         self._lock_path = self.partial / "lock"
         self._lock: BinaryIO | None = None
 
@@ -46,29 +51,19 @@ class Workspace:
 
     def claim(self) -> None:
         self.partial.mkdir(parents=True, exist_ok=True)
-        lock = self._lock_path.open("ab")
-        if not try_lock(lock):
-            lock.close()
-            raise OutputError(f"another run is writing {self.shown}; wait, or choose a new folder")
-        self._lock = lock
+        self._lock = open_locked(self._lock_path, self.shown)
         self._finish_replacing()
 
     def begin(self, settings: Mapping[str, object], *, resume: bool) -> None:
-        if resume and self.checkpoint.exists():
-            try:
-                earlier = dict(json.loads(self._record.read_bytes()))
-            except (OSError, ValueError, TypeError):
-                raise UsageError(
-                    f"cannot resume: {self._record} is missing or damaged; {START_AGAIN}"
-                ) from None
-            if changed := _changed(earlier, settings):
-                raise UsageError(
-                    f"cannot resume {self.partial}: it was made with another "
-                    f"{' and '.join(changed)}; repeat the first command, or {START_AGAIN}"
-                )
-        else:
-            self.checkpoint.unlink(missing_ok=True)
-            self._record.write_text(json.dumps(settings, indent=1), encoding="utf-8")
+        """Leaves a checkpoint in place only if it was made with these settings."""
+        broken = self._broken
+        wanted = broken.find(settings)
+        if resume and wanted is None and broken.work:
+            raise broken.refusal(settings)
+        broken.make_way_for(wanted, broken.objection(settings))
+        if wanted is None:
+            self.checkpoint.unlink(missing_ok=True)  # an empty one
+            broken.record.write_text(json.dumps(settings, indent=1), encoding="utf-8")
         for leftover in self.partial.glob(".*.tmp"):
             leftover.unlink()
         shutil.rmtree(self.staged, ignore_errors=True)
@@ -106,18 +101,8 @@ class Workspace:
         if self._lock is not None:
             self._lock.close()
             self._lock = None
-            if not self.checkpoint.exists() and not self._replaced.exists():
-                shutil.rmtree(self.partial, ignore_errors=True)
-
-
-def _changed(earlier: Mapping[str, object], settings: Mapping[str, object]) -> list[str]:
-    """With the earlier values: a default, such as the precision, can differ between machines."""
-    now = json.loads(json.dumps(settings))
-    return [
-        f"{key} ({was})" if key.startswith("--") and isinstance(was, str | int | float) else key
-        for key in {**earlier, **now}
-        if (was := earlier.get(key)) != now.get(key)
-    ]
+            is_wanted = self.checkpoint.exists() or self._replaced.exists()
+            shutil.rmtree(self.staged if is_wanted else self.partial, ignore_errors=True)
 
 
 def _own_files(folder: Path) -> list[str] | None:

@@ -14,6 +14,7 @@ from typing import Any
 from misstep.workers.answering import Answerer, Builder, WorkerDied
 
 _SAFE_PATH, _ONLY_TO_START = "PYTHONSAFEPATH", "misstep"
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 _starting = threading.Lock()
 
 
@@ -36,9 +37,15 @@ class Hand:
         context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(self._build, self._threads, theirs))
-        with _shielded_start():
-            self._process.start()
-        theirs.close()
+        try:
+            with _shielded_start():
+                self._process.start()
+        except KeyboardInterrupt:  # held back until now, and nobody has this hand to close it
+            if self._process.pid is not None:
+                self._process.kill()
+            raise
+        finally:
+            theirs.close()
 
     def __call__(self, argument: Any) -> Any:
         with self._lock:
@@ -65,14 +72,14 @@ class Hand:
 
 @contextmanager
 def _shielded_start() -> Iterator[None]:
-    """A starting child imports nothing from the current folder, and does not hear Ctrl-C."""
+    """A starting child imports nothing from the current folder, and hears no interrupt."""
     with _starting, ExitStack() as stack:
         if not os.environ.get(_SAFE_PATH):
             os.environ[_SAFE_PATH] = _ONLY_TO_START
             stack.callback(os.environ.pop, _SAFE_PATH)
         if sys.platform != "win32":
             resource_tracker.ensure_running()  # now, as its start unblocks the signal
-            before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
 
@@ -88,8 +95,10 @@ def _serve(build: Builder, threads: int, pipe: Connection) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     if os.environ.get(_SAFE_PATH) == _ONLY_TO_START:
         del os.environ[_SAFE_PATH]
-    for number in signal.SIGINT, signal.SIGTERM:  # the parent decides what is still to be finished
+    for number in _INTERRUPTS:  # the parent decides what is still to be finished
         signal.signal(number, signal.SIG_IGN)
+    if sys.platform != "win32":  # or a scorer's own children could never hear them
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
     os.dup2(2, 1)  # what a scorer prints must not land among the rows
     threading.Thread(target=_die_with_parent, daemon=True).start()
     answer = Answerer(build)
