@@ -91,7 +91,7 @@ def test_piped_rows_are_used_as_far_as_they_are_the_same(misstep, broken, read):
     broken(command, data)
     before = Path("o.jsonl.partial").read_bytes()
     said = misstep(command, stdin=data.replace('"2"', '"22"')).stderr
-    assert "row 3 came from another input" in said and "rename it to o.jsonl.partial" in said
+    assert "row 3 came from another input" in said and "out of the name" in said
     assert paid() == {"22", "3", "4", "5"}
     assert [row["problem"] for row in read("o.jsonl")] == ["0", "1", "22", "3", "4", "5"]
     assert Path("o.jsonl.partial.earlier-1").read_bytes() == before

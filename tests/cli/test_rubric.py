@@ -219,7 +219,7 @@ def test_drafting_resumes(misstep, judge, language_server):
     line = f"rubric in.jsonl --model {failing.removeprefix(',model=')},retries=0 -o r.toml"
     assert "--resume" in misstep(line, status=2).stderr
     assert not Path("r.toml").exists()
-    assert "about 2 calls" in misstep(f"{line} --dry-run").stdout
+    assert "about 1 call " in misstep(f"{line} --dry-run").stdout
     assert "about 1 call " in misstep(f"{line} --dry-run --resume").stdout
     language_server.reply = lambda body: "optional: B."
     misstep(f"{line} --resume")

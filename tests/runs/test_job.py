@@ -1,6 +1,7 @@
 import gzip
 import json
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from misstep import MisstepError
 from misstep.runs.job import open_sink, run_job
 from misstep.runs.numbered import BATCH_ROWS
+from misstep.runs.reordering import Reordering
 from misstep.runs.sinks import encode_rows
 
 ITEMS = range(BATCH_ROWS * 2 + 5)
@@ -87,6 +89,17 @@ def test_rows_of_another_input_are_set_aside_though_the_settings_agree(tmp_path,
     assert [row["n"] for row in run(tmp_path / "out", Squares(), items)] == items
     assert (tmp_path / "out").read_bytes().count(b"\n") == len(items)
     assert (tmp_path / "out.partial.earlier-1").read_bytes() == before
+
+
+@pytest.mark.parametrize("items", [[0, 9, 2], [0, 1]])
+def test_so_are_rows_that_ended_ahead_of_their_turn(tmp_path, items):
+    with pytest.raises(KeyboardInterrupt), open_sink(tmp_path / "out", {}, resume=False) as sink:
+        with closing(Reordering(sink, 0)) as order:
+            assert not list(order.add([(1, {"n": 1}), (2, {"n": 2})]))
+        raise KeyboardInterrupt
+    with open_sink(tmp_path / "out", {}, resume=False) as sink:
+        assert [row["n"] for row in run_job(Squares(), items, sink)] == items
+    assert (tmp_path / "out.partial.earlier-1.ahead").read_bytes().count(b"\n") == 2
 
 
 @pytest.mark.parametrize("record", [None, "", "[1]"])

@@ -72,9 +72,10 @@ class BrokenRun:
         self._announce(aside, why)
 
     def _announce(self, aside: "BrokenRun", why: str | None) -> None:
-        renaming = "" if aside.record.exists() else f"rename it to {self.path.name} and "
+        names = " and ".join(map(str, aside.work))
+        renaming = "" if aside.record.exists() else f"take {_ASIDE}N out of the name, and "
         _log.warning(
-            f"Set the work of a broken run aside in {aside.path}, since {why}. To go on from it, "
+            f"Set the work of a broken run aside in {names}, since {why}. To go on from it, "
             f"{renaming}repeat its command with --resume."
         )
 

@@ -20,6 +20,7 @@ from misstep.formats.reading import BadRow, ReadOptions
 from misstep.runs.job import run_job
 from misstep.runs.paths import check_outputs, is_stream
 from misstep.runs.preparing import Item, read_items, run_settings
+from misstep.runs.retrying import retry_failed
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row
 from misstep.scorers.judge.asking import NoAnswer, ask, cost_of
@@ -145,6 +146,7 @@ def draft_rubric(
     """Counts of `problems`, `items` and `bad_rows`. `out` changes only if all goes well."""
     items, counts = plan.read(), Counter[str]()
     with plan.open_entries() as sink:
+        retry_failed(sink, lambda row: "error" in row and row["problem"] is not None)
         for row in run_job(job, items, sink, cost_of=job.likely_cost):
             counts.update({"bad_rows": 1} if "error" in row else {"problems": 1})
             counts["items"] += len(row.get("items", ()))

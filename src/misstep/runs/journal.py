@@ -25,6 +25,7 @@ from misstep.runs.paths import writing
 from misstep.runs.sinks import Row, Sink, Working, encode_rows
 
 AHEAD, REPLIES, _SCRATCH = "ahead", "replies", "scratch"
+_FOREIGN_ROW = "row {} came from another input or other settings"
 
 
 def working_files(out: Path) -> tuple[Path, Path]:
@@ -85,12 +86,13 @@ def journal(
     except BaseException as error:
         if file.closed and sys.platform != "win32":
             raise  # the files are another run's by now
-        if not (work := broken.work):
+        work = broken.work
+        if not work:
             record.unlink(missing_ok=True)
+        if not (rows := [path for path in (partial, working.beside(AHEAD)) if path in work]):
             partial.unlink(missing_ok=True)
-        elif not isinstance(error, UsageError) and work != [working.beside(REPLIES)]:
-            kept = partial if partial in work else work[0]
-            error.add_note(f"Finished rows are kept in {kept}; --resume goes on from them.")
+        elif not isinstance(error, UsageError):
+            error.add_note(f"Finished rows are kept in {rows[0]}; --resume goes on from them.")
         raise
     finally:
         file.close()
@@ -138,7 +140,7 @@ def scratch(sink: Sink) -> Iterator[Path]:
 class _Partial:
     def __init__(self, file: FileIO, working: Working, broken: BrokenRun, *, resume: bool) -> None:
         self._file, self._path, self.working = file, working.partial, working
-        self._broken, self._resume = broken, resume
+        self._broken, self._resume, self._is_copied = broken, resume, False
 
     def rows(self) -> Iterator[Row]:
         return (row for _, row in whole_rows(self._path))
@@ -155,12 +157,16 @@ class _Partial:
             self._file.truncate(sum(len(line) for line, _ in islice(whole_rows(self._path), count)))
 
     def reject(self, index: int) -> None:
-        why = f"row {index + 1} came from another input or other settings"
         if self._resume:
-            raise UsageError(f"cannot resume: {why}; {START_AGAIN}")
-        with writing(self._path):
-            self._broken.set_copy_aside(why)
+            raise UsageError(f"cannot resume: {_FOREIGN_ROW.format(index + 1)}; {START_AGAIN}")
+        self.pass_over(index)
         self.keep_only(index)
+
+    def pass_over(self, index: int) -> None:
+        if not (self._resume or self._is_copied):
+            with writing(self._path):
+                self._broken.set_copy_aside(_FOREIGN_ROW.format(index + 1))
+            self._is_copied = True
 
 
 def _real(out: Path) -> Path:

@@ -51,8 +51,10 @@ class Reordering:
         for index, item in enumerate(items, self._next):
             if (place := self._kept.pop(index, None)) and made_from(self._load(place), item):
                 self._waiting[index] = place
-            else:
-                yield index, item
+                continue
+            if place:
+                self._sink.pass_over(index)
+            yield index, item
 
     def add(self, finished: Finished) -> Iterator[Row]:
         """The rows that are written now that these have come."""
@@ -69,6 +71,8 @@ class Reordering:
         self._tidy()
 
     def end(self) -> Iterator[Row]:
+        if self._kept:  # the input has ended before them
+            self._sink.pass_over(min(self._kept))
         self._kept.clear()
         return self.add([])
 

@@ -41,6 +41,9 @@ class Sink(Protocol):
     def reject(self, index: int) -> None:
         """The broken run's row at `index` is not this run's, so none from there on is used."""
 
+    def pass_over(self, index: int) -> None:
+        """As `reject`, for a row that the broken run had finished ahead of its turn."""
+
 
 def encode_rows(rows: Sequence[Row]) -> bytes:
     return b"".join(encode_row(row) + b"\n" for row in rows)
@@ -71,6 +74,8 @@ class _Stream:
 
     def reject(self, index: int) -> None:
         """A stream has no rows of a broken run."""
+
+    pass_over = reject
 
 
 @contextmanager
