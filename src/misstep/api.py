@@ -102,7 +102,7 @@ def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -
     if _are_messages(given):
         asked = [{"role": "user", "content": problem}] if problem else []
         return _read_messages(row | {"messages": asked + _plain(given)}, rule, min_chars)
-    steps = _as_steps(given, rule, min_chars, "step")
+    steps = _as_steps(given, rule, min_chars, "step", problem)
     if run := read_run(Row(row), "steps", given):  # ReAct text, or calls in tags
         return Trace(problem, run.steps, is_agent_run=True, tools=run.tools)
     return Trace(problem, steps)
@@ -156,11 +156,15 @@ def _plain(given: Any) -> Any:
         raise InputError(f"cannot read the messages or tools: {error}") from None
 
 
-def _as_steps(given: Any, rule: str, min_chars: int, noun: str) -> tuple[Step, ...]:
+def _as_steps(
+    given: Any, rule: str, min_chars: int, noun: str, prompt: str = ""
+) -> tuple[Step, ...]:
     if isinstance(given, str):
         from misstep.text.splitting import split_steps
+        from misstep.text.thinking import opens_thinking
 
-        return tuple(split_steps(given, rule=rule, min_chars=min_chars))
+        opened = opens_thinking(prompt)
+        return tuple(split_steps(given, rule=rule, min_chars=min_chars, in_thinking=opened))
     return tuple(map(Step, _as_texts(given, noun)))
 
 

@@ -152,11 +152,23 @@ def test_vllm_renders_each_chat_once_and_adds_no_second_first_token(vllm, remote
     assert sum("Count." in str(body.get("messages")) for body in vllm.requests) == 1
 
 
-@pytest.mark.parametrize(("reason", "ending"), [("stop", Ending.END), ("length", Ending.OVERFLOW)])
-def test_vllm_uses_what_room_is_left(vllm, ask, reason, ending):
-    full = refusal("This model's maximum context length is 60 tokens.")
-    vllm.reply = lambda b: full if b["max_tokens"] else {"content": "Hi", "finish_reason": reason}
-    assert (ask().text, ask().ending) == ("Hi", ending)
+@pytest.mark.parametrize("api", ["completions", "chat"])
+@pytest.mark.parametrize(("words", "ending"), [(30, Ending.END), (45, Ending.OVERFLOW)])
+def test_vllm_uses_what_room_is_left(vllm, remote, prompt, api, words, ending):
+    room, tokenize = 40, vllm.routes["/tokenize"]
+    context = len("<go><turn>user Count.</turn><turn>assistant ") + room
+    vllm.routes["/tokenize"] = lambda body: tokenize(body) | {"max_model_len": context}
+
+    def reply(body):
+        limit = body["max_tokens"] or (room if "messages" in body else 16)
+        if limit > room:
+            return refusal(f"This model's maximum context length is {context} tokens.")
+        reason = "length" if words > limit else "stop"
+        return {"content": "Hi " * min(words, limit), "finish_reason": reason}
+
+    vllm.reply = reply
+    [said] = remote(api=api).complete([prompt()])
+    assert (said.text, said.ending) == ("Hi " * min(words, room), ending)
 
 
 def test_a_blank_line_is_tokenized_as_before_a_word(vllm, ask):

@@ -15,7 +15,8 @@ from misstep.formats.layouts.agents.assembly import assemble
 from misstep.formats.layouts.agents.messages import read_turns
 from misstep.formats.layouts.agents.offered import listed_tools, prompted_tools
 from misstep.formats.layouts.agents.turn import Outcome, Request, Turn
-from misstep.rl.responses import Response
+from misstep.rl.responses import Response, begins_in_thinking
+from misstep.text.thinking import opening_of, opens_thinking, thinking_spans
 
 Tools = tuple[Tool, ...] | None
 
@@ -45,7 +46,8 @@ def steps_of_messages(reply: Any, tools: Tools) -> tuple[Step, ...] | None:
         return None
     # A call that the trainer could not parse is left in the text.
     return _assembled(
-        [t if t.requests else replace(t, written_calls=_written_calls(t.text)) for t in turns]
+        [t if t.requests else replace(t, written_calls=_written_calls(t.text)) for t in turns],
+        tools,
     )
 
 
@@ -63,9 +65,11 @@ def steps_of_tokens(
     stretches = [(is_own, spell([token for token, _ in run])) for is_own, run in pairs]
     known = iter([] if parsed is None else _by_turn(read_turns(parsed, "completion")))
     turns: list[Turn] = []
+    opened = begins_in_thinking(response, spell)
     for place, (is_own, text) in enumerate(stretches):
         if not is_own:
             continue
+        opened = opens_thinking(stretches[place - 1][1]) if place else opened
         text, (requests, outcomes) = text.strip(), next(known, ([], []))
         if requests:
             turns.append(Turn("assistant", (text,), written_calls=_placed(requests, text)))
@@ -73,17 +77,19 @@ def steps_of_tokens(
         elif place + 1 < len(stretches):
             turns += _exchange(text, stretches[place + 1][1])
         else:
-            calls = _written_calls(text)
+            calls = _written_calls(text, opened=opened)
             if response.cut_off:  # it had no room to end its last call
                 calls = tuple(c for c in calls if text.endswith("</tool_call>", 0, c.span[1]))
             turns.append(Turn("assistant", (text,), written_calls=calls))
     if response.tools is None and not any(turn.written_calls for turn in turns):
         return None
-    return _assembled(turns)
+    steps = _assembled(turns, response.tools)
+    # The last turn holds the answer, unless it never closed the thinking that its prompt opened.
+    return (*steps[:-1], replace(steps[-1], is_thinking=True)) if steps and opened else steps
 
 
-def _assembled(turns: list[Turn]) -> tuple[Step, ...]:
-    steps = assemble(turns)[1]
+def _assembled(turns: list[Turn], tools: Tools) -> tuple[Step, ...]:
+    steps = assemble(turns, tools)[1]
     return steps if any(step.text for step in steps) else ()
 
 
@@ -102,7 +108,8 @@ def _exchange(text: str, output: str) -> tuple[Turn, Turn]:
     bodies = [body for _, _, body in tags.between(output, "tool_response")]
     calls = _written_calls(text, len(bodies)) or tuple(react.react_calls(text))
     # What is left of a chat template once its special tokens are skipped.
-    said = output.strip().removeprefix("user\n").removeprefix("tool\n").removesuffix("\nassistant")
+    said = output.removesuffix(opening_of(output)).strip()
+    said = said.removeprefix("user\n").removeprefix("tool\n").removesuffix("\nassistant")
     own = Turn("assistant", (text,), written_calls=calls)
     if not (calls or bodies):
         return own, Turn("user", (said.strip(),))
@@ -127,17 +134,11 @@ def _placed(requests: Sequence[Request], text: str) -> tuple[ToolCall, ...]:
     )
 
 
-def _written_calls(text: str, answered: int = 0) -> tuple[ToolCall, ...]:
+def _written_calls(text: str, answered: int = 0, *, opened: bool = False) -> tuple[ToolCall, ...]:
     """A tag that names no tool is a call too, or garbling one would escape its penalty.
 
     A tag within the thinking is a draft, unless there are results that show that it was run.
     """
-    calls = []
-    for start, end, body in tags.between(text, "tool_call"):
-        name, arguments, takes_json = tags.split_call(body) or ("", body, True)
-        calls.append(ToolCall(name, arguments, span=(start, end), takes_json=takes_json))
-    thought = (
-        len(text) if text.rfind("<think>") > text.rfind("</think>") else text.rfind("</think>")
-    )
-    meant = [call for call in calls if call.span[0] > thought]
+    calls, thoughts = list(tags.every_call(text)), thinking_spans(text, opened=opened)
+    meant = [c for c in calls if not any(start <= c.span[0] < end for start, end in thoughts)]
     return tuple(meant if len(meant) >= answered else calls)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby
 from statistics import fmean
 from typing import Any, Self, TypeAlias
@@ -25,6 +24,7 @@ from misstep.runs.crediting import load_method
 from misstep.scorers.recipe import Recipe
 from misstep.scorers.specs import ScorerSpec, load_scorer, with_rules
 from misstep.text.splitting import check_rule, split_steps
+from misstep.text.thinking import decoder
 
 Scorers: TypeAlias = ScorerSpec | Sequence[ScorerSpec]
 RuleFiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -97,9 +97,7 @@ class Judge:
 
         `parsed` has each response's messages, if the trainer has read the calls.
         """
-        spell = partial(
-            tokenizer.decode, skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
+        spell = decoder(tokenizer)
 
         def decode(ids: list[int]) -> str:
             pieces = []

@@ -16,6 +16,7 @@ from misstep.scorers.judge.quoting import QUOTES_ARE_MATERIAL, quote, quote_prob
 from misstep.scorers.judge.scorer import Judge
 from misstep.scorers.judge.transcript import has_turns, quote_run
 from misstep.scorers.veto import Veto
+from misstep.text.thinking import reply_of
 
 _MEND = "Step {number} is wrong. Write it again so that it is right, changing as little as you can."
 _SPOIL = (
@@ -45,7 +46,7 @@ class Contrast:
         replies = self._judging.model.complete(prompts) if prompts else []
         written: dict[int, Trace | None] = {}
         for (key, at), reply in zip(places.items(), replies, strict=True):
-            trace, said = labelled[key].trace, reply.text.rpartition("</think>")[2]
+            trace, said = labelled[key].trace, reply_of(reply.text)
             text = "".join(_NEW_STEP.findall(said)[-1:]).strip()
             is_new = text.split() not in ([], trace.steps[at].text.split())
             new = replace(trace, steps=(*trace.steps[:at], Step(text)), is_open=True)

@@ -18,6 +18,10 @@ from misstep.credit.tokens import Decode
 from misstep.scorers.recipe import Recipe
 from misstep.tasks.correctness import is_correct
 from misstep.text.splitting import split_steps
+from misstep.text.thinking import opens_thinking
+
+OPENING_TOKENS = 24
+"""A marker that opens the thinking is among this many of a prompt's last tokens."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -26,7 +30,7 @@ class Response:
     token_ids: Sequence[int]
     """As sampled, without the prompt."""
     prompt_ids: Sequence[int] | None = None
-    """What it went on from, for methods that ask the policy."""
+    """What it went on from, which may have opened the thinking."""
     mask: Sequence[bool] | None = None
     """True for each token that the policy wrote."""
     cut_off: bool = False
@@ -63,10 +67,17 @@ def judge(
     ]
 
 
+def begins_in_thinking(response: Response, decode: Decode) -> bool:
+    """Whether the chat template opened the thinking."""
+    prompt = () if response.prompt_ids is None else response.prompt_ids
+    return opens_thinking(decode(list(prompt[-OPENING_TOKENS:])))
+
+
 def _example(response: Response, decode: Decode, split: str) -> Example:
     steps = response.turns
     if steps is None:
-        steps = tuple(split_steps(decode(list(response.token_ids)), rule=split))
+        text, opened = decode(list(response.token_ids)), begins_in_thinking(response, decode)
+        steps = tuple(split_steps(text, rule=split, in_thinking=opened))
     trace = Trace(
         response.problem,
         steps,

@@ -46,7 +46,7 @@ class Session:
     def __init__(self, problem: Trace, settings: Settings, bounds: tuple[float, float]) -> None:
         """`bounds` is the scorer's range."""
         self.problem, self.settings, self.bounds = problem, settings, bounds
-        self.tree = Tree()
+        self.tree = Tree(problem)
         self.answers = AnswerGroups(problem.problem)
         self.tokens = 0
         self.stops: Counter[Stop] = Counter()

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from misstep.core.lineage import Descendant
 from misstep.core.policy import Stop
 from misstep.core.scored import ScoredStep, ScoredTrace
-from misstep.core.trace import Step
-from misstep.tasks.extraction import final_answer
+from misstep.core.trace import Step, Trace
+from misstep.tasks.conclusion import trace_answer
 
 
 @dataclass(eq=False, slots=True)
@@ -40,7 +40,8 @@ class Node(Descendant):
 
 
 class Tree:
-    def __init__(self) -> None:
+    def __init__(self, problem: Trace) -> None:
+        self._problem = problem
         self.root = Node(Step(""), None, index=-1, depth=0)
         self.nodes: list[Node] = []
         """Parents come before their children."""
@@ -54,6 +55,7 @@ class Tree:
             parent.children[key] = node
             self.nodes.append(node)
             if finished:
-                node.answer = final_answer("\n\n".join(each.step.text for each in node.path()))
+                steps = tuple(each.step for each in node.path())
+                node.answer = trace_answer(replace(self._problem, steps=steps))
         parent.children[key].samples += 1
         return parent.children[key]

@@ -4,9 +4,14 @@ import re
 import unicodedata
 from itertools import islice
 
-_SPECIAL = re.compile(r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|pad|(?:start|end)_of_turn)>")
+from misstep.text.thinking import around_markers, marker_tokens, opening_of, with_opening
+
+_SPECIAL = re.compile(
+    r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|pad|turn\||(?:start|end)_of_turn)>"
+)
 _TURN = (
     r"<\|im_start\|>{0}\n|<\|start_header_id\|>{0}<\|end_header_id\|>|<start_of_turn>{0}\n"
+    r"|<\|turn>{0}\n|<\|start\|>{0}(?:<\|message\|>)?"
     r"|<[|｜]{0}[|｜]>"
 )
 _USER = re.compile(_TURN.format("user") + r"|\[INST\]", re.IGNORECASE)
@@ -30,7 +35,9 @@ def parted(query: str, prompt: str) -> tuple[str, str] | None:
         if turn and not _SPECIAL.sub("", rest[: turn.start()]).strip():
             rest = rest[turn.end() :]
     asked = _ASSISTANT.split(_USER.split(prompt)[-1])[0]
-    return _SPECIAL.sub("", asked).strip(), _SPECIAL.sub("", rest)
+    kept = marker_tokens(set(_SPECIAL.findall(rest)))
+    response = around_markers(rest, kept, lambda text: _SPECIAL.sub("", text))
+    return _SPECIAL.sub("", asked).strip(), with_opening(opening_of(prompt), response)
 
 
 def _end_of(prompt: str, query: str) -> int | None:

@@ -18,11 +18,11 @@ _SIGN_OFFS = ("", "TERMINATE")
 
 def trace_answer(trace: Trace) -> str | None:
     """The marked answer, or else the last formula, number or choice."""
-    return _handed_in(trace) or final_answer(_concluding_text(trace))
+    return _handed_in(trace) or final_answer(_concluding_text(trace), problem=trace.problem)
 
 
 def marked_trace_answer(trace: Trace) -> str | None:
-    return _handed_in(trace) or marked_answer(_concluding_text(trace))
+    return _handed_in(trace) or marked_answer(_concluding_text(trace), problem=trace.problem)
 
 
 def _handed_in(trace: Trace) -> str | None:

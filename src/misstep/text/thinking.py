@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
 
-from misstep.core.trace import Step
+from misstep.core.trace import Step, Trace
 
 _NATIVE = {
     "<think>": "</think>",  # DeepSeek, Qwen, GLM, Nemotron, OLMo, Kimi K2
@@ -130,6 +130,15 @@ def markers(text: str) -> Iterator[Marker]:
             yield Marker(start, end, *_TAGS[match["tag"].lower()])
 
 
+def blanked(text: str, filler: str = " ") -> str:
+    """`text` with `filler` for each character of a marker, so that positions in it still hold."""
+    pieces, position = [], 0
+    for marker in markers(text):
+        pieces += [text[position : marker.start], filler * (marker.end - marker.start)]
+        position = marker.end
+    return "".join([*pieces, text[position:]])
+
+
 def thinking_spans(text: str, *, opened: bool = False) -> list[tuple[int, int]]:
     """Where the thinking stands, with its markers."""
     parts = sections(text, opened=opened)
@@ -163,6 +172,19 @@ def closing_of(opening: str) -> str:
     return (_NATIVE | _PROMPTED).get(family, _FINAL_HEADER)
 
 
+def with_opening(opening: str, text: str) -> str:
+    """`text` with the marker that its prompt wrote, so that it shows that it begins as thinking."""
+    marker, start = opening.rstrip(), text.lstrip()
+    return marker + text if start and not start.startswith(marker) else text
+
+
+def with_markers(thinking: str, reply: str) -> str:
+    """One text from a separate reasoning field and its reply. With no reply it stays open."""
+    if not thinking.strip():
+        return reply
+    return f"<think>{thinking}" + (f"</think>\n\n{reply}" if reply.strip() else "")
+
+
 def reply_of(text: str, *, opened: bool = False) -> str:
     """The text outside the thinking. It is empty if the thinking was never closed."""
     return reply_of_steps([Step(text, is_thinking=opened)])
@@ -177,6 +199,11 @@ def reply_of_steps(steps: Sequence[Step]) -> str:
 def step_replies(steps: Sequence[Step]) -> list[str]:
     """What each step holds of the reply: nothing, for a step that is all thinking."""
     return _read_steps(steps)[0]
+
+
+def added_replies(trace: Trace, added: Sequence[str]) -> list[str]:
+    """`step_replies` of the steps that a policy adds. A draft in the thinking ends nothing."""
+    return step_replies([*trace.steps, *map(Step, added)])[len(trace.steps) :]
 
 
 def _read_steps(steps: Sequence[Step]) -> tuple[list[str], bool]:
@@ -222,12 +249,17 @@ def around_markers(text: str, tokens: Collection[str], change: Callable[[str], s
     return "".join([*pieces, change(text[position:])])
 
 
-def decoder(tokenizer: Any) -> Callable[[Sequence[int]], str]:
-    """A Hugging Face tokenizer's `decode`, which drops all special tokens but the markers."""
+def dropped_ids(tokenizer: Any) -> frozenset[int]:
+    """The special tokens of a Hugging Face tokenizer that are no markers of thinking."""
     added = tokenizer.added_tokens_decoder
     special = {id_: token.content for id_, token in added.items() if token.special}
     kept = marker_tokens(set(special.values()))
-    dropped = {id_ for id_, token in special.items() if token not in kept}
+    return frozenset(id_ for id_, token in special.items() if token not in kept)
+
+
+def decoder(tokenizer: Any) -> Callable[[Sequence[int]], str]:
+    """A Hugging Face tokenizer's `decode`, which drops all special tokens but the markers."""
+    dropped = dropped_ids(tokenizer)
 
     def decode(ids: Sequence[int]) -> str:
         shown = [id_ for id_ in ids if id_ not in dropped]

@@ -3,7 +3,7 @@
 r = Σ w(σ)·ℓ over the reference's tokens, where ℓ is a token's log-probability after this chain and
 σ is the std of ℓ across the group's chains: tokens that no chain affects count for nothing. The
 paper leaves w open, and we take σ to a power. Its first version's factor for the tokens after a
-telling one is left out. The chain is what ends in `</think>`, or else all steps but the last.
+telling one is left out. The chain is the closed thinking, or else all steps but the last.
 """
 
 import numpy as np
@@ -13,8 +13,8 @@ from misstep.credit.asking import CUE, answer_after, prompt_of, reference_of
 from misstep.credit.group import Group, Rollout, refusal, steps_of, tokens_of
 from misstep.credit.options import Size, Text
 from misstep.credit.signals import Signal
+from misstep.text.thinking import ends_in_thinking, thinking_spans
 
-_END_OF_THOUGHT = "</think>"
 _ROUNDING = 1e-4
 """A std this small comes from the order in which a batch was summed, and z would blow it up."""
 
@@ -36,6 +36,7 @@ def r3(group: Group, *, column: Text | None = None, cue: str = CUE, power: Size 
 
 def _chain(rollout: Rollout) -> Ids:
     tokens = tokens_of(rollout)
-    if (end := tokens.text.rfind(_END_OF_THOUGHT)) < 0:
+    thoughts = thinking_spans(tokens.text)
+    if not thoughts or ends_in_thinking(tokens.text):
         return tokens.before(len(steps_of(rollout)) - 1)
-    return tokens.ids[: np.searchsorted(tokens.starts, end + len(_END_OF_THOUGHT))]
+    return tokens.ids[: np.searchsorted(tokens.starts, thoughts[-1][1])]

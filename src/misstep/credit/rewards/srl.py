@@ -13,6 +13,7 @@ from pydantic import Field
 from misstep.credit.group import Group, cell, text_of
 from misstep.credit.options import Text
 from misstep.credit.signals import Signal
+from misstep.text.thinking import markers, reply_of
 
 MAX_STEP_CHARS = 4_000
 """Matching takes quadratic time or worse. A longer step of the policy's is badly formed."""
@@ -26,7 +27,7 @@ def srl(group: Group, *, column: Text = "expert_step") -> Signal:
 
 
 def _similarity(response: str, expert: str) -> float:
-    step = response.partition("</think>")[2].strip()
-    if not step or "</think>" in step or len(step) > MAX_STEP_CHARS:
+    step, closings = reply_of(response), sum(not marker.opens for marker in markers(response))
+    if not step or closings != 1 or len(step) > MAX_STEP_CHARS:
         return -1.0
     return SequenceMatcher(None, step, expert.strip(), autojunk=False).ratio()

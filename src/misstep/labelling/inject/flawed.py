@@ -20,7 +20,9 @@ class Flawed:
     reason: str
 
     def trace_from(self, correct: Trace) -> Trace:
-        return replace(correct, steps=tuple(map(Step, self.steps)))
+        thinking = {index for index, step in enumerate(correct.steps) if step.is_thinking}
+        steps = (Step(text, is_thinking=i in thinking) for i, text in enumerate(self.steps))
+        return replace(correct, steps=tuple(steps))
 
 
 def refuted_steps(trace: Trace) -> dict[int, Status]:

@@ -26,6 +26,7 @@ from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.language.local_reply import Reply
 from misstep.models.language.local_text import Wording
 from misstep.models.language.options import ModelOptions
+from misstep.models.language.prefill import as_sent
 
 if TYPE_CHECKING:
     import torch
@@ -58,10 +59,11 @@ class LocalModel:
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         with self._lock:
             context = self._checkpoint.context
-            replies = [Reply(prompt, self._wording, context) for prompt in prompts]
+            sent = [as_sent(one, self._wording.rendered(tuple(one.messages))) for one in prompts]
+            replies = [Reply(prompt, self._wording, context) for prompt, _ in sent]
             if unwritten := [reply for reply in replies if reply.ending is None]:
                 self._loaded().write(unwritten)
-        return [reply.completion() for reply in replies]
+        return [mark(reply.completion()) for (_, mark), reply in zip(sent, replies, strict=True)]
 
     def _loaded(self) -> "Writer":
         from misstep.models.hardware import is_out_of_memory

@@ -1,8 +1,9 @@
 """From a prompt to a local model's tokens, and from its tokens back to text.
 
 A chat goes through the tokenizer's template, and the prefill is appended afterwards, so that no
-template can trim it. Neither a message nor the prefill can write a special token. A model with no
-template reads `User:` and `Assistant:` paragraphs, and its turn ends where it writes `User:`.
+template can trim it. Neither a message nor the prefill can write a special token, but for the
+markers of thinking in the prefill. A model with no template reads `User:` and `Assistant:`
+paragraphs, and its turn ends where it writes `User:`.
 
 White space is split differently at the end of a text and before a word: for many tokenizers a blank
 line is one token there and two here. So a prefill that ends in white space is tokenized as if a
@@ -17,6 +18,7 @@ from misstep.core.errors import ModelError
 from misstep.core.trace import Message
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.vocabulary import Vocabulary
+from misstep.text.thinking import around_markers, dropped_ids
 
 _WORD = "A"
 _REMEMBERED_PROMPTS = 256
@@ -27,20 +29,27 @@ class Wording:
         self._checkpoint, self._tokenizer = checkpoint, checkpoint.tokenizer
         self._vocabulary = Vocabulary(self._tokenizer)
         self._backend = self._tokenizer.backend_tokenizer
+        self._dropped = dropped_ids(self._tokenizer)
+        added = self._backend.get_added_tokens_decoder().items()
+        self._kept = {token.content for id_, token in added if id_ not in self._dropped}
         # Decoders drop the space before a text's first word, so tokens are read after this one.
         self._anchor = self._vocabulary.plain(_WORD)[-1:]
         self._anchor_length = len(self._backend.decode(self._anchor))
         self.next_turn = None if self._tokenizer.chat_template else "\nUser:"
         """The text that ends a turn, if no token does."""
         self.end_ids = self._stated_ends() | self._template_ends()
+        self.rendered = lru_cache(_REMEMBERED_PROMPTS)(self._rendered)
         self.encode = lru_cache(_REMEMBERED_PROMPTS)(self._encode)
         self.beginning_with = lru_cache(8)(self._beginning_with)
 
     def text(self, ids: Sequence[int], *, opening: bool = False) -> str:
-        """Without special tokens. Only an `opening` loses SentencePiece's leading space."""
-        if opening:
-            return str(self._backend.decode(ids))
-        return str(self._backend.decode([*self._anchor, *ids]))[self._anchor_length :]
+        """With no special tokens but the markers of thinking.
+
+        Only an `opening` loses SentencePiece's leading space.
+        """
+        shown = [id_ for id_ in ids if id_ not in self._dropped]
+        anchor, length = ([], 0) if opening else (self._anchor, self._anchor_length)
+        return str(self._backend.decode([*anchor, *shown], skip_special_tokens=False))[length:]
 
     def spelling(self, token: int) -> str:
         text: str = self._backend.decode([*self._anchor, token], skip_special_tokens=False)
@@ -49,14 +58,17 @@ class Wording:
     def _encode(self, messages: tuple[Message, ...], prefill: str) -> tuple[tuple[int, ...], str]:
         """The tokens, and the end of the prefill that is left for the next token to write."""
         vocabulary = self._vocabulary
-        turns = [(vocabulary.escaped(m.role), vocabulary.escaped(m.text)) for m in messages]
-        text = self._laid_out(turns) + vocabulary.escaped(prefill)
+        text = self.rendered(messages) + around_markers(prefill, self._kept, vocabulary.escaped)
         if prefill[-1:].isspace():
             *ids, last = vocabulary.joined(text + _WORD)[0]
             owed, word, _ = self.text([last]).rpartition(_WORD)
             if word and (not owed or (owed.isspace() and prefill.endswith(owed))):
                 return tuple(ids), owed
         return tuple(vocabulary.joined(text)[0]), ""
+
+    def _rendered(self, messages: tuple[Message, ...]) -> str:
+        escaped = self._vocabulary.escaped
+        return self._laid_out([(escaped(m.role), escaped(m.text)) for m in messages])
 
     def _laid_out(self, turns: list[tuple[str, str]]) -> str:
         if self.next_turn is not None:

@@ -15,6 +15,7 @@ from misstep.core.policy import Extension, Request, Stop
 from misstep.core.spending import Cost, current_meter
 from misstep.formats.values import to_plain
 from misstep.tasks.extraction import has_boxed_answer
+from misstep.text.thinking import added_replies
 
 MOST_CHARS = 20_000_000
 """In a trace. It stands in for a model's context, so that huge steps cannot fill the memory."""
@@ -54,7 +55,7 @@ class FunctionPolicy:
             if room < 0:
                 return Extension(steps=tuple(new), tokens=tokens, stop=Stop.CONTEXT)
             new.append(step)
-            if has_boxed_answer(step):
+            if has_boxed_answer(step) and has_boxed_answer(added_replies(request.trace, new)[-1]):
                 return Extension(steps=tuple(new), tokens=tokens, finished=True)
         return Extension(steps=tuple(new), tokens=tokens)
 

@@ -18,6 +18,7 @@ from misstep.core.spending import Cost
 from misstep.core.trace import Message, Trace
 from misstep.models.transcript import with_passages
 from misstep.tasks.extraction import has_boxed_answer, marked_answer
+from misstep.text.thinking import added_replies
 
 SYSTEM = (
     "Solve the problem step by step. Leave a blank line between steps, "
@@ -147,10 +148,9 @@ class LanguagePolicy:
             is_budget = (request.max_tokens or float("inf")) < self._limit(request)
             stop = Stop.TOKENS if is_budget else Stop.CUT_OFF
         made = Extension(steps=tuple(steps[: request.steps]), tokens=draft.tokens)
-        is_thinking = _is_thinking(False, *(step.text for step in request.trace.steps))
-        for count, step in enumerate(made.steps, 1):
-            is_thinking = _is_thinking(is_thinking, step)
-            if not is_thinking and has_boxed_answer(step):
+        said = added_replies(request.trace, steps)[: request.steps]
+        for count, reply in enumerate(said, 1):
+            if has_boxed_answer(reply):
                 return replace(made, steps=made.steps[:count], finished=True)
         if len(steps) > request.steps:
             return made
@@ -161,7 +161,7 @@ class LanguagePolicy:
             is_whole = bool(request.trace.steps) and ending != Ending.STOP
             return replace(made, finished=is_whole, stop=None if is_whole else Stop.EMPTY)
         if request.steps == 1 and ending == Ending.STOP_OR_END:
-            return replace(made, finished=not is_thinking and marked_answer(steps[-1]) is not None)
+            return replace(made, finished=marked_answer(said[-1]) is not None)
         return replace(made, finished=ending != Ending.STOP)
 
 
@@ -180,11 +180,3 @@ def _is_open(text: str) -> bool:
     text = _ROW_BREAK.sub("", text)  # `\\[2pt]` opens nothing
     unclosed = any(text.count(opener) > text.count(closer) for opener, closer in _BLOCKS)
     return unclosed or text.count("```") % 2 == 1 or text.count("$$") % 2 == 1
-
-
-def _is_thinking(was_thinking: bool, *texts: str) -> bool:
-    """An answer inside `<think>` may still be taken back, so it does not end the trace."""
-    for text in texts:
-        opened, closed = text.rfind("<think>"), text.rfind("</think>")
-        was_thinking = was_thinking if opened == closed else opened > closed
-    return was_thinking

@@ -12,9 +12,8 @@ from functools import cached_property
 from misstep.core.language import Completion, Prompt
 from misstep.scorers.judge.quoting import QUOTATION, quoted_in
 from misstep.text.invisible import INVISIBLE
+from misstep.text.thinking import reply_of
 
-_THOUGHT_ENDS = re.compile(r"</think(?:ing)?>|\[/THINK\]|<\|channel\|>final<\|message\|>", re.I)
-_THOUGHT_BEGINS = re.compile(r"<think(?:ing)?>|\[THINK\]|<\|channel\|>analysis", re.I)
 _AFTER_SEAL = re.compile(r"[\s*_#$]*(?:step ?\d+[\s*_:.]*)?(?:final )?[*_$]*", re.I)
 _BARE = re.compile(r"[\w.]*")
 _SHORTEST_ECHO = 40
@@ -89,8 +88,7 @@ class Reply:
 
 
 def _said(text: str) -> str:
-    after_thinking = _THOUGHT_BEGINS.split(_THOUGHT_ENDS.split(text)[-1], maxsplit=1)[0]
-    return QUOTATION.sub("", after_thinking).strip()
+    return QUOTATION.sub("", reply_of(text)).strip()
 
 
 def _without_echoes(lines: Sequence[str], shown: set[str]) -> Iterator[str]:

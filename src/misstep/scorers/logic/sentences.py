@@ -7,6 +7,7 @@ from functools import cached_property
 
 from misstep.maths.english import LINKING_WORDS, singular, words
 from misstep.text.masking import BLOCK, INLINE, mask
+from misstep.text.thinking import blanked
 
 HIDDEN = "\x03"
 
@@ -17,7 +18,7 @@ _QUOTATION = re.compile(
     r"|(?<![\w')])'(?:[^'\n]|(?<=\w)'(?=\w)){1,300}+'|^ {0,3}>.*",
     re.MULTILINE,
 )
-_EMPHASIS = re.compile(r"(?<![\w)*])\*{1,3}(?=[^\s*])|(?<=[^\s*])\*{1,3}(?![\w(*-])|</?think>")
+_EMPHASIS = re.compile(r"(?<![\w)*])\*{1,3}(?=[^\s*])|(?<=[^\s*])\*{1,3}(?![\w(*-])")
 _MARKER = re.compile(
     r"^[ \t]*+(?:(?:\#++|(?i:thought) ?\d*+:"
     r"|(?i:step ?(?:\d++|one|two|three|four|five|six|seven|eight|nine|ten)) *+(?:[:.)]|[-–—](?= ))"
@@ -90,6 +91,7 @@ def sentences_of(text: str) -> Iterator[Sentence]:
 
 
 def _hide(text: str) -> tuple[str, str]:
+    text = blanked(text)
     masked = mask(text)
     covers = [
         (*run.span(), HIDDEN)

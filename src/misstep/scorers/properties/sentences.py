@@ -10,6 +10,7 @@ from misstep.core.printable import printable
 from misstep.scorers.properties.roles import Role, role_of
 from misstep.scorers.properties.terms import Terms, terms_of
 from misstep.text.splitting import split_steps
+from misstep.text.thinking import blanked
 
 LONGEST_SENTENCE = 600
 """A longer one is read in pieces."""
@@ -17,7 +18,7 @@ LONGEST_STEP = 20_000
 _QUOTED = 110
 _RELATES = re.compile(r"[=<>≤≥≠]|\\[lgn]eq?\b|\b(?:is|are|was|were|has|have|had)\b|。")
 _SMALL_WORD = re.compile(r"(?<![\w\\'’-])(?!(?:of|the|and|or|de|van|von)\b)[^\W\d_A-Z]{2,}")
-_TAG = re.compile(r"</?(?:think|thinking|reasoning|answer|tool_call)>")
+_TAG = re.compile(r"</?(?:answer|tool_call)>")
 _LINE_ITEM = re.compile(r"\n(?=[ \t]{0,8}(?:[-*•]|\d{1,3}[.)]) )")
 _LABEL = re.compile(
     r"(?:[-*•] |\d{1,3}[.)] |#{1,6} |(?:\*\*)?(?:Step|Thought) ?\d{0,4}[:.](?:\*\*)?)\s*"
@@ -58,7 +59,7 @@ def sentence_at(text: str, start: int) -> Sentence:
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
     """Tags and list markers belong to no sentence."""
-    untagged = _TAG.sub(lambda tag: "\n" * len(tag[0]), text)
+    untagged = _TAG.sub(lambda tag: "\n" * len(tag[0]), blanked(text, "\n"))
     for found in split_steps(untagged, rule="sentence"):
         offset = found.start or 0
         cuts = [item.end() for item in _LINE_ITEM.finditer(found.text)]

@@ -16,6 +16,7 @@ from misstep.search.scheduler import Scheduler
 from misstep.search.session import Sample, Work
 from misstep.tasks.correctness import is_correct
 from misstep.tasks.extraction import marked_answer
+from misstep.text.thinking import added_replies, step_replies
 
 ROLLOUTS, MAX_STEPS = 8, 40
 _MOST_STEPS = 1_000
@@ -159,13 +160,14 @@ def _step_by_step(requests: list[Request]) -> Work[list[Extension]]:
     made = [Extension(steps=(), tokens=0)] * len(requests)
     going = list(range(len(requests)))
     while going:
-        replies = yield Sample([_next_request(requests[i], made[i]) for i in going])
+        sent = {i: _next_request(requests[i], made[i]) for i in going}
+        replies = yield Sample(list(sent.values()))
         for i, reply in zip(going, replies, strict=True):
             made[i] = replace(
                 reply,
                 steps=made[i].steps + reply.steps,
                 tokens=made[i].tokens + reply.tokens,
-                finished=reply.finished or any(map(marked_answer, reply.steps)),
+                finished=reply.finished or _marks_answer(sent[i].trace, reply),
             )
         going = [
             i
@@ -180,8 +182,12 @@ def _next_request(request: Request, so_far: Extension) -> Request:
     return Request(trace=trace, seed=derive_seed(request.seed, len(so_far.steps)))
 
 
+def _marks_answer(prefix: Trace, extension: Extension) -> bool:
+    return marked_answer("\n\n".join(added_replies(prefix, extension.steps))) is not None
+
+
 def _has_ended(trace: Trace) -> bool:
-    last = trace.steps[-1].text if trace.steps else ""
+    last = step_replies(trace.steps)[-1] if trace.steps else ""
     return not trace.is_open and marked_answer(last) is not None
 
 
@@ -196,7 +202,7 @@ def _graded(prefix: Trace, answer: str, extensions: list[Extension]) -> Probe:
         if stop in (Stop.CONTEXT, Stop.REFUSED) or (stop == Stop.EMPTY and not extension.steps):
             continue  # that is no fault of the prefix
         has_ended = extension.finished or stop == Stop.EMPTY
-        if not has_ended and marked_answer("\n\n".join(extension.steps)) is None:
+        if not has_ended and not _marks_answer(prefix, extension):
             cut_off += 1  # or a number that it happened to stop at would be graded
         elif correct := is_correct(extended(prefix, extension), answer):
             successes += 1

@@ -8,9 +8,15 @@ from dataclasses import replace
 
 from misstep.core.language import Completion, Ending, Prompt, likely_tokens
 from misstep.models.language.remote.dialects import Dialect, sampling
-from misstep.models.language.remote.endpoint import Body, Endpoint, RefusedError
+from misstep.models.language.remote.endpoint import (
+    Body,
+    ContextOverflowError,
+    Endpoint,
+    RefusedError,
+)
 from misstep.models.language.remote.markers import Markers
-from misstep.models.language.remote.replies import read_choice, stopped
+from misstep.models.language.remote.replies import Choice, read_choice, stopped
+from misstep.text.thinking import with_opening
 
 GO_ON = (
     "Your reply above is not finished. Go on from exactly where it stops. "
@@ -21,17 +27,22 @@ _CONTINUING: dict[Dialect, Body] = {
     Dialect.VLLM: {"continue_final_message": True, "add_generation_prompt": False},
     Dialect.SGLANG: {"continue_final_message": True},
 }
+_UNFINISHED = (Ending.STOP, Ending.LENGTH)
 
 
 class ChatRoute:
-    def __init__(self, endpoint: Endpoint, dialect: Dialect, markers: Markers) -> None:
+    def __init__(
+        self, endpoint: Endpoint, dialect: Dialect, markers: Markers, opening: str
+    ) -> None:
+        """`opening` is the marker with which the server's template opens the thinking, if known."""
+        self._opening = opening
         self._endpoint, self._dialect, self._markers = endpoint, dialect, markers
         self._continues = dialect in _CONTINUING
         self._reasons = False
 
     def __call__(self, prompt: Prompt) -> Completion:
         turns = self._markers.turns(prompt)
-        prefill = self._markers.defused(prompt.prefill)
+        prefill = self._markers.prefill(prompt)
         if not prefill.strip():
             return stopped(self._post(prompt, {"messages": turns}), prompt.stop)
         turns.append({"role": "assistant", "content": prefill})
@@ -76,16 +87,32 @@ class ChatRoute:
         request = sampling(sent, self._dialect) | body
         if prompt.top_tokens:
             request |= {"logprobs": True, "top_logprobs": prompt.top_tokens}
-        path = f"{self._endpoint.api}/chat/completions"
-        choice = self._endpoint.post(path, request, lambda data: read_choice(data, prompt))
+        choice = self._send(prompt, request)
         completion = choice.completion
         if not choice.reasoned:
+            # A server that parses no reasoning gives the thinking as the text.
+            if self._opening and not prompt.prefill and completion.ending in _UNFINISHED:
+                text = with_opening(self._opening, completion.text)
+                return replace(completion, text=text, top_tokens=None)
             return completion
         if sent.stop and not completion.text.strip() and completion.ending is not Ending.LENGTH:
             self._reasons = True
             return _with_cost(self._post(prompt, body), completion)
         # A blank line follows the reasoning, and the first token may be the reasoning's.
         return replace(completion, text=completion.text.lstrip(), top_tokens=None)
+
+    def _send(self, prompt: Prompt, request: Body) -> Choice:
+        path = f"{self._endpoint.api}/chat/completions"
+        try:
+            return self._endpoint.post(path, request, lambda data: read_choice(data, prompt))
+        except ContextOverflowError:
+            if self._dialect is not Dialect.VLLM or request["max_tokens"] is None:
+                raise
+        # vLLM refuses if the longest reply would not fit. With no limit a chat fills the context.
+        choice = self._send(prompt, request | {"max_tokens": None})
+        if choice.completion.ending is not Ending.LENGTH:
+            return choice
+        return replace(choice, completion=replace(choice.completion, ending=Ending.OVERFLOW))
 
 
 def _starts_over(prefill: str, said: str, stops: tuple[str, ...]) -> bool:

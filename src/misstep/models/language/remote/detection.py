@@ -15,6 +15,7 @@ from misstep.models.language.remote.endpoint import (
 )
 from misstep.models.language.remote.markers import Markers, tags_in
 from misstep.models.language.remote.templates import TemplateSource
+from misstep.text.thinking import opening_of
 
 Route = Callable[[Prompt], Completion]
 
@@ -30,10 +31,11 @@ def find_routes(endpoint: Endpoint, source: TemplateSource, api: str) -> list[Ro
     dialect = _dialect(endpoint)
     render: raw.Render | None = None
     special: list[str] = []
+    opening = ""
     if not source.given and dialect in _RENDERERS:
         render = partial(_RENDERERS[dialect], endpoint)
         if "hello" in (sample := _sample(render)):
-            special = tags_in(sample)
+            special, opening = tags_in(sample), opening_of(sample).rstrip()
         else:
             render = None
     by_server = render is not None
@@ -43,7 +45,7 @@ def find_routes(endpoint: Endpoint, source: TemplateSource, api: str) -> list[Ro
         render = render or template.render
         special += [*template.special, *tags_in(template.render(_SAMPLE))]
     markers = Markers(special)
-    chat = ChatRoute(endpoint, dialect, markers)
+    chat = ChatRoute(endpoint, dialect, markers, opening)
     if api == "chat":
         return [chat]
     if render is None:
@@ -56,6 +58,7 @@ def find_routes(endpoint: Endpoint, source: TemplateSource, api: str) -> list[Ro
         routes.insert(0, partial(raw.llama_route, endpoint, text))
     elif dialect is Dialect.OLLAMA:
         routes = [partial(raw.ollama_route, endpoint, text)]
+    routes = [partial(raw.after_chat, text, route) for route in routes]
     return routes if api == "completions" else [*routes, chat]
 
 

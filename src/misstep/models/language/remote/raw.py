@@ -15,8 +15,14 @@ from functools import lru_cache
 from typing import Any
 
 from misstep.core.language import Completion, Ending, Prompt
+from misstep.models.language.prefill import as_sent
 from misstep.models.language.remote.dialects import Dialect, sampling
-from misstep.models.language.remote.endpoint import Body, ContextOverflowError, Endpoint
+from misstep.models.language.remote.endpoint import (
+    Body,
+    ContextOverflowError,
+    Endpoint,
+    RefusedError,
+)
 from misstep.models.language.remote.markers import Markers
 from misstep.models.language.remote.replies import read_choice, read_llama, read_ollama, stopped
 
@@ -37,15 +43,25 @@ class Rendering:
     """A prompt as it is sent. In search the same chat comes again with each new prefill."""
 
     def __init__(self, render: Render, markers: Markers, tokenize: Tokenize | None) -> None:
-        self._markers, self._tokenize = markers, tokenize
+        self.markers, self._tokenize = markers, tokenize
         self._render = lru_cache(_REMEMBERED_CHATS)(lambda turns: render(json.loads(turns)))
 
+    def chat(self, prompt: Prompt) -> str:
+        return self._render(json.dumps(self.markers.turns(prompt)))
+
     def __call__(self, prompt: Prompt) -> str | list[int]:
-        chat = self._render(json.dumps(self._markers.turns(prompt)))
-        text = chat + self._markers.defused(prompt.prefill)
+        text = self.chat(prompt) + self.markers.prefill(prompt)
         if self._tokenize is not None and prompt.prefill.endswith("\n"):
             return self._tokenize(text + _WORD)[:-1]
         return text
+
+
+def after_chat(
+    text: Rendering, route: Callable[[Prompt], Completion], prompt: Prompt
+) -> Completion:
+    """`route`, for a template that may have opened the thinking."""
+    sent, mark = as_sent(prompt, text.chat(prompt))
+    return mark(route(sent))
 
 
 def splits_blank_lines(tokenize: Tokenize) -> bool:
@@ -61,6 +77,10 @@ def openai_route(
     prompt: Prompt,
 ) -> Completion:
     body = sampling(prompt, dialect) | extra | {"prompt": text(prompt)}
+    if dialect in (Dialect.VLLM, Dialect.SGLANG):
+        body["skip_special_tokens"] = False  # some mark the thinking
+    if dialect is Dialect.VLLM:
+        body["spaces_between_special_tokens"] = False
     if prompt.top_tokens:
         body["logprobs"] = prompt.top_tokens
 
@@ -71,19 +91,35 @@ def openai_route(
     try:
         completion = post(body)
     except ContextOverflowError:
-        if dialect is not Dialect.VLLM:
+        # vLLM refuses if the longest reply would not fit, and here it takes no limit for 16.
+        room = _room_on_vllm(endpoint, body["prompt"], extra) if dialect is Dialect.VLLM else 0
+        if not 0 < room < prompt.max_tokens:
             raise
-        # vLLM refuses if the longest reply would not fit. With no limit it fills what room is left.
-        completion = post(body | {"max_tokens": None})
+        completion = post(body | {"max_tokens": room})
         if completion.ending is Ending.LENGTH:
             completion = replace(completion, ending=Ending.OVERFLOW)
     return stopped(completion, prompt.stop)
+
+
+def _room_on_vllm(endpoint: Endpoint, prompt: object, extra: Body) -> int:
+    """The tokens that the context has left after `prompt`, which is a text or its tokens."""
+
+    def read(data: Any) -> int:
+        used = len(prompt if isinstance(prompt, list) else data["tokens"])
+        return int(data.get("max_model_len", 0) - used)
+
+    body = {"prompt": _WORD if isinstance(prompt, list) else prompt}
+    try:
+        return endpoint.post(f"{endpoint.root}/tokenize", body | extra, read)
+    except RefusedError:  # a proxy may not pass this path on
+        return 0
 
 
 def llama_route(endpoint: Endpoint, text: Rendering, prompt: Prompt) -> Completion:
     """llama-server's own endpoint, which unlike its `/v1` tells a stop string from the end."""
     body = sampling(prompt, Dialect.LLAMA) | {"prompt": text(prompt), "n_probs": prompt.top_tokens}
     body |= {"n_predict": body.pop("max_tokens"), "response_fields": _LLAMA_FIELDS}
+    body["preserved_tokens"] = sorted(text.markers.of_thinking)
     path = f"{endpoint.root}/completion"
     return stopped(endpoint.post(path, body, lambda data: read_llama(data, prompt)), prompt.stop)
 

@@ -11,6 +11,7 @@ from misstep.core.language import (
     likely_prompt_tokens,
     likely_tokens,
 )
+from misstep.text.thinking import with_markers
 
 _LLAMA_ENDINGS = {"word": Ending.STOP, "eos": Ending.END, "limit": Ending.LENGTH}
 
@@ -53,6 +54,8 @@ def read_llama(data: Any, prompt: Prompt) -> Completion:
 
 def read_ollama(data: Any, prompt: Prompt) -> Completion:
     text, ending = _text(data["response"]), Ending.STOP_OR_END
+    if thinking := _text(data.get("thinking")):  # some versions part it even from a raw reply
+        text = with_markers(thinking, text)
     if data.get("done_reason") == "length":
         filled = _count(data.get("eval_count"), prompt.max_tokens) < prompt.max_tokens
         ending = Ending.OVERFLOW if filled else Ending.LENGTH
