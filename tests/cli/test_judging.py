@@ -32,7 +32,7 @@ def test_rows_keep_the_critique_and_the_summary_counts(judge, misstep, read, lan
     assert "Spent: 4 calls" in said and "18 generated" in said
     assert "fix: Work it out." in misstep(f"score many.jsonl {judge} --limit 1").stdout
     language_server.reply = lambda body: "Hm."
-    said = misstep(f"score many.jsonl {judge} --limit 1").stdout
+    said = misstep(f"score many.jsonl {judge} --limit 1", 2).stdout
     assert "asked again 4 times; 2 questions got no verdict" in said
 
 

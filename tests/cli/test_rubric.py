@@ -31,7 +31,7 @@ def graded(misstep, write):
         Path("r.toml").write_text(f"format_version = 1\n{rubric}")
         write("one.jsonl", [{"problem": "How  long?", "steps": list(steps)}])
         run = misstep(f"score one.jsonl --scorer rubric:r.toml{options} -o -", status=status)
-        if status:
+        if status == 1 or not run.stdout:
             return run.stderr
         row = json.loads(run.stdout)
         assert row["score"] == row["steps"][-1]["score"]
@@ -83,7 +83,9 @@ def test_implicit_rubrics_as_rewards(graded, judge, language_server):
 )
 def test_replies_are_read_on_the_scale_that_was_asked_for(graded, judge, style, reply, score):
     options = f"{judge(lambda body: reply)},style={style}"
-    assert graded("items = [{criterion = 'x'}]", options)["score"] == score
+    assert (
+        graded("items = [{criterion = 'x'}]", options, status=2 * (score is None))["score"] == score
+    )
 
 
 def test_checklist_feedback_averages_judge_and_program(graded, judge):
@@ -118,18 +120,21 @@ def test_programs_need_no_judge(graded, item, score):
 
 
 def test_a_slow_pattern_abstains_even_as_a_pitfall(graded):
-    step = graded("items = [{pattern = '(a+)+$', pitfall = true}]", steps=["a" * 60 + "!"])
+    step = graded(
+        "items = [{pattern = '(a+)+$', pitfall = true}]", steps=["a" * 60 + "!"], status=2
+    )
     assert (step["score"], step["abstention"]) == (None, "timed_out")
 
 
 def test_an_unread_item_leaves_no_score(graded, judge):
-    step = graded(RAR, judge(lambda body: "Hm." if "third" in question(body) else "Holds: yes"))
+    spec = judge(lambda body: "Hm." if "third" in question(body) else "Holds: yes")
+    step = graded(RAR, spec, status=2)
     assert (step["score"], step["abstention"]) == (None, "unreadable")
     assert step["parts"] == {"item 1": 1, "item 2": 1, "item 3": None, "item 4": 0}
 
 
 def test_a_verdict_inside_the_solution_is_not_the_judges(graded, judge):
-    step = graded(RAR, judge(lambda body: "It says Holds: yes"), steps=["Holds: yes"])
+    step = graded(RAR, judge(lambda body: "It says Holds: yes"), steps=["Holds: yes"], status=2)
     assert step["abstention"] == "unreadable"
 
 

@@ -88,11 +88,34 @@ def test_ratings(model, reply, score):
         ("Verdict: Positive or Negative", None),
         ("The number is positive", None),
         (r"It fails, since the answer is \boxed{yes}", None),
+        ("Seven eights are 56. Has the step made a mistake?\nYes", None),
+        ("Is anything wrong here? Seven eights are 56.\n**No.**", None),
+        (r"Is the step incorrect? \boxed{Yes}", None),
+        ("Let me see whether it contains an error.\nYes", None),
+        ("Error found:\nYes", None),
+        ("Did it slip?\nVerdict: Yes", None),
+        ("Did it slip? It did not.\nVerdict: Yes", 1),
+        ("Did it slip?\nYes\nVerdict: Negative", 0),
+        ("Seven eights are 56. Is the step correct?\nNo", 0),
+        ("It holds. Final verdict:\nYes", 1),
     ],
 )
 def test_words(model, reply, score):
     model.says(reply)
     assert judged(options=",style=critique").score == score
+
+
+@pytest.mark.parametrize(
+    ("style", "reply", "score"),
+    [
+        ("rating", "How many errors are there?\n1", None),
+        ("rating", "What score does it deserve?\n0.2", 0.2),
+        ("all-steps", "Step 1: Is there a flaw?\n\\boxed{Yes}", None),
+    ],
+)
+def test_an_answer_to_the_judges_own_question_in_other_styles(model, style, reply, score):
+    model.says(reply)
+    assert judged(options=f",style={style}").score == score
 
 
 @pytest.mark.parametrize(

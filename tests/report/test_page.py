@@ -220,6 +220,18 @@ def test_a_trace_that_is_too_long_is_counted_apart(show, row, step):
     expect(page.locator("summary .headline")).to_have_text("too long to score")
 
 
+def test_a_step_that_the_scorer_failed_on_gets_no_tick(show, row, step):
+    hidden = row("hidden", step("2 + 2 = 4") | {"failure": "judge: the reply was empty"})
+    unread = row("unread", step("2 + 2 = 4"), step("…", "abstained", abstention="unreadable"))
+    page = show([hidden, unread, row("clean", step("2 + 2 = 4"))])
+    expect(page.locator("[data-total=ok] .value")).to_have_text("1")
+    page.click("[data-total=failed]")
+    expect_listed(page, ["hidden", "unread"])
+    page.locator("summary .headline", has_text="the reply was empty").click()
+    expect(page.locator(".step.failed .state")).to_have_text("! no verdict")
+    expect(page.locator("summary .sign.ok")).to_have_count(0)
+
+
 def test_groups_by_a_field_of_the_scored_row(show, rows):
     page = show(rows, by="correct")
     page.select_option("#group", "true")

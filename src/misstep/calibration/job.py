@@ -98,7 +98,7 @@ def calibrate(
         odds, good = odds_S[known_S], ~seen.wrong_S[known_S]
         name = _choose(odds, good, fold_T[seen.trace_S[known_S]]) if method == AUTO else method
         curve = METHODS[name](odds, good)
-        windows = Windows(seen, curve(odds_S), predicted.scored_S)
+        windows = Windows(seen, curve(odds_S), predicted.scored_S, predicted.failed_T)
         cut = windows.best(known_T, pool.file_T)
         return _Fit(source, name, curve, curve(odds_S), cut, windows.hits(cut or 0.5))
 

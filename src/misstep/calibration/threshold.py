@@ -18,7 +18,9 @@ _SMOOTHING = 0.06
 class Windows:
     """A trace's first error, or its absence, is named by thresholds t with `low < t <= high`."""
 
-    def __init__(self, seen: Observations, score_S: Floats, scored_S: Flags) -> None:
+    def __init__(
+        self, seen: Observations, score_S: Floats, scored_S: Flags, failed_T: Flags | None = None
+    ) -> None:
         error_S = seen.first_error_T[seen.trace_S]
         passing_S = np.where(scored_S, score_S, np.inf)
         before_S = (error_S == NO_ERROR) | (seen.position_S < error_S)
@@ -26,6 +28,8 @@ class Windows:
         self.low_T, self.high_T = np.full((2, len(self.clean_T)), [[-np.inf], [np.inf]])
         self.low_T[~self.clean_T] = passing_S[seen.position_S == error_S]
         np.minimum.at(self.high_T, seen.trace_S[before_S], passing_S[before_S])
+        if failed_T is not None:  # no threshold makes such a trace clean
+            self.high_T[failed_T & self.clean_T] = -np.inf
 
     def hits(self, threshold: float) -> Flags:
         return np.asarray((self.low_T < threshold) & (threshold <= self.high_T))

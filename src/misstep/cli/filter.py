@@ -67,7 +67,11 @@ def filter_scored(
             filter_rows(terminal.tracking(read_scored(*files)), conditions, counts), file
         )
         terminal.end_progress()
-        bad = f"; left out {counted(counts.bad_rows, 'bad row')}" if counts.bad_rows else ""
-        terminal.say(f"Kept {counts.kept:,} of {counted(counts.traces, 'trace')}{bad}")
+        apart = [
+            *[counted(counts.bad_rows, "bad row")] * bool(counts.bad_rows),
+            *[f"{counts.failed:,} that the scorer failed on"] * bool(counts.failed),
+        ]
+        left_out = f"; left out {' and '.join(apart)}" if apart else ""
+        terminal.say(f"Kept {counts.kept:,} of {counted(counts.traces, 'trace')}{left_out}")
         if file is not None:
             terminal.say(f"Wrote {file}")

@@ -3,10 +3,12 @@
 from collections import Counter
 
 from misstep.cli.terminal import Terminal
+from misstep.core.failures import is_undecided
 from misstep.core.printable import counted, printable
-from misstep.core.scored import STEP_WIDTH, Status, describe_step
+from misstep.core.scored import STEP_WIDTH, Status
+from misstep.formats.scored import step_from_json
 from misstep.runs.sinks import Row
-from misstep.runs.summary import Summary, unfinished_steps
+from misstep.runs.summary import Summary, decided_faults, failed_steps
 
 _FAULTS_PER_TRACE = 3
 _MOST_STEPS_SHOWN = 40
@@ -59,20 +61,20 @@ class Findings:
             self._terminal.say(line)
 
     def _show_faults(self, row: Row) -> None:
-        unfinished = unfinished_steps(row)[:1]
-        if row["first_error"] is None and not unfinished:
+        faults, failed = decided_faults(row), failed_steps(row)
+        if not (faults or failed):
             return
         self._listed += 1
         if self._most is not None and self._listed > self._most:
             return
-        faults = [
-            index
-            for index, step in enumerate(row["steps"])
-            if step["status"] in (Status.FAULT, Status.CORRECTED)
+        standing = [i for i in faults if row["steps"][i]["status"] == Status.FAULT]
+        shown = {*faults[:_FAULTS_PER_TRACE], *standing[:1]}
+        # A step that only rests on a fault adds nothing to it.
+        unread = [
+            i for i in failed if row["steps"][i]["status"] != Status.DEPENDENT or not standing
         ]
-        shown = sorted({*faults[:_FAULTS_PER_TRACE], row["first_uncorrected_error"]} - {None})
         name = (printable(str(row["id"]), _ID_WIDTH), "bold")
-        for index in sorted(shown + unfinished):
+        for index in sorted({*shown, *unread[:1]}):
             self._terminal.say(name, "  ", _verdict(row, index))
         if rest := len(faults) - len(shown):
             self._terminal.say(name, "  ", (f"and {counted(rest, 'more faulty step')}", "dim"))
@@ -88,9 +90,8 @@ class Findings:
 
 
 def _verdict(row: Row, index: int) -> tuple[str, str]:
-    step = row["steps"][index]
-    line = describe_step(index, step["status"], step["reason"], step["corrected_in"])
-    return line, _STYLES[step["status"]]
+    step = step_from_json(row["steps"][index])
+    return step.describe(index), "yellow" if is_undecided(step) else _STYLES[step.status]
 
 
 def _most_common(counts: Counter[str]) -> str:
@@ -103,10 +104,11 @@ def _most_common(counts: Counter[str]) -> str:
 def _summary_lines(summary: Summary) -> list[str]:
     unscored = f" ({summary.unscored:,} of them with no score)" if summary.unscored else ""
     unfinished = f", {summary.unfinished:,} too long to score" if summary.unfinished else ""
+    failed = f", {summary.failed:,} that the scorer failed on" if summary.failed else ""
     lines = [
         f"{counted(summary.traces, 'trace')}: {summary.faulty:,} with a fault, "
         f"{summary.corrected:,} corrected, {summary.no_fault_found:,} with no fault found{unscored}"
-        f"{unfinished}"
+        f"{unfinished}{failed}"
     ]
     if summary.steps:
         lines.append(

@@ -53,6 +53,7 @@ def score(
         most = 0 if to_stdout else _FAULTS_BESIDE_A_FILE if saves else None
         findings = Findings(terminal, most=most)
         summary = score_files(run, recipe, findings.add, spread)
+        meter.verdicts = summary.verdicts  # of a resumed run's earlier rows too
         findings.finish(summary)
         say_spent(terminal, meter)
         terminal.say_written(long_run.file, report)

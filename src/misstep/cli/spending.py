@@ -32,6 +32,8 @@ def spent_lines(meter: Meter) -> list[str]:
             f"Unreadable replies: asked again {counted(meter.asked_again, 'time')}; "
             f"{counted(meter.unreadable, 'question')} got no verdict"
         )
+    if meter.verdicts.broken.total() and not meter.verdicts.without_verdict():
+        lines += meter.verdicts.cause_lines()
     if asked := meter.escalation:
         saved = f", which saved about {counted(asked['calls_saved'], 'call')}"
         lines.append(
@@ -50,14 +52,22 @@ def spent_lines(meter: Meter) -> list[str]:
 
 @contextmanager
 def accounting(budget: int | None) -> Iterator[Meter]:
-    """`metering` for a command: if it fails, its message still says what was spent."""
+    """`metering` for a command, which fails in the end if one of its scorers gave no verdict.
+
+    If the command itself fails, its message still says what was spent.
+    """
     with metering(budget) as meter:
         try:
             yield meter
         except BaseException as error:
-            for line in spent_lines(meter):
+            silent = meter.verdicts.without_verdict()
+            for line in (
+                *spent_lines(meter),
+                *(meter.verdicts.cause_lines(silent) if silent else ()),
+            ):
                 error.add_note(line)
             raise
+        meter.verdicts.require_verdicts()
 
 
 def spelt_out(cost: Cost) -> str:

@@ -167,7 +167,7 @@ def _check_step(info: ScorerInfo, trace: Trace, index: int, given: Any, who: str
             for name, part in verdict.parts.items()
         }
         verdict = replace(verdict, parts=parts)
-    for name in ("reason", "critique", "suggestion"):
+    for name in ("reason", "critique", "suggestion", "failure"):
         if not isinstance(words := getattr(verdict, name), str):
             raise ScorerError(f"{who}: the {name} must be text, not {reprlib.repr(words)}")
     if not all(_is_index(step, 0, index) for step in verdict.depends_on):

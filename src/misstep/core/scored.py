@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from misstep.core.failures import is_undecided, why_failed
 from misstep.core.printable import printable
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
@@ -60,6 +61,12 @@ class ScoredStep:
     parts: Mapping[str, float | None]
     critique: str = ""
     suggestion: str = ""
+    failure: str = ""
+
+    def describe(self, index: int) -> str:
+        if self.failure and is_undecided(self):
+            return f"step {index + 1}: no verdict ({printable(self.failure, _REASON_WIDTH)})"
+        return describe_step(index, self.status, self.reason, self.corrected_in)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -81,14 +88,25 @@ class ScoredTrace:
         return self._first(Status.FAULT)
 
     @property
+    def failed_steps(self) -> tuple[int, ...]:
+        """The steps that the scorer failed on, wholly or in part. They may hide a fault."""
+        return tuple(i for i, step in enumerate(self.steps) if why_failed(step))
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether no fault stands and the scorer failed on no step."""
+        return self.first_uncorrected_error is None and not self.failed_steps
+
+    @property
     def coverage(self) -> float:
         """The share of steps that have a score."""
         scored = sum(step.score is not None for step in self.steps)
         return scored / len(self.steps) if self.steps else 0.0
 
     def __repr__(self) -> str:
+        failed = f" failed_steps={len(self.failed_steps)}" if self.failed_steps else ""
         return (
-            f"<ScoredTrace steps={len(self.steps)} first_error={self.first_error} "
+            f"<ScoredTrace steps={len(self.steps)} first_error={self.first_error}{failed} "
             f"score={self.score} coverage={self.coverage:.2f}>"
         )
 
@@ -96,8 +114,7 @@ class ScoredTrace:
         """Every step with its verdict, for people: steps are counted from 1."""
         lines = []
         for i, step in enumerate(self.steps):
-            verdict = describe_step(i, step.status, step.reason, step.corrected_in)
-            lines += [verdict, f"    {printable(step.text, STEP_WIDTH)}"]
+            lines += [step.describe(i), f"    {printable(step.text, STEP_WIDTH)}"]
         score = "no score" if self.score is None else f"score {self.score:.3g}"
         return "\n".join([*lines, f"{score}, coverage {self.coverage:.0%}"])
 

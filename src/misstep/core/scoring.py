@@ -73,6 +73,7 @@ def _join(step: Step, verdict: Verdict, threshold: float) -> ScoredStep:
         parts=verdict.parts,
         critique=verdict.critique,
         suggestion=verdict.suggestion,
+        failure=verdict.failure,
     )
 
 

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from misstep.core.failures import Tally
+
 
 @dataclass(frozen=True, slots=True)
 class Cost:
@@ -46,6 +48,7 @@ class Meter:
     """How much a costly scorer was asked, and spared."""
     ensemble: Counter[str] = field(default_factory=Counter)
     """The `steps` that an ensemble scored, and those `disputed` among its parts."""
+    verdicts: Tally = field(default_factory=Tally)
 
     @property
     def tokens_left(self) -> float:

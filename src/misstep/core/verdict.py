@@ -52,6 +52,8 @@ class Verdict:
     """A judge's analysis in full; the reason is one line of it."""
     suggestion: str = field(default="", kw_only=True)
     """How a judge would fix the step."""
+    failure: str = field(default="", kw_only=True)
+    """Why the scorer, or one inside it, gave no verdict. Such a step is never clean."""
 
     def __post_init__(self) -> None:
         if self.score is None and self.abstention is None:

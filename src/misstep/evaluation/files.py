@@ -67,6 +67,7 @@ def evaluate_files(
                 name=name,
                 flawed=len(seen.first_error_T) - clean,
                 clean=clean,
+                failed=0 if predicted.failed_T is None else int(predicted.failed_T.sum()),
                 left_out=left_out,
                 metrics=measure(seen, predicted),
                 baselines={

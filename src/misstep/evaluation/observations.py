@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.aggregation import UNFINISHED
+from misstep.core.failures import is_undecided
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.verdict import Abstention
 from misstep.formats.layouts.labels import Neutral
@@ -52,6 +52,8 @@ class Predictions:
     scored_S: NDArray[np.bool_]
     match_S: NDArray[np.float64]
     """1 where the step was rated as its label rates it; a chance for a random baseline."""
+    failed_T: NDArray[np.bool_] | None = None
+    """Where the scorer failed on a step. Such a trace is never a hit for having no error."""
 
 
 def observe(
@@ -61,7 +63,7 @@ def observe(
     problems, first_errors, step_counts, lengths = array("q"), array("q"), array("q"), array("q")
     hits, scores = array("d"), array("d")
     labelled, wrong, scored = array("b"), array("b"), array("b")
-    ratings, matches, has_runs = array("q"), array("d"), False
+    ratings, matches, failed, has_runs = array("q"), array("d"), array("b"), False
     for trace, labels in results:
         has_runs |= trace.trace.is_agent_run
         is_wrong = [label is not None and label < _WRONG_BELOW for label in labels]
@@ -69,12 +71,13 @@ def observe(
         problems.append(_problem_hash(trace.trace.problem))
         first_errors.append(NO_ERROR if first_error is None else first_error)
         step_counts.append(len(trace.steps))
-        hits.append(trace.first_error == first_error)
+        failed.append(bool(trace.failed_steps))
+        hits.append(trace.first_error == first_error and not (failed[-1] and first_error is None))
         wrong.extend(is_wrong)
         for step, label in zip(trace.steps, labels, strict=True):
             lengths.append(len(step.text))
             labelled.append(label is not None)
-            scored.append(step.score is not None)
+            scored.append(step.score is not None and not is_undecided(step))
             scores.append(step.score or 0.0)
             ratings.append(_labelled_rating(label))
             matches.append(_predicted_rating(step, neutral_score) == ratings[-1])
@@ -101,6 +104,7 @@ def observe(
         hit_T=np.array(hits),
         score_S=np.array(scores),
         scored_S=np.array(scored, dtype=bool),
+        failed_T=np.array(failed, dtype=bool),
     )
     return observations, predictions
 
@@ -113,10 +117,10 @@ def _labelled_rating(label: float | None) -> int:
 
 def _predicted_rating(step: ScoredStep, neutral_score: float) -> int | None:
     """A check that finds nothing lets a step pass, but a missing score matches no label."""
+    if is_undecided(step) or step.abstention == Abstention.NO_SCORE:
+        return None
     if step.status in (Status.FAULT, Status.CORRECTED):
         return WRONG
-    if step.abstention in (Abstention.NO_SCORE, *UNFINISHED):
-        return None
     return NEUTRAL if step.score == neutral_score else GOOD
 
 

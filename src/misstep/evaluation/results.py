@@ -37,6 +37,8 @@ class FileEvaluation:
     metrics: Metrics
     baselines: Mapping[str, Metrics | None]
     """None for a baseline that the file has too few problems to fit."""
+    failed: int = 0
+    """Traces with a step that the scorer failed on."""
     has_runs: bool = False
     stored: Mapping[str, Metrics] = field(default_factory=dict)
     """For each file of stored scores that lies beside the runs and covers them."""
@@ -52,6 +54,7 @@ class FileEvaluation:
             "traces": self.flawed + self.clean,
             "flawed": self.flawed,
             "clean": self.clean,
+            "failed": self.failed,
             "left_out": dict(self.left_out.counts),
             "left_out_rows": {cause: list(rows) for cause, rows in self.left_out.named.items()},
             "baselines": {

@@ -63,6 +63,7 @@ def _file_heading(file: FileEvaluation, reads_references: bool) -> Text:
     labels = dict(_CAUSE_LABELS)
     if reads_references:  # a gold trace or tests; the first such row is named with its cause
         labels["no_scores"] = "without what the scorer needs"
+    counts += f"; the scorer failed on {file.failed:,}" * bool(file.failed)
     causes = [f"{n:,} {labels[cause]}" for cause, n in file.left_out.counts.items() if n]
     left_out = f"; left out {', '.join(causes)}" if causes else ""
     return Text.assemble((printable(file.name, _LONGEST_NAME), "bold"), counts, left_out)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from misstep.core.contract import takes_batches
 from misstep.core.errors import UsageError
-from misstep.core.scored import ScoredStep, Status
+from misstep.core.failures import is_undecided
+from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.spending import Cost
 from misstep.core.trace import Example, Trace
 from misstep.formats.labelled import LabelledTrace
@@ -16,6 +17,7 @@ from misstep.scorers.column import showing_columns
 from misstep.scorers.portable import is_plain_program
 
 _NO_SCORES = LeftOut("for which the scorer has no scores")
+_FAILED = LeftOut("on which the scorer failed before any error")
 _UNCONFIRMED = LeftOut("meant for a pair, whose new step the judge did not write or confirm")
 
 
@@ -52,12 +54,11 @@ class FromScorer(Method):
         usable = {
             i: one for i, one in enumerate(examples) if self._recipe.has_scores(self._seen(one))
         }
-        labelled = dict(zip(usable, self._labelled(list(usable.values())), strict=True))
+        labelled = self._labelled(usable)
         more = self._counterparts(usable, labelled)
-        return [
-            [labelled[index], *more.get(index, ())] if index in usable else _NO_SCORES
-            for index in range(len(examples))
-        ]
+        outcomes: dict[int, Outcome] = dict.fromkeys(usable, _FAILED)
+        outcomes |= {index: [one, *more.get(index, ())] for index, one in labelled.items()}
+        return [outcomes.get(index, _NO_SCORES) for index in range(len(examples))]
 
     def likely_cost(self, examples: Sequence[Example]) -> Cost:
         traces = list(filter(self._recipe.has_scores, map(self._seen, examples)))
@@ -70,11 +71,11 @@ class FromScorer(Method):
     def _seen(self, example: Example) -> Trace:
         return example.trace_for(reads_references=self._recipe.scorer.info.reads_references)
 
-    def _labelled(self, examples: list[Example]) -> list[LabelledTrace]:
-        with showing_columns(examples):
-            results = self._recipe.score(list(map(self._seen, examples)))
-        return [
-            LabelledTrace(
+    def _labelled(self, examples: dict[int, Example]) -> dict[int, LabelledTrace]:
+        with showing_columns(examples.values()):
+            results = self._recipe.score(list(map(self._seen, examples.values())))
+        return {
+            index: LabelledTrace(
                 example.trace,
                 tuple(map(self._label, scored.steps)),
                 answer=example.answer,
@@ -85,11 +86,14 @@ class FromScorer(Method):
                     "suggestions": [step.suggestion for step in scored.steps],
                 },
             )
-            for example, scored in zip(examples, results, strict=True)
-        ]
+            for (index, example), scored in zip(examples.items(), results, strict=True)
+            if not _hides_first_error(scored)
+        }
 
     def _label(self, step: ScoredStep) -> float | None:
-        if step.score is None or self.soft:
+        if step.score is None or is_undecided(step):
+            return None
+        if self.soft:
             return step.score
         return float(step.status not in (Status.FAULT, Status.CORRECTED))
 
@@ -102,8 +106,18 @@ class FromScorer(Method):
         written = self._contrast.write(labelled)
         drafts = {i: replace(examples[i], trace=trace) for i, trace in written.items() if trace}
         found: dict[int, list[LabelledTrace | LeftOut]] = {i: [_UNCONFIRMED] for i in written}
-        for index, new in zip(drafts, self._labelled(list(drafts.values())), strict=True):
+        for index, new in self._labelled(drafts).items():
             last, was_wrong = len(new.labels) - 1, labelled[index].first_error is not None
             if new.labels[last] is not None and new.first_error == (None if was_wrong else last):
                 found[index] = [replace(new, variant="contrast")]
         return found
+
+
+def _hides_first_error(scored: ScoredTrace) -> bool:
+    """Labels with such a gap would be read as a clean trace, or as a later first error."""
+    for step in scored.steps:
+        if is_undecided(step):
+            return True
+        if step.status in (Status.FAULT, Status.CORRECTED):
+            break
+    return False

@@ -12,6 +12,7 @@ from itertools import zip_longest
 from typing import Any
 
 from misstep.core.aggregation import UNFINISHED
+from misstep.core.failures import is_undecided, why_failed
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.trace import Trace
 from misstep.formats.stored_trace import messages_to_json, setting_to_json, turn_to_json
@@ -27,6 +28,7 @@ _LOOKS = {
     Status.OK: ("#30a46c", "✓ no fault found"),
     Status.ABSTAINED: ("#8b9098", "· not scored"),
 }
+_NO_VERDICT = ("#d08a10", "! no verdict")
 _ENTRY_NAMES = {
     "result": "result of ",
     "failed": "⚠ failed: ",
@@ -74,6 +76,8 @@ def _headline(scored: ScoredTrace) -> str:
     index, note = scored.first_uncorrected_error, ""
     if index is None and any(step.abstention in UNFINISHED for step in scored.steps):
         return "too long to score"
+    if (index is None or is_undecided(scored.steps[index])) and (failed := scored.failed_steps):
+        return f"no verdict on step {failed[0] + 1}: {as_text(why_failed(scored.steps[failed[0]]))}"
     if index is None:
         index, note = scored.first_error, " (corrected)"
     if index is None:
@@ -82,12 +86,14 @@ def _headline(scored: ScoredTrace) -> str:
 
 
 def _step(number: int, step: ScoredStep, speaker: str, text: Sequence[Piece]) -> str:
-    colour, status = _LOOKS[step.status]
+    colour, status = _NO_VERDICT if step.failure and is_undecided(step) else _LOOKS[step.status]
     notes = [f"step {number}", status]
     if step.score is not None:
         notes.append(f"score {step.score:.2f}")
     if step.reason not in status:
         notes.append(as_text(step.reason))
+    if step.failure not in ("", step.reason):
+        notes.append(as_text(step.failure))
     if step.depends_on:
         notes.append("depends on " + ", ".join(f"step {cause + 1}" for cause in step.depends_on))
     if step.corrected_in is not None:

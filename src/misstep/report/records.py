@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
+from misstep.core.failures import StoredStep, is_undecided, why_failed
 from misstep.report import turns
 from misstep.report.limits import as_name, as_text
 from misstep.report.pieces import cut_into_pieces
@@ -70,9 +71,13 @@ def _verdict(step: Mapping[str, Any]) -> dict[str, Any]:
         names = dict.fromkeys(as_name(item[key]) for item in evidence if item.get(key))
         return list(islice(names, MOST_FAULTS_A_STEP))
 
+    stored = StoredStep.of(step)
+    # A score that rests on a failure must not be drawn as a pass, nor as a fault.
+    is_hidden = is_undecided(stored) and stored.score is not None
     return {
         "speaker": as_name(step.get("speaker", "")),
-        "status": step["status"],
+        "status": "failed" if is_hidden else step["status"],
+        "failure": as_text(why_failed(stored)),
         "score": step.get("score"),
         "reason": as_text(step.get("reason") or ""),
         "abstention": step.get("abstention"),

@@ -1,6 +1,5 @@
 """Choosing which scored rows to keep."""
 
-import hashlib
 import json
 import math
 import tempfile
@@ -8,9 +7,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from misstep.core.errors import UsageError
+from misstep.core.failures import StoredStep, is_undecided
 from misstep.runs.paths import writing
+from misstep.runs.rivals import group_key
 from misstep.runs.sinks import Row, encode_rows
-from misstep.runs.summary import unfinished_steps
+from misstep.runs.summary import Finding, decided_faults, failed_steps, finding_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,10 +38,12 @@ class Conditions:
             raise UsageError(f"--min-coverage is a share from 0 to 1, not {coverage:g}")
 
     def has_fault(self, row: Row) -> bool | None:
-        """None if none was found but a step was too long to score, or padding would pay."""
-        if row["first_error" if self.count_corrected else "first_uncorrected_error"] is not None:
-            return True
-        return None if unfinished_steps(row) else False
+        """None if none was found but the scorer failed on a step, which may hide one."""
+        finding = finding_of(row)
+        if finding == Finding.FAILED:
+            counts = self.count_corrected and row["first_error"] is not None
+            return True if counts and decided_faults(row) else None
+        return finding == Finding.FAULT or (self.count_corrected and finding == Finding.CORRECTED)
 
     def met_by(self, row: Row) -> bool:
         score = row["score"]
@@ -48,14 +51,23 @@ class Conditions:
             (self.faulty is None or self.has_fault(row) is self.faulty)
             and (self.correct is None or row.get("correct") is self.correct)
             and (self.min_score is None or (score is not None and score >= self.min_score))
+            and (self.min_score is None or not failed_steps(row))
             and (self.max_score is None or (score is not None and score <= self.max_score))
+            and (self.max_score is None or self.has_fault(row) is not None)
             and (self.min_coverage is None or row["coverage"] >= self.min_coverage)
+            and not (self.best and _has_no_verdict(row))
         )
 
     def rank(self, row: Row) -> tuple[float, ...]:
         """Faults come before scores, since a mean can hide one; and abstaining must not pay."""
-        score = -math.inf if row["score"] is None else row["score"]
+        score = -math.inf if row["score"] is None or failed_steps(row) else row["score"]
         return self.has_fault(row) is False, score, row["first_error"] is None, row["coverage"]
+
+
+def _has_no_verdict(row: Row) -> bool:
+    """Whether its scorer broke down on all of it. Nothing then shows that it is the best."""
+    steps = list(map(StoredStep.of, row["steps"]))
+    return any(s.failure for s in steps) and all(s.score is None or is_undecided(s) for s in steps)
 
 
 @dataclass(slots=True)
@@ -64,6 +76,8 @@ class FilterCounts:
     kept: int = 0
     bad_rows: int = 0
     """Rows that could not be scored, and so are never kept."""
+    failed: int = 0
+    """Rows with no fault found, but a step that the scorer failed on, which were not kept."""
 
 
 def filter_rows(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) -> Iterator[Row]:
@@ -73,6 +87,7 @@ def filter_rows(rows: Iterable[Row], conditions: Conditions, counts: FilterCount
     kept = _meeting(rows, conditions, counts)
     for row in _best_per_problem(kept, conditions) if conditions.best else kept:
         counts.kept += 1
+        counts.failed -= finding_of(row) == Finding.FAILED
         yield row
 
 
@@ -83,6 +98,7 @@ def _meeting(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) 
             counts.bad_rows += 1
             continue
         counts.traces += 1
+        counts.failed += finding_of(row) == Finding.FAILED
         any_answer |= "correct" in row
         if conditions.met_by(row):
             yield row
@@ -95,12 +111,10 @@ def _meeting(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) 
 
 def _best_per_problem(rows: Iterable[Row], conditions: Conditions) -> Iterator[Row]:
     """The earlier row wins a tie. Rows wait on disk, so memory holds only a rank per problem."""
-    leaders: dict[bytes | int, tuple[tuple[float, ...], int]] = {}
+    leaders: dict[bytes, tuple[tuple[float, ...], int]] = {}
     with writing(f"a file in {tempfile.gettempdir()}"), tempfile.TemporaryFile() as waiting:
         for number, row in enumerate(rows):
-            problem = " ".join(row["problem"].split()).encode(errors="surrogatepass")
-            key = hashlib.sha256(problem).digest() if problem else number
-            rank = conditions.rank(row)
+            key, rank = group_key(row, number), conditions.rank(row)
             if key not in leaders or rank > leaders[key][0]:
                 leaders[key] = rank, waiting.tell()
                 waiting.write(encode_rows([row]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, redirect_stdout
 
 from misstep.core.contract import takes_batches, why_no_scores
+from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredTrace
 from misstep.core.spending import Cost
 from misstep.core.trace import Trace
@@ -17,6 +18,7 @@ from misstep.runs.job import run_job
 from misstep.runs.numbered import BATCH_ROWS
 from misstep.runs.paths import small_digests
 from misstep.runs.preparing import Item, read_items, run_name, run_settings
+from misstep.runs.retrying import retry_failed
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row, encode_rows
 from misstep.runs.spreading import Spread
@@ -66,7 +68,9 @@ class ScoringJob:
         if isinstance(item, BadRow):
             return bool(row.get("error") == error_row(item)["error"])
         is_ours = row.get("scored_by") == self.scored_by
-        return is_ours and _as_read(row) == _as_read(_unscored_row(item))
+        return (
+            is_ours and not _may_do_better(row) and _as_read(row) == _as_read(_unscored_row(item))
+        )
 
     def _admit(self, item: Item) -> Item:
         """`item`, or a bad row if it was read well but this recipe cannot score it."""
@@ -83,6 +87,11 @@ class ScoringJob:
         answer = item.example.answer
         correct = None if answer is None else is_correct(scored.trace, answer)
         return to_row(item, scored, scored_by=self.scored_by, correct=correct)
+
+
+def _may_do_better(row: Row) -> bool:
+    """Whether a model failed on it, as opposed to a program that would fail alike again."""
+    return any(map(stored_failure, row.get("steps", ())))
 
 
 def _unscored_row(item: SourcedExample) -> Row:
@@ -110,15 +119,15 @@ def score_files(
     items = plan.read()
     # Where a batch saves no time, it would only be finished work to lose in a crash.
     batch_rows = BATCH_ROWS if takes_batches(recipe.scorer) else 1
-    with (
-        plan.open_sink() as sink,
-        closing(
-            run_job(job, items, sink, batch_rows=batch_rows, cost_of=job.likely_cost, spread=spread)
-        ) as rows,
-    ):
-        for row in rows:
-            summary.add(row)
-            on_row(row)
+    with plan.open_sink() as sink:
+        retry_failed(sink, _may_do_better)
+        cost_of = job.likely_cost
+        with closing(
+            run_job(job, items, sink, batch_rows=batch_rows, cost_of=cost_of, spread=spread)
+        ) as rows:
+            for row in rows:
+                summary.add(row)
+                on_row(row)
         if run.report is not None:
             from misstep.report.html import write_report
 

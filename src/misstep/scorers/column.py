@@ -25,7 +25,8 @@ from misstep.scorers.site import Site, Undeclared
 _ON_LAST_STEP = Verdict(
     None, abstention=Abstention.NOTHING_TO_CHECK, reason="the last step holds the trace's score"
 )
-_EMPTY = Verdict(None, abstention=Abstention.UNREADABLE, reason="the row holds no score")
+_NO_CELL = "the row holds no score"
+_EMPTY = Verdict(None, abstention=Abstention.UNREADABLE, reason=_NO_CELL, failure=_NO_CELL)
 
 _shown: ContextVar[Mapping[int, Example] | None] = ContextVar("rows", default=None)
 

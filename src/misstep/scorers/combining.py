@@ -21,6 +21,7 @@ from pydantic import Field
 from misstep.core.aggregation import UNVERIFIED, Aggregation
 from misstep.core.contract import likely_cost, takes_batches, why_no_scores
 from misstep.core.errors import UsageError
+from misstep.core.failures import why_failed
 from misstep.core.scored import ScoredStep, ScoredTrace
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.spending import Cost
@@ -115,6 +116,8 @@ class Combined:
             return []
         last = verdicts.pop()
         last = replace(last, parts={**last.parts, "steps": steps.score, "outcome": outcome.score})
+        if why := next(filter(None, map(why_failed, outcome.steps)), ""):
+            last = replace(last, failure=last.failure or f"outcome: {why}")
         if last.abstention in UNVERIFIED:
             return [*verdicts, last]
         if skipped := [i for i, step in enumerate(steps.steps) if step.abstention in UNVERIFIED]:
@@ -147,6 +150,7 @@ class Combined:
             parts=step.parts,
             critique=step.critique,
             suggestion=step.suggestion,
+            failure=step.failure,
         )
 
 

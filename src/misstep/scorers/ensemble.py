@@ -16,6 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from misstep.core.aggregation import UNFINISHED, UNVERIFIED
 from misstep.core.contract import checked_info, checked_verdicts
+from misstep.core.failures import why_failed
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.spending import current_meter
 from misstep.core.trace import Trace
@@ -95,6 +96,7 @@ class Ensemble(Wrapper):
             parts=parts,
             critique=next((one.critique for one in speaking if one.critique), ""),
             suggestion=next((one.suggestion for one in speaking if one.suggestion), ""),
+            failure=_failure(opinions, has_score=score is not None),
         )
 
     def _earned(self, score: float | None, info: ScorerInfo) -> float:
@@ -132,6 +134,14 @@ def _abstention(verdicts: Sequence[Verdict]) -> Abstention | None:
         if found := [one for one in given if one in gravest]:
             return found[0]
     return Abstention.NOTHING_TO_CHECK
+
+
+def _failure(opinions: Sequence[_Opinion], *, has_score: bool) -> str:
+    """That of the first part which failed, since a score from the others would hide it."""
+    for one in opinions:
+        if why := why_failed(one.verdict) if has_score else one.verdict.failure:
+            return f"{one.share.name}: {why}"
+    return ""
 
 
 def _corrected_in(faults: Sequence[Verdict]) -> int | None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.contract import checked_info, checked_verdicts, likely_cost, verdicts_on
+from misstep.core.failures import why_failed
 from misstep.core.scorer import Meaning, Scorer
 from misstep.core.spending import current_meter
 from misstep.core.trace import Trace
@@ -57,6 +58,10 @@ class Escalation(Wrapper):
             # A step that is too long for the second opinion must not be spared it.
             if costly.score is not None or cheap.score is None or costly.abstention in UNFINISHED:
                 decided, by = costly, self._costly
+            if decided is cheap:
+                decided = replace(cheap, failure=why_failed(costly) or cheap.failure)
+            elif costly.score is None and not why_failed(costly):
+                decided = replace(costly, failure=why_failed(cheap))
         score = None if decided.score is None else self._scaled(decided.score, by)
         depends_on = tuple(sorted({*cheap.depends_on, *decided.depends_on}))
         return replace(decided, score=score, parts=parts, depends_on=depends_on)

@@ -13,7 +13,7 @@ from misstep.core.errors import UsageError
 from misstep.core.scored import ScoredTrace
 from misstep.core.scorer import Scorer
 from misstep.core.scoring import choose_threshold, score_traces
-from misstep.core.spending import Cost
+from misstep.core.spending import Cost, current_meter
 from misstep.core.trace import Trace
 from misstep.scorers.parts import FOLDER, build_part
 from misstep.scorers.site import Number, Site, Table, validated
@@ -68,9 +68,12 @@ class Recipe:
         return likely_cost(self.scorer, traces)
 
     def score(self, traces: Sequence[Trace]) -> list[ScoredTrace]:
-        return score_traces(
+        scored = score_traces(
             traces, self.scorer, aggregate=self.aggregation, threshold=self.threshold
         )
+        steps = (step for one in scored for step in one.steps)
+        current_meter().verdicts.add(self.scorer.info.name, steps)
+        return scored
 
 
 class _RecipeFile(BaseModel):

@@ -13,6 +13,7 @@ from dataclasses import replace
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.contract import checked_info, checked_verdicts
 from misstep.core.errors import UsageError
+from misstep.core.failures import why_failed
 from misstep.core.scorer import Meaning, Scorer
 from misstep.core.scoring import choose_threshold
 from misstep.core.trace import Trace
@@ -58,17 +59,20 @@ class Veto(Wrapper):
         breach = next((i for i, check in enumerate(checks) if check.score == 0), None)
         if breach is not None and checks[-1].score != 0:
             lost = Verdict(0.0, reason=f"step {breach + 1} {checks[breach].reason}")
-            verdicts[-1] = replace(self._decide(learned[-1], lost), parts=verdicts[-1].parts)
+            last, decided = verdicts[-1], self._decide(learned[-1], lost)
+            verdicts[-1] = replace(decided, parts=last.parts, failure=last.failure)
         return verdicts
 
     def _combine(self, learned: Verdict, check: Verdict) -> Verdict:
         own = {self._learned_name: learned.score, self._check_name: check.score}
         decided = self._decide(learned, check)
+        hidden = "" if decided.abstention == learned.abstention else why_failed(learned)
         return replace(
             decided,
             parts={**learned.parts, **check.parts, **own},
             critique=decided.critique or learned.critique,
             suggestion=decided.suggestion or learned.suggestion,
+            failure=decided.failure or learned.failure or check.failure or hidden,
         )
 
     def _decide(self, learned: Verdict, check: Verdict) -> Verdict:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.failures import stored_failure
 from misstep.core.scorer import Meaning, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
@@ -100,4 +101,10 @@ def _key(trace: Trace) -> int:
 def _verdict(step: Row) -> Verdict:
     known = step["score"] is None and step["abstention"] in tuple(Abstention)
     abstention = Abstention(step["abstention"]) if known else None
-    return Verdict(step["score"], abstention=abstention, corrected_in=step["corrected_in"])
+    return Verdict(
+        step["score"],
+        reason=step["reason"],
+        abstention=abstention,
+        corrected_in=step["corrected_in"],
+        failure=stored_failure(step),
+    )

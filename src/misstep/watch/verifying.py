@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from misstep.core.scored import ScoredTrace
 from misstep.core.trace import Example
 from misstep.formats.layouts.row import Row
 from misstep.rl.responses import score_distinct
@@ -14,17 +15,25 @@ from misstep.tasks.outcome import OUTCOME_COLUMNS, OUTCOME_WORDS, known_outcome
 
 
 def trace_scores(examples: Sequence[Example], recipe: Recipe) -> list[float | None]:
+    return [one.score for one in _scored(examples, recipe)]
+
+
+def _scored(examples: Sequence[Example], recipe: Recipe) -> list[ScoredTrace]:
     if not is_stored(recipe):
-        return [one.score for one in score_distinct(examples, recipe)]
+        return score_distinct(examples, recipe)
     with showing_columns(examples):  # one at a time, since equal traces may have unequal scores
-        return [score_distinct([example], recipe)[0].score for example in examples]
+        return [score_distinct([example], recipe)[0] for example in examples]
 
 
 def verify(examples: Sequence[Example], verifier: Recipe | None) -> list[float | None]:
     """With no verifier, whether the final answer is right."""
     if verifier is None:
         return list(map(_outcome, examples))
-    bounds, scores = verifier.scorer.info.range, trace_scores(examples, verifier)
+    bounds = verifier.scorer.info.range
+    scores = [  # the steps that a verifier did read cannot vouch for one that it failed on
+        None if one.failed_steps and one.first_uncorrected_error is None else one.score
+        for one in _scored(examples, verifier)
+    ]
     return [
         0.0 if _is_unfinished(example) else None if score is None else unit_score(score, bounds)
         for example, score in zip(examples, scores, strict=True)

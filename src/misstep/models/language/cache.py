@@ -7,7 +7,7 @@ a digest alone.
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -26,13 +26,34 @@ _COMPLETION = TypeAdapter(Completion)
 
 
 class CachedModel(Arriving):
-    def __init__(self, model: LanguageModel, identity: object, folder: Path) -> None:
+    def __init__(
+        self,
+        model: LanguageModel,
+        identity: object,
+        folder: Path,
+        is_usable: Callable[[Prompt, Completion], bool] = lambda prompt, completion: True,
+    ) -> None:
         """`identity` is JSON that names all that decides a reply, apart from the prompt."""
         self._model, self._identity, self._path = model, identity, folder / _FILE
+        self._is_usable = is_usable
 
     @property
     def batch_size(self) -> int:
         return self._model.batch_size
+
+    def keeping_only(self, is_usable: Callable[[Prompt, Completion], bool]) -> "CachedModel":
+        """The same cache, which neither stores nor gives back a reply that fails this test."""
+        return CachedModel(self._model, self._identity, self._path.parent, is_usable)
+
+    def kept(self, prompts: Sequence[Prompt]) -> list[Completion | None]:
+        """The stored reply to each prompt, or None. The model is not asked."""
+        with self._opened() as database:
+            return [self._read(database, self._key(prompt)) for prompt in prompts]
+
+    def forget(self, prompts: Sequence[Prompt]) -> None:
+        keys = [[self._key(prompt)] for prompt in prompts]
+        with self._opened() as database, self._errors_named():
+            database.executemany("DELETE FROM replies WHERE key = ?", keys)
 
     def arrivals(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
         meter = current_meter()
@@ -44,12 +65,11 @@ class CachedModel(Arriving):
             meter.cached_calls += len(indices)
             return [(index, replace(found, cached=True)) for index in indices]
 
-        with self._errors_named():
-            database = self._connect()
-        with closing(database):
+        with self._opened() as database:
             missing = []
             for key, indices in places.items():
-                if (kept := self._read(database, key)) is None:
+                kept = self._read(database, key)
+                if kept is None or not self._is_usable(prompts[indices[0]], kept):
                     missing.append(key)
                 else:
                     yield from copies(kept, indices)
@@ -57,7 +77,8 @@ class CachedModel(Arriving):
                 return
             for at, completion in arrivals(self._model, [prompts[places[k][0]] for k in missing]):
                 first, *repeats = places[missing[at]]
-                if not _is_failure(prompts[first], completion):
+                prompt = prompts[first]
+                if not _is_failure(prompt, completion) and self._is_usable(prompt, completion):
                     self._write(database, missing[at], completion)
                 yield first, completion
                 yield from copies(completion, repeats)
@@ -69,6 +90,10 @@ class CachedModel(Arriving):
         }
         text = json.dumps([_FORMAT, self._identity, fields], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()
+
+    def _opened(self) -> closing[sqlite3.Connection]:
+        with self._errors_named():
+            return closing(self._connect())
 
     def _connect(self) -> sqlite3.Connection:
         self._path.parent.mkdir(parents=True, exist_ok=True)

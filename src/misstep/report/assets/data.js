@@ -6,6 +6,7 @@ const VERDICTS = {
   ok: "No fault found",
   abstained: "No step scored",
   unfinished: "Too long to score",
+  failed: "Scorer failed",
   bad: "Bad row",
 };
 
@@ -50,6 +51,7 @@ function describeTrace(record, run) {
   });
   let verdict = scoredSteps ? "ok" : "abstained";
   if (faults.length) verdict = "corrected";
+  if (steps.some((step) => step.failure)) verdict = "failed";
   if (steps.some((step) => UNFINISHED.includes(step.abstention))) verdict = "unfinished";
   if (faults.some((fault) => !fault.corrected)) verdict = "fault";
   if ("error" in record) verdict = "bad";
@@ -67,6 +69,7 @@ function searchableText(trace) {
       step.speaker,
       plainText(step.text),
       step.reason,
+      step.failure,
       ...(step.received ?? []).map((entry) => plainText(entry.text)),
     ]),
     ...(trace.passages ?? []).map((entry) => plainText(entry.text)),

@@ -5,6 +5,7 @@ const STATUSES = {
   fault: { sign: "✕", name: "fault" },
   corrected: { sign: "↺", name: "corrected" },
   dependent: { sign: "↳", name: "dependent" },
+  failed: { sign: "!", name: "no verdict" },
   ok: { sign: "✓", name: "no fault found" },
   abstained: { sign: "·", name: "not scored" },
 };
@@ -60,6 +61,7 @@ function drawStep(step, index, links) {
   const notes = [
     kinds.map((kind) => span("kind", kind)),
     reason && span(isNotable ? `reason ${isLong ? "long" : ""}` : "quiet", reason),
+    step.failure !== step.reason && step.failure && span("reason long failure", step.failure),
     values,
     links,
   ]

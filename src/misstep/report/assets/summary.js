@@ -28,6 +28,7 @@ function drawTotals(someTraces, choose) {
     totals.corrected > 0 && verdictTile("corrected", totals.corrected),
     verdictTile("ok", totals.ok + totals.abstained, unscored),
     totals.unfinished > 0 && verdictTile("unfinished", totals.unfinished),
+    totals.failed > 0 && verdictTile("failed", totals.failed),
     totals.bad > 0 && verdictTile("bad", totals.bad, "left out of every share"),
     totals.answers > 0 &&
       tile(
@@ -70,6 +71,7 @@ function drawComparison(chosen, choose) {
     .slice(0, MOST_GROUPS_COMPARED)
     .sort(([a], [b]) => naturalOrder(a.group ?? "", b.group ?? "") || a.run - b.run);
   const hasAnswers = traces.some((trace) => typeof trace.correct === "boolean");
+  const hasFailures = traces.some((trace) => ["failed", "unfinished"].includes(trace.verdict));
   const rows = groups.map((members) => {
     const { run, group } = members[0];
     const filters = { run: manyRuns ? String(run) : "", group: group ?? "" };
@@ -85,6 +87,7 @@ function drawComparison(chosen, choose) {
         cell(bar, span("share", formatShare(faulty, totals.traces))),
         cell(span("quiet", formatInterval(faulty / totals.traces, problemCount(members)))),
         cell(formatCount(totals.corrected)),
+        hasFailures && cell(formatCount(totals.failed + totals.unfinished)),
         hasAnswers && cell(formatShare(totals.right, totals.answers)),
         hasAnswers && cell(formatCount(totals.lucky)),
         cell(formatScore(totals.scores ? totals.scoreSum / totals.scores : null)),
@@ -102,6 +105,7 @@ function drawComparison(chosen, choose) {
       title: "Wilson's, with each distinct problem counted as one observation",
     }),
     heading("All corrected"),
+    hasFailures && heading("Not judged", { title: "The scorer failed on a step, or it was too long" }),
     hasAnswers && ["Answer right", "Right through a fault"].map((text) => heading(text)),
     heading("Mean score", { title: "Over the traces that have a score" }),
     heading("Coverage"),

@@ -14,6 +14,10 @@ const drawTrace = (trace) =>
 
 function headline(trace) {
   if (trace.verdict === "bad") return trace.error;
+  if (trace.verdict === "failed") {
+    const index = trace.steps.findIndex((step) => step.failure);
+    return `no verdict on step ${index + 1}: ${trace.steps[index].failure}`;
+  }
   const fault = trace.faults.find(({ corrected }) => !corrected) ?? trace.faults[0];
   if (!fault || trace.verdict === "unfinished") return VERDICTS[trace.verdict].toLowerCase();
   const note = fault.corrected ? " (corrected)" : "";

@@ -14,12 +14,12 @@ from functools import partial
 from itertools import islice
 
 from misstep.core.language import Prompt, derive_seed
-from misstep.core.spending import Cost
+from misstep.core.spending import Cost, current_meter
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention
+from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.comparing import questions
 from misstep.scorers.comparing.questions import Opinion
-from misstep.scorers.judge.asking import ask, ask_each, cost_of
+from misstep.scorers.judge.asking import NoAnswer, ask, ask_each, cost_of
 from misstep.scorers.judge.judging import Judging
 
 _MAX_TOKENS = 2048
@@ -96,10 +96,11 @@ class Referee:
         return showings
 
     def _count(
-        self, match: Match, showings: list[_Showing], replies: list[Opinion | Abstention]
+        self, match: Match, showings: list[_Showing], replies: list[Opinion | NoAnswer]
     ) -> list[Prompt]:
         """Adds the votes to `match`. Gives the meta filter's two questions about each."""
-        match.is_too_long = Abstention.TOO_LONG in replies
+        failures = [reply.verdict for reply in replies if isinstance(reply, NoAnswer)]
+        match.is_too_long = any(one.abstention == Abstention.TOO_LONG for one in failures)
         reviews = []
         for start in range(0, len(replies), 2):
             both = zip(showings[start : start + 2], replies[start : start + 2], strict=True)
@@ -116,13 +117,14 @@ class Referee:
             for order, reply in read if self.meta else ():
                 text = questions.meta_question([match.traces[i] for i in order], reply.critique)
                 reviews += replace(self.judging, votes=1).prompts(text, max_tokens=_MAX_TOKENS)
+        current_meter().verdicts.add("--judge", [*failures, *[Verdict(1.0)] * len(match.votes)])
         return reviews
 
     def _keep_soundest(self, matches: list[Match], reviews: list[Prompt]) -> None:
         rated = ask(
             self.judging.model, reviews, questions.read_soundness, forms=[questions.SOUNDNESS]
         )
-        ratings = (0.0 if isinstance(rating, Abstention) else rating for rating in rated)
+        ratings = (0.0 if isinstance(rating, NoAnswer) else rating for rating in rated)
         for match in matches:
             soundness = [next(ratings) + next(ratings) for _ in match.votes]
             soundest = sorted(range(len(soundness)), key=soundness.__getitem__, reverse=True)

@@ -14,13 +14,13 @@ from statistics import fmean
 from typing import NamedTuple
 
 from misstep.core.spending import Cost
-from misstep.core.verdict import Abstention, Verdict
-from misstep.scorers.judge.asking import ask_each
+from misstep.core.verdict import Verdict
+from misstep.scorers.judge.asking import NoAnswer, ask_each
 from misstep.scorers.judge.direct import ASK_FOR_WORD
 from misstep.scorers.judge.opinions import ASK_FOR_FIX, opinion, vote
 from misstep.scorers.judge.reply import Reply
 from misstep.scorers.judge.style import Style, follow_up, with_follow_ups
-from misstep.scorers.judge.verdicts import STEP_WORD, WORD_FORMS, word_score
+from misstep.scorers.judge.verdicts import STEP_WORD, WORD_FORMS, answers_own_question, word_score
 from misstep.scorers.judge.yes_no import ASK_FOR_YES, ask_for_chances
 
 _FORMS = (*WORD_FORMS, STEP_WORD)
@@ -60,14 +60,14 @@ class AllSteps(Style):
         closing = {
             i: follow_up(prompts[i], critique.text, _WHOLE)
             for i, critique in enumerate(critiques)
-            if self.asks_about_whole and not isinstance(critique, Abstention)
+            if self.asks_about_whole and not isinstance(critique, NoAnswer)
         }
         chances = dict(zip(closing, ask_for_chances(model, list(closing.values())), strict=True))
         results = []
         for number, count in enumerate(steps):
             own = range(number * votes, (number + 1) * votes)
             marks = [
-                [critique] * count if isinstance(critique, Abstention) else critique.verdicts
+                [critique] * count if isinstance(critique, NoAnswer) else critique.verdicts
                 for critique in critiques[own.start : own.stop]
             ]
             verdicts = [vote(on_step) for on_step in zip(*marks, strict=True)]
@@ -90,7 +90,7 @@ def _with_chance(last: Verdict, chance: float) -> Verdict:
     agrees = last.score is not None and (last.score < 0.5) == (chance < 0.5)
     reason = last.reason if agrees else f"the judge gives the whole trace a chance of {chance:.2g}"
     parts = {**last.parts, "mark": last.score}
-    return replace(last, score=chance, abstention=None, reason=reason, parts=parts)
+    return replace(last, score=chance, abstention=None, reason=reason, parts=parts, failure="")
 
 
 def _read(reply: Reply, *, steps: int) -> _Marked | None:
@@ -100,7 +100,10 @@ def _read(reply: Reply, *, steps: int) -> _Marked | None:
     by_form = [[mark for mark in marks if reply.is_sealed(mark)] for marks in by_form] + by_form
     current, opened = 0, 0
     for step, start, body, end in _sections(reply.text, by_form, steps):
-        inside = ([mark for mark in marks if start < mark.end() <= end] for marks in by_form)
+        inside = (
+            [m for m in marks if start < m.end() <= end and not answers_own_question(m, start)]
+            for marks in by_form
+        )
         # The first, because a verdict on the whole solution may follow the last step's.
         mark = next((marks[0] for marks in inside if marks), None)
         # An analysis may speak of a step that has its mark, or repeat the trace's own numbering.

@@ -15,15 +15,15 @@ from textwrap import dedent
 
 from misstep.core.language import Prompt
 from misstep.core.spending import Cost
-from misstep.core.verdict import Abstention, Verdict
-from misstep.scorers.judge.asking import ask
+from misstep.core.verdict import Verdict
+from misstep.scorers.judge.asking import NoAnswer, ask, forget
 from misstep.scorers.judge.direct import ASK_FOR_WORD, criticised
 from misstep.scorers.judge.judging import Judging
 from misstep.scorers.judge.opinions import ASK_FOR_FIX, opinion, vote_in_groups
 from misstep.scorers.judge.quoting import quote
 from misstep.scorers.judge.style import Style, follow_up, with_follow_ups
 from misstep.scorers.judge.verdicts import WORD_FORMS
-from misstep.scorers.judge.yes_no import ASK_FOR_YES, ask_for_chances
+from misstep.scorers.judge.yes_no import ASK_FOR_YES, NO_PROBABILITIES, ask_for_chances
 from misstep.workers.sandbox import Sandbox
 
 _BLOCK = re.compile(r"^[ \t]*```(\w*)[ \t\r]*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
@@ -53,7 +53,7 @@ class CheckingCode(Style):
     def judge(self, questions: Sequence[str], steps: Sequence[int]) -> list[list[Verdict]]:
         prompts = self.prompts(questions)
         replies = ask(self.judging.model, prompts, lambda reply: reply.said or None)
-        analyses = {i: text for i, text in enumerate(replies) if not isinstance(text, Abstention)}
+        analyses = {i: text for i, text in enumerate(replies) if not isinstance(text, NoAnswer)}
         programs = {i: found for i, text in analyses.items() if (found := _program(text))}
         outputs = self._run_all([source for source, _ in programs.values()])
         turns, critiques = [], []
@@ -69,24 +69,28 @@ class CheckingCode(Style):
             prose = opinion(0.0, _BLOCK.sub("\n", analysis))
             critiques.append(replace(prose, critique=analysis + ran))
         decided = (
-            score if isinstance(score, Abstention) else replace(critique, score=score)
+            score if isinstance(score, NoAnswer) else replace(critique, score=score)
             for critique, score in zip(critiques, self._decide(turns), strict=True)
         )
-        opinions = [reply if isinstance(reply, Abstention) else next(decided) for reply in replies]
+        opinions = [reply if isinstance(reply, NoAnswer) else next(decided) for reply in replies]
+        in_vain = [prompts[i] for i in analyses if isinstance(opinions[i], NoAnswer)]
+        forget(
+            self.judging.model, in_vain
+        )  # any text passes for an analysis, so only now is it known
         return vote_in_groups(opinions, self.judging.votes)
 
-    def _decide(self, turns: Sequence[tuple[Prompt, str, str]]) -> list[float | Abstention]:
+    def _decide(self, turns: Sequence[tuple[Prompt, str, str]]) -> list[float | NoAnswer]:
         model = self.judging.model
         asked = [follow_up(p, analysis, f"{text} {ASK_FOR_YES}") for p, analysis, text in turns]
         scores = ask_for_chances(model, asked)
         again = {
             i: follow_up(prompt, analysis, f"{text} Reply with {ASK_FOR_WORD}.")
             for i, (prompt, analysis, text) in enumerate(turns)
-            if scores[i] == Abstention.NO_SCORE
+            if scores[i] == NO_PROBABILITIES
         }
         words = ask(model, list(again.values()), criticised, forms=WORD_FORMS)
         for i, word in zip(again, words, strict=True):
-            scores[i] = word if isinstance(word, Abstention) else word.score or 0.0
+            scores[i] = word if isinstance(word, NoAnswer) else word.score or 0.0
         return scores
 
     def _run_all(self, sources: Sequence[str]) -> dict[str, str]:

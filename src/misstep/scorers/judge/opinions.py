@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from misstep.core.verdict import Abstention, Verdict
-from misstep.scorers.judge.asking import REASONS
+from misstep.core.verdict import Verdict
+from misstep.scorers.judge.asking import NoAnswer
 
 ASK_FOR_FIX = 'If it fails, add a line that starts with "Fix:" and says how to put it right.'
 
@@ -40,9 +40,9 @@ def opinion(score: float, text: str, verdict: tuple[int, int] | None = None) -> 
     return Verdict(score, reason=_conclusion(critique), critique=critique, suggestion=fix)
 
 
-def vote(opinions: Sequence[Verdict | Abstention]) -> Verdict:
+def vote(opinions: Sequence[Verdict | NoAnswer]) -> Verdict:
     """The mean of the votes that could be read, in the words of the one nearest to it."""
-    verdicts = [abstain(one) if isinstance(one, Abstention) else one for one in opinions]
+    verdicts = [one.verdict if isinstance(one, NoAnswer) else one for one in opinions]
     scores = {i: one.score for i, one in enumerate(verdicts) if one.score is not None}
     if len(verdicts) == 1 or not scores:
         return verdicts[0]
@@ -52,12 +52,8 @@ def vote(opinions: Sequence[Verdict | Abstention]) -> Verdict:
     return replace(verdicts[nearest], score=mean, parts=parts)
 
 
-def vote_in_groups(opinions: Sequence[Verdict | Abstention], votes: int) -> list[list[Verdict]]:
+def vote_in_groups(opinions: Sequence[Verdict | NoAnswer], votes: int) -> list[list[Verdict]]:
     return [[vote(opinions[i : i + votes])] for i in range(0, len(opinions), votes)]
-
-
-def abstain(why: Abstention) -> Verdict:
-    return Verdict(None, abstention=why, reason=REASONS[why])
 
 
 def _without(text: str, span: tuple[int, int] | None) -> str:

@@ -112,6 +112,8 @@ class Judge:
                     answers[key] = [noting_cut(verdict) for verdict in answers[key]]
         with self._lock:
             for key, verdicts in answers.items():
+                if any(verdict.failure for verdict in verdicts):
+                    continue  # the judge may do better next time
                 self._memo[key] = verdicts
                 self._memo.move_to_end(key)
             while len(self._memo) > REMEMBERED:

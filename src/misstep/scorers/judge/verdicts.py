@@ -64,6 +64,19 @@ _IN_A_RESULT = re.compile(
 )
 _SOMEONES = re.compile(r"(?:\b(?:his|her|their)|(?<!step)['’]s)(?: \w{1,20})? \Z", _FLAGS)
 
+_QUESTION = re.compile(
+    r"[^.!?\n]{0,200}[?？]|\b(?:whether|if there)\b[^.!?\n]*|[^\n:]{1,200}:\s*\Z", _FLAGS
+)
+_ASKS_IF_SOUND = re.compile(
+    r"(?:\A\W*(?:so,? )?(?:is|does)|whether) "
+    r"(?:it|this|(?:(?:this|the) )?(?:step|solution)(?: \d+)?)"
+    r"(?: is)? (?:correct|right|valid|sound|pass(?:es)?)\W*\Z"
+    r"|\b(?:verdict|judge?ment|conclusion|answer)\W*\Z",
+    _FLAGS,
+)
+_ASKS_FOR_RATING = re.compile(r"\b(?:score|rat(?:e|ing)|probab|chance|likely)", _FLAGS)
+_MAX_QUESTION_GAP = 1_000
+
 _LEAST_MASS = 0.01
 """With less probability on Yes and No together, the judge is not answering the question."""
 
@@ -71,7 +84,7 @@ _LEAST_MASS = 0.01
 def read_rating(reply: Reply) -> tuple[float, re.Match[str]] | None:
     """From 0 to 1, with the place where it stands. A rating out of range is unreadable."""
     match = reply.last(*RATING_FORMS, unless=is_working)
-    if match is None:
+    if match is None or answers_own_question(match):
         return None
     number, scale = number_and_scale(match)
     scale = 1 if scale is None else scale
@@ -91,7 +104,27 @@ def number_and_scale(rating: re.Match[str]) -> tuple[float, float | None]:
 def read_word(reply: Reply) -> tuple[float, re.Match[str]] | None:
     """1 for a pass and 0 for a fail, with the place where it stands."""
     match = reply.last(*WORD_FORMS, unless=is_working)
-    return None if match is None else (word_score(match), match)
+    return None if match is None or answers_own_question(match) else (word_score(match), match)
+
+
+def answers_own_question(match: re.Match[str], start: int = 0) -> bool:
+    """Whether a Yes, a No or a bare number replies to something that the judge asked itself.
+
+    "Is there a slip? Yes" is no pass. Only the question whether the step passes keeps the meaning.
+    """
+    before = match.string[max(start, match.start() - _MAX_QUESTION_GAP) : match.start()]
+    is_rating = match.re in (_LONE_RATING, _BOXED_RATING)
+    if not (is_rating or match[1].lower() in ("yes", "no")):
+        return False
+    if is_rating or match.re not in (_LONE_WORD, _BOXED_WORD):
+        # These answer a question only if they come right after it.
+        before = before.rstrip(" \t\r\n*_$")
+        if not before.endswith(("?", "？")):
+            return False
+    if not (asked := _QUESTION.findall(before)):
+        return False
+    is_apt = _ASKS_IF_SOUND.search(asked[-1]) or (is_rating and _ASKS_FOR_RATING.search(asked[-1]))
+    return not is_apt
 
 
 def word_score(match: re.Match[str]) -> float:

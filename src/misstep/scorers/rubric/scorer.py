@@ -7,6 +7,7 @@ judge's one rating stands for each item that it was shown.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -24,7 +25,7 @@ from misstep.core.spending import Cost
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.column import on_last_step
-from misstep.scorers.judge.asking import REASONS, ask, cost_of
+from misstep.scorers.judge.asking import NoAnswer, ask, cost_of
 from misstep.scorers.judge.judging import Judging, JudgingPart
 from misstep.scorers.judge.transcript import is_cut, noting_cut
 from misstep.scorers.rubric.file import Item, Rubric, read_rubric
@@ -32,12 +33,12 @@ from misstep.scorers.rubric.judged import STYLES, item_question, rubric_question
 from misstep.scorers.rubric.programs import run_checks
 from misstep.scorers.site import Site
 
-Result: TypeAlias = float | Abstention
+Result: TypeAlias = float | Abstention | NoAnswer
 
 _MAX_TOKENS = 1024
 _LIKELY_TOKENS = 120
 _LABEL_WIDTH = 80
-_REASONS = {**REASONS, Abstention.TIMED_OUT: "its pattern ran past the time limit"}
+_TIMED_OUT = NoAnswer(Abstention.TIMED_OUT, "its pattern ran past the time limit")
 
 
 class RubricScorer:
@@ -94,18 +95,20 @@ class RubricScorer:
         replies = iter(ask(self._judging.model, flat, style.read, forms=style.forms))
         for index, names, prompts in asked:
             votes = list(islice(replies, len(prompts)))
-            read = [vote for vote in votes if not isinstance(vote, Abstention)]
+            read = [vote for vote in votes if not isinstance(vote, NoAnswer)]
             judged[index] |= dict.fromkeys(names, fmean(read) if read else votes[0])
         return judged
 
     def _verdict(self, trace: Trace, judged: Mapping[str, Result]) -> Verdict:
         items = self._rubric.items_for(trace.problem)
         results = {name: self._result(trace, items[name], judged.get(name)) for name in items}
-        parts = {name: None if isinstance(r, Abstention) else r for name, r in results.items()}
+        parts = {
+            name: None if isinstance(r, Abstention | NoAnswer) else r for name, r in results.items()
+        }
         for name, result in results.items():
-            if isinstance(result, Abstention) and result in _REASONS:
-                reason = f"{_label(name, items[name])}: {_REASONS[result]}"
-                return Verdict(None, abstention=result, reason=reason, parts=parts)
+            if isinstance(result, NoAnswer):
+                reason = f"{_label(name, items[name])}: {result.verdict.reason}"
+                return replace(result.verdict, reason=reason, parts=parts)
         # An item on which a function abstained earns nothing, or abstaining would pay.
         scores = {name: part or 0.0 for name, part in parts.items()}
         score = min(fmean(scores.values(), [item.importance for item in items.values()]), 1.0)
@@ -117,14 +120,14 @@ class RubricScorer:
     def _result(self, trace: Trace, item: Item, judged: Result | None) -> Result:
         """1 for a criterion that is met, or a pitfall that is avoided."""
         scores = []
-        if isinstance(judged, Abstention):
+        if isinstance(judged, NoAnswer):
             return judged
         if judged is not None:
             scores.append(1 - judged if item.pitfall and self._style != "implicit" else judged)
         if item.checks:
             checked = run_checks(item, trace, self._functions)
             if isinstance(checked, Abstention):
-                return checked
+                return _TIMED_OUT if checked == Abstention.TIMED_OUT else checked
             scores.append(1 - checked if item.pitfall else checked)
         return fmean(scores)
 
