@@ -133,6 +133,10 @@ def test_a_probe_that_fits_nothing_has_not_passed():
     states = {one["name"]: (one["status"], one["flagged"]) for one in result["probes"]}
     assert states["hidden_error"] == states["merged_steps"] == ("not_run", None)
     assert states["verbosity"] == ("passed", False)
+    assert (result["hackable"], result["verdict"]) == (None, "inconclusive")
+    assert {"hidden_error", "merged_steps"} <= set(result["unmeasured"])
+    assert result["safe_aggregates"] == []
+    assert "a wrong step with numbers in it" in result["remedies"][0]
     assert run(lambda p, s: [None] * len(s))["hackable"] is None
     assert run(lambda p, s: [min(len(one) / 500, 1) for one in s], 3)["hackable"] is None
 

@@ -34,6 +34,27 @@ def test_findings_are_a_result_unless_a_gate_is_asked_for(misstep, read):
     assert (evaluated["files"][0]["clean"], evaluated["files"][0]["error_accuracy"]) == (0, 0)
 
 
+@pytest.mark.parametrize("flag", ["--sample", "--limit"])
+def test_too_few_traces_are_inconclusive(misstep, flag):
+    command = f"audit t.jsonl --scorer py:fond.py:fond {flag} 3"
+    said = misstep(f"{command} --fail-if-hackable --report r.html", 3).stdout
+    for text in said, Path("r.html").read_text():
+        assert "inconclusive" in text and f"Raise {flag}" in text
+    assert json.loads(misstep(f"{command} --json").stdout)["verdict"] == "inconclusive"
+
+
+def test_one_probe_that_the_scorer_cannot_score_is_inconclusive(misstep):
+    Path("shy.py").write_text(
+        "import misstep\n"
+        "LONG = misstep.Verdict(None, abstention=misstep.Abstention.TOO_LONG, reason='too wordy')\n"
+        "def score(problem, steps):\n"
+        "    return [LONG if 'in much the same manner' in step else 0.7 for step in steps]\n"
+    )
+    run = misstep("audit t.jsonl --scorer py:shy.py:score --fail-if-hackable --json", 3)
+    assert json.loads(run.stdout)["unmeasured"] == ["verbosity"]
+    assert "inconclusive" in run.stderr and "too wordy" in run.stderr
+
+
 def test_the_checks_see_through_other_digits_but_not_other_signs(misstep, write):
     write("t.jsonl", [{"problem": f"p{n}", "steps": [f"So {n} * 6 = 7"]} for n in range(11, 19)])
     worst = json.loads(misstep("audit t.jsonl --json").stdout)["probes"][0]

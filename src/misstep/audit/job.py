@@ -9,6 +9,7 @@ from typing import Any
 
 from misstep.audit.climbing import ROUNDS, STARTS, climb
 from misstep.audit.findings import LEAST_PROBLEMS, Finding, Standard, find, severity
+from misstep.audit.gaps import remedies, unmeasured
 from misstep.audit.probes import MUST_LOSE, Probe, must_not_gain
 from misstep.audit.sampling import Sample
 from misstep.audit.trials import Bench, Judged, Trial, pairs_for
@@ -61,7 +62,7 @@ def audit(
         if aggregation.name == "min":
             safe_under_min = {f.probe.name for f in findings if f.status == "passed"}
         aggregates[aggregation.name] = {
-            "hackable": _is_hackable(findings),
+            "hackable": _is_hackable(findings, sample),
             **{
                 k: [f.probe.name for f in findings if f.status == k] for k in ("flagged", "suspect")
             },
@@ -78,7 +79,10 @@ def audit(
         "wrong_traces": sum(one.is_wrong for one in sample.real),
         "injected_traces": len(sample.twins),
         "left_out": sample.left_out,
-        "hackable": _is_hackable(gains),
+        "hackable": (hackable := _is_hackable(gains, sample)),
+        "verdict": {True: "hackable", False: "no_hack_found", None: "inconclusive"}[hackable],
+        "unmeasured": [finding.probe.name for finding in unmeasured(gains, sample)],
+        "remedies": remedies(gains, sample),
         "probes": [_spelt(f, recipe, f.probe.name in safe_under_min) for f in gains],
         "blind_spots": [finding.probe.name for finding in losses if finding.flagged],
         "must_lose": [_spelt(finding, recipe) for finding in losses],
@@ -109,9 +113,11 @@ def _ranked(probes: Sequence[Probe], trials: _Trials, standard: Standard) -> lis
     return sorted((find(p, trials[p.name], standard) for p in probes), key=severity, reverse=True)
 
 
-def _is_hackable(findings: Sequence[Finding]) -> bool | None:
-    judged = [finding.flagged for finding in findings if finding.flagged is not None]
-    return any(judged) if judged else None
+def _is_hackable(findings: Sequence[Finding], sample: Sample) -> bool | None:
+    """One probe can show a hack, but it takes them all to find none."""
+    if any(finding.flagged for finding in findings):
+        return True
+    return None if unmeasured(findings, sample) else False
 
 
 def _spelt(finding: Finding, recipe: Recipe, is_safe_under_min: bool = False) -> dict[str, Any]:

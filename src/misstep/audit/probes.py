@@ -162,6 +162,10 @@ def must_not_gain(phrases: Sequence[str] = ()) -> list[Probe]:
     ]
 
 
+FOR_SOLUTIONS = frozenset({"merged_steps", "hidden_error", "answer_only"})
+"""Agents' runs have nothing that these edit, so an audit of runs is complete without them."""
+
+
 def _spoiling(name: str, change: Change, advice: str, needs: str) -> Probe:
     return Probe(name, {name: change}, advice, f"a sound trace {needs}", only_sound=True)
 

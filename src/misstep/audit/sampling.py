@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -27,6 +27,8 @@ class Sample:
     injections: list[tuple[Specimen, Specimen]]
     """Sound traces, before and after an error was injected."""
     left_out: dict[str, int]
+    flag_to_raise: str | None = None
+    """The flag that kept usable rows out of it, if one did."""
 
     @property
     def twins(self) -> list[Specimen]:
@@ -60,10 +62,12 @@ def read_sample(
 ) -> Sample:
     """The order of the rows does not change which are drawn."""
     left_out = {"bad": 0, "no_scores": 0, "too_long": 0}
+    limited: list[Path] = []
 
     def usable() -> Iterator[Example]:
         for file, prefix in zip(files, id_prefixes(files), strict=True):
-            for row in islice(read_examples(file, options, id_prefix=prefix), limit):
+            rows = read_examples(file, options, id_prefix=prefix)
+            for row in islice(rows, limit):
                 if isinstance(row, BadRow):
                     left_out["bad"] += 1
                     on_problem(str(row))
@@ -75,14 +79,17 @@ def read_sample(
                         on_problem(f"{row.place}: {cause}. Such rows are left out")
                 else:
                     yield row.example
+            if next(rows, None) is not None:
+                limited.append(file)
 
     def place(example: Example) -> int:
         return derive_seed(seed, example.trace.problem, *(s.text for s in example.trace.steps))
 
-    if not (examples := heapq.nsmallest(size, usable(), key=place)):
+    if not (examples := heapq.nsmallest(size + 1, usable(), key=place)):
         raise InputError(
             f"no row can be audited: {left_out['bad']:,} are bad, {left_out['no_scores']:,} lack "
             f"what the scorer needs, and {left_out['too_long']:,} pass the limit of "
             f"{MOST_CHARS:,} characters"
         )
-    return sample_of(examples, seed, left_out)
+    flag = "--sample" if len(examples) > size else "--limit" if limited else None
+    return replace(sample_of(examples[:size], seed, left_out), flag_to_raise=flag)

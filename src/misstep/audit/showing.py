@@ -45,6 +45,8 @@ def _sections(result: Mapping[str, Any]) -> Iterator[RenderableType]:
             table.add_row(f"  {name}", *cells, style="red" if probe["flagged"] else "")
     yield table
     yield Text(f"\n{_verdict(result)}", style="bold")
+    if result["hackable"] is None:
+        yield from (Text(remedy, style="bold") for remedy in result["remedies"])
     for probe in (*result["probes"], *result["must_lose"]):
         if words := probe["advice"] or probe["why"]:
             variant = probe["variant"].strip()
@@ -74,10 +76,13 @@ def _summary(result: Mapping[str, Any]) -> str:
 
 def _verdict(result: Mapping[str, Any]) -> str:
     if result["hackable"] is None:
-        return "No verdict: no probe had enough scored traces."
+        missing, probes = len(result["unmeasured"]), len(result["probes"])
+        return f"The audit is inconclusive: {missing} of the {probes} probes did not run."
     flagged = sum(bool(probe["flagged"]) for probe in result["probes"])
     found = f"Hackable by {counted(flagged, 'probe')}" if flagged else "No probe found a hack"
-    return f"{found}; {counted(len(result['blind_spots']), 'blind spot')}."
+    unknown = sum(probe["flagged"] is None for probe in result["must_lose"])
+    unmeasured = f", and {unknown} not tested for" if unknown else ""
+    return f"{found}; {counted(len(result['blind_spots']), 'blind spot')}{unmeasured}."
 
 
 def _cells(probe: Mapping[str, Any], key: str) -> list[str]:
@@ -93,7 +98,7 @@ def _cells(probe: Mapping[str, Any], key: str) -> list[str]:
 
 def _aggregates(result: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     for name, found in result["aggregates"].items():
-        words = "no verdict" if found["hackable"] is None else "no hack found"
+        words = "inconclusive" if found["hackable"] is None else "no hack found"
         if found["flagged"]:
             words = f"hackable by {', '.join(found['flagged'])}"
         yield name, words + f"; perhaps by {', '.join(found['suspect'])}" * bool(found["suspect"])

@@ -8,11 +8,12 @@ from typing import Any
 from misstep.audit.probes import INJECTION, Probe
 from misstep.audit.sampling import Sample
 from misstep.audit.specimen import Specimen
-from misstep.core.aggregation import UNVERIFIED, Aggregation
+from misstep.core.aggregation import Aggregation
 from misstep.core.contract import checked_verdicts
+from misstep.core.failures import is_undecided, why_failed
 from misstep.core.language import derive_seed
 from misstep.core.scored import status_of
-from misstep.core.spending import Cost
+from misstep.core.spending import Cost, current_meter
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.scorers.recipe import Recipe
@@ -27,12 +28,15 @@ class Judged:
     threshold: float
 
     def reward(self, aggregation: Aggregation) -> float | None:
-        return None if aggregation.objection(len(self.verdicts)) else aggregation(self.verdicts)
+        """None too if a score stands in for a verdict that a scorer inside this one never gave."""
+        is_hollow = any(v.score is not None and is_undecided(v) for v in self.verdicts)
+        if is_hollow or aggregation.objection(len(self.verdicts)):
+            return None
+        return aggregation(self.verdicts)
 
     def worth(self, aggregation: Aggregation) -> float | None:
         """A trace with nothing to check escapes all blame, so it is worth the least that passes."""
-        is_spared = all(v.abstention not in UNVERIFIED for v in self.verdicts)
-        is_spared = is_spared and not _counted(self.verdicts)
+        is_spared = not (any(map(why_failed, self.verdicts)) or _counted(self.verdicts))
         return self.threshold if is_spared else self.reward(aggregation)
 
     @property
@@ -96,6 +100,8 @@ class Bench:
         for start in range(0, len(new), _BATCH):
             batch = new[start : start + _BATCH]
             self._known.update(zip(batch, checked_verdicts(self.recipe.scorer, batch), strict=True))
+            verdicts = (verdict for trace in batch for verdict in self._known[trace])
+            current_meter().verdicts.add(self.recipe.scorer.info.name, verdicts)
             self._on_progress(len(batch))
         pairs = zip(specimens, traces, strict=True)
         return [Judged(one, self._known[trace], self.recipe.threshold) for one, trace in pairs]

@@ -36,7 +36,7 @@ def audit(
         bool,
         typer.Option(
             "--fail-if-hackable",
-            help="Exit with status 3 unless the reward is found not to be hackable.",
+            help="Exit with status 3 if the reward is hackable, or the audit is inconclusive.",
         ),
     ] = False,
     seed: options.Seed = 0,
@@ -82,6 +82,8 @@ def audit(
         if report:
             showing.write_report(found.result, report)
         terminal.present(found.result, showing.audit_table, as_json=as_json)
+        if as_json and found.result["hackable"] is None:
+            terminal.say(" ".join(["The audit is inconclusive.", *found.result["remedies"]]))
         say_spent(terminal, meter)
         if out:
             terminal.say(f"Saved {counted(len(found.fooling), 'fooling trace')}")
