@@ -168,6 +168,7 @@ def test_a_flywheel_takes_another_round(misstep, monkeypatch):
     *kept, new = json.loads(results.read_bytes())["rounds"]
     training = json.loads(Path("flywheel-run/round-2/prm/training.json").read_bytes())
     assert kept == before and training["data"]["traces_read"] == 4 + new["labelled"]
+    assert new["decision"]["judged_on"] == "held-out"  # it has trained on all its other problems
 
 
 @pytest.mark.parametrize(

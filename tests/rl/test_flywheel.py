@@ -9,8 +9,11 @@ from pathlib import Path
 import pytest
 
 from misstep.cli.flywheel import _Display
+from misstep.flywheel import gates
 from misstep.flywheel import recipe as schema
 from misstep.flywheel.cost import likely_cost
+from misstep.flywheel.figures import greedy_accuracy
+from misstep.flywheel.gates import beats
 from misstep.flywheel.job import prepare
 from misstep.formats.locking import try_lock
 from misstep.rl.actor import Actor
@@ -38,7 +41,12 @@ def products(folder):
 
 @pytest.fixture
 def wheel(recipe, monkeypatch):
-    """Writes a small recipe. Of the four sums, that of 3 is also held out."""
+    """Writes a small recipe. Of the four sums, that of 3 is also held out.
+
+    Two updates teach nothing, so every PRM and policy is taken to pass its test.
+    """
+    monkeypatch.setattr(gates, "beats", lambda prm, baseline: True)
+    monkeypatch.setattr(gates, "greedy_accuracy", lambda answers: 0.5)
     monkeypatch.setattr("misstep.stats.bootstrap.RESAMPLES", 20)
     monkeypatch.setattr(sys, "path", list(sys.path))
     held_out = [{"problem": f"Add {a} and 1?", "answer": str(a + 1)} for a in range(3, 9)]
@@ -101,6 +109,53 @@ def test_two_rounds_write_what_the_manual_says(misstep, wheel, monkeypatch):
     files = [file.name for part in ("", "round-2") for file in (run / part).glob("[!.]*")]
     for name in {*files, *second, *second["prm"], *second["policy"]} - {"round-2"}:
         assert f"`{name}`" in MANUAL
+
+
+def weights_of(folder):
+    return Path(folder, "model.safetensors").read_bytes()
+
+
+def test_a_prm_that_does_not_beat_position_trains_no_policy(misstep, wheel, adder, monkeypatch):
+    monkeypatch.setattr(gates, "beats", beats)
+    wheel(train={"learning_rate": 1e-9})
+    said = " ".join(misstep(COMMAND).stdout.split())
+    assert "the policy was not trained and the starting model is kept" in said
+    start, first = rounds()
+    assert first["decision"]["trained_accuracy"] is None and first["policy"] == start["policy"]
+    assert weights_of("run/round-1/policy") == weights_of(adder)
+    assert not Path("run/round-1/rl").exists()
+
+
+def test_a_policy_that_rl_ruins_replaces_nothing(misstep, wheel, adder, monkeypatch):
+    monkeypatch.setattr(gates, "greedy_accuracy", greedy_accuracy)
+    sums = [{"problem": f"Add {a} and 1?", "answer": str(a + n)} for a in range(3) for n in (1, 3)]
+    Path("held-out.jsonl").write_text("\n".join(map(json.dumps, sums)))
+    wheel({"learning_rate": 1.0}, search={"n": 3})
+    assert "the new policy is worse" in misstep(COMMAND).stdout
+    start, first = rounds()
+    assert first["policy"] == start["policy"] and start["policy"]["accuracy"]["value"] > 0
+    assert weights_of("run/round-1/policy") == weights_of(adder)
+    assert weights_of("run/round-1/rl/model") != weights_of(adder)
+
+
+def test_a_round_goes_on_from_the_best_policy_on_validation_problems(misstep, wheel, monkeypatch):
+    sums = [{"problem": f"Add {a} and 0?", "answer": str(a)} for a in range(10)]
+    Path("sums.jsonl").write_text("\n".join(map(json.dumps, sums)))
+    accuracies = {"round-0": 0.5, "round-1": 0.6, "round-2": 0.55}
+    monkeypatch.setattr(gates, "greedy_accuracy", lambda file: accuracies[file.parent.name])
+    Path("held-out.jsonl").write_text('{"problem": "Add 3 and 1?", "answer": "4"}')
+    wheel({"updates": 1}, flywheel={"rounds": 2}, search={"n": 2})
+    misstep(COMMAND)
+    made = [one["decision"] for one in rounds()[1:]]
+    assert [(one["best_round"], one["replaced"]) for one in made] == [(0, True), (1, False)]
+    assert weights_of("run/round-2/policy") == weights_of("run/round-1/policy")
+
+    def problems(name):
+        return {row["problem"] for row in rows(f"run/{name}.jsonl")}
+
+    aside = problems("validation/problems")
+    assert len(aside) == 2 and problems("round-1/trained-greedy") == aside
+    assert len(problems("round-1/problems") - aside) == len(problems("round-1/problems")) == 8
 
 
 def test_what_fooled_the_starting_scorer_is_added_to_the_training_data(misstep, wheel):
@@ -241,7 +296,7 @@ def test_a_dry_run_counts_every_round_and_writes_nothing(misstep, wheel):
         said = misstep(f"{COMMAND} --dry-run").stdout
         return int(re.search(r"about ([\d,]+) calls", said)[1].replace(",", ""))
 
-    start, searching, learning, evaluating = 6 * 6 + 6, 3 * 6, 2 * 16, 6 + 6 * 6 * 2
+    start, searching, learning, evaluating = 6 * 6 + 6, 3 * 6, 2 * 16 + 6, 6 + 6 * 6 * 2
     assert calls(1) == start + searching + learning + evaluating
     assert calls(3) == start + 3 * (searching + learning + evaluating)
     assert calls(1, method="rollouts") > calls(1, method="bisect") > calls(1)

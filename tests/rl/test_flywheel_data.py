@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep.core.trace import Example, Step, Trace
+from misstep.evaluation.metrics import Estimate
 from misstep.flywheel.answers import WithAnswers
 from misstep.flywheel.figures import _figures
+from misstep.flywheel.gates import beats
 from misstep.flywheel.problems import Problems, load, problem_row
 from misstep.flywheel.traces import drawn, fooling, leaves_of, suspects
 from misstep.formats.containers.writing import write_rows
@@ -127,3 +129,31 @@ def test_a_problem_that_got_no_reply_counts_as_wrong(misstep, tmp_path, monkeypa
     Path("in.jsonl").write_text("\n".join(map(json.dumps, rows)))
     misstep("search in.jsonl --policy py:shy:step --method majority -n 1 -o out.jsonl", 1)
     assert _figures(Path("out.jsonl")).accuracy.value == 0.5
+
+
+def test_a_prm_beats_position_only_beyond_noise():
+    def auroc(value, *draws):
+        return Estimate(value, draws * 10)
+
+    position = auroc(0.6, 0.5, 0.7)
+    assert beats(auroc(0.65, 0.55, 0.75), position)  # their intervals overlap, but it always leads
+    assert not beats(auroc(0.65, 0.8, 0.5), position)
+    assert not beats(position, position)
+    assert not beats(auroc(0.45, 0.45), auroc(0.3, 0.3))
+    assert not beats(auroc(0.9, 0.9), Estimate(None)) and not beats(Estimate(None), position)
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=80), st.integers(1, 9), st.integers(0, 3))
+def test_validation_problems_are_never_trained_on(numbers, held_out, seed):
+    def posed(number):
+        return Example(Trace(f"Problem {number}", ()))
+
+    def traces(examples):
+        return {one.trace for one in examples}
+
+    given_ = Problems(list(map(posed, numbers)), [posed(-1)] * held_out, 0, None)
+    split = given_.with_validation(seed)
+    assert split.training and not traces(split.training) & traces(split.validation)
+    assert traces(split.training + split.validation) == traces(given_.training)
+    assert len(split.validation) == 0 or len(split.validation) >= held_out

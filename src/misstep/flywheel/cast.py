@@ -8,8 +8,8 @@ from typing import Any
 
 from misstep.core.contract import refuse_references
 from misstep.flywheel.answers import WithAnswers
-from misstep.flywheel.folder import Folder
-from misstep.flywheel.problems import Problems
+from misstep.flywheel.folder import Data, Folder
+from misstep.flywheel.problems import VALIDATION, Problems
 from misstep.flywheel.recipe import FlywheelRecipe
 from misstep.labelling.job import LabelJob
 from misstep.labelling.method import Flags
@@ -40,6 +40,12 @@ class Cast:
         refuse_references(scorer.scorer, "a search")
         return scorer
 
+    @property
+    def validation(self) -> Data:
+        """What a round's PRM and policy are judged on. With no problems to spare, the held-out."""
+        folder = self.folder
+        return Data(folder.path / VALIDATION) if self.problems.validation else folder.held_out
+
     def scorer(self, number: int) -> Recipe | None:
         if number == 0:
             return self.first_scorer
@@ -49,11 +55,13 @@ class Cast:
         prm = Recipe.of(build_part(table, site), site.files)
         return prm.with_settings(**self.recipe.scoring)
 
-    def policy(self, number: int, **prompting: Any) -> OpenPolicy:
+    def policy(self, which: int | Path, **prompting: Any) -> OpenPolicy:
+        """That of a round, or the model in a folder of the run."""
         rl = self.recipe.rl.settings
         name, beside = rl.model, self.recipe.site.folder
-        if number:
-            name, beside = self._inside(self.folder.policy(number)), self.folder.path
+        if which:
+            path = which if isinstance(which, Path) else self.folder.policy(which)
+            name, beside = self._inside(path), self.folder.path
         size = min(rl.sampled_at_once, 65_536)
         options = {"device": rl.device, "dtype": rl.dtype, "batch_size": size}
         return open_named(name, options, self._prompting | prompting, folder=beside)
@@ -76,8 +84,8 @@ class Cast:
         settings = replace(self.recipe.search, method="majority")
         return SearchJob(policy=policy, recipe=None, settings=settings)
 
-    def held_out_greedy(self, number: int) -> SearchJob:
-        policy = self.policy(number, **self.recipe.held_out_room, temperature=0.0)
+    def held_out_greedy(self, which: int | Path) -> SearchJob:
+        policy = self.policy(which, **self.recipe.held_out_room, temperature=0.0)
         settings = Settings(method="majority", n=1, max_steps=self.recipe.search.max_steps)
         return SearchJob(policy=policy, recipe=None, settings=settings)
 

@@ -41,9 +41,13 @@ def likely_cost(cast: Cast) -> Cost:
         folder.held_out.labels: labelling(held_out),
         folder.figures(0): greedy + (searching_held_out(first.recipe) if first.recipe else Cost()),
     }
+    trying = _searching(cast.held_out_greedy(0), problems.validation or held_out)
+    if validation := problems.validation:
+        costs[cast.validation.search] = _searching(cast.held_out_sampling(), validation)
+        costs[cast.validation.labels] = labelling(validation) + trying
     taken = problems.of_round(1, flywheel.problems_per_round, 0)
     evaluating = greedy + searching_held_out(None)
-    later = _searching(guided, taken), labelling(taken), rl.most_cost(), evaluating
+    later = _searching(guided, taken), labelling(taken), rl.most_cost() + trying, evaluating
     for number in range(1, flywheel.rounds + 1):
         data = Data(folder.round(number))
         outputs = data.search, data.labels, folder.policy(number), folder.figures(number)

@@ -2,25 +2,29 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from misstep.evaluation import evaluate_files
 from misstep.evaluation.metrics import Estimate, Metrics, interval_json
 from misstep.flywheel.cast import Cast
 from misstep.flywheel.folder import Data
-from misstep.flywheel.stages import Stages, labelled_in
+from misstep.flywheel.traces import labelled_in
 from misstep.formats.searched import read_searched
 from misstep.report.search_figures import Baseline, Figures, Share, Tally
+from misstep.runs.searching import SearchJob
 from misstep.scorers.recipe import Recipe
+
+Search: TypeAlias = Callable[[Path, Path, SearchJob], None]
+"""Searches a file of problems into another file, unless that is there already."""
 
 
 def measure_round(
-    number: int, cast: Cast, stages: Stages, warn: Callable[[str], None]
+    number: int, cast: Cast, search: Search, warn: Callable[[str], None]
 ) -> dict[str, Any]:
     """Every round is searched with one seed, and every PRM reads the same labelled traces."""
     folder, held_out = cast.folder.round(number), cast.folder.held_out
     greedy, guided = folder / "held-out-greedy.jsonl", folder / "held-out-search.jsonl"
-    stages.search(held_out.problems, greedy, cast.held_out_greedy(number))
+    search(held_out.problems, greedy, cast.held_out_greedy(number))
     figures: dict[str, Any] = {
         "round": number,
         "labelled": _count(Data(folder).labels),
@@ -30,7 +34,7 @@ def measure_round(
     }
     if (scorer := cast.scorer(number)) is None:
         return figures | {"majority": _accuracy(_figures(held_out.search))}
-    stages.search(held_out.problems, guided, cast.held_out_search(number, scorer))
+    search(held_out.problems, guided, cast.held_out_search(number, scorer))
     searched = _figures(guided)
     assert searched.majority is not None
     return figures | {
@@ -39,6 +43,21 @@ def measure_round(
         "gain": _share(searched.majority.gain),
         **_detection(held_out.labels, scorer, warn),
     }
+
+
+def greedy_accuracy(answers: Path) -> float:
+    accuracy = _figures(answers).accuracy
+    return 0.0 if accuracy is None else accuracy.value
+
+
+def evaluated(
+    labels: Path, scorer: Recipe, warn: Callable[[str], None]
+) -> tuple[Metrics | None, Metrics | None]:
+    """The scorer's metrics and the position baseline's, where there are labels enough."""
+    if not _count(labels):
+        return None, None
+    [file] = evaluate_files([labels], scorer, on_problem=warn).files
+    return file.metrics, file.baselines["position_and_length"]
 
 
 def _figures(path: Path) -> Figures:
@@ -50,14 +69,13 @@ def _figures(path: Path) -> Figures:
 
 
 def _detection(labels: Path, scorer: Recipe, warn: Callable[[str], None]) -> Mapping[str, Any]:
-    if not _count(labels):
+    metrics, baseline = evaluated(labels, scorer, warn)
+    if metrics is None:
         warn("No held-out trace got a label, so the PRM's verdicts cannot be measured.")
         return {}
-    [file] = evaluate_files([labels], scorer, on_problem=warn).files
-    if file.metrics.step_auroc.value is None:
+    if metrics.step_auroc.value is None:
         warn("No AUROC: that needs both good and wrong steps among the held-out traces' labels.")
-    baseline = file.baselines["position_and_length"]
-    return {"prm": _metrics(file.metrics), "position_and_length": baseline and _metrics(baseline)}
+    return {"prm": _metrics(metrics), "position_and_length": baseline and _metrics(baseline)}
 
 
 def _metrics(metrics: Metrics) -> dict[str, Any]:

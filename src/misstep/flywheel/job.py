@@ -1,6 +1,6 @@
 """A flywheel from its recipe. Whatever can be refused without torch is, before it is imported."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from misstep.flywheel import problems
 from misstep.flywheel.cast import Cast
 from misstep.flywheel.figures import measure_round
 from misstep.flywheel.folder import Folder, read_json, write_json
+from misstep.flywheel.gates import stored_decision
 from misstep.flywheel.listener import Listener
 from misstep.flywheel.recipe import read_flywheel
 from misstep.flywheel.stages import Stages
@@ -33,7 +34,9 @@ class Flywheel:
                     stages.learn(number)
                 with stages.stage(number, "evaluate", folder.figures(number)) as is_due:
                     if is_due:
-                        figures = measure_round(number, cast, stages, listener.warn)
+                        figures = measure_round(number, cast, stages.search, listener.warn)
+                        decision = stored_decision(number, cast)
+                        figures["decision"] = decision and asdict(decision)
                         write_json(folder.figures(number), figures)
                 rounds.append(read_json(folder.figures(number)))
                 lines = table_lines(rounds, held_out)
@@ -47,8 +50,14 @@ def prepare(
     path: Path, out: Path, *, resume: bool = False, limit: int | None = None, run_code: bool = False
 ) -> Flywheel:
     recipe = read_flywheel(path)
-    plan, settings = recipe.rl, recipe.rl.settings
-    cast = Cast(recipe, problems.load(plan, limit), Folder(out), run_code)
+    if resume:
+        recipe = replace(recipe, rl=recipe.rl.resuming(out / "flywheel.json"))
+    plan, settings, folder = recipe.rl, recipe.rl.settings, Folder(out)
+    given = problems.load(plan, limit)
+    # A folder that began with no validation problems may have trained on any of them.
+    if (out / problems.VALIDATION).exists() or not folder.held_out.path.exists():
+        given = given.with_validation(settings.seed)
+    cast = Cast(recipe, given, folder, run_code)
     require_extra("accelerate", "peft")
 
     from misstep.flywheel.checking import check_stages

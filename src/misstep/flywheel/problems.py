@@ -1,9 +1,10 @@
-"""The problems to train on and those that are held out, and their rows in a round's files."""
+"""The problems for training, validation and the reported figures, and their rows in files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from misstep.core.errors import InputError
+from misstep.core.language import derive_seed
 from misstep.core.trace import Example, Message
 from misstep.formats.layouts.names import KnownColumns
 from misstep.formats.options import ReadOptions
@@ -11,6 +12,12 @@ from misstep.rl.problems import load_problems, turn
 from misstep.rl.settings import Plan
 from misstep.runs.sinks import Row
 
+VALIDATION = "validation"
+"""The name of their folder."""
+MAX_VALIDATION = 400
+MIN_VALIDATION = 50
+"""With fewer, and fewer than are held out, the held-out problems are the better judges."""
+_ONE_IN = 5
 _KNOWN = KnownColumns(ReadOptions())
 
 
@@ -22,6 +29,19 @@ class Problems:
     """Training problems that were dropped, since they are held out too."""
     system: str | None
     """The system prompt of a search. None if each problem has its own."""
+    validation: list[Example] = field(default_factory=list)
+    """Set aside from the training problems, to decide what a round keeps."""
+
+    def with_validation(self, seed: int) -> "Problems":
+        """With a fifth of the training problems set aside, unless that would be too few."""
+        by_wording = {_wording(one): one for one in self.training}
+        count = min(len(by_wording) // _ONE_IN, MAX_VALIDATION)
+        if count < min(MIN_VALIDATION, len(self.held_out)):
+            return self
+        drawn = sorted(by_wording, key=lambda wording: derive_seed(seed, wording))[:count]
+        aside = {wording: by_wording[wording] for wording in drawn}
+        training = [one for one in self.training if _wording(one) not in aside]
+        return replace(self, training=training, validation=list(aside.values()))
 
     def of_round(self, number: int, size: int | None, seed: int) -> list[Example]:
         """Rounds take new problems for as long as there are any."""

@@ -1,8 +1,10 @@
 """The stages of a round. Each is another command's job, and is passed over if it is done."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
@@ -12,14 +14,15 @@ from misstep.core.printable import counted
 from misstep.core.trace import Example
 from misstep.flywheel.cast import Cast
 from misstep.flywheel.folder import Data
+from misstep.flywheel.gates import decide
 from misstep.flywheel.listener import Listener
 from misstep.flywheel.problems import problem_row
-from misstep.flywheel.traces import Leaf, drawn, fooling, leaves_of, suspects
+from misstep.flywheel.traces import Leaf, drawn, fooling, has_rows, labelled_in, leaves_of, suspects
 from misstep.formats.containers.writing import write_rows
-from misstep.formats.reading import SourcedExample, read_examples
 from misstep.formats.searched import read_searched
 from misstep.labelling.job import label_files, replies_beside
 from misstep.labelling.rows import write_labels
+from misstep.models.checkpoint import locate
 from misstep.models.keeping import keeping_replies
 from misstep.rl.folder import RunFolder
 from misstep.rl.job import Job
@@ -38,8 +41,13 @@ class Stages:
 
     def prepare_held_out(self) -> None:
         """The starting model's unguided traces, with labels: every PRM is tested on these."""
-        data, problems = self._folder.held_out, self._cast.problems.held_out
-        with self.stage(0, "label held-out traces", data.labels) as is_due:
+        cast = self._cast
+        if cast.problems.validation:  # first, since its folder shows that they were set aside
+            self._prepare(cast.validation, cast.problems.validation)
+        self._prepare(self._folder.held_out, cast.problems.held_out)
+
+    def _prepare(self, data: Data, problems: Sequence[Example]) -> None:
+        with self.stage(0, f"label {data.path.name} traces", data.labels) as is_due:
             if is_due:
                 _write(data.problems, map(problem_row, problems))
                 self.search(data.problems, data.search, self._cast.held_out_sampling())
@@ -85,7 +93,7 @@ class Stages:
 
     def search(self, problems: Path, out: Path, job: SearchJob) -> None:
         if not out.exists():
-            search_files(Run([problems], out=out, resume=True), job, self._counter("problem"))
+            search_files(Run([problems], out=out), job, self._counter("problem"))
 
     def _pick(
         self,
@@ -100,13 +108,13 @@ class Stages:
     def _label(self, data: Data, leaves: Iterable[Leaf], number: int) -> None:
         """By the policy that wrote the traces, which is that of the round before."""
         _write(data.traces, (leaf.row for leaf in leaves))
-        if not _has_rows(data.traces):
+        if not has_rows(data.traces):
             _write(data.labels, [])
             return
         with keeping_replies(replies_beside(data.labels)):
             seed = derive_seed(self._recipe.label.seed, number)
             job = self._cast.labelling(max(number - 1, 0), seed)
-        run = Run([data.traces], out=data.labels, resume=True)
+        run = Run([data.traces], out=data.labels)
         tally = label_files(run, job, self._counter("trace"))
         rows, flawed = tally.counts["rows"], tally.counts["flawed"]
         flaw = "a label below 0.5" if job.method.soft else "an error"
@@ -128,7 +136,7 @@ class Stages:
     def _labels_until(self, number: int) -> list[Path]:
         folder, rounds = self._folder, range(1, number + 1)
         files = [file for n in rounds for file in (Data(folder.round(n)).labels, folder.fooled(n))]
-        if not (files := list(filter(_has_rows, files))) and not folder.prm(number).exists():
+        if not (files := list(filter(has_rows, files))) and not folder.prm(number).exists():
             raise InputError(
                 f"no trace of {Data(folder.round(number)).traces} got a label, so there is "
                 "nothing to train on; try another label.method or easier problems, in a new folder"
@@ -159,18 +167,33 @@ class Stages:
         )
 
     def _improve(self, number: int) -> None:
+        """The round's policy is the best so far: the one just trained, or a copy of an earlier."""
         plan, folder = self._recipe.rl, self._folder
-        model = str(folder.policy(number - 1).absolute()) if number > 1 else plan.settings.model
+        run = RunFolder(folder.round(number) / "rl")
+        train = partial(self._reinforce, number, run)
+        decision = decide(number, self._cast, self.search, train, self._listener.warn)
+        self._listener.note(f"  On the {decision.judged_on} problems, {decision}")
+        with writing(folder.policy(number)):
+            run.checkpoint.unlink(missing_ok=True)  # it is three times the model's size
+            if decision.replaced:
+                run.model.rename(folder.policy(number))
+            elif decision.best_round:
+                _copy_model(folder.policy(decision.best_round), folder.policy(number))
+            else:
+                _copy_model(locate(plan.settings.model, plan.path.parent), folder.policy(number))
+
+    def _reinforce(self, number: int, run: RunFolder, start: int) -> Path:
+        """From the policy of the round `start`."""
+        plan, folder = self._recipe.rl, self._folder
+        model = str(folder.policy(start).absolute()) if start else plan.settings.model
         changed = {"model": model, "seed": derive_seed(plan.settings.seed, number)}
         plan = replace(plan, settings=plan.settings.model_copy(update=changed))
-        scorer, run = self._cast.scorer(number), RunFolder(folder.round(number) / "rl")
+        scorer = self._cast.scorer(number)
         assert scorer is not None
         job = Job(plan, scorer, self._cast.problems.training, [], run, {"round": number})
         updates = plan.settings.updates
         job.run(lambda entry: self._listener.working(f"update {entry['update']:,}/{updates:,}"))
-        with writing(folder.policy(number)):
-            run.model.rename(folder.policy(number))
-            run.checkpoint.unlink()  # it is three times the model's size, and has no more use
+        return run.model
 
     def _counter(self, unit: str) -> Callable[[Row], None]:
         done = 0
@@ -198,13 +221,14 @@ class _Quiet(training.Listener):
         self._listener.progress(status)
 
 
-def labelled_in(path: Path) -> Iterator[Example]:
-    items = read_examples(path) if _has_rows(path) else ()
-    return (item.example for item in items if isinstance(item, SourcedExample))
-
-
-def _has_rows(path: Path) -> bool:
-    return path.exists() and path.stat().st_size > 0
+def _copy_model(source: Path, target: Path) -> None:
+    """Without subfolders, which may hold anything, this very run included."""
+    unfinished = target.with_name(f".{target.name}.copy")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    unfinished.mkdir()
+    for file in filter(Path.is_file, source.iterdir()):
+        shutil.copyfile(file, unfinished / file.name)
+    unfinished.rename(target)
 
 
 def _write(path: Path, rows: Iterable[Row]) -> None:

@@ -1,8 +1,10 @@
 """The rounds' figures as text, within 80 columns."""
 
 from collections.abc import Mapping, Sequence
+from textwrap import wrap
 from typing import Any
 
+from misstep.flywheel.gates import Decision
 from misstep.stats.bootstrap import LEVEL
 
 _Figures = Mapping[str, Any]
@@ -24,7 +26,14 @@ def table_lines(rounds: Sequence[_Figures], problems: int) -> list[str]:
         f"{LEVEL:.0%} interval. Policy, Search and Majority are percentages of right answers:",
         "greedy, guided by the PRM, and voted with as many tokens as the search. AUROC",
         "and F1 are the PRM's; Position gets them from a step's place and length alone.",
+        *_decisions(rounds),
     ]
+
+
+def _decisions(rounds: Sequence[_Figures]) -> list[str]:
+    made = {one["round"]: Decision(**one["decision"]) for one in rounds if one.get("decision")}
+    said = (f"Round {n}, on the {one.judged_on} problems: {one}." for n, one in made.items())
+    return [""] * bool(made) + [line for sentence in said for line in wrap(sentence, 80)]
 
 
 def _rows(figures: _Figures) -> list[list[str]]:

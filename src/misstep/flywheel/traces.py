@@ -7,6 +7,7 @@ fooled the scorer if it was scored as sound, but has a wrong answer or a step la
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from misstep.core.language import derive_seed
@@ -14,6 +15,7 @@ from misstep.core.scored import Status
 from misstep.core.trace import Example, Step
 from misstep.flywheel.problems import problem_row
 from misstep.formats.labelled import WRONG, LabelledTrace, first_error
+from misstep.formats.reading import SourcedExample, read_examples
 from misstep.runs.sinks import Row
 from misstep.tasks.correctness import is_correct
 
@@ -86,6 +88,15 @@ def fooling(leaves: Iterable[Leaf], labelled: Iterable[Example]) -> Iterator[Lab
         elif leaf.has_wrong_answer:
             reasons = [*[""] * (len(labels) - 1), _WRONG_ANSWER]
             yield LabelledTrace(trace, (*labels[:-1], WRONG), answer=answer, reasons=reasons)
+
+
+def labelled_in(path: Path) -> Iterator[Example]:
+    items = read_examples(path) if has_rows(path) else ()
+    return (item.example for item in items if isinstance(item, SourcedExample))
+
+
+def has_rows(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
 
 
 def _key(example: Example) -> tuple[object, ...]:
