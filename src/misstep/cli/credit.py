@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def credit(
     scored: options.Scored,
     out: options.RowsOutput = None,
-    method: options.CreditMethod = "direct",
+    method: options.CreditMethod = None,
     rewards: options.Rewards = None,
     gates: options.Gates = None,
     update: Annotated[
@@ -48,7 +48,7 @@ def credit(
 ) -> None:
     """Add an advantage for every step, comparing the traces of each problem.
 
-    By default a step gets its trace's outcome less the problem's mean, and a fault gets 1 less.
+    By default a step gets its trace's outcome less the problem's mean, and a fault gets less.
 
     Example: misstep credit scored.jsonl --method grpo-process -o credited.jsonl
     """

@@ -81,11 +81,11 @@ Resume = Annotated[
     bool, typer.Option("--resume", help="Go on from the OUT.partial of a broken run.")
 ]
 CreditMethod = Annotated[
-    str,
+    str | None,
     typer.Option(
         metavar="NAME",
-        help="How scores become advantages: direct, grpo, grpo-process, local, pure, gae and "
-        "more, with options after commas; or RECIPE.toml. An unknown name lists them all.",
+        help="How scores become advantages: outcome-first (the default), direct, grpo, pure, gae "
+        "and more, with options after commas; or RECIPE.toml. An unknown name lists them all.",
     ),
 ]
 Rewards = Annotated[

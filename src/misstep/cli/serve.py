@@ -28,7 +28,7 @@ def serve(
     max_body_mb: Annotated[
         int, typer.Option(metavar="N", min=1, help="Answer 413 to a larger body.")
     ] = 16,
-    method: options.CreditMethod = "direct",
+    method: options.CreditMethod = None,
     rewards: options.Rewards = None,
     gates: options.Gates = None,
     outcome_column: options.OutcomeColumn = None,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from misstep.credit import gates
+from misstep.credit import default, gates
 from misstep.credit.advantages import (
     direct,
     grpo,
@@ -35,6 +35,7 @@ Kinds = dict[str, Callable[..., Any]]
 
 TRACE_REWARDS: Kinds = {
     "outcome": verdicts.outcome,
+    "attempt": default.attempt,
     "aggregate": verdicts.aggregate,
     "srl": srl.srl,
     "rlcr": self_assessment.rlcr,
@@ -50,6 +51,7 @@ TRACE_REWARDS: Kinds = {
     "majority": controls.majority,
 }
 STEP_REWARDS: Kinds = {
+    "standing-fault": default.standing_fault,
     "faults": verdicts.faults,
     "scores": verdicts.scores,
     "gains": verdicts.gains,
@@ -72,6 +74,7 @@ GATES: Kinds = {
     "rubric-group": gates.rubric_group,
 }
 ADVANTAGES: Kinds = {
+    default.ADVANTAGE: default.outcome_first,
     "direct": direct.direct,
     "grpo": grpo.grpo,
     "grpo-process": grpo.grpo_process,
@@ -92,6 +95,7 @@ ADVANTAGES: Kinds = {
     "openclaw": openclaw.openclaw,
 }
 USUAL_REWARDS = dict.fromkeys(ADVANTAGES, ("outcome",)) | {
+    default.ADVANTAGE: default.REWARDS,
     "direct": ("outcome", "faults"),
     "grpo-process": ("scores",),
     "local": ("scores",),
@@ -106,10 +110,10 @@ USUAL_ADVANTAGE = dict.fromkeys(TRACE_REWARDS, "grpo") | dict.fromkeys(
     ("first-error", "hindsight"), "direct"
 )
 """These rewards can stand alone, so each is also the name of a method."""
-VERDICT_REWARDS = frozenset({"faults", "scores", "gains", "first-error"})
+VERDICT_REWARDS = frozenset({"standing-fault", "faults", "scores", "gains", "first-error"})
 """They say whether a step holds, so `direct` puts them on the value that was refuted."""
 READ_NO_VERDICTS = frozenset(
-    {"outcome", "random", "format", "wrong-label", "majority", "step-cost", "token-cost"}
+    {"outcome", "attempt", "random", "format", "wrong-label", "majority", "step-cost", "token-cost"}
     | {"direct", "grpo", "monte-carlo", "leave-one-out", "negative-only", "weighted-reinforce"}
     | {"variance", "accuracy"}
 )
@@ -118,7 +122,7 @@ READ_OUTCOMES = frozenset(
     {"outcome", "rlcr", "pcl", "wrong-label", "meta-reasoning", "implicit", "accuracy"}
 )
 READ_REFERENCES = frozenset({"hindsight", "information-gain"})
-READ_TOKEN_REWARDS = frozenset({"direct", "prime", "openclaw"})
+READ_TOKEN_REWARDS = frozenset({default.ADVANTAGE, "direct", "prime", "openclaw"})
 """Other advantages get the sum over each step's tokens."""
 TELL_TOKENS_APART = frozenset({"hicra", "toolpo", "l2t", *TOKEN_REWARDS})
 """With any of these, the tokens of one step can get different advantages."""

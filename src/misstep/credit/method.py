@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.token_model import TokenModel
-from misstep.credit import kinds
+from misstep.credit import default, kinds
 from misstep.credit.asking import with_tokens
 from misstep.credit.group import Group, Rollout
 from misstep.credit.parts import Part, Spec, as_table, build_part
@@ -37,19 +37,22 @@ class Credit:
 
 
 class Method:
-    """`Method()` is the default recipe, and `Method(**table)` that of a `[credit]` table.
+    """`Method()` is the default of every route, and `Method(**table)` that of a `[credit]` table.
 
     Each part is `KIND,key=value,...` or a mapping with a `kind`. Without `rewards`, the advantage
-    takes its usual ones. A reward that can stand alone may be named in place of the advantage.
+    takes its usual ones, and `rewards` without an advantage are taken as they are, by `direct`. A
+    reward that can stand alone may be named in place of the advantage.
     """
 
     def __init__(
         self,
-        advantage: Spec = "direct",
+        advantage: Spec | None = None,
         *,
         rewards: Sequence[Spec] | None = None,
         gates: Sequence[Spec] = (),
     ) -> None:
+        if advantage is None:
+            advantage = default.ADVANTAGE if rewards is None else "direct"
         kind = str(as_table(advantage, "method").get("kind"))
         if kind in kinds.USUAL_ADVANTAGE:
             if rewards is not None:
@@ -77,6 +80,12 @@ class Method:
     def needs_policy(self) -> bool:
         parts = (*self._rewards, self._advantage)
         return any(part.kind in kinds.ASK_THE_POLICY or "feedback" in part.table for part in parts)
+
+    @property
+    def needs_outcomes(self) -> bool:
+        """Whether it reads outcomes, and has no reward for a response without one."""
+        named = {part.kind for part in self._rewards}
+        return "attempt" not in named and not named.isdisjoint(kinds.READ_OUTCOMES)
 
     def __repr__(self) -> str:
         return f"Method(**{self.table})"

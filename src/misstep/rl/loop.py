@@ -94,7 +94,7 @@ class Loop:
             Response(
                 problem=problem.trace.problem,
                 token_ids=sample.tokens,
-                prompt_ids=None if self.policy is None else sample.prompt,
+                prompt_ids=sample.prompt,
                 cut_off=sample.cut_off,
                 reference=problem.answer,
                 context=problem.trace.context,

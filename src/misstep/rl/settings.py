@@ -1,7 +1,9 @@
 """The recipe of a run: its `[rl]` table, beside the scorer and the credit method."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -88,6 +90,22 @@ class Plan:
 
     def file(self, name: str) -> Path:
         return self.path.parent / Path(name).expanduser()
+
+    def resuming(self, record: Path) -> "Plan":
+        """With the method in a run's `record`, if the recipe leaves that to the default.
+
+        A run goes on as it began, whatever the default has become since.
+        """
+        if not self.written.get("credit", {}).keys().isdisjoint({"advantage", "rewards"}):
+            return self
+        # The run's folder says what is wrong with a record that cannot be read.
+        with suppress(OSError, ValueError, TypeError, KeyError, UsageError):
+            made = json.loads(record.read_bytes())["settings"]["credit"]
+            gates = self.method.table["gates"]
+            method = Method(made["advantage"], rewards=made["rewards"], gates=gates)
+            if method.table == Method("direct", gates=gates).table:  # the default of 0.1
+                return replace(self, method=method)
+        return self
 
 
 def read_plan(path: Path) -> Plan:

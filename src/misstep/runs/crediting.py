@@ -1,6 +1,5 @@
 """Adding advantages to the rows of a scored file, one problem at a time."""
 
-import hashlib
 import json
 import tempfile
 from collections import Counter
@@ -23,7 +22,7 @@ from misstep.credit.kinds import READ_OUTCOMES, TELL_TOKENS_APART, VERDICT_REWAR
 from misstep.credit.options import Number
 from misstep.formats.scored import to_scored_trace
 from misstep.runs.paths import writing
-from misstep.runs.rivals import equipment_of
+from misstep.runs.rivals import group_key
 from misstep.runs.sinks import Row, encode_rows
 from misstep.scorers.recipe import FORMAT_VERSION, MAX_BYTES
 from misstep.scorers.toml_files import read_toml
@@ -37,13 +36,14 @@ _BY_TOKEN = ("token_ids", "token_advantages")
 _CUT_OFF = {"finish_reason": "length", "stop_reason": "max_tokens", "cut_off": "true"}
 
 
-def recipe_of(method: str) -> Path | None:
-    is_recipe = method.lower().endswith(".toml")
-    return Path(method).expanduser() if is_recipe else None
+def recipe_of(method: str | None) -> Path | None:
+    return Path(method).expanduser() if method and method.lower().endswith(".toml") else None
 
 
-def load_method(method: str, rewards: Sequence[str] = (), gates: Sequence[str] = ()) -> Method:
-    """A name or a recipe. `rewards` and `gates`, if there are any, replace its own."""
+def load_method(
+    method: str | None, rewards: Sequence[str] = (), gates: Sequence[str] = ()
+) -> Method:
+    """A name, a recipe, or None for the default. Any `rewards` and `gates` replace its own."""
     if (path := recipe_of(method)) is None:
         return Method(method, rewards=rewards or None, gates=gates)
     table = read_toml(path, "recipe", version=FORMAT_VERSION, max_bytes=MAX_BYTES).get("credit")
@@ -53,12 +53,11 @@ def load_method(method: str, rewards: Sequence[str] = (), gates: Sequence[str] =
         keys = ", ".join(_KEYS)
         raise UsageError(f"{path}: credit.{min(stray)}: unknown key; the keys here are {keys}")
     try:
-        table = Method(**table).table
+        own = Method(**table).table
     except UsageError as error:
         raise UsageError(f"{path}: credit: {error}") from None
-    return Method(
-        table["advantage"], rewards=rewards or table["rewards"], gates=gates or table["gates"]
-    )
+    advantage = own["advantage"] if "advantage" in table or not rewards else None
+    return Method(advantage, rewards=rewards or own["rewards"], gates=gates or own["gates"])
 
 
 @dataclass(slots=True)
@@ -153,7 +152,7 @@ class CreditJob:
                 self.counts.bad_rows += 1
                 on_bad_row(row)
                 continue
-            members = groups.setdefault(_group_key(row, number), [])
+            members = groups.setdefault(group_key(row, number), [])
             members.append(number)
             if len(members) > MAX_GROUP:
                 raise InputError(
@@ -280,17 +279,6 @@ def _focuses(method: Method) -> bool:
 def _waiting_room() -> Iterator[IO[bytes]]:
     with writing(f"a file in {tempfile.gettempdir()}"), tempfile.TemporaryFile() as waiting:
         yield waiting
-
-
-def _group_key(row: Row, number: int) -> bytes:
-    """A trace with no problem is grouped only with the others of its pool."""
-    source = row.get("source") or {}
-    key: list[object] = [" ".join(row["problem"].split()), source.get("context") or []]
-    if not key[0]:
-        pool = source.get("pool") and [source["row"], str(row["id"]).rpartition("/")[0]]
-        key.append(pool or number)
-    key += equipment_of(row)
-    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
 
 
 def _store(file: IO[bytes], row: Row) -> int:

@@ -23,6 +23,7 @@ from misstep.formats.options import ReadOptions
 from misstep.runs.crediting import CreditJob
 from misstep.runs.preparing import Item
 from misstep.runs.sinks import Row
+from misstep.runs.summary import Finding, finding_of
 from misstep.scorers.recipe import Recipe
 from misstep.server import openrlhf, replies
 from misstep.server.bodies import AdvantagesRequest, RewardRequest, ScoreRequest, parsed
@@ -91,8 +92,7 @@ class _Routes:
         except MisstepError as error:  # of whatever kind, since the request was read well
             raise Refusal(500, str(error)) from None
         for row in rows:
-            result = "no_fault_found" if row.get("first_error") is None else "fault"
-            self.metrics.traces.labels("bad_row" if "error" in row else result).inc()
+            self.metrics.traces.labels(_result_of(row)).inc()
         return rows
 
     async def answer(
@@ -184,6 +184,13 @@ def make_app(service: Service, lanes: Sequence[Lane], batching: Batching) -> Fas
         return response
 
     return app
+
+
+def _result_of(row: Row) -> str:
+    if "error" in row:
+        return "bad_row"
+    finding = finding_of(row)
+    return (Finding.FAULT if finding == Finding.CORRECTED else finding).value
 
 
 async def _aside(visit: Visit, work: Callable[[], _Result]) -> _Result:

@@ -76,8 +76,9 @@ def _figures(row: Row, answer: str | None, method: Method) -> list[float]:
     It filters groups by the score, so that is the outcome where there is one.
     """
     outcome = None if answer is None else float(row["correct"] is True)
-    [credit] = method.assign([Rollout(to_scored_trace(row), outcome, reference=answer)])
+    scored = to_scored_trace(row)
+    [credit] = method.assign([Rollout(scored, outcome, reference=answer)])
     steps = len(row["steps"])
     faults = sum(step["status"] in ("fault", "corrected") for step in row["steps"])
-    score = (steps > 0 and not faults) if outcome is None else outcome
+    score = (steps > 0 and scored.is_clean) if outcome is None else outcome
     return list(map(float, (total(credit) or 0, score, faults, steps, row["coverage"])))

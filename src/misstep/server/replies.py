@@ -26,6 +26,7 @@ class ScoredRow(_Open):
     problem: str
     steps: list[Step]
     first_error: int | None = Field(description="The index of a step, from 0.")
+    failed_steps: list[int] = Field(default=[], description="Only if the scorer failed on some.")
     score: float | None
     coverage: float = Field(description="The share of the steps that have a score.")
     correct: bool | None = Field(default=None, description="Only with a reference answer.")

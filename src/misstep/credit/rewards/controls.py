@@ -8,13 +8,14 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
-from misstep.credit.group import Group, Rollout, cell, outcome_of, text_of
+from misstep.credit.group import Group, Rollout, cell, outcome_of
 from misstep.credit.options import Count, Share, Text
 from misstep.credit.signals import Signal
 from misstep.tasks.conclusion import trace_answer
 from misstep.tasks.correctness import is_correct
 from misstep.tasks.extraction import has_boxed_answer
 from misstep.tasks.grouping import AnswerGroups
+from misstep.text.thinking import reply_of_steps
 
 
 def random(group: Group, *, seed: Count = 0, rate: Share = 0.5) -> Signal:
@@ -31,7 +32,8 @@ def random(group: Group, *, seed: Count = 0, rate: Share = 0.5) -> Signal:
 
 
 def boxed_format(group: Group) -> Signal:
-    return Signal.of([has_boxed_answer(text_of(rollout)) for rollout in group.rollouts])
+    replies = (reply_of_steps(rollout.scored.trace.steps) for rollout in group.rollouts)
+    return Signal.of(list(map(has_boxed_answer, replies)))
 
 
 def majority(group: Group, *, column: Text | None = None) -> Signal:

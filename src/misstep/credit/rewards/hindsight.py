@@ -84,5 +84,7 @@ def _contrasts(rollout: Rollout, without: str) -> list[tuple[Ids | None, Ids]]:
 
 
 def _right(rollout: Rollout, texts: Sequence[str], reference: str) -> int:
-    traces = (replace(rollout.scored.trace, steps=(Step(text),)) for text in texts)
+    trace = rollout.scored.trace
+    opened = any(step.is_thinking for step in trace.steps[:1])
+    traces = (replace(trace, steps=(Step(text, is_thinking=opened),)) for text in texts)
     return sum(is_correct(trace, reference) is True for trace in traces)

@@ -12,10 +12,9 @@ from misstep.integrations.judging import (
     Scorers,
     figures,
     numbered,
-    reads_outcomes,
     without_policy,
 )
-from misstep.integrations.prompts import read_reply
+from misstep.integrations.prompts import read_completions
 from misstep.integrations.trl.rows import Columns, fields_of, from_all_processes
 from misstep.rl.responses import assign, graded, total
 
@@ -25,7 +24,7 @@ _NOT_COLUMNS = frozenset({"completion_ids", "log_extra", "environments"})
 def reward_function(
     scorer: Scorers = "checks",
     *,
-    rewards: Sequence[Spec] = ("aggregate",),
+    rewards: Sequence[Spec] | None = None,
     rules: RuleFiles = (),
     tools: Sequence[Callable[..., Any] | Mapping[str, Any]] | None = None,
     answer_column: str | None = None,
@@ -38,7 +37,7 @@ def reward_function(
 
     Args:
         scorer: As for `misstep.score`.
-        rewards: As for `misstep.credit.Method`. By default, the trace's aggregate score.
+        rewards: As for `misstep.credit.Method`, whose default they share.
         rules: Files of rules, which veto the scorer.
         tools: Those that the trainer was given, which TRL does not tell a reward function.
         answer_column: Holds the reference answer. By default, one with a usual name for that.
@@ -60,13 +59,18 @@ def reward_function(
     ) -> list[float | None]:
         given = {key: cells for key, cells in others.items() if key not in _NOT_COLUMNS}
         rows = [{key: cells[n] for key, cells in given.items()} for n in range(len(prompts))]
-        if rows and reads_outcomes(method):
+        if rows and method.needs_outcomes:
             columns.require_answers(rows[0])
 
         def score() -> list[Rollout]:
             examples, replies = [], []
-            for prompt, row, completion in zip(prompts, rows, completions, strict=True):
-                trace, text = columns.trace(prompt, row, offered), read_reply(completion)
+            # TRL gives a reward function no tokenizer, but `log_metric` is the trainer's method.
+            trainer = getattr(log_metric, "__self__", None)
+            texts = read_completions(prompts, completions, others.get("completion_ids"), trainer)
+            for prompt, row, completion, text in zip(
+                prompts, rows, completions, texts, strict=True
+            ):
+                trace = columns.trace(prompt, row, offered)
                 examples.append(judge.posed(trace, columns.reference(row), columns.others(row)))
                 replies.append(steps_of_messages(completion, trace.tools) or text)
             return [

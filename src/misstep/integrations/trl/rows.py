@@ -11,7 +11,7 @@ from accelerate.utils import gather_object
 from misstep.core.errors import InputError, ScorerError, UsageError
 from misstep.core.trace import Trace
 from misstep.formats.layouts import names
-from misstep.formats.layouts.answers import to_reference
+from misstep.formats.layouts.answers import is_bare_answer, to_reference
 from misstep.integrations.agents import Tools, offered_in
 from misstep.integrations.prompts import read_prompt
 
@@ -43,14 +43,21 @@ class Columns:
     def reference(self, row: Mapping[str, Any]) -> str | None:
         if self.answer is not None:
             return to_reference(_cell(row, self.answer, "answer_column"))
-        return next(filter(None, (to_reference(row.get(name)) for name in names.ANSWER)), None)
+        cells = (*map(row.get, names.ANSWER), _solution(row))
+        return next(filter(None, map(to_reference, cells)), None)
 
     def require_answers(self, row: Mapping[str, Any]) -> None:
-        if self.answer is None and row.keys().isdisjoint(names.ANSWER):
+        if self.answer is None and row.keys().isdisjoint(names.ANSWER) and _solution(row) is None:
             raise UsageError(
                 "the outcome needs reference answers, but no column is named for them, such as "
                 "`answer`; give an answer_column, and leave remove_unused_columns off"
             )
+
+
+def _solution(row: Mapping[str, Any]) -> Any:
+    """TRL's own accuracy reward reads this column, which may also hold a program or prose."""
+    cell = row.get("solution")
+    return cell if is_bare_answer(cell) or (isinstance(cell, str) and "\\boxed" in cell) else None
 
 
 def fields_of(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from misstep.core.errors import UsageError
 from misstep.core.trace import Example
 from misstep.integrations.agents import steps_of_messages
 from misstep.integrations.judging import Judge, Scorers
-from misstep.integrations.prompts import read_reply
+from misstep.integrations.prompts import read_completions
 from misstep.integrations.trl.rows import Columns, from_all_processes
 from misstep.integrations.trl.version import require_tested_trl
 from misstep.text.splitting import check_rule, split_steps
@@ -80,7 +80,8 @@ class WatchCallback(TrainerCallback):
         rewards: Sequence[float] = getattr(trainer, "_total_rewards", None) or sums
 
         def verified() -> list[tuple[Example, float | None]]:
-            examples = list(map(self._example, inputs, prompts, completions))
+            texts = read_completions(prompts, completions, others[0], trainer)
+            examples = list(map(self._example, inputs, prompts, completions, texts))
             recipe = self._judge.recipe if self._judge else None
             return list(zip(examples, verify(examples, recipe), strict=True))
 
@@ -98,10 +99,10 @@ class WatchCallback(TrainerCallback):
                 trainer._metrics["train"][f"watch/{name}"].append(found[name])
         return by_function
 
-    def _example(self, row: dict[str, Any], prompt: Any, completion: Any) -> Example:
+    def _example(self, row: dict[str, Any], prompt: Any, completion: Any, text: str) -> Example:
         trace = self._columns.trace(prompt, row, None)
         turns = steps_of_messages(completion, trace.tools)
-        steps = turns or tuple(split_steps(read_reply(completion), rule=self._split))
+        steps = turns or tuple(split_steps(text, rule=self._split))
         trace = replace(trace, steps=steps, is_agent_run=bool(turns), id="rollout")
         answer = self._columns.reference(row)
         if self._judge is None:

@@ -14,6 +14,7 @@ import numpy as np
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Trace
+from misstep.credit import Method
 from misstep.formats.layouts.answers import to_reference
 from misstep.integrations.agents import offered_in
 from misstep.integrations.judging import (
@@ -27,7 +28,7 @@ from misstep.integrations.judging import (
     without_policy,
 )
 from misstep.integrations.prompts import read_prompt
-from misstep.rl.responses import Response, assign, per_token, token_rewards
+from misstep.rl.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -53,13 +54,14 @@ class DenseRewardManager:
         *,
         scorer: Scorers = "checks",
         rules: RuleFiles = (),
-        method: MethodSpec = "direct",
+        method: MethodSpec | None = None,
         split: str = "auto",
         run_code: bool = False,
         max_length: int | None = None,
     ) -> None:
         self.tokenizer, self._max_length = tokenizer, max_length
-        self._method = without_policy(as_method(method), "verl's trainer process")
+        chosen = Method() if method is None else as_method(method)
+        self._method = without_policy(chosen, "verl's trainer process")
         self._judge = Judge.load(scorer, split, run_code, rules)
         self._last: tuple[Tensor, Tensor] | None = None
         self.metrics: dict[str, float] = {}
@@ -117,12 +119,15 @@ class DenseRewardManager:
         columns = {**fields, "ground_truth": truth}
         example = self._judge.posed(Trace(problem, ()), to_reference(truth), columns)
         prompts = [turn.text for turn in context if turn.role == "system"]
+        prompt_end = None
         if "prompts" in data.batch:  # verl's tools are only in what the chat template wrote
             prompts = [self.tokenizer.decode(data.batch["prompts"][row], skip_special_tokens=True)]
+            prompt_end = data.batch["prompts"][row, -OPENING_TOKENS:].tolist()
         return Response(
             problem=problem,
             context=context,
             token_ids=ids,
+            prompt_ids=prompt_end,
             mask=written[:length],
             cut_off=is_full and bool(self.tokenizer.decode(ids[-1:], skip_special_tokens=True)),
             reference=example.answer,

@@ -52,6 +52,10 @@ def _register(mode: str) -> None:
 
 def _padded(stored: Any) -> Any:
     tensors = {name: torch.nested.to_padded_tensor(stored[name], 0) for name in _TENSORS}
+    # As in verl's own batches, a prompt ends in the last column.
+    tensors["prompts"] = torch.nn.utils.rnn.pad_sequence(
+        list(stored["prompts"].unbind()), batch_first=True, padding_side="left"
+    )
     columns = {
         name: np.fromiter(stored[name], dtype=object)
         for name in _COLUMNS

@@ -15,8 +15,9 @@ from misstep.formats.layouts.agents.run import read_run
 from misstep.formats.layouts.answers import to_reference
 from misstep.formats.layouts.row import Row
 from misstep.integrations.agents import offered_in
-from misstep.integrations.judging import Judge, figures, reads_outcomes, without_policy
+from misstep.integrations.judging import Judge, figures, without_policy
 from misstep.rl.responses import graded, total
+from misstep.text.thinking import opening_of, with_opening
 
 _PROBLEM_KEYS = ("question", "problem")
 _TURNS_OF_ONE_REPLY = 2  # verl counts the prompt
@@ -29,10 +30,14 @@ def compute_outcome(
     solution_str: str,
     ground_truth: Any,
     extra_info: Mapping[str, Any] | None = None,
+    *,
+    opens_thinking: bool = False,
     **_: Any,
 ) -> float:
     """1 if the final answer is `ground_truth`, and otherwise 0."""
-    trace = Trace(_problem(extra_info or {}) or "", (Step(solution_str),))
+    fields = extra_info or {}
+    response = _with_opening(solution_str, fields, opens_thinking)
+    trace = Trace(_problem(fields) or "", (Step(response),))
     outcome = graded(trace, to_reference(ground_truth))
     if outcome is None:
         raise InputError(f"{data_source}: a row has no ground_truth")
@@ -47,15 +52,17 @@ def compute_score(
     *,
     scorer: str | Sequence[str] = "checks",
     rules: str | Sequence[str] = (),
-    rewards: Sequence[Spec] = ("outcome", "faults"),
+    rewards: Sequence[Spec] | None = None,
     split: str = "auto",
     run_code: bool = False,
+    opens_thinking: bool = False,
     reward_router_address: Any = None,
     reward_model_tokenizer: Any = None,
 ) -> dict[str, float]:
     """The sum of `rewards` as `score`, with metrics. Options come from verl's `reward_kwargs`.
 
-    verl adds the last two arguments when it serves a reward model. They are not used.
+    Set `opens_thinking` if the chat template opens the thinking, since verl does not pass the
+    prompt. verl adds the last two arguments when it serves a reward model. They are not used.
     """
     method, fields = _checked(Method(rewards=rewards)), dict(extra_info or {})
     specs = (scorer,) if isinstance(scorer, str) else tuple(scorer)
@@ -71,13 +78,13 @@ def compute_score(
     trace = Trace(problem or "", (), tools=offered_in(fields, ()))
     # Without tools, a result in the text is the policy's own, and must not hide a fault.
     uses_tools = trace.tools or (fields.get("num_turns") or 0) > _TURNS_OF_ONE_REPLY
-    run = None
+    run, response = None, _with_opening(solution_str, fields, opens_thinking)
     with suppress(InputError):  # the response is nothing but results
-        run = read_run(Row({}), "response", solution_str) if uses_tools else None
+        run = read_run(Row({}), "response", response, trace.tools) if uses_tools else None
     example = judge.posed(trace, reference, columns)
-    [scored] = judge.replies([example], [run.steps if run else solution_str])
+    [scored] = judge.replies([example], [run.steps if run else response])
     outcome = graded(scored.trace, reference)
-    if outcome is None and reads_outcomes(method):
+    if outcome is None and method.needs_outcomes:
         raise InputError(f"{data_source}: a row has no ground_truth, which these rewards need")
     rollout = Rollout(scored, outcome, reference=reference, fields=fields)
     score = total(method.assign([rollout])[0])
@@ -90,6 +97,13 @@ def compute_score(
     if "accuracy" in metrics:
         metrics["acc"] = metrics.pop("accuracy")  # the name that verl reports in validation
     return {"score": score, **metrics}
+
+
+def _with_opening(response: str, extra_info: Mapping[str, Any], opens_thinking: bool) -> str:
+    """With the marker that the prompt wrote, or cut-off thinking would pass for a reply."""
+    prompts = (extra_info.get(key) for key in ("prompt", *_PROBLEM_KEYS))
+    openings = (opening_of(prompt) for prompt in prompts if isinstance(prompt, str))
+    return with_opening(next(filter(None, openings), "<think>" * opens_thinking), response)
 
 
 def _problem(extra_info: Mapping[str, Any]) -> str | None:

@@ -11,9 +11,10 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.maths.display import shorten
 from misstep.maths.limits import MAX_STEP_CHARS, MAX_WORK_PER_STEP, Undecided, work_limit
-from misstep.scorers.checks import garbled
 from misstep.scorers.checks.corrections import Corrections, Slip
 from misstep.scorers.checks.findings import Fault, Finding, Held
+from misstep.scorers.checks.garbled import REASON, has_garbled_line
+from misstep.scorers.checks.layout import relaid
 from misstep.scorers.checks.passage import Passage
 from misstep.scorers.checks.propagation import Propagation
 from misstep.scorers.checks.reading import StepReading, TraceReader
@@ -24,7 +25,7 @@ _STEPS_TO_RELAPSE = 3
 
 
 def check_calculations(trace: Trace) -> list[Verdict]:
-    return [_verdict(outcome) for outcome in _outcomes(trace)]
+    return relaid(lambda usual: map(_verdict, _outcomes(usual)), trace)
 
 
 @dataclass(slots=True)
@@ -32,6 +33,7 @@ class _Outcome:
     too_long: str
     """The limit on a whole step that this one is past."""
     limit: str
+    is_garbled: bool = False
     held: str = ""
     slips: list[Slip] = field(default_factory=list)
     uses: list[Slip] = field(default_factory=list)
@@ -64,8 +66,10 @@ class _Judge:
                 self._record(step, finding, outcome)
         with work_limit(), suppress(Undecided, OverflowError):
             self._follow_up(step, reading, outcome)
-        if not (reading.findings or outcome.too_long) and garbled.is_bare_calculation(text):
-            outcome.limit = outcome.limit or garbled.REASON
+        is_last = following is None and (step > 0 or "\n" in text)
+        outcome.is_garbled = not outcome.too_long and has_garbled_line(
+            text, reading.findings, is_last=is_last
+        )
         return outcome
 
     def _record(self, step: int, finding: Finding, outcome: _Outcome) -> None:
@@ -142,13 +146,16 @@ def _verdict(outcome: _Outcome) -> Verdict:
     redone = [slip for slip in outcome.corrects if slip.is_redone]
     if causes:
         reason = "uses a wrong value from step " + " and step ".join(str(k + 1) for k in causes)
+    elif outcome.is_garbled:
+        reason = outcome.limit or REASON
     elif redone:
         reason = f"corrects step {redone[0].step + 1}"
     elif outcome.held:
         reason = f"no fault found: {shorten(outcome.held)}"
     else:
         reason = outcome.limit or "nothing to check"
-    if outcome.held or redone:
+    if (outcome.held or redone) and not outcome.is_garbled:
         return Verdict(1.0, reason=reason, depends_on=causes)
-    abstention = Abstention.UNREADABLE if outcome.limit else Abstention.NOTHING_TO_CHECK
+    is_unread = outcome.limit or outcome.is_garbled
+    abstention = Abstention.UNREADABLE if is_unread else Abstention.NOTHING_TO_CHECK
     return Verdict(None, reason=reason, abstention=abstention, depends_on=causes)

@@ -1,22 +1,56 @@
 """Calculations that were begun but cannot be read, such as `5 + 7 = × 2`.
 
 They are not faults, but neither are they prose: a policy in training finds out quickly that a
-calculation with no result cannot be refuted.
+calculation with no result cannot be refuted. Each line counts alone, so that a sound line in the
+same step does not cover for it.
 """
 
 import re
+from collections.abc import Sequence
+
+from misstep.maths.sums import CALCULATION, NUMBER
+from misstep.scorers.checks.findings import Finding
+from misstep.scorers.checks.layout import holds
+from misstep.text.regions import find_regions
 
 REASON = "a calculation has no result that can be read"
 
 _NOTATION = re.compile(r"\\(?:times|cdot|div|boxed|[pb]?mod)|mod")
-_CALCULATION = re.compile(
-    r"\d *[-+−×*/·÷] *\d+ *[=≡]"
+_BEGUN = re.compile(
+    r"\d *[-+−×*/·÷] *\d+ *(?:≡|=(?!=?>))"
     r"|[\d≡] *[-+−×*/·÷=≡] +[=≡]|≡ +≡"  # a number is missing between two signs
 )
 _UNKNOWN = re.compile(r"[^\W\d]|[?□…]|\.\.\.")
+_STATED = re.compile(
+    rf"(?<![\d.])({CALCULATION}) *(?:[=≡]|\\equiv)\D{{0,20}}?({CALCULATION}|{NUMBER})"
+)
 
 
-def is_bare_calculation(text: str) -> bool:
-    """Whether a line calculates with numbers alone: it has no word, letter or blank to fill in."""
-    lines = _NOTATION.sub("*", text.replace("\\equiv", "≡")).splitlines()
-    return any(_CALCULATION.search(line) and not _UNKNOWN.search(line) for line in lines)
+def has_garbled_line(text: str, findings: Sequence[Finding], *, is_last: bool) -> bool:
+    """Whether a line calculates with numbers alone, and no claim was read from it.
+
+    Args:
+        is_last: The step ends a trace that has more in it, and may have been stopped at `=`.
+    """
+    start = 0
+    for line in text.split("\n"):
+        end = start + len(line)
+        is_stopped = is_last and end == len(text) and line.endswith("=")
+        if not is_stopped and _is_bare_calculation(line):
+            read = [finding.span for finding in findings]
+            read += [(one.start, one.end) for one in find_regions(text) if one.kind == "code"]
+            if not any(first < end and start < last for first, last in read):
+                return True
+        start = end + 1
+    return False
+
+
+def _is_bare_calculation(line: str) -> bool:
+    """It has no word, letter or blank to fill in, and no true result in whatever layout."""
+    if "=" not in line and "≡" not in line and "\\equiv" not in line:
+        return False
+    plain = _NOTATION.sub("*", line.replace("\\equiv", "≡"))
+    if _UNKNOWN.search(plain) or not _BEGUN.search(plain):
+        return False
+    stated = _STATED.findall(line)
+    return not stated or not all(holds(*sides) for sides in stated)

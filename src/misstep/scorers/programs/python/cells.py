@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from misstep.maths.sums import is_only_sums
 from misstep.scorers.programs.blocks import GIVEN, Block, Line, dedented, joined
 from misstep.scorers.programs.python import syntax
 from misstep.scorers.programs.python.claims import Claim, claims_after
@@ -105,6 +106,8 @@ def _parsed(lines: Sequence[Line]) -> Cell:
 
 
 def _cell(block: Block, after_bare_code: bool) -> Iterator[Cell]:
+    if block.tag is not None and is_only_sums(block.text):
+        return  # `14 * 6 = 84` is arithmetic, whatever the fence calls it
     if block.tag in _TAGS:
         yield _parsed(dedented(block.lines))
     elif block.tag == "" or block.is_whole_step:
