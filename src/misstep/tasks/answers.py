@@ -3,37 +3,63 @@
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property, lru_cache
 
+from misstep.maths.english import NUMBER_WORDS
+
+TEXT_COMMAND = (
+    r"\\(?:text(?:bf|rm|it|sf|tt|normal|up)?|math(?:rm|bf|it|sf)|mbox|emph|boldsymbol|si|unit"
+    r"|underline|textcolor\{\w+\})"
+)
+_TEXT = re.compile(rf"{TEXT_COMMAND}\s*\{{((?:[^{{}}]|\{{[^{{}}]*\}})*)\}}")
 _DRESSING = re.compile(
-    r"\\[()\[\]]|\\?\$|[€£¥₹`]|\\[!,;: ]|~|\\(?:left|right|displaystyle)(?![a-z])|^\*+|\*+\.?$"
+    r"\\[()\[\]]|\\?\$|[€£¥￥₹`]|(?<=,)\\! ?|\\!|(?<=\d,)\\,(?=\d{3}(?!\d))|</?(?:b|strong|em|i)>"
+    r"|\\(?:left|right|[bB]igg?[lr]?|displaystyle|textstyle|bf|rm|textdollar)(?![a-z])"
+    r"|\\(?:[lL]arge|[hH]uge)(?![a-z])|\\color\{\w+\}|(?<=\d)['’](?=\d{3}(?!\d))"
+    r"|(?<=\d)(?:\^\{?)?\\text\{(?:st|nd|rd|th)\}\}?$|(?<=\d)(?:st|nd|rd|th)$"
+    r"|^[*_]+|[*_]+\.?$|(?<![\w)}])\*\*|\*\*(?![\w({-])"
 )
-_TEXT = r"\\(?:text(?:bf|rm|it|normal)?|math(?:rm|bf)|mbox)\s*\{([^{}]*)\}"
-_PERCENT = re.compile(r"\s*(?:\\?%|per ?cent)$", re.IGNORECASE)
-_DEGREES = re.compile(r"\s*(?:\^\s*\{?\\circ\}?|°)[CF]?$")
-_NOT_A_UNIT = (
-    r"pi|sqrt|sin|cos|tan|log|ln|and|or|squared|cubed|factorial|times|plus|minus|[ap]\.?m"
+_SPACING = re.compile(r"\\[,;: ]|\\thinspace|~")
+_WIDE = str.maketrans("−–（），；：．。％＝０１２３４５６７８９", "--(),;:..%=0123456789")
+_PERCENT = re.compile(r" ?(?:\\?%|per ?cent(?:age)?|pct|(?P<beside>\(%\)))$", re.IGNORECASE)
+_DEGREES = re.compile(r" ?(?:\^ ?\{?\\circ\}?|°|\\degree) ?(?:[CF]|\\\w+\{ ?[CF]\})?$")
+_NOT_A_UNIT = re.compile(
+    r"\b(?:pi|sqrt|sin|cos|tan|log|ln|and|or|not|squared|cubed|factorial|plus|minus|[ap]\.?m|i|e"
     r"|hundred|thousand|[mb]illion|trillion|dozen|halves|thirds?|fourths?|quarters?|fifths?"
+    r"|is|isn|was|but|maybe|perhaps|possibly|least|most|wrong|incorrect|doubled|halved|tripled"
+    r"|negated|times t\w+|best|max|tenths?|hundredths?|thousandths?)\b"
+    r"|[或不非万亿千百](?![米克瓦])",
+    re.IGNORECASE,
 )
-_SHORT_UNIT = "[cmk]m|[km]g|m[lLi]|ft|in|lb|oz|hr|yd|sq|of"  # other pairs of letters are products
-_UNIT_WORD = (
-    rf"(?!(?:{_NOT_A_UNIT})\b)(?:[A-Za-z][A-Za-z/]{{2,}}|{_SHORT_UNIT})(?:\^\{{?[23]\}}?|[²³])?"
+_POWER = r"(?:\^\{?-?\d\}?|⁻?[¹²³])?"
+# Other pairs of letters are products.
+_SHORT_UNIT = "[cmkndμµ]m|[km][gJWVNA]|m[lLis]|ft|in|lb|oz|hr|yd|sq|eV|Hz|Pa"
+_UNIT_WORD = rf"(?:[A-Za-z][A-Za-z/]{{2,}}+|{_SHORT_UNIT}){_POWER}"
+_PLAIN_UNIT = re.compile(
+    rf"(?:(?<=[\dn}}]) (?:{_UNIT_WORD}|[mgLJNVWKsh]{_POWER})|(?<=\d)(?:(?:{_SHORT_UNIT}){_POWER}"
+    rf"|m[²³]))(?: (?:{_UNIT_WORD}|a|of)){{0,3}}$|(?<=\d) ?[\u4e00-\u9fff]{{1,4}}$"
 )
-_PLAIN_UNIT = re.compile(rf"(?<=[\dn]) (?:{_UNIT_WORD}|[mgL])(?: (?:{_UNIT_WORD}|a)){{0,3}}$")
-_TEXT_UNIT = re.compile(
-    rf"(?<=\S)\s*\\(?:text|mathrm|mbox)\s*\{{\s*(?!(?:{_NOT_A_UNIT}|i|e)\b)[A-Za-z][A-Za-z/. ]*\}}"
-    r"(?:\^\{?[23]\}?)?$"
+_STYLED_WORDS = (
+    rf"{TEXT_COMMAND} ?\{{ ?(?:\\mu ?)?[^\W\d_]"
+    r"(?:[^\W\d]|[/. ·-]|\\cdot|\^-?\d|\^\{-?\d\})*+\}"
 )
-_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_STYLED_UNIT = re.compile(
+    rf"(?<=[^\s=,(])(?: ?(?:\\mu ?)?(?:{_STYLED_WORDS}|(?<=\d )\\Omega){_POWER}"
+    r"(?: ?(?:/|\\cdot)(?= ?\\[tm]))?){1,4}$"
+)
+SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _DECIMAL = re.compile(
-    r"(?P<whole>\d{1,3}(?:[, ]\d{3})+|\d*)(?:\.(?P<places>\d*)(?:\\overline\{(?P<cycle>\d+)\})?)?"
+    r"(?P<whole>(?!0)\d{1,3}(?:[, ]\d{3})+|\d*)"
+    r"(?:(?:\.|(?<=\b0),(?=\d{3}))(?P<places>\d*)(?:\\overline\{(?P<cycle>\d+)\})?)?"
     r"(?:(?:[eE]|\s*(?:\\times|\\cdot|[×x*])\s*10\^)\{?(?P<exponent>[-+]?\d{1,3})\}?)?"
-    rf"(?:\s*(?P<scale>{'|'.join(_SCALES)}))?"
+    rf"(?:\s*(?P<scale>{'|'.join(SCALES)}))?"
 )
 _FRACTION = re.compile(
     r"(?:(?P<whole>\d+)(?:\s+|(?=\\)))?"
-    r"(?:(\d+)\s*/\s*(\d+)|\\[dt]?frac\s*(?:\{(\d+)\}|(\d))\s*(?:\{(\d+)\}|(\d)))"
+    r"(?:(\d+)\s*/\s*(\d+)|\\[dtc]?frac\s*(?:\{(\d+)\}|(\d))\s*(?:\{(\d+)\}|(\d)))"
 )
-_CHOICE = re.compile(r"(?:(?i:option|choice) )?(?:\(([A-Ja-j])\)(?: .*)?|([A-J])(?:[.):] .*|\))?)")
+_MINUS = re.compile(r"(?:-|(?:negative|minus) |负) ?", re.IGNORECASE)
+_SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _TO_LATEX = {
     r"\*\*": "^",
     r"[×·*]": r"\\cdot ",
@@ -42,8 +68,14 @@ _TO_LATEX = {
     r"(?:√|(?<![\\A-Za-z])sqrt)\s*(?:\(([^()]*)\)|\{([^{}]*)\}|(\d+|[a-z]))": r"\\sqrt{\1\2\3}",
     r"(?<![\\A-Za-z])(sin|cos|tan|log|ln|exp)(?=[ (])": r"\\\1",
     r"\^\(([^()]*)\)": r"^{\1}",
+    r"\\[dt]?binom ?(\d)(\d)": r"\\binom{\1}{\2}",
     "²": "^2",
     "³": "^3",
+    "÷": r"\\div ",
+    "±": r"\\pm ",
+    "≠": r"\\ne ",
+    "≈": r"\\approx ",
+    "∪": r"\\cup ",
     "≤": r"\\le ",
     "≥": r"\\ge ",
 }
@@ -56,34 +88,29 @@ class Number:
     """The significant digits of a decimal, which may have been rounded; None if exact."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Answer:
     text: str
     percent: bool = False
     """Whether a percent sign followed `text`."""
+    percent_is_optional: bool = False
+    """Whether that sign stood outside the box or formula, which is written `65 (%)`."""
+    unit: str = ""
 
-    @classmethod
-    def read(cls, written: str) -> "Answer":
-        text = re.sub(r"\\\\", "\0", written.strip())  # a matrix's row break is no `\ ` or `\(`
-        text = _DRESSING.sub("", text).replace("\0", r"\\").replace("−", "-").replace("{,}", ",")
-        text = " ".join(text.split()).removesuffix(".").strip()
-        if whole := re.fullmatch(_TEXT, text):
-            text = whole[1].strip()
-        text = re.sub(r"\\text\s*\{\s*(\\?%|percent)\s*\}", r"\1", text)
-        text, percent = _PERCENT.subn("", text)
-        text = _DEGREES.sub("", _TEXT_UNIT.sub("", text))
-        bare = _PLAIN_UNIT.sub("", text)
-        return cls(bare if cls(bare).number else text, percent=bool(percent))
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def read(written: str) -> "Answer":
+        text = undressed(written)
+        text = re.sub(rf"{TEXT_COMMAND}\{{ ?(\\?%|percent) ?\}}", r"\1", text)
+        if percent := _PERCENT.search(text):
+            text = text[: percent.start()]
+        text, unit = _without_unit(text)
+        is_optional = bool(percent and percent["beside"])
+        return Answer(_DEGREES.sub("", text), bool(percent), is_optional, unit)
 
-    @property
+    @cached_property
     def plain(self) -> str:
-        return " ".join(re.sub(_TEXT, r" \1 ", self.text).split())
-
-    @property
-    def choice(self) -> str | None:
-        """The letter of a multiple-choice answer such as `B`, `(B)` or `(B) 12`."""
-        match = _CHOICE.fullmatch(self.plain)
-        return (match[1] or match[2]).upper() if match else None
+        return unstyled(self.text)
 
     @property
     def words(self) -> str | None:
@@ -93,12 +120,14 @@ class Answer:
             return " ".join(re.findall(r"\w+", self.plain.casefold()))
         return None
 
-    @property
+    @cached_property
     def number(self) -> Number | None:
         """The exact value of an integer, a decimal, a fraction or a mixed number."""
-        text = self.plain
-        sign = -1 if text.startswith("-") else 1
-        text = text[1:].lstrip() if text.startswith(("-", "+")) else text
+        minus = _MINUS.match(self.plain)
+        sign = -1 if minus else 1
+        text = self.plain[minus.end() :] if minus else self.plain.removeprefix("+").lstrip()
+        if (spelt := _spelt_number(text)) is not None:
+            return Number(Fraction(sign * spelt))
         if fraction := _FRACTION.fullmatch(text):
             top, bottom = (int(part) for part in fraction.groups()[1:] if part)
             whole = int(fraction["whole"] or 0)
@@ -111,7 +140,7 @@ class Answer:
         value = Fraction(int(digits or 0))
         if cycle:
             value += Fraction(int(cycle), 10 ** len(cycle) - 1)
-        power = int(decimal["exponent"] or 0) + _SCALES.get(decimal["scale"], 0) - len(places)
+        power = int(decimal["exponent"] or 0) + SCALES.get(decimal["scale"], 0) - len(places)
         rounded = len(digits.lstrip("0")) if places and not cycle else None
         return Number(sign * value * Fraction(10) ** power, rounded)
 
@@ -124,3 +153,53 @@ class Answer:
         for pattern, replacement in _TO_LATEX.items():
             text = re.sub(pattern, replacement, text)
         return text
+
+
+def undressed(written: str) -> str:
+    """`written` on one line, without delimiters, emphasis, currency or a closing full stop."""
+    text = written.strip().replace("\\\\", "\0")  # a matrix's row break is no `\ ` or `\(`
+    text = re.sub(r"\{\\rm |\\operatorname\{(?=[a-z]+\}$)", r"\\text{", text)
+    text = _SPACING.sub(" ", _DRESSING.sub("", text.translate(_WIDE)))
+    text = re.sub("⁻?[⁰¹⁴-⁹²³]+(?<!m[²³])", _as_exponent, text)
+    text = " ".join(text.replace("\0", r"\\").replace("{,}", ",").split()).removesuffix(".").strip()
+    if whole := _TEXT.fullmatch(text) or re.fullmatch(r"\{([-\d.]+)\}", text):
+        return undressed(whole[1])
+    return text
+
+
+def unstyled(text: str) -> str:
+    """`text` with the words of `\\text{}` and its like set free."""
+    return " ".join(_TEXT.sub(r" \1 ", _TEXT.sub(r" \1 ", text)).split())
+
+
+def _as_exponent(superscript: re.Match[str]) -> str:
+    return f"^{{{superscript[0].translate(_SUPERSCRIPTS)}}}"
+
+
+def _without_unit(text: str) -> tuple[str, str]:
+    """A unit in plain letters is only known for one after a number."""
+    for pattern in (_STYLED_UNIT, _PLAIN_UNIT):
+        if found := pattern.search(text):
+            value, unit = text[: found.start()].strip(), unstyled(found[0])
+            is_value = Answer(value).number or (pattern is _STYLED_UNIT and value[-1] not in "+-/")
+            if is_value and not _NOT_A_UNIT.search(re.sub(r"(?<=\w) squared$", "", unit)):
+                return value, unit
+    return text, ""
+
+
+def _spelt_number(text: str) -> int | None:
+    """The value of "three" or "two hundred and forty-one"."""
+    words = [word for word in re.split("[ -]", text.lower()) if word != "and"]
+    if not words or words[0] not in NUMBER_WORDS or " and " in text.split("hundred")[0]:
+        return None
+    total = group = 0
+    for word in words:
+        if word == "hundred":
+            group *= 100
+        elif word in SCALES:
+            total, group = total + group * 10 ** SCALES[word], 0
+        elif word in NUMBER_WORDS and group % (10 if NUMBER_WORDS[word] < 10 else 100) == 0:
+            group += NUMBER_WORDS[word]
+        else:
+            return None
+    return total + group

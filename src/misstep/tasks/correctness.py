@@ -5,26 +5,43 @@ worker process: it cannot time itself off the main thread, and its timeouts read
 """
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
 
 from misstep.core.trace import Trace
-from misstep.tasks.answers import Answer, Number
+from misstep.maths.english import MEASURES, singular
+from misstep.tasks.answers import Answer, Number, undressed, unstyled
+from misstep.tasks.choices import Choice, options_in, read_choice
 from misstep.tasks.conclusion import trace_answer
-from misstep.tasks.extraction import marked_answer, sole_value
+from misstep.tasks.extraction import marked_answer
+from misstep.tasks.mentions import MULTIPLIERS
+from misstep.tasks.parts import INEQUALITY, items_of, sides_of
+from misstep.tasks.sentences import Stated, stated_value
+from misstep.tasks.unfinished import is_unfinished, repeats_problem, restates_relation, value_of
 from misstep.workers.worker import CallStopped, Worker
 
 MAX_ANSWER_CHARS = 1_000
 MAX_NESTING = 20
+MAX_ITEMS = 12
+"""Longer lists are compared whole, since matching their items takes n² comparisons."""
 CPU_SECONDS = 10
 ROUNDED_DIGITS = 6
 """A decimal with this many significant digits may stand for a fraction that rounds to it."""
 _FLOAT_DIGITS = 15
 
-_ASKS_FOR_PERCENT = re.compile(r"per ?cent|in \\?%|\(\\?%\)", re.IGNORECASE)
+_ASKS_FOR_PERCENT = re.compile(r"per ?cent|in \\?%|\(\\?%\)|百分", re.IGNORECASE)
+_ASKS_FOR_LIMIT = re.compile(
+    r"\b(?:least|most|m(?:in|ax)imum|fewest|smallest|largest|greatest|need\w*|must|requir\w+|can"
+    r"|enough|should|ha(?:ve|s) to)\b|至[少多]|最[少多小大]",
+    re.IGNORECASE,
+)
 _IN_A_BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 _DECIMAL_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d+")
 _CLOCK = re.compile(r"0?(\d{1,2}:[0-5]\d)(?:([ap])\.?m?\.?)?")
+_FRACTION_WORD = re.compile(r"\b(?:half|halves|thirds?|quarters?|[a-z]+ths?|hundred|dozen|none)$")
+_DOUBT = re.compile(r"\b(?:not|no|never|neither|nor|or|either|maybe|perhaps|possibly)\b|n['’]t")
 _math_verify = Worker("misstep.tasks.symbolic:equivalent", cpu_seconds=CPU_SECONDS)
 
 
@@ -38,44 +55,179 @@ def is_correct(trace: Trace, reference: str) -> bool | None:
 
 
 def same_answer(reference: str, given: str, *, problem: str = "") -> bool | None:
+    """Whether `given` is `reference`, and as finished. The two do not commute."""
     if reference.split() == given.split():
         return True
     if max(len(reference), len(given)) > MAX_ANSWER_CHARS:
         return None
-    wanted, found = Answer.read(reference), Answer.read(given)
-    if not found.text:
+    if max(_nesting(reference), _nesting(given)) > MAX_NESTING:
+        return None
+    options = options_in(problem)
+    wanted, found = read_choice(reference, options), read_choice(given, options)
+    if wanted and wanted.is_hedged:  # as `A/B` would be
+        return _same_statement(reference, given, problem)
+    if found and (found.is_hedged or _contradicts_itself(found, options, problem)):
         return False
-    if wanted.choice and found.choice:
-        return wanted.choice == found.choice
-    if wanted.words and found.words:
-        return found.words == wanted.words or _opens_with(found, wanted)
-    if wanted.words and _opens_with(found, wanted):
+    if wanted and found:
+        if not options and wanted.rest and found.rest and "=" in wanted.rest:  # `C: y = 2x`
+            return _same_statement(wanted.rest, found.rest, problem)
+        return wanted.letters == found.letters
+    if wanted and wanted.rest:
+        return _same_statement(wanted.rest, given, problem)
+    if wanted and (options or not Answer.read(given).text.strip("()").isalpha()):
+        picked = _options_named(given, options, problem)
+        return picked == wanted.letters or _same_statement(reference, given, problem) is True
+    if found and re.fullmatch("[A-J]+", reference) and found.letters == set(reference):
         return True
-    wanted, found = _value_of(reference, wanted), _value_of(given, found)
-    if wanted.choice and found.choice:
-        return wanted.choice == found.choice
+    if (
+        found
+        and len(found.letters) == 1
+        and (value := found.rest or options.get(min(found.letters)))
+    ):
+        if verdict := _same_statement(reference, value, problem):
+            return verdict
+        return _same_statement(reference, given, problem) is True
+    return _same_statement(reference, given, problem)
+
+
+def _contradicts_itself(found: Choice, options: dict[str, str], problem: str) -> bool:
+    """As `(B) 6` does where 6 is option A."""
+    named = _options_named(found.rest, options, problem) if found.rest else set()
+    return bool(named) and not named & found.letters
+
+
+def _options_named(given: str, options: dict[str, str], problem: str) -> set[str]:
+    """The options that `given` is the text or the value of."""
+    squeezed = _squeezed(given).strip("()")
+    if exact := {key for key, text in options.items() if _squeezed(text).strip("()") == squeezed}:
+        return exact
+    return {key for key, text in options.items() if text and _same_statement(text, given, problem)}
+
+
+def _squeezed(written: str) -> str:
+    return unstyled(undressed(written)).replace(" ", "")
+
+
+def _same_statement(reference: str, given: str, problem: str) -> bool | None:
+    """Either may be a sentence."""
+    wanted, found = Answer.read(reference), Answer.read(given)
+    if not re.search(r"[\w∞∅{]", found.plain):
+        return False
+    if wanted.number and found.number:
+        return _same_value(wanted, found, problem)
+    if _squeezed(reference) == _squeezed(given) and not (wanted.number or found.number):
+        return True
+    if wanted.words and _says(found, wanted):
+        return True
+    if wanted.words and found.words and not wanted.number:
+        return False
+    expected = stated_value(reference, problem) or Stated(reference)
+    stated = stated_value(given, problem) or Stated(given)
+    if (stated.before, stated.after) != (expected.before, expected.after):
+        is_sought = stated.qualification == "limit" and _ASKS_FOR_LIMIT.search(problem)
+        if expected.qualification or not is_sought:
+            return False
+    return _same_items(expected.value, stated.value, problem)
+
+
+def _says(found: Answer, wanted: Answer) -> bool:
+    """As "Yes, it is" says "yes", and "The capital is Paris" says "Paris"."""
+    opening, *reason = re.split(r"[,;] (?:it|the|because|since|as) ", found.plain, maxsplit=1)
+    if Answer(opening).words == wanted.words:
+        return not (reason and re.search(r"\b(?:or|maybe|perhaps|could|might)\b", reason[0]))
+    claim = re.fullmatch(r"(?:.*\b(?:is|are|was|were|it's) )?(?:the |an? )?(.+)", found.plain, re.I)
+    if not claim or _DOUBT.search(found.plain[: claim.start(1)].lower()):
+        return False
+    return Answer.read(claim[1]).words == wanted.words
+
+
+def _same_items(reference: str, given: str, problem: str) -> bool | None:
+    """Either may be a list."""
+    wanted, found = Answer.read(reference), Answer.read(given)
+    if wanted.number and not found.number and _with_decimal_comma(found) == wanted.number.value:
+        return True
+    expected, items = items_of(reference), items_of(given)
+    if found.number or len(items) < 2 or len(items) > MAX_ITEMS:
+        return _same_value(wanted, found, problem)
+    if len(expected) == len(items) and not re.search(r"\\pm|±", reference + given):
+        return _match_up(expected, items, problem)
+    if len(expected) == 1 and _all_restate(wanted, items, problem):
+        return True
+    return False if wanted.number else _same_value(wanted, found, problem)
+
+
+def _match_up(expected: Sequence[str], items: Sequence[str], problem: str) -> bool:
+    """In any order, unless only the reference says by name which value is which."""
+    wanted, left = [Answer.read(one) for one in expected], [Answer.read(one) for one in items]
+    names = {re.sub(r"_\{?\d\}?$", "", sides_of(one)[0]) for one in wanted if sides_of(one)[1:]}
+    is_ordered = len(names) > 1 and not any(sides_of(one)[1:] for one in left)
+    for one in wanted:
+        rivals = left[:1] if is_ordered else left
+        match = next((other for other in rivals if _same_value(one, other, problem)), None)
+        if match is None:
+            return False
+        left.remove(match)
+    return True
+
+
+def _all_restate(wanted: Answer, items: Sequence[str], problem: str) -> bool:
+    """As in "1/2 or 50%", "1/3, or 0.33" and "90 minutes, or 1.5 hours"."""
+    first, *others = map(Answer.read, items)
+    return bool(_same_value(wanted, first, problem)) and all(
+        _counts_others(first, other) or _approximates(other, first) or _same_in_value(first, other)
+        for other in others
+    )
+
+
+def _counts_others(first: Answer, other: Answer) -> bool:
+    return bool(first.unit and other.unit) and singular(first.unit) != singular(other.unit)
+
+
+def _approximates(decimal: Answer, exact: Answer) -> bool:
+    places = re.fullmatch(r"-?\d*\.(\d+)", decimal.text)
+    if not places or not decimal.number or re.fullmatch(r"-?[\d.,]+", exact.text):
+        return False
+    value = value_of(exact)
+    written = decimal.number.value / (100 if decimal.percent else 1)
+    return value is not None and abs(value - written) <= 10 ** -len(places[1]) / (
+        100 if decimal.percent else 1
+    )
+
+
+def _differ_in_unit(first: Answer, second: Answer) -> bool:
+    """Whether they are in two known units of one quantity, such as minutes and hours."""
+    one, other = (
+        MEASURES.get(singular(answer.unit), "").partition(":") for answer in (first, second)
+    )
+    return one[0] == other[0] and one[2] != other[2]
+
+
+def _same_value(wanted: Answer, found: Answer, problem: str) -> bool | None:
+    if _differ_in_unit(wanted, found):
+        return False
+    if len(sides := sides_of(found)) > 1 and len(sides_of(wanted)) == 1 and "=" not in wanted.text:
+        if len(sides) == 2 and restates_relation(found, problem):
+            return False
+        found = replace(Answer.read(sides[-1]), percent=found.percent)
+    verdict = _same_in_value(wanted, found, problem)
+    if verdict is None and repeats_problem(found, problem):
+        return False
+    return verdict and not is_unfinished(found, wanted, problem)
+
+
+def _same_in_value(wanted: Answer, found: Answer, problem: str = "") -> bool | None:
+    *number, scale = found.plain.split(" ")
+    is_in_that_scale = scale in MULTIPLIERS and scale in problem  # "How many millions ...?"
+    if is_in_that_scale and wanted.number and wanted.number == Answer(" ".join(number)).number:
+        return True
     if wanted.percent == found.percent:
         return _same(wanted, found)
     # `50` is `50%` only where the problem asks for a percentage. `0.5` always is.
     asks = _ASKS_FOR_PERCENT.search(problem) or (found.percent and "%" in problem)
+    asks = asks or wanted.percent_is_optional or found.percent_is_optional
     if asks and _same(Answer(wanted.text), Answer(found.text)):
         return True
     return _same(_as_share(wanted), _as_share(found))
-
-
-def _opens_with(found: Answer, wanted: Answer) -> bool:
-    """As "Yes, it is" does with "yes"."""
-    return Answer(re.split(r"[,;] (?:it|the|because|since|as) ", found.plain)[0]).words == (
-        wanted.words
-    )
-
-
-def _value_of(written: str, answer: Answer) -> Answer:
-    """The value that a sentence or an option such as `(B) 12` states."""
-    if option := re.fullmatch(r"\(?[A-J]\) (.+)", answer.plain):
-        return Answer.read(option[1])
-    value = None if answer.number else sole_value(written)
-    return Answer.read(value) if value else answer
 
 
 def _as_share(answer: Answer) -> Answer:
@@ -94,6 +246,8 @@ def _same(wanted: Answer, found: Answer) -> bool | None:
         return _same_number(first, second)
     if second and _with_decimal_comma(wanted) == second.value:
         return None  # `12,5` is 12.5 in a German spreadsheet, and two answers elsewhere
+    if first and (INEQUALITY.search(found.text) or found.text.endswith("+")):
+        return False
     bases = [_IN_A_BASE.fullmatch(answer.text) for answer in (wanted, found)]
     if bases[0] and bases[1]:  # math-verify drops the base
         return bases[0].groups() == bases[1].groups()
@@ -101,9 +255,7 @@ def _same(wanted: Answer, found: Answer) -> bool | None:
     if times[0] and times[1] and (halves := {times[0][2], times[1][2]} - {None}):
         return times[0][1] == times[1][1] and len(halves) == 1  # math-verify reads a ratio
     if first and found.words:
-        return None if _is_number_word(found.words) else False
-    if max(_nesting(wanted.text), _nesting(found.text)) > MAX_NESTING:
-        return None
+        return None if _FRACTION_WORD.search(found.words) else False
     try:
         verdict: bool | None = _math_verify.call(wanted.latex, found.latex)
     except CallStopped:
@@ -115,11 +267,6 @@ def _with_decimal_comma(answer: Answer) -> Fraction | None:
     if not _DECIMAL_COMMA.fullmatch(answer.plain):
         return None
     return Fraction(re.sub("[. ]", "", answer.plain).replace(",", "."))
-
-
-def _is_number_word(words: str) -> bool:
-    stems = "zero|none|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twe|thir|fif|forty"
-    return re.search(rf"\b(?:{stems}|half|hundred)", words) is not None
 
 
 def _same_number(first: Number, second: Number) -> bool:

@@ -1,142 +1,263 @@
-"""Finding the final answer in a solution."""
+"""Finding the final answer in a reply.
+
+What is returned keeps the words that deny, bound or hedge a value, such as `18 or 20`, so that
+whoever compares it sees them.
+"""
 
 import re
-from collections.abc import Iterator
 
+from misstep.tasks.answers import Answer
+from misstep.tasks.choices import displayed_in, endorsed_in, options_in, read_choice
+from misstep.tasks.mentions import Mention, find_mentions, with_suffix
+from misstep.tasks.sentences import PROSE, Stated, concluded_in, with_unit
+from misstep.tasks.wording import companions, qualification, words_between
+from misstep.text.boxes import Box, joined, last_boxes
 from misstep.text.regions import find_regions
 
 TAIL_CHARS = 20_000
 """A final answer is sought this far from the end."""
+CONCLUSION_CHARS = 3_000
+"""An answer that nothing marks is first sought in the paragraphs this far from the end."""
+MAX_MARKERS = 8
+MAX_BARE_REPLY_CHARS = 40
+NEARBY_CHARS = 300
 
-_BOX = re.compile(r"\\(?:boxed|fbox)(?![A-Za-z])\s*")
-_BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
-_BETWEEN_BOXES = re.compile(r"(?:[\s$,;]|\\[()\[\], ;]|\\quad|\\text\{|\}|and|or|[a-z]\s*=)*")
 _MARKER = re.compile(
     r"(?P<tag><answer>)|(?P<hashes>(?<!#)####(?!#))|^[ \t]*(?P<letter>(?-i:A):)"
-    r"|\banswers?\b[* \t]{0,4}:"
-    r"|\b(?:answers?|correct (?:option|choice))(?: to (?:the|this) \w{1,20})? "
-    r"(?:is|are|would be|should be|must be)\b(?! (?:not|wrong|(?:in)?correct|right|indeed\.)):?"
-    r"|^[#* \t]{1,10}(?:final )?answer[* \t]*$",
+    r"|\banswers?\b[* \t\"]{0,4}(?::|[–—=]|(?<= )- )"
+    r"|\b(?:answers?|(?:correct|best|right) (?:option|choice)s?)(?: to (?:the|this) \w{1,20})?\**"
+    r" (?:is|are|(?:would|should|must|will) be|seems to be)\b"
+    r"(?! (?:not|wrong|(?:in)?correct|right|indeed\.)):?"
+    r"|^[#* \t]{1,10}(?:(?:final )?answer|(?:最终)?答案)[* \t]*$|\*\*(?:final )?answer\*\*"
+    r"|答案\**(?:应该?|就)?(?:[是为选]\**[:：]?|[:：】])|故选择?[:：]?|答[:：]",
     re.IGNORECASE | re.MULTILINE,
 )
-_CHECKING = re.compile(r"(?:check|verify|confirm)(?:ing)? (?:our|the|this|my) \Z", re.IGNORECASE)
-_LEAD_IN = re.compile(r"(?:[\s:]|\*\*|(?:therefore|thus|then|simply|indeed|just)\b,?)*", re.I)
+_NOT_A_CLAIM = re.compile(
+    r"(?:(?:check|verify|confirm)(?:ing)?|if|whether|suppose|unless"
+    r"|(?:wrong|incorrect|tempting|naive))(?: that)?(?: (?:our|the|this|my))? \Z",
+    re.IGNORECASE,
+)
+_DISOWNED = re.compile(
+    r"(?:(?:\bnot|n['’]t) (?:think|believe|say|true|the case)|\bdoubt|\bno way"
+    r"|\b(?:wrong|false|incorrect) (?:to say|that))(?: that)? (?:the |my )?(?:\w+ )?\Z",
+    re.IGNORECASE,
+)
+_LEAD_IN = re.compile(
+    r"(?:[\s:：]|\*\*|[–—-] (?=[(*A-J])|(?:therefore|thus|then|simply|indeed|just)\b,?)*", re.I
+)
+_WORKING = re.compile(r"Let(?:['’]s| me| us)\b|To (?:find|solve|determine)\b|First,|We need\b")
 _SENTENCE_END = re.compile(
-    r"\.(?=\s|\*\*|$)|\n|</answer>|(?:[,;]? | \()(?:because|since|which|as|so)\b"
+    r"\.(?=\s|\*\*|<|$)|[\n。]|</answer>|<\|\w+\|>|, (?:no|wait|sorry|I mean|actually)\b"
+    r"|(?:[,;]? | \()(?:because|since|which|as|(?<!or )so)\b"
 )
-_NUMBER = (
-    r"(?:(?<![\w)])[-−])?(?:\\?[$€£])?(?<![\w.^])(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?"
-    r"(?:/\d+)?(?:\s?\\?%| percent\b| (?:thousand|million|billion|trillion)\b)?"
-)
-# LaTeX without delimiters comes first, or `2\pi` would be taken for 2.
-_PLAIN_VALUE = re.compile(
-    r"(?<![^\s=])(?=[^\s=]{0,100}(?:\\[a-z]{2}|[π√^]|sqrt))[^\s=]{0,200}[^\s=.,;:]"
-    rf"|{_NUMBER}|\([A-J]\)"
-)
-_ARITHMETIC_WORD = re.compile(r"\b(?:or|to|times|plus|minus|over|out of|divided|than|not)\b")
-_LONGEST_BARE_REPLY = 40
 _STEP_NUMBER = re.compile(r"^[#* \t]{0,8}step ?\d{1,4}\**[:.)](?!\d)\**", re.I | re.MULTILINE)
+_NOT_PROSE = re.compile(r"<<[^<>\n]{1,200}>>|\[asy\](?:[^[]|\[(?!/?asy\]))*+\[/asy\]")
+"""GSM8K's calculator marks, and MATH's drawings."""
 _GIVING_UP = re.compile(r"\bI(?:'m| am| do| don|\s?can| give| have no)|\b[Ll]et me\b")
-_PROSE = re.compile(r"(?<![\\A-Za-z{])(?!sqrt|sin|cos|tan|log|exp|and|inf)[A-Za-z]{3,}")
+_INTERJECTION = r"(?:(?:but|no|wait|actually|oh|oops|hmm+|sorry|however|I mean)[ ,.!]+)"
+_WITHDRAWN = re.compile(
+    rf"[^.!?\n]{{0,40}}?[.!?,;…—-]*+\s*+(?:{_INTERJECTION}{{0,4}}"
+    r"(?:I (?:take (?:that|it|this) back|retract|withdraw|was wrong)|(?:scratch|ignore|forget) that"
+    r"|(?:that|this|which)(?: answer)?"
+    r"(?:(?: is| was|['’]s) (?:wrong|incorrect|not (?:right|correct))"
+    r"| can(?:not|['’]t) be right))\b"
+    rf"|(?!but |however){_INTERJECTION}{{1,4}}(?:it(?: is|['’]s| should be) |make that )?"
+    r"(?=-?\d[\d.,/]*(?: [a-z]+)?\s*(?:[.!](?!\d)|$)))",
+    re.IGNORECASE,
+)
+_DENIAL = re.compile(r"\banswer (?:is not|isn['’]t|can(?:not|['’]t) be) ", re.IGNORECASE)
+_LETTER = re.compile(r"(?<![A-Za-z])[A-J](?![A-Za-z])")
+_OF_THE_ANSWER = re.compile(
+    r"(?:(?:answer|result)(?: is|:)|答案)[^.,\n]*$"
+    r"|\bit(?: is|['’]s) (?:half of|twice|double|(?:less|more|greater) than) $",
+    re.IGNORECASE,
+)
+_CLOSER = re.compile(r"[ .]*(?:\$\$?|\\[)\]])")
 
 
-def final_answer(solution: str) -> str | None:
-    """The answer that a solution marks as final, or else its last formula, number or choice."""
-    reply = solution[-TAIL_CHARS:].rpartition("</think>")[2].strip() or solution[-TAIL_CHARS:]
-    return marked_answer(reply) or _last_value(_STEP_NUMBER.sub("", reply).strip())
+def final_answer(solution: str, *, problem: str = "") -> str | None:
+    """The answer that a reply marks as final, or else the choice or value that it ends on."""
+    answer, rest = _marked(solution[-TAIL_CHARS:], problem)
+    return answer or _unmarked(rest, problem)
 
 
-def marked_answer(text: str) -> str | None:
+def marked_answer(text: str, *, problem: str = "") -> str | None:
     """What the last `\\boxed`, `####`, `A:`, `<answer>` or "the answer is" introduces."""
-    text = text[-TAIL_CHARS:]
-    boxed, box_end = _last_boxes(text)
-    for marker in reversed(list(_MARKER.finditer(text, box_end))[-8:]):
-        rest = text[marker.end() :]
-        if (marker["hashes"] or marker["letter"]) and _is_heading(rest):
-            continue
-        if _CHECKING.search(text[max(marker.start() - 30, 0) : marker.start()]):
-            continue
-        stated = _statement(rest)
-        # After a box, a remark such as "this answer is in lowest terms" must not replace it.
-        if stated and not (boxed and _PROSE.search(stated)):
-            return stated
-    return boxed
+    return _marked(text[-TAIL_CHARS:], problem)[0]
 
 
 def has_boxed_answer(text: str) -> bool:
-    return _last_boxes(text[-TAIL_CHARS:])[0] is not None
+    return bool(joined(last_boxes(text[-TAIL_CHARS:])))
 
 
-def sole_value(statement: str) -> str | None:
-    """The value in a wordy answer such as "she makes $18 a day", if it is plain which."""
-    if not _PROSE.search(re.sub(r"\\text\w*\{[^{}]*\}", "", statement)):
-        return None
-    values = list(_values(statement))
-    if len(set(values)) == 1:
-        return values[0]
-    leads = values and re.match(
-        rf"[$\\(*]*{re.escape(values[0])}[$\\)*]* (?!and)[a-z]{{3}}", statement
+def _marked(text: str, problem: str) -> tuple[str | None, str]:
+    """The marked answer; or None, with the text that follows whatever was withdrawn."""
+    boxes = last_boxes(text)
+    box_end = boxes[-1].end if boxes else 0
+    if re.search(r"<answer>\s*</answer>\s*$", text[-NEARBY_CHARS:]):
+        return None, ""
+    answer, end = _after_marker(text, box_end, bool(joined(boxes)), problem)
+    if not answer and joined(boxes):
+        answer, end = _boxed(text, boxes), box_end
+    if not answer:
+        return None, text[box_end:]
+    rest = text[end:]
+    if len(rest) < len("(B)"):
+        return answer, ""
+    if withdrawal := _WITHDRAWN.match(words := words_between(rest, 0, NEARBY_CHARS)):
+        return None, words[withdrawal.end() :] if len(rest) <= NEARBY_CHARS else rest
+    for denial in _DENIAL.finditer(rest):
+        denied = find_mentions(rest[denial.end() : denial.end() + 100])
+        if denied and Answer.read(denied[0].text).text == Answer.read(answer).text:
+            return None, rest[denial.start() :]
+    if _picks_a_letter(answer) or not _LETTER.search(rest := rest[:CONCLUSION_CHARS]):
+        return answer, ""
+    letter = endorsed_in(rest) or (displayed_in(rest) if options_in(problem) else None)
+    return _labelled(letter, answer) if letter else answer, ""
+
+
+def _labelled(letter: str, value: str) -> str:
+    """Both, since the reference may be either."""
+    return f"({letter}) {value}" if len(letter) == 1 else letter
+
+
+def _picks_a_letter(answer: str) -> bool:
+    return len(answer) < NEARBY_CHARS and bool(
+        re.fullmatch("[A-J]+", answer) or read_choice(answer, {})
     )
-    return values[0] if leads and not _ARITHMETIC_WORD.search(statement) else None
+
+
+def _after_marker(text: str, start: int, has_box: bool, problem: str) -> tuple[str | None, int]:
+    """The last statement that words introduce as the answer, and where it ends."""
+    markers = list(_MARKER.finditer(text, start))[-MAX_MARKERS:]
+    while markers:
+        marker = markers.pop()
+        rest, before = text[marker.end() :], text[max(marker.start() - 40, 0) : marker.start()]
+        if (marker["hashes"] or marker["letter"]) and _is_heading(rest):
+            continue
+        if _NOT_A_CLAIM.search(before) or (marker["letter"] and re.search("^B:", rest, re.M)):
+            continue
+        first, last = _statement(text, marker.end())
+        stated = text[first:last].strip()
+        if not stated.strip("*$ ") or _opens_working(stated, text, marker, problem):
+            continue
+        # After a box, a remark such as "this answer is in lowest terms" must not replace it.
+        if has_box and PROSE.search(stated) and not _is_value(stated, problem):
+            continue
+        if markers and (rival := _just_before(text, markers[-1], marker, problem)):
+            is_rival = _is_value(stated, problem) and rival != stated
+            stated = f"{rival} or {stated}" if is_rival else stated
+        stated = _with_rivals(stated, text[last : last + NEARBY_CHARS])
+        return f"not {stated}" if _DISOWNED.search(before) else stated, last
+    return None, 0
+
+
+def _just_before(text: str, earlier: re.Match[str], marker: re.Match[str], problem: str) -> str:
+    """The value that the same marker gave a moment ago, with nothing said in between."""
+    if earlier[0] != marker[0] or marker.start() - earlier.end() > MAX_BARE_REPLY_CHARS:
+        return ""
+    stated = re.sub(
+        r"(?:</answer>)?[\s.*]*(?:[Tt]he (?:final )?)?$", "", text[earlier.end() : marker.start()]
+    )
+    return stated.strip() if _is_value(stated.strip(), problem) and not PROSE.search(stated) else ""
+
+
+def _opens_working(stated: str, text: str, marker: re.Match[str], problem: str) -> bool:
+    """Whether "Answer:" heads a whole solution, and not its result."""
+    if _WORKING.match(stated):
+        return True
+    line = text[max(marker.start() - 9, 0) : marker.end()].rpartition("\n")[2]
+    is_label = re.fullmatch(r"(?i)[#* ]*answer\**:", line) and re.match(
+        r"[A-Z]\S+ (?:\S+ )?[a-z]", stated
+    )
+    if not is_label or _is_value(stated, problem):
+        return False
+    rest = text[marker.end() + len(stated) :]
+    return "=" in rest or len(re.findall(r"\d+", rest)) > 2
+
+
+def _is_value(stated: str, problem: str) -> bool:
+    if len(stated) > NEARBY_CHARS:
+        return False
+    return bool(Answer.read(stated).number or read_choice(stated, options_in(problem)))
 
 
 def _is_heading(rest: str) -> bool:
     """Markdown also starts a heading with `####`, but a final answer has little after it."""
     line, _, following = rest.strip().partition("\n")
-    return bool(following.strip()) and bool(_PROSE.search(line) or line.endswith(":"))
+    if not following.strip() or (len(line) < NEARBY_CHARS and Answer.read(line).number):
+        return False
+    return bool(PROSE.search(line) or line.endswith(":"))
 
 
-def _last_boxes(text: str) -> tuple[str | None, int]:
-    """The last box, with those that are listed beside it, and where it ends."""
-    listed: list[str] = []
-    end, position = 0, 0
-    while box := _BOX.search(text, position):
-        content, position = _box_content(text, box.end())
-        if content.strip():
-            if not _BETWEEN_BOXES.fullmatch(text[end : box.start()]) or "\n" in text[end:position]:
-                listed.clear()
-            listed.append(content.strip())
-            end = position
-    return ", ".join(dict.fromkeys(listed)) or None, end
-
-
-def _box_content(text: str, start: int) -> tuple[str, int]:
-    if not text.startswith("{", start):
-        bare = re.split(r"[\s$]", text[start : start + 100], maxsplit=1)[0]
-        return bare.rstrip("."), start + len(bare)
-    depth = 0
-    for brace in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if depth == 0:
-            return text[start + 1 : brace.start()], brace.end()
-    return "", len(text)  # cut off inside the box
-
-
-def _statement(rest: str) -> str:
-    """The start of `rest`, up to the end of the sentence or line, formulas kept whole."""
-    lead_in = _LEAD_IN.match(rest)
-    rest = rest[lead_in.end() if lead_in else 0 :]
-    regions = find_regions(rest)
+def _statement(text: str, start: int) -> tuple[int, int]:
+    """The span from `start` to the end of the sentence or line, formulas kept whole."""
+    lead_in = _LEAD_IN.match(text, start)
+    start = lead_in.end() if lead_in else start
+    rest = text[start:]
+    regions = iter(find_regions(rest))
+    region = next(regions, None)
     for stop in _SENTENCE_END.finditer(rest):
-        if not any(region.start <= stop.start() < region.end for region in regions):
-            return rest[: stop.start()].strip()
-    return rest.strip()
+        while region and region.end <= stop.start():
+            region = next(regions, None)
+        if not region or stop.start() < region.start:
+            return start, start + stop.start()
+    return start, len(text)
 
 
-def _last_value(text: str) -> str | None:
-    for line in reversed(text.split("\n\n")):
-        if values := list(_values(line)):
-            return values[-1]
+def _with_rivals(answer: str, after: str, *, only_offered: bool = False) -> str:
+    """`answer`, and what the text goes on to offer beside it: "18. Or maybe 20."."""
+    if not after.strip(" .\n$"):
+        return answer
+    is_choice = _picks_a_letter(answer)
+    if is_choice:
+        after = re.sub(r"(?<![\w(])\**([A-J])\**(?=[.,!?]|$| is| too)", r"(\1)", after)
+    own = Mention(answer, 0, 0)
+    offered, joint = companions(after, [own, *find_mentions(after)], 0)
+    if not offered[1:] or ((only_offered or is_choice) and joint != " or "):
+        return answer
+    rivals = [one for one in offered[1:] if qualification(after, one) != "denied"]
+    return joint.join(with_unit(after, one) for one in (own, *rivals))
+
+
+def _boxed(text: str, boxes: list[Box]) -> str:
+    """The boxes' contents, with what the words around them do to those."""
+    closer = _CLOSER.match(text, boxes[-1].end)
+    box = with_suffix(
+        text, Mention(joined(boxes), boxes[0].start, closer.end() if closer else boxes[-1].end)
+    )
+    kind = qualification(text, box)
+    # "She needs more than \boxed{4}" may answer what was asked, and "the answer is" so may not.
+    lead_in = words_between(text, box.start - 50, box.start)
+    if kind == "denied" or (kind and _OF_THE_ANSWER.search(lead_in)):
+        return str(Stated.of(text, [box], 0))
+    if re.search(r"\bnegative $", lead_in) and Answer.read(box.text[:NEARBY_CHARS]).number:
+        return f"-{box.text}".removeprefix("--")
+    if re.search(r"\bor (?:maybe |perhaps |possibly )?$", lead_in):
+        before = text[max(box.start - NEARBY_CHARS, 0) : box.start].rstrip("$\\([ ")
+        mentions = [*find_mentions(before), Mention(box.text, len(before), len(before))]
+        if re.search(r"(?i)\b(?:either|maybe|perhaps|possibly|answer|could|might)\b", lead_in):
+            return str(Stated.of(before + " ", mentions, len(mentions) - 1))
+    return _with_rivals(box.text, text[box.end : box.end + NEARBY_CHARS], only_offered=True)
+
+
+def _unmarked(text: str, problem: str) -> str | None:
+    text = _NOT_PROSE.sub("", _STEP_NUMBER.sub("", text)).strip()
+    if not text:
+        return None
+    ending = text[text.rfind("\n\n", 0, max(len(text) - CONCLUSION_CHARS, 0)) + 1 :]
+    letter = endorsed_in(ending) if _LETTER.search(ending) else None
+    if options_in(problem) and (letter := letter or displayed_in(ending)):
+        return letter
+    if not problem and not letter and "\n" not in ending and (shown := displayed_in(ending)):
+        return shown
+    if stated := concluded_in(ending, problem) or concluded_in(text[: -len(ending)], problem):
+        if stated.value.count("(") > stated.value.count(")") + stated.value.count("]"):
+            return None  # cut off inside a formula
+        return _labelled(letter, str(stated)) if letter else str(stated)
+    if letter:
+        return letter
     last_line = text.rpartition("\n")[2]  # such as "Yes" or "B"
     if _GIVING_UP.search(last_line):
         return None
-    return last_line if 0 < len(last_line) <= _LONGEST_BARE_REPLY else None
-
-
-def _values(text: str) -> Iterator[str]:
-    position = 0
-    for region in find_regions(text):
-        yield from _PLAIN_VALUE.findall(text[position : region.start])
-        yield text[region.body_start : region.body_end].strip()
-        position = region.end
-    yield from _PLAIN_VALUE.findall(text[position:])
+    return last_line if len(last_line) <= MAX_BARE_REPLY_CHARS else None

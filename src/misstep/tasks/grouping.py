@@ -4,22 +4,26 @@ from fractions import Fraction
 
 from misstep.tasks.answers import Answer
 from misstep.tasks.correctness import MAX_ANSWER_CHARS, ROUNDED_DIGITS, same_answer
+from misstep.tasks.unfinished import repeats_problem
 
 
 class AnswerGroups:
     def __init__(self, problem: str) -> None:
         self._problem = problem
         self._firsts: list[str] = []
-        self._known: dict[str, int] = {}
+        self._known: dict[str, int | None] = {}
         self._exact: dict[Fraction | None, int] = {}
         self._inexact: list[int] = []
 
     def of(self, answer: str | None) -> int | None:
-        """Equal answers get the same number, and a missing one gets none."""
+        """Equal answers get the same number, and a missing one or the problem's own gets none."""
         if answer is None:
             return None
         if answer not in self._known:
-            self._known[answer] = self._find_group(answer)
+            is_echo = len(answer) <= MAX_ANSWER_CHARS and repeats_problem(
+                Answer.read(answer), self._problem
+            )
+            self._known[answer] = None if is_echo else self._find_group(answer)
         return self._known[answer]
 
     def _find_group(self, answer: str) -> int:
@@ -28,7 +32,7 @@ class AnswerGroups:
         if value in self._exact:
             return self._exact[value]
         for group in range(len(self._firsts)) if value is None else self._inexact:
-            if same_answer(self._firsts[group], answer, problem=self._problem):
+            if self._agree(self._firsts[group], answer):
                 return group
         if value is None:
             self._inexact.append(len(self._firsts))
@@ -36,6 +40,11 @@ class AnswerGroups:
             self._exact[value] = len(self._firsts)
         self._firsts.append(answer)
         return len(self._firsts) - 1
+
+    def _agree(self, first: str, second: str) -> bool:
+        """Each must do for the other, or unfinished work would join a finished answer."""
+        pairs = ((first, second), (second, first))
+        return all(same_answer(one, other, problem=self._problem) for one, other in pairs)
 
 
 def _exact_value(answer: str) -> Fraction | None:

@@ -29,8 +29,15 @@ def equivalent(reference: str, given: str) -> bool | None:
             return None
         # math-verify rounds to fixed places, at which all tiny decimals are equal.
         zeros = max(map(len, re.findall(r"(?<![1-9])0?\.(0*)", f"{reference} {given}")), default=0)
+        if _are_proportional(wanted, found):
+            return True
         same = verify(
-            wanted, found, float_rounding=_PLACES + zeros, timeout_seconds=None, raise_on_error=True
+            wanted,
+            found,
+            float_rounding=_PLACES + zeros,
+            allow_set_relation_comp=isinstance(wanted, sympy.Set) and _is_inequality(found),
+            timeout_seconds=None,
+            raise_on_error=True,
         )
         return bool(same) and not _differ_in_value(wanted, found)
     except Exception:  # SymPy raises all kinds on formulas that it cannot handle
@@ -38,7 +45,7 @@ def equivalent(reference: str, given: str) -> bool | None:
 
 
 def _read(latex: str) -> Any:
-    if re.search(r"\^\s*(?:\w+|\{[^{}]*\})\s*\^", latex):
+    if re.search(r"\^\s*(?:\d+|\w|\{[^{}]*\})\s*\^", latex):
         return None  # a tower without braces, which the parser would read from the wrong end
     parsed = parse(
         rf"$\boxed{{{latex}}}$",
@@ -48,6 +55,23 @@ def _read(latex: str) -> Any:
         parsing_timeout=None,
     )
     return parsed[0] if parsed else None
+
+
+def _are_proportional(wanted: Any, found: Any) -> bool:
+    """Whether one equation is a multiple of the other, which math-verify finds only at times."""
+    equations = (wanted, found)
+    if not all(isinstance(one, sympy.Eq) and one.free_symbols for one in equations):
+        return False
+    if not all(isinstance(side, sympy.Expr) for one in equations for side in one.args):
+        return False
+    first, second = (sympy.nsimplify(one.lhs - one.rhs, rational=True).doit() for one in equations)
+    ratio = sympy.cancel(first / second)
+    return bool(ratio.is_number and ratio.is_finite and ratio != 0)
+
+
+def _is_inequality(formula: Any) -> bool:
+    parts = formula.args if isinstance(formula, sympy.And) else [formula]
+    return all(isinstance(part, sympy.Rel) and not isinstance(part, sympy.Eq) for part in parts)
 
 
 def _differ_in_value(wanted: Any, found: Any) -> bool:

@@ -1,5 +1,6 @@
 """The reference answer, and the marks by which a solution states its final answer."""
 
+import math
 import re
 from decimal import Decimal
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from misstep.formats.cells import decode_cell
 from misstep.formats.layouts import names
 from misstep.formats.layouts.row import Row, Solution
+from misstep.text.boxes import joined, last_boxes
 
 _TAIL = re.compile(r"(?:####|\nA:)([^\n#]*+)\s*+\Z")
 _CONCLUSION = re.compile(r"\\boxed|####|(?i:answer(?: is|\W{0,2}:))|\nA:|<answer>")
@@ -16,7 +18,6 @@ _SPREADSHEET_NUMBER = re.compile(
 )
 _TWO_SENTENCES = re.compile(r"(?:\d|[a-z]{3}|\$)[.!?] +[A-Z]")
 _GAP = re.compile(r"NA|<NA>|N/A|n/a|NaN|nan|NULL|\\N|#(?:N/A|[A-Z/0]+[!?])")
-_BRACE = re.compile(r"\\.|[{}]")
 
 
 def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
@@ -61,21 +62,33 @@ def lists_gold_steps(row: Row, column: str) -> bool:
 
 def to_reference(value: Any) -> str | None:
     """The answer itself, where the cell holds a worked solution that ends in it."""
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and tensors
+        value = _from_array(value)
     if isinstance(value, str) and value.lstrip().startswith(("{'", '{"', "['", '["')):
         value = decode_cell(value)
     if isinstance(value, dict):
-        inner = Row(value)
-        return next((to_reference(value[name]) for name in inner.filled(*names.ANSWER)), None)
-    if isinstance(value, list):
+        inner = (to_reference(value[name]) for name in Row(value).present(*names.ANSWER))
+        return next(filter(None, inner), None)
+    if isinstance(value, list | tuple):
         return ", ".join(dict.fromkeys(filter(None, map(to_reference, value)))) or None
-    if isinstance(value, float):
-        return format(Decimal(repr(value)), "f").removesuffix(".0")
+    if isinstance(value, float):  # NaN is a data frame's null
+        return None if math.isnan(value) else format(Decimal(repr(value)), "f").removesuffix(".0")
+    if isinstance(value, bytes):
+        value = value.decode(errors="replace")
     if value is None:
         return None
     text = str(value).strip()
     if _SPREADSHEET_NUMBER.fullmatch(text):
         return format(Decimal("".join(text.split())), "f").removesuffix(".0")
     return marked_answer(text) or _last_boxed(text) or text or None
+
+
+def _from_array(value: Any) -> Any:
+    """A 32-bit 0.1 is the 0.1 that it prints as, and not the 0.10000000149 that it holds."""
+    import numpy as np
+
+    array = np.asarray(value.cpu() if hasattr(value, "cpu") else value)
+    return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
 
 
 def marked_answer(text: str) -> str | None:
@@ -85,15 +98,7 @@ def marked_answer(text: str) -> str | None:
 
 
 def _last_boxed(text: str) -> str | None:
-    start = text.rfind("\\boxed{")
-    if start < 0:
-        return None
-    depth = 0
-    for brace in _BRACE.finditer(text, start):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if brace[0] == "}" and depth == 0:
-            return text[start + len("\\boxed{") : brace.start()].strip()
-    return None
+    return joined(last_boxes(text, is_reference=True)) or None
 
 
 def is_bare_answer(value: Any) -> bool:
