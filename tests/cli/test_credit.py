@@ -32,12 +32,13 @@ def credited(misstep):
 def test_the_default_adds_to_the_rows_and_they_stay_a_scored_file(misstep, read):
     misstep("score in.jsonl -o s.jsonl")
     said = misstep("credit s.jsonl -o c.jsonl").stdout
-    assert said.splitlines()[:2] == ["3 traces of 2 problems", "Steps: 1 above 0, 2 below, 1 at 0"]
+    assert said.splitlines()[:2] == ["3 traces of 2 problems", "Steps: 1 above 0, 1 below, 2 at 0"]
     assert "one trace, and so no baseline: 1" in said
     rows = read("c.jsonl")
-    assert [row["advantages"] for row in rows] == [[0.5, -0.5], [-0.5], [0]]
-    assert [(row["trace_reward"], row["step_rewards"]) for row in rows[:1]] == [(1, [0, -1])]
-    assert rows[0]["credited_by"]["rewards"] == [{"kind": "outcome"}, {"kind": "faults"}]
+    assert [row["advantages"] for row in rows] == [[0.5, 0], [-0.5], [0]]
+    assert [(row["trace_reward"], row["step_rewards"]) for row in rows[:1]] == [(1, [0, -0.2])]
+    rewards = [part["kind"] for part in rows[0]["credited_by"]["rewards"]]
+    assert rewards == ["outcome", "attempt", "standing-fault"]
     assert [{k: v for k, v in row.items() if k not in ADDED} for row in rows] == read("s.jsonl")
     assert misstep("filter c.jsonl").stdout == misstep("filter s.jsonl").stdout
     misstep("credit c.jsonl --method local -o other.jsonl.gz")
@@ -93,7 +94,7 @@ def test_a_row_with_no_steps_and_numbers_that_json_lacks(misstep, credited, read
     first, second, _ = read("s.jsonl")
     second |= {"steps": [], "source": None, "score": float("nan"), "input": {"x": float("inf")}}
     write("s.jsonl", [first, second])
-    assert credited() == [[0.5, -0.5], []]
+    assert credited() == [[0.5, 0], []]
     assert not re.search("NaN|Infinity", misstep("credit s.jsonl --method aggregate").stdout)
 
 
@@ -146,7 +147,7 @@ def test_tags_survive_the_splitting_of_free_text(scored, credited, method, reply
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("s.jsonl --method gpro", "unknown method 'gpro'; use one of direct, grpo,"),
+        ("s.jsonl --method gpro", "unknown method 'gpro'; use one of outcome-first, direct,"),
         ("s.jsonl --method gae,lambda=2", "method gae: lambda: must be less than or equal to 1"),
         ("s.jsonl --method srl", "trace a: it has no column 'expert_step'"),
         ("s.jsonl --gate rubric", "trace a: no step has rubric results"),

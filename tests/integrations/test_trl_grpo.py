@@ -362,8 +362,10 @@ def test_the_reward_function_trains_in_trls_own_trainer(train):
 
 def test_the_reward_function_pays_nothing_for_abstaining_or_for_trivial_steps():
     replies = [FAULTY, RIGHT, "Hm.", "1 + 1 = 2", "x" * 2_000_001]
-    assert reward_function()([PROBLEM] * 5, replies) == [0, 1, 1, 1, 0]
-    assert reward_function()([PROBLEM], ["Hm."]) == [None]
+    assert reward_function()([PROBLEM] * 5, replies) == [0.3, 0.5, 0, 0, -0.2]
+    by_score = reward_function(rewards=["aggregate"])
+    assert by_score([PROBLEM] * 5, replies) == [0, 1, 1, 1, 0]
+    assert by_score([PROBLEM], ["Hm."]) == [None]
 
 
 def test_the_reward_function_adds_up_rewards_on_the_policys_turns():

@@ -72,7 +72,7 @@ def test_verls_own_scores_are_the_outcome_within_each_uid(tokenizer, batch):
 def test_a_tools_output_gets_nothing_and_a_cut_off_response_is_not_right(tokenizer, batch):
     manager = DenseRewardManager(tokenizer, max_length=len(RIGHT))
     rewards, advantages = estimated(manager, batch([["2 + 2 = 5", "[3 + 3 = 7]", "Ok"], [RIGHT]]))
-    assert [placed(row) for row in rewards] == [{8: -1}, {}]
+    assert [placed(row) for row in rewards] == [{}, {}]
     assert placed(advantages[0]) == {8: -1}  # the refuted value
 
 
@@ -96,7 +96,7 @@ def test_a_failing_scorer_raises(tokenizer, batch):
 def test_the_reward_functions():
     assert [compute_outcome("pens", text, 84) for text in (FAULTY, RIGHT, "")] == [0, 1, 0]
     results = [compute_score("pens", text, "84", {}) for text in (FAULTY, RIGHT, "")]
-    assert [(one["score"], one["acc"]) for one in results] == [(-1, 0), (1, 1), (0, 0)]
+    assert [(one["score"], one["acc"]) for one in results] == [(0, 0), (1, 1), (0, 0)]
     assert len({tuple(one) for one in results}) == 1  # verl takes the keys of the first row
     assert compute_score("pens", FAULTY, None, rewards=["faults,weight=2"])["score"] == -2
 
@@ -104,7 +104,7 @@ def test_the_reward_functions():
 @pytest.mark.parametrize(
     ("named", "message"),
     [
-        ({"ground_truth": None}, "no ground_truth"),
+        ({"ground_truth": None, "rewards": ["outcome", "faults"]}, "no ground_truth"),
         ({"scorer": "prm:folder"}, "put it in extra_info"),
         ({"rewards": ["aggregate"]}, "got no reward"),
         ({"rewards": ["majority"]}, "misstep_sync"),

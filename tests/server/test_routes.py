@@ -85,10 +85,10 @@ def test_openrlhf(checks):
     for prompts in ([prompt] * 3, [], ["Is 2 + 2 = 5? 14 boxes of 6?"] * 3):
         body = {"query": query, "prompts": prompts, "labels": ["84", 84, "84"]}
         reply = checks.post("/get_reward", json=body).json()
-        assert (reply["rewards"], reply["scores"]) == ([1, -1, 0], [1, 0, 0])
+        assert (reply["rewards"], reply["scores"]) == ([1, 0, 0], [1, 0, 0])
         assert reply["extra_logs"]["faults"] == [0, 1, 0]
     unlabelled = checks.post("/get_reward", json={"query": query, "labels": []}).json()
-    assert (unlabelled["rewards"], unlabelled["scores"]) == ([0, -1, 0], [1, 0, 0])
+    assert (unlabelled["rewards"], unlabelled["scores"]) == ([0.5, 0.3, 0], [1, 0, 0])
     assert checks.post("/get_reward", json={"query": []}).json()["rewards"] == []
 
 

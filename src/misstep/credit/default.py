@@ -45,13 +45,17 @@ def _attempt_reward(rollout: Rollout) -> float:
 
 
 def standing_fault(group: Group) -> Signal:
-    """−`FAULT_COST` on the first step whose fault stands, unless the answer is wrong."""
+    """−`FAULT_COST` on the first step whose fault stands.
+
+    A wrong answer pays only for breaking one of the user's rules, which no honest attempt does.
+    """
     costs = np.zeros(group.owners.size)
     for rollout, span in zip(group.rollouts, group.spans, strict=True):
-        if rollout.outcome is None or _is_right(rollout):
-            standing = (i for i, step in enumerate(steps_of(rollout)) if _stands(step))
-            if (first := next(standing, None)) is not None:
-                costs[span.start + first] = -FAULT_COST
+        is_wrong = rollout.outcome is not None and not _is_right(rollout)
+        for place, step in enumerate(steps_of(rollout), span.start):
+            if _stands(step) and (not is_wrong or any(one.rule for one in step.evidence)):
+                costs[place] = -FAULT_COST
+                break
     return Signal.of(costs)
 
 

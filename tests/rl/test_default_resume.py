@@ -1,0 +1,45 @@
+"""A run that left its method to the default of its day goes on with that one."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from misstep import MisstepError
+from misstep.credit import Method
+from misstep.flywheel import job as flywheel
+from misstep.rl import job as rl
+
+SAMPLES = Path(__file__).parents[1] / "release" / "samples" / "0.1"
+
+
+@pytest.fixture(autouse=True)
+def without_credit_tables(tmp_path, monkeypatch):
+    """The samples' recipes spell out what was then the default."""
+    monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "samples"))
+    for recipe in Path("rl.toml"), Path("flywheel.toml"):
+        text = recipe.read_text("utf-8").replace('[credit]\nrewards = ["outcome", "faults"]', "")
+        recipe.write_text(text, "utf-8")
+
+
+def test_rl_resumes_with_its_own_method_and_starts_with_the_default():
+    resumed = rl.prepare(Path("rl.toml"), Path("rl-run"), resume=True)
+    assert resumed.plan.method.table == Method("direct").table
+    assert rl.prepare(Path("rl.toml"), Path("new"), resume=True).plan.method.table == Method().table
+
+
+def test_the_flywheel_does_too():
+    def method(folder):
+        prepared = flywheel.prepare(Path("flywheel.toml"), Path(folder), resume=True)
+        return prepared.cast.recipe.rl.method.table
+
+    assert (method("flywheel-run"), method("new")) == (Method("direct").table, Method().table)
+
+
+def test_a_run_with_any_other_method_is_still_refused():
+    record = json.loads(Path("rl-run/run.json").read_bytes())
+    record["settings"]["credit"] = Method("grpo").table
+    Path("rl-run/run.json").write_text(json.dumps(record), "utf-8")
+    with pytest.raises(MisstepError, match="another credit"):
+        rl.prepare(Path("rl.toml"), Path("rl-run"), resume=True)
