@@ -14,7 +14,13 @@ from misstep.runs.paths import writing
 from misstep.training.workspace import Workspace
 
 FORMAT_VERSION = 1
-_HALF_WRITTEN = (".flywheel.json", ".results.*", "held-out/.*", "round-*/**/.*.json*")
+_HALF_WRITTEN = (
+    ".flywheel.json",
+    ".results.*",
+    "held-out/.*",
+    "validation/.*",
+    "round-*/**/.*.json*",
+)
 
 
 @dataclass(frozen=True, slots=True)
