@@ -50,7 +50,6 @@ def main():
         ),
         train_dataset=Dataset.from_list([problem(rng) for _ in range(200)]),
         scorer="checks",
-        method="direct",
     )
     trainer.train()
     trainer.save_model()

@@ -41,6 +41,8 @@ def test_a_sum_is_read_in_any_layout(layout, split):
         "2 × 3 × 5 -> 8 divisors",
         "17 × 8 → 1 (mod 5)",
         "x + 17 × 8 → 140",
+        "4×4: 20 tiles",
+        "1-3 -> 5",
         "Rows 10-17: 8 seats",
         "12,345/64 = 12,345/64",
         "```c\nint half = 7 / 2; // 7 / 2 = 3\n```",
@@ -49,6 +51,11 @@ def test_a_sum_is_read_in_any_layout(layout, split):
 )
 def test_what_only_looks_like_a_wrong_sum_is_left_alone(text):
     assert not blamed(text)
+
+
+def test_a_value_that_ends_the_line_after_an_arrow_is_refuted_however_far_off():
+    [step] = blamed("17 × 8 => 25")
+    assert step.reason == "17 × 8 is 136, not 25"
 
 
 @pytest.mark.parametrize("gap", ["\n", "\n\n"])

@@ -21,6 +21,7 @@ _BEGUN = re.compile(
     r"|[\d≡] *[-+−×*/·÷=≡] +[=≡]|≡ +≡"  # a number is missing between two signs
 )
 _UNKNOWN = re.compile(r"[^\W\d]|[?□…]|\.\.\.")
+_LINE = re.compile(r"^.*?(?:[=≡]|\\equiv).*", re.MULTILINE)
 _STATED = re.compile(
     rf"(?<![\d.])({CALCULATION}) *(?:[=≡]|\\equiv)\D{{0,20}}?({CALCULATION}|{NUMBER})"
 )
@@ -32,23 +33,20 @@ def has_garbled_line(text: str, findings: Sequence[Finding], *, is_last: bool) -
     Args:
         is_last: The step ends a trace that has more in it, and may have been stopped at `=`.
     """
-    start = 0
-    for line in text.split("\n"):
-        end = start + len(line)
-        is_stopped = is_last and end == len(text) and line.endswith("=")
-        if not is_stopped and _is_bare_calculation(line):
-            read = [finding.span for finding in findings]
-            read += [(one.start, one.end) for one in find_regions(text) if one.kind == "code"]
-            if not any(first < end and start < last for first, last in read):
-                return True
-        start = end + 1
-    return False
+    lines = [line.span() for line in _LINE.finditer(text) if _is_bare_calculation(line[0])]
+    if lines and is_last and lines[-1][1] == len(text) and text.endswith("="):
+        lines.pop()
+    if not lines:
+        return False
+    code = ((one.start, one.end) for one in find_regions(text) if one.kind == "code")
+    is_read = bytearray(len(text))
+    for start, end in (*(finding.span for finding in findings), *code):
+        is_read[start:end] = b"\x01" * (end - start)
+    return any(1 not in is_read[start:end] for start, end in lines)
 
 
 def _is_bare_calculation(line: str) -> bool:
     """It has no word, letter or blank to fill in, and no true result in whatever layout."""
-    if "=" not in line and "≡" not in line and "\\equiv" not in line:
-        return False
     plain = _NOTATION.sub("*", line.replace("\\equiv", "≡"))
     if _UNKNOWN.search(plain) or not _BEGUN.search(plain):
         return False

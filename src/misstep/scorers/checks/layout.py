@@ -57,6 +57,8 @@ _LAID_OUT = re.compile(
 _CALCULATION = re.compile(CALCULATION)
 _ORDINARY_GAP = re.compile(r"[ $*`&]*+=[ $*`]*+")
 _CONTINUES = re.compile(rf"[ \t]*+(?:{OPERATOR}|[=<>≤≥≡^(:]|\\[a-z])|\w")
+_END_OF_CLAIM = re.compile(r"[*`$}. ]*+(?:\n|\Z)")
+_RANGE_OR_RATIO = re.compile(r"\(?[\d.]++(?:[-−/][\d.]++)++\)?")
 _IS_PART = re.compile(r"(?:[-+−*×·/÷=<>≤≥≡^]|\\[a-z]+|mod) *\Z")
 _NEW_LINE_OF_WORK = re.compile(r"[^\n]{0,200}?[=≡]|\.[ \t]+[A-Z*]|\) ")
 
@@ -152,8 +154,16 @@ def _equates(found: re.Match[str]) -> bool:
     worked, stated = _value(found["sum"]), _value(found["result"])
     if worked is None or stated is None:
         return False
+    return worked == stated or _is_meant(found, worked, stated)
+
+
+def _is_meant(found: re.Match[str], worked: Fraction, stated: Fraction) -> bool:
+    """Whether a false number after an arrow, a colon or a cell's edge is the sum's result."""
     is_near = abs(worked) >= _MIN_NEAR_VALUE and abs(stated - worked) <= _NEAR * abs(worked)
-    return worked == stated or is_near
+    if found["weak"] in (":", _CELL_EDGE):
+        return is_near and " " in found["sum"]  # `4×4: 20` may count something on a grid
+    ends_there = _END_OF_CLAIM.match(found.string, found.end("result"))
+    return is_near or bool(ends_there and not _RANGE_OR_RATIO.fullmatch(found["sum"]))
 
 
 def _edited(text: str, edits: list[tuple[int, int, str]]) -> str:
