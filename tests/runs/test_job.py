@@ -91,12 +91,23 @@ def test_rows_of_another_input_are_set_aside_though_the_settings_agree(tmp_path,
     assert (tmp_path / "out.partial.earlier-1").read_bytes() == before
 
 
-@pytest.mark.parametrize("items", [[0, 9, 2], [0, 1]])
-def test_so_are_rows_that_ended_ahead_of_their_turn(tmp_path, items):
-    with pytest.raises(KeyboardInterrupt), open_sink(tmp_path / "out", {}, resume=False) as sink:
+def break_with_rows_ahead(out):
+    with pytest.raises(KeyboardInterrupt), open_sink(out, {}, resume=False) as sink:
         with closing(Reordering(sink, 0)) as order:
             assert not list(order.add([(1, {"n": 1}), (2, {"n": 2})]))
         raise KeyboardInterrupt
+
+
+def test_a_new_setting_that_is_unset_costs_no_row(tmp_path):
+    break_with_rows_ahead(tmp_path / "out")
+    with open_sink(tmp_path / "out", {"--new": None}, resume=False) as sink:
+        list(run_job(job := Squares(), range(4), sink))
+    assert job.seen == [0, 3]
+
+
+@pytest.mark.parametrize("items", [[0, 9, 2], [0, 1]])
+def test_rows_ahead_of_their_turn_are_set_aside_too(tmp_path, items):
+    break_with_rows_ahead(tmp_path / "out")
     with open_sink(tmp_path / "out", {}, resume=False) as sink:
         assert [row["n"] for row in run_job(Squares(), items, sink)] == items
     assert (tmp_path / "out.partial.earlier-1.ahead").read_bytes().count(b"\n") == 2

@@ -18,7 +18,7 @@ from misstep.formats.atomic import atomic_write
 from misstep.formats.problems import read_problems
 from misstep.formats.reading import BadRow, ReadOptions
 from misstep.runs.job import run_job
-from misstep.runs.paths import check_outputs, is_stream
+from misstep.runs.paths import check_outputs, digest, is_stream
 from misstep.runs.preparing import Item, read_items, run_settings
 from misstep.runs.retrying import retry_failed
 from misstep.runs.run import Plan, Run
@@ -128,7 +128,11 @@ def plan_drafts(
         Run(files, out=_drafts_of(out), resume=resume),
         protected=job.files,
         read=lambda: _distinct_problems(files, options, limit),
-        deciding=lambda: run_settings(files, None, options, limit) | {"--model": job.name},
+        deciding=lambda: {
+            **run_settings(files, None, options, limit),
+            "--model": job.name,
+            "file of the model": [digest(file) for file in job.files] or None,
+        },
     )
 
 

@@ -71,6 +71,9 @@ def journal(
                     broken.make_way_for(wanted, why)
                 finally:
                     file = open_locked(partial, out)
+            if wanted and record.exists():
+                # As that run spelt them, unset ones included, since its rows ahead have their hash.
+                working = Working(partial, json.loads(record.read_bytes()))
             sink = _Partial(file, working, broken, resume=resume)
             sink.keep_only(None)
             if not (wanted and (_size(file) or record.exists())):
