@@ -9,7 +9,16 @@ from misstep.core.errors import InputError
 from misstep.core.scored import Status
 from misstep.formats.framed import validate_mended
 
-_ONLY_IF_SET = {"critique", "suggestion", "speaker", "message", "calls", "replies", "is_thinking"}
+_ONLY_IF_SET = {
+    "failure",
+    "critique",
+    "suggestion",
+    "speaker",
+    "message",
+    "calls",
+    "replies",
+    "is_thinking",
+}
 
 
 class _Model(BaseModel):
@@ -62,6 +71,7 @@ class _Step(_Model):
     depends_on: list[int] = []
     corrected_in: int | None = None
     parts: dict[str, float | None] = {}
+    failure: str = ""
     critique: str = ""
     suggestion: str = ""
     speaker: str = ""

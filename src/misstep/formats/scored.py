@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import InputError
+from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.trace import Example
 from misstep.core.verdict import Abstention, Evidence
@@ -41,6 +42,7 @@ def to_row(
         "steps": [_step_to_json(verdict) | turn_to_json(step) for verdict, step in steps],
         "first_error": scored.first_error,
         "first_uncorrected_error": scored.first_uncorrected_error,
+        **({"failed_steps": list(failed)} if (failed := scored.failed_steps) else {}),
         "score": scored.score,
         "coverage": scored.coverage,
         **({} if example.answer is None else {"correct": correct}),
@@ -64,6 +66,7 @@ def _step_to_json(step: ScoredStep) -> dict[str, Any]:
         "depends_on": list(step.depends_on),
         "corrected_in": step.corrected_in,
         "parts": dict(step.parts),
+        **({"failure": to_plain(step.failure)} if step.failure else {}),
         **({"critique": to_plain(step.critique)} if step.critique else {}),
         **({"suggestion": to_plain(step.suggestion)} if step.suggestion else {}),
     }
@@ -111,6 +114,7 @@ def step_from_json(step: Mapping[str, Any]) -> ScoredStep:
         depends_on=tuple(step["depends_on"]),
         corrected_in=step["corrected_in"],
         parts=step["parts"],
+        failure=stored_failure(step),
         critique=step.get("critique", ""),
         suggestion=step.get("suggestion", ""),
     )

@@ -34,8 +34,10 @@ MethodSpec: TypeAlias = Method | str | os.PathLike[str] | Mapping[str, Any]
 _BREAK, _HIDDEN = -1, -2
 
 
-def as_method(given: MethodSpec) -> Method:
-    """From a name, a recipe file or a `[credit]` table."""
+def as_method(given: MethodSpec | None) -> Method:
+    """From a name, a recipe file or a `[credit]` table. None gives the default."""
+    if given is None:
+        return Method()
     if isinstance(given, Method):
         return given
     if isinstance(given, str | os.PathLike):

@@ -11,7 +11,7 @@ revisions gives a trace with a marked fault and not "no solution".
 
 from collections import Counter, defaultdict
 
-from misstep.core.aggregation import UNVERIFIED
+from misstep.core.failures import why_failed
 from misstep.core.printable import printable
 from misstep.core.scored import ScoredStep, Status
 from misstep.search.choosing import Outcome, choose
@@ -72,7 +72,7 @@ def _first_fault(end: Node, accepted: int) -> Node | None:
     """The first node past `accepted` that must be written again, with its feedback set."""
     verdicts = end.scored.steps if end.scored else ()
     for node, verdict in list(zip(end.path(), verdicts, strict=True))[accepted:]:
-        if verdict.status == Status.FAULT or verdict.abstention in UNVERIFIED:
+        if verdict.status == Status.FAULT or why_failed(verdict):
             node.verdict, node.feedback = verdict, _feedback(node.depth, verdict)
             return node
     return None

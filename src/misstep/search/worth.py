@@ -12,7 +12,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from misstep.core.aggregation import UNVERIFIED
 from misstep.core.scored import ScoredTrace
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
@@ -36,7 +35,7 @@ class Rank:
 
 def rank_rivals(rivals: Sequence[ScoredTrace], bounds: tuple[float, float]) -> list[Rank]:
     """One rank for each of several traces of one problem. `bounds` is the scorer's range."""
-    verified = [all(step.abstention not in UNVERIFIED for step in one.steps) for one in rivals]
+    verified = [not one.failed_steps for one in rivals]
     clean = [
         one.score
         for one, is_verified in zip(rivals, verified, strict=True)

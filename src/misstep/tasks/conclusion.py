@@ -25,10 +25,15 @@ def marked_trace_answer(trace: Trace) -> str | None:
     return _handed_in(trace) or marked_answer(_concluding_text(trace), problem=trace.problem)
 
 
+def is_finishing(call: ToolCall) -> bool:
+    """Whether the call hands in an answer, and does no work."""
+    return canonical(call.name) in _FINISHING
+
+
 def _handed_in(trace: Trace) -> str | None:
     turn = _last_turn(trace) if trace.is_agent_run else None
     for call in reversed([*turn.calls, *finishing_calls(turn.text)]) if turn else ():
-        if canonical(call.name) in _FINISHING and (given := _submitted(call)):
+        if is_finishing(call) and (given := _submitted(call)):
             return marked_answer(given) or given
     return None
 

@@ -59,7 +59,11 @@ class RolloutScores:
         probes = why or (yield from self._completer.every_prefix(trace, _answer(trace)))
         if isinstance(probes, str):
             kind = Abstention.TOO_LONG if probes == TOO_LONG else Abstention.NO_SCORE
-            return [Verdict(None, abstention=kind, reason=f"a trace {probes}")] * len(trace.steps)
+            why = f"a trace {probes}"
+            failed = Verdict(
+                None, abstention=kind, reason=why, failure=f"rollouts cannot score {why}"
+            )
+            return [failed] * len(trace.steps)
         return list(map(_verdict, probes[1:]))
 
 
