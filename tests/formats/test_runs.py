@@ -173,8 +173,10 @@ def test_every_spelling_gives_the_same_run(trace, row):
 def test_a_turn_is_its_thinking_its_prose_and_its_calls(trace):
     turn = calling(call("a", arguments='{"city":'), call("b"), content="One.\n\nTwo.")
     step = trace(chat(turn | {"reasoning_content": "Hm."})).steps[0]
-    assert step.text == f'Hm.\n\nOne.\n\nTwo.\n\nweather({{"city":)\n\nweather({ARGS})'
-    assert step.prose.split() == ["Hm.", "One.", "Two."]
+    assert (
+        step.text == f'<think>Hm.</think>\n\nOne.\n\nTwo.\n\nweather({{"city":)\n\nweather({ARGS})'
+    )
+    assert step.prose.split() == ["<think>Hm.</think>", "One.", "Two."]
 
 
 def test_the_problem_is_the_first_request_and_later_ones_are_replies(trace):

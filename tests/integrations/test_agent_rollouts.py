@@ -234,6 +234,30 @@ def test_verls_reward_function_reads_a_run_only_where_there_were_tools(rules):
     assert score(call(5) + result, num_turns=2) == -1
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "<tool_call>\n<function=find>\n<parameter=order>\n123\n</parameter>\n</function>\n</tool_call>",
+        "<tool_call>find<arg_key>order</arg_key><arg_value>123</arg_value></tool_call>",
+    ],
+)
+def test_trainers_type_tagged_arguments_by_the_schema(tokenizer, rollouts, form):
+    schema = {"type": "object", "properties": {"order": {"type": "string"}}}
+    tools, watcher = [{"name": "find", "parameters": schema}], Watcher()
+    data = rollouts([form, RESULT, "Ok"])
+    data.non_tensor_batch["extra_info"] = [{"tools": json.dumps(tools)}]
+    DenseRewardManager(tokenizer, scorer=watcher)(data)
+    by_verl = watcher.seen[0]
+    reward_function(scorer=watcher)(
+        prompts=["Find it."], completions=[form], tools=[tools], answer=["1"]
+    )
+    for trace in by_verl, watcher.seen[0]:
+        assert trace.steps[0].calls[0].arguments == '{"order": "123"}'
+    by_function = compute_score("x", form, "1", {"tools": tools})
+    plain = '<tool_call>{"name": "find", "arguments": {"order": "123"}}</tool_call>'
+    assert by_function == compute_score("x", plain, "1", {"tools": tools})
+
+
 def test_rules_are_refused_where_verls_calls_cannot_be_read(rules):
     rollout = {"response_length": 9, "multi_turn": {"format": "gpt-oss"}}
     config = {
@@ -243,6 +267,9 @@ def test_rules_are_refused_where_verls_calls_cannot_be_read(rules):
     }
     with pytest.raises(MisstepError, match="only hermes"):
         manager_for(config)
+    for form in "qwen3_coder", "glm":
+        rollout["multi_turn"]["format"] = form
+        assert isinstance(manager_for(config), DenseRewardManager)
 
 
 def test_pairs_of_turns_train_in_trls_own_dpo(model, tokenizer, quiet, tmp_path):

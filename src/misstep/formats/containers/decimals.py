@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import chain, islice
 
 from misstep.formats import limits
-from misstep.formats.containers.record import Record, Vocabulary
+from misstep.formats.containers.record import Doubt, Record, Vocabulary
 
 _CELL = re.compile(
     r"\s*+[-+−]?(?:[€$£] ?)?(?P<digits>[0-9]++(?:[., \xa0\u202f'][0-9]++)++)"
@@ -24,6 +24,7 @@ _GROUPED = {
     for mark, other in (",.", ".,")
 }
 _SHORT_LIST = re.compile(r"[0-9]++,[1-9][0-9]*+")
+_LONG_LIST = re.compile(r"[0-9]++(?:,[0-9]++){2,}")
 _MAX_CELL_CHARS = 60
 
 
@@ -49,25 +50,30 @@ class _Marks:
 
     def learn(self, record: Record) -> None:
         for column, found, marks in self._numbers(record):
-            if len(marks) == 1:
+            if _LONG_LIST.fullmatch(found["digits"]) and not marks:
+                self._seen[column].add(".")
+            elif len(marks) == 1:
                 self._seen[column] |= marks
                 if marks == {","} and not _SHORT_LIST.fullmatch(found[0].strip()):
                     self._certain.add(column)
 
     def apply(self, record: Record) -> Record:
-        cells, doubts = dict(record.cells), set()
+        cells, doubts = dict(record.cells), {}
         for column, found, marks in self._numbers(record):
-            digits = found["digits"]
-            if len(marks) > 1 or (marks == {","} and _SHORT_LIST.fullmatch(found[0].strip())):
-                marks &= self._of(column) if re.search("[.,]", digits) else {"."}
-            if len(marks) != 1:
-                doubts.add(column)
-            elif marks == {","}:
+            digits, is_twofold = found["digits"], len(marks) > 1
+            if not marks or not re.search("[.,]", digits):
+                continue
+            if is_twofold or _SHORT_LIST.fullmatch(found[0].strip()):
+                marks &= self._of(column)
+            plain = digits
+            if marks == {","}:
                 plain = re.sub(r"[^0-9,]", "", digits).replace(",", ".")
-                cells[column] = found[0].replace(digits, plain, 1)
-            elif "," in digits:  # so that the number reads the same in any file
-                cells[column] = found[0].replace(digits, digits.replace(",", ""), 1)
-        return replace(record, cells=cells, doubts=frozenset(doubts))
+            elif marks:  # so that the number reads the same in any file
+                plain = digits.replace(",", "")
+            cells[column] = found[0].replace(digits, plain, 1)
+            if not marks or (is_twofold and marks == {","}):
+                doubts[column] = Doubt(digits, is_settled=bool(marks))
+        return replace(record, cells=cells, doubts=doubts)
 
     def _of(self, column: str) -> set[str]:
         """The column's mark, or none where that is unknown or disputed."""
@@ -83,5 +89,4 @@ class _Marks:
             found = _CELL.fullmatch(cell) if len(cell) <= _MAX_CELL_CHARS else None
             if found and not self._vocabulary.holds_text(column):
                 marks = {mark for mark, form in _GROUPED.items() if form.fullmatch(found["digits"])}
-                if marks:
-                    yield column, found, marks
+                yield column, found, marks

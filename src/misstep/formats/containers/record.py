@@ -1,10 +1,19 @@
 """One row as a container holds it, and what a container may ask about columns."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 from misstep.formats import limits
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A table's number that reads one way with a decimal point and another with a comma."""
+
+    written: str
+    is_settled: bool
+    """The table's other numbers show which is meant, and the cell now says that."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,8 +26,7 @@ class Record:
     """In a table every cell is text, whatever it stands for."""
     is_padded: bool = False
     """In Parquet an object has the keys of all the others in its column, as nulls."""
-    doubts: frozenset[str] = frozenset()
-    """The columns whose number reads one way with a decimal point and another with a comma."""
+    doubts: Mapping[str, Doubt] = field(default_factory=dict)
     hides_thinking: bool = False
     """The file's writer has cut the thinking off its replies."""
 

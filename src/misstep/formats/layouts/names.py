@@ -73,6 +73,12 @@ def split_solution_flag(flag: str) -> tuple[str, str | None]:
     return (name, shape) if name and shape in ("steps", "pool") else (flag, None)
 
 
+def flagged_roles(options: ReadOptions) -> set[str]:
+    """The columns that the user has named as something other than the solution."""
+    flags = (options.problem_column, options.answer_column, options.id_column, options.label_column)
+    return {canonical(flag) for flag in flags if flag}
+
+
 class KnownColumns:
     """The known names and those that the user gave, as the containers ask about them."""
 

@@ -16,10 +16,18 @@ _SPECIAL = re.compile(
     r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|sop|pad|end_of_turn|turn\|)>"
     r"|\[(?:gMASK|/SYSTEM_PROMPT)\]"
 )
-# What is left of a header once the special tokens are skipped. Llama's has a blank line after it
-# and, like Phi's end of turn, nothing before it.
-_LINE_HEADER = re.compile(r"^(system|user|assistant|model|tool)(?:\n|\Z)", re.MULTILINE)
-_GLUED_HEADER = re.compile(r"(system|user|assistant|ipython)\n\n")
+_WORD_HEADERS = tuple(
+    # What is left of the headers once the special tokens are skipped.
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        r"(?<! )(system|user|assistant)\n\n",  # Llama
+        r"^(system|user|assistant)$",  # ChatML
+        r"^(system|user|model)$",  # Gemma
+        r'\A(system|user)|(?<![ _"])(user)(?=[A-Z\d$\\\u2e80-\u9fff])|(assistant)\Z',  # gpt-oss
+    )
+)
+_BASE_MODEL_HEADER = re.compile(r"(?<!\S)(User|Assistant):")
+_MAX_PREFILL_CHARS = 200
 _ROLES = {
     **dict.fromkeys(("developer", "[system_prompt]"), "system"),
     **dict.fromkeys(("model", "chatbot", "[/inst]"), "assistant"),
@@ -30,14 +38,16 @@ _ROLES = {
 
 def rendered_turns(prompt: str) -> list[Message]:
     """The last is the assistant's, with whatever was written for it. No turns for a bare text."""
-    for pattern in _HEADER, _GLUED_HEADER, _LINE_HEADER:
+    for pattern in _HEADER, *_WORD_HEADERS, _BASE_MODEL_HEADER:
+        if pattern in _WORD_HEADERS and not pattern.match(prompt.lstrip()):
+            continue  # a role's name is a common word
         headers = list(pattern.finditer(prompt))
-        written = [header[header.lastindex or 0].lower() for header in headers]
-        roles = [_ROLES.get(role, role) for role in written]
+        headers = headers if pattern is _HEADER else _taking_turns(headers)
+        roles = list(map(_role, headers))
         if "user" not in roles or roles[-1] != "assistant":
             continue
-        if pattern is not _HEADER and prompt[: headers[0].start()].strip():
-            continue  # a role's name is a common word
+        if pattern is _BASE_MODEL_HEADER and len(prompt) - headers[-1].end() > _MAX_PREFILL_CHARS:
+            continue  # the problem quotes a dialogue
         ends = [*(header.start() for header in headers), len(prompt)]
         starts = [0, *(header.end() for header in headers)]
         texts = (_SPECIAL.sub("", prompt[a:b]).strip() for a, b in zip(starts, ends, strict=True))
@@ -45,3 +55,19 @@ def rendered_turns(prompt: str) -> list[Message]:
         first, *turns = map(Message, ["system", *roles], texts)
         return [first, *turns] if first.text else turns
     return []
+
+
+def _role(header: re.Match[str]) -> str:
+    written = header[header.lastindex or 0].lower()
+    return _ROLES.get(written, written)
+
+
+def _taking_turns(headers: list[re.Match[str]]) -> list[re.Match[str]]:
+    """Without the words that cannot be a header where they stand."""
+    kept = headers[:1]
+    for header in headers[1:]:
+        if _role(header) not in ("system", _role(kept[-1])):
+            kept.append(header)
+        elif _role(header) == "assistant":
+            kept[-1] = header
+    return kept

@@ -13,19 +13,22 @@ from misstep.formats.layouts.row import LayoutError, Row
 from misstep.formats.options import ReadOptions
 
 _DATA_SETS_OWN = ("solution", "answer")
+_REPLIES = [name for name in (*names.SOLUTION, *names.POOL) if name not in ("solution", "output")]
+"""Beside a worked `solution`, a bare `output` is often its answer."""
 _REPLY = re.compile(
     r"(?:^|_)(?:pred(?:ict(?:ed|ion)?)?|resp(?:onse)?|output|generat(?:ed|ion)|gen|completion"
     r"|reply|replies|model|llm|assistant|attempt|hypothesis|rollout|student)s?(?:_|\d|$)"
 )
 _NO_REPLY = re.compile(
     r"judg|criti|grad(?:e|ing)|verif|feedback|prompt|instruction|format|gold|reference|expected"
-    r"|truth|error|few_?shot"
+    r"|truth|error|few_?shot|input|question|problem|orig|(?:^|_)gt_|explanation"
 )
 _RECORD = re.compile(r"doc|meta|info|data|item|example|sample|source|original|task|gold|ref|truth")
 _SET_ASIDE = {
     *(*names.ID, *names.PROBLEM, *names.ANSWER, *names.GOLD, *names.PASSAGES),
     *(*names.TOOLS, *names.SYSTEM, *names.STEP_LABELS),
 }
+_SETTING = re.compile(r"config|args|(?:model|llm|name|reason|type|mode|id|version|path)$")
 _MAX_DEPTH = 5
 _MAX_ITEMS = 3
 
@@ -34,8 +37,15 @@ def refuse_rival_of_column(row: Row, column: str, value: Any, options: ReadOptio
     """Under `solution` or `answer` a data set keeps its own, beside a reply of any name."""
     if names.canonical(column) not in _DATA_SETS_OWN or not isinstance(value, str):
         return
-    for path, text in _texts(row, [column], options):
-        if _names_a_reply(path) and _shows_work(text) and text.strip() not in value:
+    flags = names.flagged_roles(options)
+    # Where the model wrote nothing, or only an answer, its column is still the one to score.
+    for other in row.present(*_REPLIES):
+        is_count = isinstance(row.cells[other], int | float)
+        if not is_count and names.canonical(other) not in flags and row.cells[other] != value:
+            raise rivals_error(column, other)
+    for path, text in _texts(row, [column, *row.present(*names.WORKING)], options):
+        is_reply = _names_a_reply(path) or (concludes(text) and not _NO_REPLY.search(path.lower()))
+        if is_reply and _shows_work(text) and text.strip() not in value:
             raise rivals_error(column, path)
 
 
@@ -50,7 +60,7 @@ def refuse_rival_of_objects(row: Row, columns: Sequence[str], options: ReadOptio
             raise rivals_error(*paths[:2])
         return
     own = row.structure(columns[0])[keys[columns[0]]]
-    for path, text in _texts(row, paths, options):
+    for path, text in sorted(_texts(row, paths, options), key=lambda found: -len(found[1])):
         is_inside = path.startswith(f"{columns[0]}.")
         is_rival = _names_a_reply(path.partition(".")[2] if is_inside else path)
         if is_inside:  # beside a model's `response`, the rest is what was made of it
@@ -78,7 +88,7 @@ def _names_a_reply(path: str) -> bool:
 
 def _names_a_model(path: str) -> bool:
     """`model_name` holds no reply, however short the replies are."""
-    return bool(re.search(r"model|llm|name|config|args|reason|type|mode|id$", path.lower()))
+    return bool(_SETTING.search(names.canonical(path)))
 
 
 def _shows_work(text: str) -> bool:
@@ -88,8 +98,7 @@ def _shows_work(text: str) -> bool:
 
 def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[tuple[str, str]]:
     """The path and text of all that has no other known role, to any depth that logs have."""
-    flags = (options.problem_column, options.answer_column, options.id_column, options.label_column)
-    reserved = {names.canonical(path) for path in (*skipped, *filter(None, flags))}
+    reserved = {*map(names.canonical, skipped), *names.flagged_roles(options)}
 
     def walk(path: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
         name = names.canonical(path)

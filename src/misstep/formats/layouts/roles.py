@@ -1,12 +1,17 @@
 """Which columns gave a row's problem, solution and reference."""
 
+import re
+
 from misstep.core.errors import InputError
+from misstep.formats.containers.record import Doubt
 from misstep.formats.layouts import names
 from misstep.formats.layouts.answers import find_answer, is_bare_answer
 from misstep.formats.layouts.row import Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.formats.records import Roles
-from misstep.formats.values import describe
+
+_NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+")
+_MAX_END_CHARS = 200
 
 
 def find_roles(
@@ -36,13 +41,22 @@ def sure_answer(row: Row, solution: Solution, options: ReadOptions) -> str | Non
     if row.doubts:
         flag = options.answer_column
         column = row.flagged(flag, "--answer-column")[0] if flag else _answer_column(row, solution)
-        if column in row.doubts:
+        if (doubt := row.doubts.get(column or "")) and (cause := _cause(doubt, solution)):
             raise InputError(
-                f"the reference {describe(row.cells[column])} in {column!r} reads differently with "
-                "a decimal point and a decimal comma, and the table's other numbers do not show "
-                "which it uses; write it in a way that has one reading, such as 1234 or 1.2340"
+                f"the reference {doubt.written!r} in {column!r} reads differently with a decimal "
+                f"point and a decimal comma, and {cause}; write it in a way that has one reading, "
+                "as 1234, 1.2340 and the list 1, 234 do"
             )
     return find_answer(row, solution, options.answer_column)
+
+
+def _cause(doubt: Doubt, solution: Solution) -> str | None:
+    if not doubt.is_settled:
+        return "the table's other numbers do not show which it uses"
+    end = "".join(step.text for step in solution.steps[-1:])[-_MAX_END_CHARS:]
+    if _NUMBER.findall(end)[-1:] == [doubt.written]:
+        return "the solution ends on the same digits, in either sense"
+    return None
 
 
 def _answer_column(row: Row, solution: Solution) -> str | None:

@@ -1,6 +1,7 @@
 """A row whose columns are found by any spelling of their names, and what is made of it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +9,7 @@ from misstep.core.errors import InputError
 from misstep.core.tools import Tool
 from misstep.core.trace import Message, Step
 from misstep.formats.cells import decode_cell
-from misstep.formats.containers.record import Record
+from misstep.formats.containers.record import Doubt, Record
 from misstep.formats.layouts.names import canonical
 from misstep.formats.values import describe, is_blank
 
@@ -48,7 +49,7 @@ class Row:
     is_table: bool = False
     is_padded: bool = False
     """As in Parquet, each object has the keys of the others in its column, as nulls."""
-    doubts: frozenset[str] = frozenset()
+    doubts: Mapping[str, Doubt] = field(default_factory=dict)
     hides_thinking: bool = False
     """These two are as in a `Record`."""
     _columns: dict[str, list[str]] = field(init=False)

@@ -31,8 +31,7 @@ def choose_column(row: Row, options: ReadOptions) -> tuple[str, Any] | None:
         path = names.split_solution_flag(options.solution_column)[0]
         column, value = row.flagged(path, "--solution-column")
         return column, _decoded(row, column, value)
-    flags = (options.problem_column, options.answer_column, options.id_column, options.label_column)
-    reserved = {names.canonical(flag) for flag in flags if flag}
+    reserved = names.flagged_roles(options)
     has_other = bool(_candidates(row.present(*names.ANY_SOLUTION), reserved))
     groups = [names.STEPS, names.POOL, (*names.SOLUTION, *names.CHAT), names.WORKING]
     for group in groups if has_other else [(name,) for name in names.LAST_RESORT]:

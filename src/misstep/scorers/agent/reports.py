@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from misstep.core.trace import Step
 from misstep.scorers.agent.sources import NUMBER, Sources, follows_from, slack_of, value_of, words
+from misstep.text.thinking import sections
 
 _SENTENCE = re.compile(r"(?:[^.!?。\n]|\.(?=\S))++[.!?。]?")
 _NOT_ASSERTED = re.compile(
@@ -14,7 +15,7 @@ _NOT_ASSERTED = re.compile(
     r"need to|search(?:ing|ed)? for|query)\b|\bsearch:? [\"“]|\?\Z",
     re.IGNORECASE,
 )
-_ASIDE = re.compile(r"<(think|tool_call)>.*?(?:</\1>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
+_ASIDE = re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
 _TOKEN = re.compile(r"[\w@/:%=&?#+.-]++")
 _CODE = re.compile(r"(?=.*\d)[A-Z][A-Z0-9_-]{3,}|\d+[A-Z][A-Z0-9-]{3,}|[a-z]+[_-]\d{3,}")
 _QUOTATION = re.compile(r'["“]([^"“”\n]{1,600})["”]')
@@ -39,7 +40,9 @@ class Claim(NamedTuple):
 
 def assertions(prose: str) -> Iterator[tuple[int, str]]:
     """Each sentence that states something, with its start. Plans, guesses and code do not."""
-    said = _ASIDE.sub(lambda found: "\n" * len(found[0]), prose)
+    parts = ((part.is_thinking, prose[part.start : part.end]) for part in sections(prose))
+    reply = "".join("\n" * len(text) if is_thinking else text for is_thinking, text in parts)
+    said = _ASIDE.sub(lambda found: "\n" * len(found[0]), reply)
     for sentence in _SENTENCE.finditer(said):
         if not _NOT_ASSERTED.search(sentence[0]):
             yield sentence.start(), sentence[0]

@@ -7,6 +7,7 @@ from misstep.core.tools import Tool, ToolCall
 from misstep.core.trace import Message, Step
 from misstep.formats.layouts.agents.parameters import with_json_arguments
 from misstep.formats.layouts.agents.turn import Outcome, Request, Turn
+from misstep.text.thinking import with_markers
 
 _GAP = "\n\n"
 
@@ -77,7 +78,7 @@ def _draft(turn: Turn, tools: tuple[Tool, ...] | None) -> _Draft:
     pieces: list[str] = []
     calls = []
     position = 0
-    for part in (turn.thinking, *turn.parts):
+    for part in turn.parts:
         text = f"{part.name}({part.arguments})" if isinstance(part, Request) else part
         if not text.strip():
             continue
@@ -87,11 +88,12 @@ def _draft(turn: Turn, tools: tuple[Tool, ...] | None) -> _Draft:
             calls.append(replace(call, takes_json=part.takes_json))
         pieces.append(text)
         position += len(text) + len(_GAP)
-    text = _GAP.join(pieces)
-    shift = len(text) - len(turn.text)  # a turn with written calls is its thinking and one text
-    calls += [replace(c, span=(c.span[0] + shift, c.span[1] + shift)) for c in turn.written_calls]
-    calls = [with_json_arguments(call, tools) for call in calls]
+    reply = _GAP.join(pieces)
+    text = with_markers(turn.thinking, reply)
+    shift = len(text) - len(reply)
+    calls = [
+        with_json_arguments(replace(call, span=(call.span[0] + shift, call.span[1] + shift)), tools)
+        for call in (*calls, *turn.written_calls)
+    ]
     end = None if turn.start is None else turn.start + len(text)
-    only_thinks = bool(turn.thinking.strip()) and len(pieces) == 1
-    step = Step(text, turn.start, end, speaker=turn.speaker, message=turn.message)
-    return _Draft(replace(step, is_thinking=True) if only_thinks else step, calls)
+    return _Draft(Step(text, turn.start, end, speaker=turn.speaker, message=turn.message), calls)

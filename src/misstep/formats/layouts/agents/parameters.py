@@ -80,7 +80,7 @@ def as_json(text: str, types: set[str]) -> str:
         return f"{sign}{whole or 0}{'.' if fraction else ''}{fraction}"
     if _NUMBER.fullmatch(body):
         kind, spelled = "number", body
-    elif (word := _WORDS.get(body.lower())) and (types or body != "none"):
+    elif (word := _WORDS.get(body.lower())) and body != "none":
         kind, spelled = "null" if word == "null" else "boolean", word
     elif not isinstance(value := decode_cell(body), str):
         kind, spelled = _TYPES[type(value)], _dumped(value)

@@ -14,7 +14,7 @@ from misstep.formats.layouts.answers import is_worked, to_reference
 from misstep.formats.layouts.rendered import rendered_turns
 from misstep.formats.layouts.row import LayoutError, Row, Solution
 from misstep.formats.records import Roles
-from misstep.text.thinking import opens_thinking, reply_of_steps
+from misstep.text.thinking import markers, opens_thinking, reply_of_steps
 
 Path = tuple[str | int, ...]
 """A column, and the keys and indices that lead into it."""
@@ -24,6 +24,7 @@ _OPENING_LABEL = re.compile(r"\A(?:Question|Problem|Q):\s*+")
 _CUE = re.compile(
     r"\n(?:(?i:(?:step-by-step )?answer|solution)|A):(?: Let's think step by step\.)?\Z"
 )
+_STATED = re.compile(r"\banswer(?: is\b:?|:) *+([^\n]++)\Z", re.IGNORECASE)
 _MAX_END_CHARS = 200
 
 
@@ -113,7 +114,13 @@ def references(targets: Any) -> list[str]:
     """A worked solution that marks no answer is none, nor is a program or a summary."""
     targets = decode_cell(targets) if isinstance(targets, str) and "'" in targets[:2] else targets
     found = map(to_reference, targets if isinstance(targets, list) else [targets])
-    return [answer for answer in found if answer and not is_worked(answer)]
+    stated = (_stated(answer) for answer in found if answer)
+    return [answer for answer in stated if not is_worked(answer)]
+
+
+def _stated(target: str) -> str:
+    found = _STATED.search(target[-_MAX_END_CHARS:])
+    return found[1].strip().removesuffix(".") if found else target
 
 
 def read_prompt(prompt: Any, question: str | None = None) -> Prompt:
@@ -123,6 +130,7 @@ def read_prompt(prompt: Any, question: str | None = None) -> Prompt:
     Solved examples and instructions before it are context.
     """
     text = prompt if isinstance(prompt, str) else ""
+    is_opened = opens_thinking(text)
     decoded = decode_cell(text) if text else prompt
     if chat.is_chat(decoded):
         asked, turns = chat.split_question(chat.read_turns(decoded, "the prompt"))
@@ -130,7 +138,8 @@ def read_prompt(prompt: Any, question: str | None = None) -> Prompt:
     else:
         context = rendered_turns(text)[:-1]
         users = [index for index, turn in enumerate(context) if turn.role == "user"]
-        asked = context.pop(users[-1]).text if users else text
+        bare = text[: list(markers(text))[-1].start] if is_opened else text
+        asked = context.pop(users[-1]).text if users else bare
     asked = (asked or "").strip()
     if question and (at := asked.rfind(question := _bare(question))) >= 0:
         before = _LABEL.sub("", asked[:at]).strip()
@@ -139,7 +148,7 @@ def read_prompt(prompt: Any, question: str | None = None) -> Prompt:
     elif question:
         asked = question
     tools = prompted_tools(turn.text for turn in context if turn.role == "system")
-    return Prompt(asked, tuple(context), opens_thinking(text), tools)
+    return Prompt(asked, tuple(context), is_opened, tools)
 
 
 def _bare(question: str) -> str:

@@ -26,9 +26,12 @@ def _nested(row: Row) -> Generations | None:
     if "doc" not in row.cells or "model_response" not in row.cells:
         return None
     doc, response = structure_of(row, "doc"), structure_of(row, "model_response")
-    if not (isinstance(doc, dict) and isinstance(response, dict) and "query" in doc):
+    if not (isinstance(doc, dict) and isinstance(response, dict)):
         return None
-    if not (texts := _as_list(response.get("text"))) and response.get("logprobs"):
+    if "query" not in doc and "gold_index" not in doc:
+        return None
+    texts = _as_list(response.get("text") or response.get("text_post_processed"))
+    if not texts and response.get("logprobs"):
         raise no_text("lighteval")
     lists: list[Path] = [
         ("model_response", key)
@@ -47,7 +50,7 @@ def _nested(row: Row) -> Generations | None:
         column="model_response",
         replies=replies or [""],
         lists=tuple(lists),
-        prompt=read_prompt(response.get("input"), str(doc["query"] or "")),
+        prompt=read_prompt(response.get("input"), str(doc.get("query") or "")),
         answers=references(golds),
         gold=next(filter(is_worked, golds), None),
     )

@@ -27,6 +27,7 @@ from misstep.formats.values import describe
 from misstep.text.thinking import ends_in_thinking
 
 _FINISHED = re.compile(r"[.!?。$})\]*>`]\Z|####[^\n]++\Z|(?i:answer)\W{0,2}:[^\n]{1,40}\Z")
+_LOG_LIKELIHOOD = re.compile(r"-[0-9]++\.[0-9]++")
 _MAX_END_CHARS = 80
 _MIN_FINISHED_REPLIES = 3
 _MIN_QUESTION_CHARS = 12
@@ -51,9 +52,9 @@ def read_sample(row: Row) -> Generations | None:
         for item in items
     ]
     arguments = _arguments(row)
-    # A text to be continued stands where the settings of generation would, or nothing does.
-    compares = bool(arguments) and not isinstance([*arguments, None][1], dict)
-    if compares or any(isinstance(reply, list | float) for reply in replies):
+    # A choice's log-likelihood comes in a pair, and that of a whole text alone.
+    is_rolling = len(arguments) == 1 and all(_LOG_LIKELIHOOD.fullmatch(str(one)) for one in replies)
+    if is_rolling or any(isinstance(reply, list) for reply in replies):
         raise no_text("lm-eval")
     given = arguments[0] if arguments else row.get("input")
     if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str):
