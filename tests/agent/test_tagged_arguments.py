@@ -122,12 +122,16 @@ def test_a_type_is_found_through_a_reference():
         as_qwen("refund", VALID).replace("</function>", "and more</function>"),
         as_glm("refund", VALID).replace("<arg_value>", "", 1),
         "<tool_call><function=refund>order 123</function></tool_call>",
-        "Thought: Do it.\nAction: refund[123]\nObservation: Done.",
     ],
 )
 def test_a_call_that_was_not_read_abstains(call):
     [verdict] = check_calls(read(response=call, tools=TOOLS))
     assert verdict.score is None
+
+
+def test_plain_text_is_not_said_to_have_passed_the_schema():
+    trace = read(response="Thought: Go.\nAction: refund[123]\nObservation: Done.", tools=TOOLS)
+    assert check_calls(trace)[0].reason.endswith("no schema applies to arguments in plain text")
 
 
 def test_a_second_function_in_one_tag_is_a_call():

@@ -14,8 +14,8 @@ def test_a_bad_row_is_named_and_the_rest_are_scored(misstep, read):
     result = misstep("score in.jsonl -o out.jsonl", 1)
     rows = read("out.jsonl")
     assert ["error" in row for row in rows] == [False, True, False, False]
-    assert result.stderr == rows[1]["error"] + "\n"
-    assert result.stderr.startswith("in.jsonl:2: ")
+    assert result.stderr.splitlines()[1:] == [rows[1]["error"]]
+    assert rows[1]["error"].startswith("in.jsonl:2: ")
     assert "1 bad row" in result.stdout
     assert "left out 1 bad row" in misstep("filter out.jsonl").stderr
     assert "in.jsonl:2" in misstep("evaluate in.jsonl", 1).stderr

@@ -23,7 +23,10 @@ def test_score_writes_rows_a_report_and_a_summary(misstep, read):
         "Right answers: 1 of 3, 1 of them reached through a faulty step",
         "Wrote out.jsonl and r.html",
     ]
-    assert result.stderr == ""
+    assert result.stderr == (
+        "Reading in.jsonl: layout columns, problem 'problem', solution 'steps', "
+        "reference 'answer'\n"
+    )
     assert sorted(os.listdir()) == ["in.jsonl", "out.jsonl", "r.html"]  # noqa: PTH208
 
 

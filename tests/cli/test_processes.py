@@ -97,7 +97,8 @@ def test_a_closed_pipe_is_quiet_and_stops_only_a_run_that_saves_nothing(flags, s
     os.close(reader)
     done = run(f"score in.jsonl {flags}", stdout=writer)
     os.close(writer)
-    assert (done.returncode, done.stderr) == (status, b"")
+    [said] = done.stderr.splitlines()
+    assert (done.returncode, said.startswith(b"Reading in.jsonl: ")) == (status, True)
     assert Path("out.jsonl").exists() == (status == 0)
 
 

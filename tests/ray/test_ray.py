@@ -77,10 +77,10 @@ def test_scores_are_the_local_ones_though_a_worker_is_killed(misstep, on_ray):
     assert len(contents("local.parquet")) == 4
     assert contents("ray.parquet") == contents("local.parquet")
     assert remote.stdout == local.stdout.replace("local.parquet", "ray.parquet")
-    assert (
-        remote.stderr.splitlines()[1:] == local.stderr.replace("this is no row\n", "").splitlines()
-    )
-    assert remote.stderr.startswith("Ray: 2 workers with cpus=1 and gpus=0")
+    lines = remote.stderr.splitlines()
+    [cluster] = [line for line in lines if line.startswith("Ray: 2 workers with cpus=1 and gpus=0")]
+    lines.remove(cluster)
+    assert lines == local.stderr.replace("this is no row\n", "").splitlines()
     assert sorted(map(str, Path().glob("ray*"))) == ["ray.parquet"]
 
     log = defaultdict(list)

@@ -11,6 +11,6 @@ LEADING_BAD_ROWS = 1_000
 HEADER_ROWS = 50
 """Rows of a table in which its header is sought."""
 SURVEYED_ROWS = 1_000
-"""Rows read ahead where one row does not show how it is meant, as with a decimal mark."""
+"""Rows of a table that are read ahead to learn its decimal mark."""
 UNREAD_CHARS = 10_000
 """How much of a row that cannot be parsed is copied to its error row."""

@@ -41,3 +41,13 @@ def showing_notices(show: Callable[[str], None]) -> Iterator[None]:
         _log.removeHandler(handler)
         _log.setLevel(level)
         _log.propagate = propagates
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """For a job's own working files, of which the user has nothing to check."""
+    was_disabled, _log.disabled = _log.disabled, True
+    try:
+        yield
+    finally:
+        _log.disabled = was_disabled

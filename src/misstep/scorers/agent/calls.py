@@ -46,6 +46,7 @@ class _Findings:
     step: Step
     faults: list[tuple[str, Evidence]] = field(default_factory=list)
     unchecked: list[Verdict] = field(default_factory=list)
+    skips_schema: bool = False
 
     def fault(
         self, call: ToolCall, kind: str, reason: str, expected: str, found: str, *path: object
@@ -66,7 +67,8 @@ class _Findings:
         if not self.step.calls:
             return None
         names = printable(", ".join(dict.fromkeys(map(_name, self.step.calls))), _SHOWN)
-        return Verdict(1.0, reason=f"no fault found: the call of {names}")
+        skipped = "; no schema applies to arguments in plain text" if self.skips_schema else ""
+        return Verdict(1.0, reason=f"no fault found: the call of {names}{skipped}")
 
 
 class _Toolbox:
@@ -105,14 +107,13 @@ class _Toolbox:
                 self._leave_unread(call, found)
 
     def _leave_unread(self, call: ToolCall, found: _Findings) -> None:
-        """Plain text is no lapse where the format takes it, but no schema can pass it."""
+        """Plain text is no lapse where the format takes it, but tags were meant to be read."""
         name = _name(call)
         if found.step.text.startswith(("<tool_call>", "<function="), call.span[0]):
             reason = f"the arguments of {name} cannot be read from their tags"
             found.abstain(Abstention.UNREADABLE, reason)
         elif None not in self._schemas.get(call.name, [None]):
-            reason = f"the arguments of {name} are plain text, so its schema was not checked"
-            found.abstain(Abstention.NO_SCORE, reason)
+            found.skips_schema = True
 
     def _offers(self, call: ToolCall) -> bool:
         if not self._is_known or call.name in self._schemas:

@@ -36,7 +36,7 @@ def read_result(row: Row) -> Generations | None:
     response = structure_of(row, "response") or {}
     body = response["body"] if isinstance(response.get("body"), dict) else {}
     status = response.get("status_code") or 200
-    if (error := structure_of(row, "error") or body.get("error")) or status != 200:
+    if (error := structure_of(row, "error") or body.get("error")) or str(status) != "200":
         raise InputError(f"the request failed: {_cause(error) or f'status {status}'}")
     request = structure_of(row, "body")
     request = Row(request if isinstance(request, dict) else {})

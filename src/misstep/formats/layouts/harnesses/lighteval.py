@@ -81,9 +81,9 @@ def _flat(row: Row) -> Generations | None:
 
 def _chosen(choices: Any, gold_index: Any) -> list[Any]:
     """There may be several indices, and a choice may be a list of its spellings."""
-    listed = _as_list(choices)
-    indices = (index for index in _as_list(gold_index) if index in range(len(listed)))
-    return [gold for index in indices for gold in _as_list(listed[int(index)])]
+    wanted = {str(index).removesuffix(".0") for index in _as_list(gold_index)}
+    chosen = (choice for index, choice in enumerate(_as_list(choices)) if str(index) in wanted)
+    return [gold for choice in chosen for gold in _as_list(choice)]
 
 
 def _as_list(value: Any) -> list[Any]:

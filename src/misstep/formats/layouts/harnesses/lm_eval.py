@@ -9,7 +9,6 @@ from itertools import chain, islice
 from string import ascii_uppercase
 from typing import Any
 
-from misstep.formats import limits
 from misstep.formats.containers.record import Record
 from misstep.formats.layouts import names
 from misstep.formats.layouts.answers import concludes, find_answer, is_bare_answer, is_worked
@@ -29,6 +28,7 @@ from misstep.text.thinking import ends_in_thinking
 _FINISHED = re.compile(r"[.!?。$})\]*>`]\Z|####[^\n]++\Z|(?i:answer)\W{0,2}:[^\n]{1,40}\Z")
 _LOG_LIKELIHOOD = re.compile(r"-[0-9]++\.[0-9]++")
 _MAX_END_CHARS = 80
+_SURVEYED_ROWS = 100
 _MIN_FINISHED_REPLIES = 3
 _MIN_QUESTION_CHARS = 12
 
@@ -131,7 +131,7 @@ def surveyed(records: Iterator[Record]) -> Iterator[Record]:
     if not first or not is_sample(first[0].cells):
         yield from chain(first, records)
         return
-    first += islice(records, limits.SURVEYED_ROWS - 1)
+    first += islice(records, _SURVEYED_ROWS - 1)
     hides_thinking = _hides_thinking(first)
     for record in _once_each(chain(first, records)):
         yield replace(record, hides_thinking=hides_thinking)
