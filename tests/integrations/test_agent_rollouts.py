@@ -141,7 +141,7 @@ def test_a_reward_function_sees_the_run_in_trls_own_trainer(train, rules):
 
 
 def test_gold_rewards_in_trl_and_verl_and_refuses_a_row_without_it():
-    reward, steps = reward_function("gold"), ["Add the pens."]
+    reward, steps = reward_function("gold", rewards=["aggregate"]), ["Add the pens."]
     assert reward(["p"] * 2, ["Add the pens.", "Zebra"], gold_steps=[steps] * 2) == [1, 0]
     info, options = {"question": "p", "gold_steps": steps}, {"rewards": ["aggregate"]}
     assert compute_score("x", steps[0], "1", info, scorer="gold", **options)["score"] == 1
@@ -195,13 +195,14 @@ def advantages_of(manager, data):
     ],
 )
 def test_verls_turns_are_read_by_its_mask(tokenizer, rollouts, rules, pieces, faults):
-    manager = DenseRewardManager(tokenizer, rules=rules)
+    manager = DenseRewardManager(tokenizer, rules=rules, method="direct")
     assert manager(rollouts(pieces)).sum() == -faults
 
 
 def test_a_call_that_was_cut_off_is_no_fault(tokenizer, rollouts):
     data = rollouts([call(5)[:40]])
-    assert [DenseRewardManager(tokenizer, max_length=n)(data).sum() for n in (40, 41)] == [0, -1]
+    managers = (DenseRewardManager(tokenizer, method="direct", max_length=n) for n in (40, 41))
+    assert [manager(data).sum() for manager in managers] == [0, -1]
 
 
 def test_verls_scorer_gets_results_and_user_turns(tokenizer, rollouts):
@@ -224,9 +225,18 @@ def test_toolpo_marks_only_the_calls_tokens(tokenizer, rollouts):
         assert [run for run in by_value(tokenizer, ids, row) if run[1]] == [(one, sign / 2)]
 
 
+def test_by_default_a_failed_run_pays_for_a_broken_rule_and_for_no_other_fault(rules):
+    runs, info = (call(5), call(5, "pay"), call(900)), {"tools": json.dumps(TOOLS)}
+    assert [compute_score("x", run, "1", info, rules=rules)["score"] for run in runs] == [
+        0,
+        0,
+        -0.2,
+    ]
+
+
 def test_verls_reward_function_reads_a_run_only_where_there_were_tools(rules):
     def score(text, **info):
-        return compute_score("x", text, "1", info, rules=rules)["score"]
+        return compute_score("x", text, "1", info, rules=rules, rewards=["faults"])["score"]
 
     result = "\n<tool_response>\n14 * 6 = 86\n</tool_response>\nDone."
     assert [score(call(n) + result, num_turns=4) for n in (5, 900)] == [0, -1]

@@ -197,11 +197,12 @@ def test_a_standing_fault_costs_and_correcting_it_pays(routes, task, count, has_
     assert sound > corrected > standing
 
 
-@seeded
+@settings(seeded, max_examples=40)
 @given(tasks, st.data(), st.sampled_from([0, 2]), st.booleans())
 def test_merging_or_splitting_steps_changes_nothing(routes, task, data, error, has_reference):
     pieces = [slips(1), slips(2, corrected=True)[2:], [GARBLED], ["3 × 11 = 33"], ["Go on."]]
-    aside = data.draw(st.lists(st.sampled_from(pieces), max_size=4, unique_by=str))
+    pieces.append(["9^9^9^9 = 5"])
+    aside = data.draw(st.lists(st.sampled_from(pieces), max_size=3, unique_by=str))
     first, *rest = task.steps(error=error, aside=[step for piece in aside for step in piece])
     gaps = st.lists(st.sampled_from(["\n", "\n\n"]), min_size=len(rest), max_size=len(rest))
     drawn = ["\n\n"] * len(rest), ["\n"] * len(rest), data.draw(gaps)

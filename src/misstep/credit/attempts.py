@@ -13,7 +13,8 @@ from functools import lru_cache
 
 from misstep.core.trace import Trace
 from misstep.maths.english import LINKING_WORDS, NUMBER_WORDS, words
-from misstep.tasks.conclusion import _FINISHING
+from misstep.tasks.conclusion import is_finishing
+from misstep.text.thinking import blanked
 
 MAX_CHARS = 20_000
 """So much of each end of a response, and of a problem, is read."""
@@ -109,9 +110,9 @@ class _Problem:
 
 def effort(trace: Trace) -> Effort:
     """How much of an attempt the steps are, thinking included."""
-    if any(call.name not in _FINISHING for step in trace.steps for call in step.calls):
+    if any(not is_finishing(call) for step in trace.steps for call in step.calls):
         return Effort.WORK
-    written = _ends("\n".join(step.prose for step in trace.steps)).lower()
+    written = blanked(_ends("\n".join(step.prose for step in trace.steps))).lower()
     if _PROGRAM.search(written):
         return Effort.WORK
     problem = _read_problem(_ends("\n".join((trace.problem, *trace.passages))))

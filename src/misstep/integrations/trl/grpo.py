@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from trl import GRPOTrainer
 
 from misstep.core.errors import UsageError
-from misstep.credit import Method, Rollout
+from misstep.credit import Rollout
 from misstep.integrations.agents import Tools, as_tools
 from misstep.integrations.judging import (
     Judge,
@@ -82,7 +82,7 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         for (setting, value), why in _REFUSED.items():
             if getattr(args, setting, None) == value:
                 raise UsageError(f"{setting}={value!r} {why}")
-        self._method = Method() if method is None else as_method(method)
+        self._method = as_method(method)
         self._columns = Columns(problem_column, answer_column)
         self._judge = Judge.load(scorer, split, run_code, rules)
         self._prompt_ids: Sequence[Sequence[int]] = ()

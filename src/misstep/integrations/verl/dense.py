@@ -14,7 +14,6 @@ import numpy as np
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Trace
-from misstep.credit import Method
 from misstep.formats.layouts.answers import to_reference
 from misstep.integrations.agents import offered_in
 from misstep.integrations.judging import (
@@ -60,8 +59,7 @@ class DenseRewardManager:
         max_length: int | None = None,
     ) -> None:
         self.tokenizer, self._max_length = tokenizer, max_length
-        chosen = Method() if method is None else as_method(method)
-        self._method = without_policy(chosen, "verl's trainer process")
+        self._method = without_policy(as_method(method), "verl's trainer process")
         self._judge = Judge.load(scorer, split, run_code, rules)
         self._last: tuple[Tensor, Tensor] | None = None
         self.metrics: dict[str, float] = {}

@@ -133,21 +133,25 @@ def _verdict(outcome: _Outcome) -> Verdict:
         reason = f"the step is past the limit of {outcome.too_long}"
         return Verdict(None, reason=reason, abstention=Abstention.TOO_LONG)
     causes = tuple(sorted({slip.step for slip in outcome.uses}))
+    # Neither a claim that held nor a corrected slip may cover for one that could not be read.
+    unread = outcome.limit or (REASON if outcome.is_garbled else "")
     if outcome.slips:
         slips = sorted(outcome.slips, key=lambda slip: slip.corrected_in is not None)
         corrections = [slip.corrected_in for slip in slips if slip.corrected_in is not None]
+        is_corrected = len(corrections) == len(slips)
         return Verdict(
             0.0,
             reason=slips[0].fault.reason,
             evidence=tuple(slip.fault.evidence for slip in slips),
             depends_on=causes,
-            corrected_in=max(corrections) if len(corrections) == len(slips) else None,
+            corrected_in=max(corrections) if is_corrected else None,
+            failure=unread if is_corrected else "",
         )
     redone = [slip for slip in outcome.corrects if slip.is_redone]
     if causes:
         reason = "uses a wrong value from step " + " and step ".join(str(k + 1) for k in causes)
     elif outcome.is_garbled:
-        reason = outcome.limit or REASON
+        reason = unread
     elif redone:
         reason = f"corrects step {redone[0].step + 1}"
     elif outcome.held:
@@ -155,7 +159,6 @@ def _verdict(outcome: _Outcome) -> Verdict:
     else:
         reason = outcome.limit or "nothing to check"
     if (outcome.held or redone) and not outcome.is_garbled:
-        return Verdict(1.0, reason=reason, depends_on=causes)
-    is_unread = outcome.limit or outcome.is_garbled
-    abstention = Abstention.UNREADABLE if is_unread else Abstention.NOTHING_TO_CHECK
+        return Verdict(1.0, reason=reason, depends_on=causes, failure=unread)
+    abstention = Abstention.UNREADABLE if unread else Abstention.NOTHING_TO_CHECK
     return Verdict(None, reason=reason, abstention=abstention, depends_on=causes)

@@ -21,6 +21,7 @@ from misstep.maths.reader import read_statements
 from misstep.maths.statement import Statement
 from misstep.maths.sums import CALCULATION, NUMBER, OPERATOR, is_only_sums
 from misstep.text.regions import find_regions
+from misstep.text.thinking import blanked
 
 _BETWEEN_STEPS = "\n\n"
 _NEAR = Fraction(1, 4)
@@ -103,6 +104,7 @@ def _shifted(verdict: Verdict, shift: int) -> Verdict:
 
 def _usual(text: str) -> tuple[str, list[tuple[int, int]]]:
     """The text in the usual layout, and the gaps across which it was joined."""
+    text = blanked(text, "\n")  # a marker of thinking that touches a sum is no part of it
     if "```" in text or "~~~" in text:
         text = _FENCED.sub(_unfenced, text)
     text = _BULLET.sub(lambda bullet: " " * len(bullet[0]), _STYLED.sub(_unstyled, text))
