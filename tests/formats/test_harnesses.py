@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
 from misstep.formats.layouts.harnesses.generations import read_prompt
+from misstep.formats.problems import read_problems
 from misstep.formats.reading import BadRow, read_examples
 from misstep.formats.restoring import restore
 from misstep.tasks.conclusion import trace_answer
@@ -265,6 +266,12 @@ def test_role_words_are_no_part_of_the_problem(template, words):
 def test_a_bare_prompt_stays_whole():
     for text in (f"A user\nassistant\n{ASK}", "system of equations: x = 1", "user\nassistants"):
         assert read_prompt(text).problem == text
+
+
+@pytest.mark.parametrize("make", [sample, details, dump])
+def test_a_log_gives_problems_to_solve_again(files, make):
+    [item] = read_problems(files.write([make(WRONG)]))
+    assert (item.example.trace.problem, item.example.answer) == (ASK, "72")
 
 
 def test_a_flag_still_names_any_column(files):

@@ -10,6 +10,7 @@ from misstep.core.trace import Example, Trace, TraceId
 from misstep.formats.containers.record import Record
 from misstep.formats.layouts import names
 from misstep.formats.layouts.examples import find_id, find_problem, own_columns
+from misstep.formats.layouts.harnesses.detection import read_generations
 from misstep.formats.layouts.references import find_gold, find_passages
 from misstep.formats.layouts.roles import find_roles, sure_answer
 from misstep.formats.layouts.row import LayoutError, Row, Solution
@@ -58,6 +59,12 @@ def _read_problem(
 
 def _from_columns(row: Row, default_id: TraceId, options: ReadOptions) -> tuple[Example, Roles]:
     row_id = find_id(row, default_id, options)
+    if (logged := read_generations(row, options)) and not options.problem_column:
+        known = logged.around(_UNSOLVED)
+        trace = Trace(known.problem or "", (), row_id, known.context)
+        example = Example(trace, sure_answer(row, known, options))
+        roles = find_roles(row, known, None, options, replace(logged.roles, solution=None))
+        return replace(example, gold=find_gold(row, known, options)), roles
     column, problem, context = find_problem(row, options)
     if column is None:
         raise LayoutError(

@@ -25,7 +25,9 @@ from misstep.formats.records import Roles
 from misstep.formats.values import describe
 from misstep.text.thinking import ends_in_thinking
 
-_FINISHED = re.compile(r"[.!?。$})\]*>`]\Z|####[^\n]++\Z|(?i:answer)\W{0,2}:[^\n]{1,40}\Z")
+_FINISHED = re.compile(
+    r"[.!?。$})\]*>`]\Z|####[^\n]++\Z|(?i:answer)(?:\W{0,2}:[^\n]{1,40}| is \S++)\Z"
+)
 _LOG_LIKELIHOOD = re.compile(r"-[0-9]++\.[0-9]++")
 _MAX_END_CHARS = 80
 _SURVEYED_ROWS = 100
