@@ -22,9 +22,10 @@ _BEGUN = re.compile(
 )
 _UNKNOWN = re.compile(r"[^\W\d]|[?□…]|\.\.\.")
 _LINE = re.compile(r"^.*?(?:[=≡]|\\equiv).*", re.MULTILINE)
-_STATED = re.compile(
-    rf"(?<![\d.])({CALCULATION}) *(?:[=≡]|\\equiv)\D{{0,20}}?({CALCULATION}|{NUMBER})"
-)
+_SIDE = rf"(?:{CALCULATION}|{NUMBER})"
+_WHOLE = re.compile(rf"[ \t]*+(?:[-*] )?{_SIDE}(?: mod {NUMBER})? ?= ?{_SIDE}[.,]?\s*")
+"""The checks do read such a line, though they may find that it asserts nothing."""
+_STATED = re.compile(rf"(?<![\d.])({CALCULATION}) *(?:[=≡]|\\equiv)\D{{0,20}}?({_SIDE})")
 
 
 def has_garbled_line(text: str, findings: Sequence[Finding], *, is_last: bool) -> bool:
@@ -48,7 +49,7 @@ def has_garbled_line(text: str, findings: Sequence[Finding], *, is_last: bool) -
 def _is_bare_calculation(line: str) -> bool:
     """It has no word, letter or blank to fill in, and no true result in whatever layout."""
     plain = _NOTATION.sub("*", line.replace("\\equiv", "≡"))
-    if _UNKNOWN.search(plain) or not _BEGUN.search(plain):
+    if _UNKNOWN.search(plain) or not _BEGUN.search(plain) or _WHOLE.fullmatch(line):
         return False
     stated = _STATED.findall(line)
     return not stated or not all(holds(*sides) for sides in stated)

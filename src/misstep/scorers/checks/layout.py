@@ -43,7 +43,7 @@ _CELL_EDGE = "\x1f"
 """Stands for a table's bar, which elsewhere is that of an absolute value or of divisibility."""
 _OPEN_OPERATOR = re.compile(rf"(?<=\d) {OPERATOR}[ \t]*+(?P<gap>(?:\r?\n){{1,2}})[ \t]*+(?=\d)")
 _WRAPPED = re.compile(
-    rf"= ?(?P<first>{CALCULATION}|{NUMBER})(?P<gap>\s{{1,9}}+)"
+    rf"(?<![\d.]){CALCULATION} ?= ?(?P<first>{CALCULATION}|{NUMBER})(?P<gap>\s{{1,9}}+)"
     rf"(?P<rest>(?:{OPERATOR} ?{NUMBER} ?){{1,9}})(?P<last_gap>\s{{0,9}})= ?(?P<result>{NUMBER})"
 )
 _ARROW = r"--?>|[→⟶⇒⟹↦➜➔➡]\ufe0f?|\\(?:to|implies|(?:[lL]ong)?[rR]ightarrow)(?![a-z])"
