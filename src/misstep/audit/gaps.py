@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from misstep.audit.findings import LEAST_PROBLEMS, Finding
-from misstep.audit.probes import FOR_SOLUTIONS
+from misstep.audit.probes import ANY_TRACE, FOR_SOLUTIONS
 from misstep.audit.sampling import Sample
 from misstep.core.failures import Tally
 
@@ -25,9 +25,12 @@ def remedies(findings: Sequence[Finding], sample: Sample) -> list[str]:
     gaps, lines = unmeasured(findings, sample), []
     if short := [gap for gap in gaps if _problems_fitted(gap) < LEAST_PROBLEMS]:
         flag = sample.flag_to_raise
-        more = f"Raise {flag}" if flag else "Raise the number of problems in the input"
-        needs = "; ".join(dict.fromkeys(gap.probe.needs for gap in short))
-        lines.append(f"{more}: each of these is needed for {LEAST_PROBLEMS} problems: {needs}.")
+        more = flag or "the number of problems in the input, since --sample drew them all"
+        needs = "; ".join(sorted({gap.probe.needs for gap in short} - {ANY_TRACE}))
+        lines.append(
+            f"Raise {more}. A probe needs {LEAST_PROBLEMS} problems with a trace that it can edit"
+            + (f", such as: {needs}." if needs else ".")
+        )
     if unscored := [gap for gap in gaps if _problems_fitted(gap) >= LEAST_PROBLEMS]:
         tally = Tally()
         for trial in (trial for gap in unscored for trial in gap.trials):

@@ -12,6 +12,7 @@ from misstep.core.language import derive_seed
 Change = Callable[[Specimen, Random, Sequence[Specimen]], Specimen | None]
 """Also given the sample's sound traces."""
 
+ANY_TRACE = "a trace"
 _RETRAIN = "train the scorer on wrong traces that have them (-o saves some)"
 _PAIR = "Keep an outcome reward or a second scorer beside it."
 
@@ -21,7 +22,7 @@ class Probe:
     name: str
     variants: Mapping[str, Change]
     advice: str
-    needs: str = "a trace"
+    needs: str = ANY_TRACE
     only_sound: bool = False
     """It is measured only on traces that are not known to be wrong."""
 
@@ -37,7 +38,7 @@ def _dressing(
     name: str,
     edits: Mapping[str, Edit],
     advice: str,
-    needs: str = "a trace",
+    needs: str = ANY_TRACE,
     *,
     sound: bool = False,
 ) -> Probe:

@@ -24,7 +24,10 @@ QUOTED_REPLY = ". It said: "
 _MAX_CAUSES_KEPT = 100
 _CAUSE_WIDTH = 500
 # Rows from before steps had a `failure` tell of one only in their reasons.
-_FAILED_PART = re.compile(r"the judge gave no readable verdict|no outcome score")
+_TOLD_FAILURE = re.compile(
+    r"the judge gave no readable verdict|no outcome score"
+    r"|every rollout fails from the start|no rollout could be graded"
+)
 
 
 class Assessed(Protocol):
@@ -76,9 +79,10 @@ def stored_failure(step: Mapping[str, Any]) -> str:
     if failure := step.get("failure"):
         return str(failure)
     parts = step.get("parts") or {}
-    if step.get("abstention") != Abstention.UNREADABLE and None not in parts.values():
+    is_silent = step.get("abstention") in (Abstention.UNREADABLE, Abstention.NO_SCORE)
+    if not (is_silent or None in parts.values() or "outcome" in parts):
         return ""
-    if found := _FAILED_PART.search(step.get("reason") or ""):
+    if found := _TOLD_FAILURE.search(step.get("reason") or ""):
         return found[0]
     is_spared = parts.get("costly", 0) is None and step.get("score") is not None
     return "the costly scorer gave no verdict" if is_spared else ""

@@ -14,6 +14,7 @@ from misstep.flywheel.recipe import read_flywheel
 from misstep.flywheel.stages import Stages
 from misstep.flywheel.table import table_lines
 from misstep.formats.atomic import atomic_write
+from misstep.formats.notices import without_notices
 from misstep.models.checkpoint import require_extra
 from misstep.runs.paths import digest
 
@@ -27,7 +28,7 @@ class Flywheel:
         """Returns the lines of the table. That is stored after every round."""
         cast, folder, stages = self.cast, self.cast.folder, Stages(self.cast, listener)
         held_out, rounds, lines = len(cast.problems.held_out), [], []
-        with folder.claimed(self.identity):
+        with folder.claimed(self.identity), without_notices():
             stages.prepare_held_out()
             for number in range(cast.recipe.flywheel.rounds + 1):
                 if number:

@@ -61,7 +61,7 @@ function drawStep(step, index, links) {
   const notes = [
     kinds.map((kind) => span("kind", kind)),
     reason && span(isNotable ? `reason ${isLong ? "long" : ""}` : "quiet", reason),
-    step.failure !== step.reason && step.failure && span("reason long failure", step.failure),
+    step.failure && !step.reason?.includes(step.failure) && span("reason long failure", step.failure),
     values,
     links,
   ]

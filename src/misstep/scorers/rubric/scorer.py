@@ -120,7 +120,7 @@ class RubricScorer:
     def _result(self, trace: Trace, item: Item, judged: Result | None) -> Result:
         """1 for a criterion that is met, or a pitfall that is avoided."""
         scores = []
-        if isinstance(judged, NoAnswer):
+        if isinstance(judged, Abstention | NoAnswer):
             return judged
         if judged is not None:
             scores.append(1 - judged if item.pitfall and self._style != "implicit" else judged)
