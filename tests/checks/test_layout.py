@@ -43,6 +43,8 @@ def test_a_sum_is_read_in_any_layout(layout, split):
         "x + 17 × 8 → 140",
         "1.5 + 2 = 3.5\n\n+0.25 = 3.75\n\n+0.5 = 4.25\n\n+1 = 5.25",
         "Reduce each:\n- 4 mod 13 = 4\n- 26 mod 13 = 0",
+        "17 × 8 =\nThat makes 136.",
+        "\\[ 17 \\times 8 = \\]\n\nIn parts:\n- 10 × 8 = 80\n- 7 × 8 = 56\n- 80 + 56 = 136",
         "4×4: 20 tiles",
         "1-3 -> 5",
         "Rows 10-17: 8 seats",

@@ -56,6 +56,8 @@ _LAID_OUT = re.compile(
     rf"(?:{_DECORATION}|=){{0,24}}+)(?=(?:\\boxed\{{)?(?P<result>[-−]?{NUMBER}))"
 )
 _CALCULATION = re.compile(CALCULATION)
+_ANNOUNCED = re.compile(rf"(?=[\d(])(?<![\w.,])({CALCULATION}) ?=(?=[ $*\\\])]*+\r?\n)")
+_MAX_CHARS_TO_RESULT = 600
 _ORDINARY_GAP = re.compile(r"[ $*`&]*+=[ $*`]*+")
 _CONTINUES = re.compile(rf"[ \t]*+(?:{OPERATOR}|[=<>≤≥≡^(:]|\\[a-z])|\w")
 _END_OF_CLAIM = re.compile(r"[*`$}. ]*+(?:\n|\Z)")
@@ -113,7 +115,7 @@ def _usual(text: str) -> tuple[str, list[tuple[int, int]]]:
     for found in filter(_wraps, _WRAPPED.finditer(text)):
         edits += [(*found.span("gap"), ""), (*found.span("last_gap"), "")]
     edits += [(*found.span("gap"), "=") for found in _LAID_OUT.finditer(text) if _equates(found)]
-    text = _edited(text, edits) if edits else text
+    text = _ANNOUNCED.sub(_answered_later, _edited(text, edits) if edits else text)
     return text.replace(_CELL_EDGE, ";"), [edit[:2] for edit in edits]
 
 
@@ -166,6 +168,13 @@ def _is_meant(found: re.Match[str], worked: Fraction, stated: Fraction) -> bool:
         return is_near and " " in found["sum"]  # `4×4: 20` may count something on a grid
     ends_there = _END_OF_CLAIM.match(found.string, found.end("result"))
     return is_near or bool(ends_there and not _RANGE_OR_RATIO.fullmatch(found["sum"]))
+
+
+def _answered_later(found: re.Match[str]) -> str:
+    """A sum that is set out and then worked in words or in parts is not left without a result."""
+    later = re.findall(NUMBER, found.string[found.end() : found.end() + _MAX_CHARS_TO_RESULT])
+    is_answered = _value(found[1]) in {Fraction(number.replace(",", "")) for number in later}
+    return found[1].ljust(len(found[0])) if is_answered else found[0]
 
 
 def _edited(text: str, edits: list[tuple[int, int, str]]) -> str:
