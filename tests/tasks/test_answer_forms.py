@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from misstep import Step, Trace
 from misstep.formats.layouts.answers import to_reference
+from misstep.integrations.verl.reward import compute_score
 from misstep.tasks.correctness import is_correct
 from misstep.tasks.extraction import final_answer, has_boxed_answer
 from misstep.tasks.grouping import AnswerGroups
@@ -14,6 +15,7 @@ from misstep.tasks.grouping import AnswerGroups
 JARS = "A shop has 6 crates of 15 jars, and 8 break. How many jars are left?"
 FORCE = "What is the force?\nA. 4 N\nB. 8 N\nC. 16 N\nD. 32 N"
 CELL = "Which part makes proteins? (A) nucleus (B) vacuole (C) ribosome (D) Both A and B"
+RACE = "Ida runs 12 km in 3 hours, and Omar 10 km in 5. Who has the higher speed?"
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 
 
@@ -140,6 +142,15 @@ NOT_82 = lines(r"""
     \boxed{74}. Or maybe it is \boxed{82}.
     The answer is \boxed{74}, but it might be \boxed{82}.
     答案是81或82
+    The answer is 82, I mean 83.
+    The answer is 82. Wait, no, it's 83.
+    The answer is 82 less than 100.
+    The answer is 82 times two.
+    The answer is divisible by 82.
+    It is half of \boxed{82}.
+    <answer>81</answer><answer>82</answer>
+    The answer is 82. <answer></answer>
+    I got \boxed{82} but distrust it, so I leave it in \boxed{}
     \boxed{82}. I take that back: \boxed{}
     \boxed{82}. On reflection it is \boxed{ }.
     \boxed{82}. On reflection it is \boxed{\text{}}.
@@ -207,6 +218,13 @@ IS_82 = lines(r"""
     \boxed{\text{There are } 82 \text{ jars left}}
     \boxed{\text{jars left} = 82}
     \boxed{\boxed{82}}
+    \boxed{\color{red}{82}}
+    \boxed{82 {\rm kg}}
+    The answer is 74. Actually it is 82.
+    82 jars are left. The shop had 90 and lost 8.
+    So 82 jars are left after losing 8.
+    Answer: The shop has 6 crates. 6 * 15 = 90, and 90 - 8 = 82.
+    The answer is 82 jars, or 41 pairs.
     答案是82。
     答案：82个
     答：还剩82个罐子。
@@ -287,6 +305,8 @@ PICKS_C = lines(r"""
     \boxed{16}
     \boxed{F = 16\ \text{N}}
     The force is 16 N.
+    The answer is C, not (A) or (B).
+    The closest is C.
     答案：C
     答案是 **C**。
     故选C。
@@ -336,6 +356,9 @@ PICKS_NO_ONE = lines(r"""
     \boxed{32}, which is option C.
     答案是C或D
     不选C
+    Answer: B⏎Answer: C
+    Options A, B and C are all possible.
+    Eliminate option C.
 """)
 
 
@@ -416,6 +439,16 @@ def test_a_hedged_or_denied_choice_earns_no_letter(reply):
         ("", r"\boxed{a=2,\quad f(1)=5}", "2, 5", True),
         ("", r"\boxed{x=2, y=5}", "x=5, y=2", False),
         ("", r"\boxed{2, 5}", "x=5, y=2", False),
+        ("", "The answer is 5√2 cm.", r"5\sqrt{2}", True),
+        ("", r"\boxed{y^3x^2}", "x^2y^3", True),
+        ("", r"$a = \boxed{2}$，$f(1) = \boxed{5}$。", "2, 5", True),
+        ("", "Now group 2 * ((3 * 4) * 5", "5", False),
+        (RACE, "Ida: 12 / 3 = 4\nOmar: 10 / 5 = 2\nSo Ida has the higher speed.", "Ida", True),
+        (RACE, "Ida: 12 / 3 = 4\nOmar: 10 / 5 = 2\nSo Ida has the higher speed.", "Omar", False),
+        (RACE, "Ida or Omar has the higher speed.", "Ida", False),
+        ("", "Answer: 4 red pens and 6 blue pens", "4 red and 6 blue", True),
+        ("", "Answer: 4 red pens and 7 blue pens", "4 red and 6 blue", False),
+        ("", "The answer is 18 eggs, or perhaps 20 altogether.", "18", False),
         ("", "The capital is Lima.", "Lima", True),
         ("", "The capital is not Lima.", "Lima", False),
         ("", "Answer: Lima or Quito", "Lima", False),
@@ -448,6 +481,13 @@ def test_forms(problem, reply, reference, expected):
 )
 def test_numpy_values_are_references(value, reference):
     assert to_reference(value) == reference
+
+
+@pytest.mark.parametrize("value", [np.int64(0), np.float32(0), np.array(0)], ids=repr)
+def test_a_trainer_takes_a_numpy_reference(value):
+    extra = {"question": "What is left?", "index": np.int64(3)}
+    scores = [compute_score("set", rf"\boxed{{{n}}}", value, extra)["acc"] for n in (0, 1)]
+    assert scores == [1, 0]
 
 
 def test_a_hedge_votes_for_no_single_value():

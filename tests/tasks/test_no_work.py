@@ -93,6 +93,8 @@ CASES = [
     (r"Compute $\frac12+\frac13$.", r"\frac56", ["1/3+1/2", r"\frac{3+2}{6}"], ["5/6"]),
     ("What is 17 times 12?", "204", [r"17 \times 12", "12*17", "170+34"], ["204.0"]),
     ("What is 91 divided by 7?", "13", ["91/7", r"\frac{91}{7}", r"91 \div 7"], ["13.0"]),
+    ("Multiply 2345 by 6789.", "15920205", [r"2345 \times 6789"], ["15,920,205"]),
+    ("Write 40% as a decimal.", "0.4", [r"40\%"], ["0.40"]),
     ("What is 15% of 80?", "12", [r"0.15 \times 80", r"15\% \cdot 80"], ["12.00"]),
     ("What is 35 squared?", "1225", ["35^2", r"35 \cdot 35"], ["1,225"]),
     ("What is the square root of 169?", "13", [r"\sqrt{169}", "169^{1/2}"], ["13.0"]),
@@ -164,6 +166,7 @@ def test_an_echo_is_wrong_however_it_is_marked(reply):
 def test_an_echo_has_no_vote():
     groups = AnswerGroups(SUM)
     assert [groups.of(one) for one in (SUM[:-2], "18 - 13", "5", "5.0")] == [None, None, 0, 0]
+    assert AnswerGroups(r"Simplify $\sqrt{19}$.").of(r"\sqrt{19}") == 0
     groups = AnswerGroups(FACTOR)
     answers = ("x^2+7x+12", "x(x+7)+12", "(x+3)(x+4)", "(x+4)(x+3)")
     assert [groups.of(one) for one in answers] == [None, 0, 1, 1]

@@ -36,7 +36,7 @@ _POWER = r"(?:\^\{?-?\d\}?|⁻?[¹²³])?"
 _SHORT_UNIT = "[cmkndμµ]m|[km][gJWVNA]|m[lLis]|ft|in|lb|oz|hr|yd|sq|eV|Hz|Pa"
 _UNIT_WORD = rf"(?:[A-Za-z][A-Za-z/]{{2,}}+|{_SHORT_UNIT}){_POWER}"
 _PLAIN_UNIT = re.compile(
-    rf"(?:(?<=[\dn}}]) (?:{_UNIT_WORD}|[mgLJNVWKsh]{_POWER})|(?<=\d)(?:(?:{_SHORT_UNIT}){_POWER}"
+    rf"(?:(?<=[\dn}})πi]) (?:{_UNIT_WORD}|[mgLJNVWKsh]{_POWER})|(?<=\d)(?:(?:{_SHORT_UNIT}){_POWER}"
     rf"|m[²³]))(?: (?:{_UNIT_WORD}|a|of)){{0,3}}$|(?<=\d) ?[\u4e00-\u9fff]{{1,4}}$"
 )
 _STYLED_WORDS = (
@@ -47,6 +47,7 @@ _STYLED_UNIT = re.compile(
     rf"(?<=[^\s=,(])(?: ?(?:\\mu ?)?(?:{_STYLED_WORDS}|(?<=\d )\\Omega){_POWER}"
     r"(?: ?(?:/|\\cdot)(?= ?\\[tm]))?){1,4}$"
 )
+_SURD = re.compile(r"(?:[\d.√π(){}/*+ -]|\\?sqrt|\\?pi|\\[dt]?frac)*[\d)}πi]")
 SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "trillion": 12, "万": 4, "亿": 8}
 _DECIMAL = re.compile(
     r"(?P<whole>(?!0)\d{1,3}(?:[, ]\d{3})+|\d*)"
@@ -177,11 +178,14 @@ def _as_exponent(superscript: re.Match[str]) -> str:
 
 
 def _without_unit(text: str) -> tuple[str, str]:
-    """A unit in plain letters is only known for one after a number."""
+    """A unit in plain letters is only known for one after a number, which may have a root or π."""
     for pattern in (_STYLED_UNIT, _PLAIN_UNIT):
         if found := pattern.search(text):
             value, unit = text[: found.start()].strip(), unstyled(found[0])
-            is_value = Answer(value).number or (pattern is _STYLED_UNIT and value[-1] not in "+-/")
+            is_formula = (
+                value[-1] not in "+-/" if pattern is _STYLED_UNIT else _SURD.fullmatch(value)
+            )
+            is_value = is_formula or Answer(value).number
             if is_value and not _NOT_A_UNIT.search(re.sub(r"(?<=\w) squared$", "", unit)):
                 return value, unit
     return text, ""

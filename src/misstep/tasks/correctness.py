@@ -18,7 +18,7 @@ from misstep.tasks.conclusion import trace_answer
 from misstep.tasks.extraction import marked_answer
 from misstep.tasks.mentions import MULTIPLIERS
 from misstep.tasks.parts import INEQUALITY, items_of, sides_of
-from misstep.tasks.sentences import Stated, stated_value
+from misstep.tasks.sentences import Stated, new_values, stated_value
 from misstep.tasks.unfinished import is_unfinished, repeats_problem, restates_relation, value_of
 from misstep.workers.worker import CallStopped, Worker
 
@@ -79,29 +79,32 @@ def same_answer(reference: str, given: str, *, problem: str = "") -> bool | None
         return picked == wanted.letters or _same_statement(reference, given, problem) is True
     if found and re.fullmatch("[A-J]+", reference) and found.letters == set(reference):
         return True
-    if (
-        found
-        and len(found.letters) == 1
-        and (value := found.rest or options.get(min(found.letters)))
-    ):
-        if verdict := _same_statement(reference, value, problem):
-            return verdict
-        return _same_statement(reference, given, problem) is True
+    if found and len(found.letters) == 1:
+        value = found.rest or options.get(min(found.letters))
+        return any(_same_statement(reference, one, problem) for one in (value, given) if one)
     return _same_statement(reference, given, problem)
 
 
 def _contradicts_itself(found: Choice, options: dict[str, str], problem: str) -> bool:
     """As `(B) 6` does where 6 is option A."""
-    named = _options_named(found.rest, options, problem) if found.rest else set()
+    if not found.rest or stated_value(found.rest, problem):
+        return False
+    named = _options_named(found.rest, options, problem)
     return bool(named) and not named & found.letters
 
 
 def _options_named(given: str, options: dict[str, str], problem: str) -> set[str]:
-    """The options that `given` is the text or the value of."""
+    """The options that `given` is the text or the value of. A sentence is not known by a value."""
     squeezed = _squeezed(given).strip("()")
     if exact := {key for key, text in options.items() if _squeezed(text).strip("()") == squeezed}:
         return exact
-    return {key for key, text in options.items() if text and _same_statement(text, given, problem)}
+    named = {
+        key
+        for key, text in options.items()
+        if text and not stated_value(text, problem) and _same_statement(text, given, problem)
+    }
+    unit = Answer.read(given).unit
+    return {key for key in named if Answer.read(options[key]).unit == unit} or named
 
 
 def _squeezed(written: str) -> str:
@@ -127,6 +130,10 @@ def _same_statement(reference: str, given: str, problem: str) -> bool | None:
         is_sought = stated.qualification == "limit" and _ASKS_FOR_LIMIT.search(problem)
         if expected.qualification or not is_sought:
             return False
+    if expected.value != reference and not items_of(expected.value)[1:]:
+        parts = new_values(reference, problem)  # as in "4 red pens and 6 blue ones"
+        if len(parts) > 1:
+            return _same_items(", ".join(parts), ", ".join(new_values(given, problem)), problem)
     return _same_items(expected.value, stated.value, problem)
 
 
@@ -156,17 +163,21 @@ def _same_items(reference: str, given: str, problem: str) -> bool | None:
     return False if wanted.number else _same_value(wanted, found, problem)
 
 
-def _match_up(expected: Sequence[str], items: Sequence[str], problem: str) -> bool:
+def _match_up(expected: Sequence[str], items: Sequence[str], problem: str) -> bool | None:
     """In any order, unless only the reference says by name which value is which."""
     wanted, left = [Answer.read(one) for one in expected], [Answer.read(one) for one in items]
     names = {re.sub(r"_\{?\d\}?$", "", sides_of(one)[0]) for one in wanted if sides_of(one)[1:]}
     is_ordered = len(names) > 1 and not any(sides_of(one)[1:] for one in left)
     for one in wanted:
-        rivals = left[:1] if is_ordered else left
-        match = next((other for other in rivals if _same_value(one, other, problem)), None)
-        if match is None:
+        for rival in left[:1] if is_ordered else [one] if one in left else left:
+            verdict = _same_value(one, rival, problem)
+            if verdict is None:
+                return None
+            if verdict:
+                left.remove(rival)
+                break
+        else:
             return False
-        left.remove(match)
     return True
 
 
@@ -174,24 +185,19 @@ def _all_restate(wanted: Answer, items: Sequence[str], problem: str) -> bool:
     """As in "1/2 or 50%", "1/3, or 0.33" and "90 minutes, or 1.5 hours"."""
     first, *others = map(Answer.read, items)
     return bool(_same_value(wanted, first, problem)) and all(
-        _counts_others(first, other) or _approximates(other, first) or _same_in_value(first, other)
+        _differ_in_unit(first, other) or _approximates(other, first) or _same_in_value(first, other)
         for other in others
     )
-
-
-def _counts_others(first: Answer, other: Answer) -> bool:
-    return bool(first.unit and other.unit) and singular(first.unit) != singular(other.unit)
 
 
 def _approximates(decimal: Answer, exact: Answer) -> bool:
     places = re.fullmatch(r"-?\d*\.(\d+)", decimal.text)
     if not places or not decimal.number or re.fullmatch(r"-?[\d.,]+", exact.text):
         return False
-    value = value_of(exact)
-    written = decimal.number.value / (100 if decimal.percent else 1)
-    return value is not None and abs(value - written) <= 10 ** -len(places[1]) / (
-        100 if decimal.percent else 1
-    )
+    if (value := value_of(exact)) is None:
+        return False
+    scale = 100 if decimal.percent else 1
+    return bool(abs(value * scale - float(decimal.text)) <= 10 ** -len(places[1]))
 
 
 def _differ_in_unit(first: Answer, second: Answer) -> bool:

@@ -9,7 +9,7 @@ import re
 from misstep.tasks.answers import Answer
 from misstep.tasks.choices import displayed_in, endorsed_in, options_in, read_choice
 from misstep.tasks.mentions import Mention, find_mentions, with_suffix
-from misstep.tasks.sentences import PROSE, Stated, concluded_in, with_unit
+from misstep.tasks.sentences import PROSE, Stated, concluded_in, named_in, with_unit
 from misstep.tasks.wording import companions, qualification, words_between
 from misstep.text.boxes import Box, joined, last_boxes
 from misstep.text.regions import find_regions
@@ -251,6 +251,8 @@ def _unmarked(text: str, problem: str) -> str | None:
         return letter
     if not problem and not letter and "\n" not in ending and (shown := displayed_in(ending)):
         return shown
+    if not letter and (name := named_in(ending, problem)):
+        return name
     if stated := concluded_in(ending, problem) or concluded_in(text[: -len(ending)], problem):
         if stated.value.count("(") > stated.value.count(")") + stated.value.count("]"):
             return None  # cut off inside a formula

@@ -38,7 +38,7 @@ _UNIT = re.compile(r"[a-zA-Z](?:/[a-z])?\^\{?-?\d\}?")
 MULTIPLIERS = (*SCALES, "dozen", "halves", "thirds", "fourths", "fifths", "tenths", "hundredths")
 _MULTIPLIER = re.compile(rf"\**\s?({'|'.join(MULTIPLIERS)})(?![a-z])")
 _PERCENT = re.compile(
-    r"(?:[$*\s]|\\[,)\] ]|\\text\{)*+(?:\\?%|％|per ?cent(?:age)?\b(?! point)|pct\b)"
+    r"(?:[$*\s]|\\[,)\] ]|\\text\{){0,8}+(?:\\?%|％|per ?cent(?:age)?\b(?! point)|pct\b)"
 )
 _NAME = re.compile(
     r"(?!\\(?:pi|infty|emptyset|varnothing|text)|[A-Z]?[a-z]{3})(?:[^\d=<>+π∞-]|_\{?\d+)*+"

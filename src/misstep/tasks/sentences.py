@@ -6,6 +6,7 @@ The choice never looks at the reference: a reply that names several values gets 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, pairwise
 
 from misstep.maths.english import SHORT_WORDS, singular
@@ -14,7 +15,10 @@ from misstep.tasks.mentions import Mention, find_mentions
 from misstep.tasks.wording import companions, qualification, qualifiers, signed, words_between
 from misstep.text.regions import find_regions
 
+MAX_MENTIONS = 60
+"""How many of a reply's last values are looked at."""
 MAX_SHORT_REPLY_CHARS = 500
+MAX_PROBLEM_CHARS = 3_000
 MAX_PARTS = 6
 MAX_ASIDES = 4
 """How many closing sentences may be passed over as remarks."""
@@ -29,6 +33,8 @@ _SENTENCE_END = re.compile(
 _BREAKDOWN = re.compile(r"\b(?:of which|of whom|including|consisting of|made up of)\b|因为|其中")
 _ASIDE = re.compile(r"\b(?:because|since|given that|assuming)\b|, as\b|\((?!or\b)")
 _REMAINS = {"left", "remain", "remaining"}
+_WHO = re.compile(r"\b(?:Who|Which|(?<=, )(?:who|which))\b[^.?]{0,200}\?")
+_NAME = re.compile(r"\b[A-Z][a-z]{2,}\b")
 _NOUN = re.compile(r" (?:are |were )?([a-z]{3,})")
 _REMARK = re.compile(
     r"\W*(?:(?:to |let(?: me|['’]s| us) )?(?:double.)?(?:check|verify)\b|verification|note\b"
@@ -95,6 +101,13 @@ def stated_value(answer: str, problem: str) -> Stated | None:
     return Stated.of(statement, mentions, _pick(statement, mentions, range(len(mentions)), problem))
 
 
+def new_values(answer: str, problem: str) -> list[str]:
+    """The values in a wordy answer, without those that the problem gives."""
+    statement, given = _as_prose(answer), _numerals(problem)
+    values = [_result(statement, one) for one in find_mentions(statement) if not one.is_name]
+    return [value for value in dict.fromkeys(values) if value not in given]
+
+
 def _as_prose(answer: str) -> str:
     """`\\text{not } 54` as `not $54$`."""
     if find_regions(answer)[:1] and not re.fullmatch(r"\$[^$]*\$", answer):
@@ -107,9 +120,25 @@ def _as_prose(answer: str) -> str:
     return " ".join(pieces)
 
 
+def named_in(reply: str, problem: str) -> str | None:
+    """The name with which a reply's last or first sentence answers "who" or "which"."""
+    if not (questions := _WHO.findall(problem[-MAX_PROBLEM_CHARS:])):
+        return None
+    question = questions[-1]
+    names: set[str] = {name for name in _NAME.findall(problem) if name.lower() not in SHORT_WORDS}
+    names -= {"Which", "Who", *(() if " or " in question else _NAME.findall(question))}
+    sentences = [one for one in _SENTENCE_END.split(reply) if one.strip(" *")]
+    for sentence in (*sentences[-1:], *sentences[:1]):
+        named: set[str] = names.intersection(_NAME.findall(sentence))
+        is_plain = not re.search(r"\d|\b(?:not|or|if|let|need)\b|n['’]t", sentence, re.IGNORECASE)
+        if len(named) == 1 and is_plain and len(_words(question) & _words(sentence)) > 1:
+            return named.pop()
+    return None
+
+
 def concluded_in(reply: str, problem: str) -> Stated | None:
     """The value of the last sentence that has one and is no remark on an earlier one."""
-    mentions = find_mentions(reply)
+    mentions = find_mentions(reply)[-MAX_MENTIONS:]
     sentences = _sentences(reply, mentions)
     last = next(sentences, None)
     if last is None:
@@ -195,8 +224,9 @@ def _opens_with_answer(reply: str, mentions: Sequence[Mention], problem: str) ->
     return bool(answers and is_about_others)
 
 
-def _numerals(text: str) -> set[str]:
-    return {numeral.strip(",") for numeral in _NUMERAL.findall(text)}
+@lru_cache(maxsize=16)
+def _numerals(text: str) -> frozenset[str]:
+    return frozenset(numeral.strip(",") for numeral in _NUMERAL.findall(text))
 
 
 def _add_up(parts: Sequence[Mention], whole: str) -> bool:
@@ -225,11 +255,10 @@ def _most_pointed(text: str, mentions: Sequence[Mention], places: list[int], pro
     bold = [place for place in places if text.endswith("**", 0, mentions[place].start)]
     if len(bold) == 1:
         return bold[0]
-    given = _numerals(problem)
     computes = any(
         re.search(r"\d.*[-+*/×x].*=", mentions[place].text[:200]) for place in places[:-1][-3:]
     )
-    while len(places) > 1 and _is_condition(text, mentions[places[-1]], given, computes):
+    while len(places) > 1 and _is_condition(text, mentions[places[-1]], problem, computes):
         places.pop()
     if not (asked := _ASKED.search(problem)) or any("=" in mentions[one].text for one in places):
         return places[-1]
@@ -262,9 +291,15 @@ def _outside_asides(text: str, mentions: Sequence[Mention], places: list[int]) -
     return kept
 
 
-def _is_condition(text: str, mention: Mention, given: set[str], follows_sum: bool) -> bool:
+def _is_condition(text: str, mention: Mention, problem: str, follows_sum: bool) -> bool:
     """As the 4 is in "34 hours in 4 weeks", where the problem speaks of 4 weeks."""
     before = words_between(text, mention.start - 30, mention.start)
+    if (
+        len(mention.text) > len("x = 1")
+        and not mention.text[0].isdigit()
+        and mention.text in problem
+    ):
+        return True
     if "=" in mention.text:
         return bool(re.search(r"\b(?:when|at|if) $", before) and re.match(r"\w ?=", mention.text))
     if re.search(
@@ -272,7 +307,7 @@ def _is_condition(text: str, mention: Mention, given: set[str], follows_sum: boo
     ):
         return True
     numerals = _numerals(mention.text)
-    if not numerals or not given.issuperset(numerals):
+    if not numerals or not numerals <= _numerals(problem):
         return False
     return bool(follows_sum or _CONDITION.search(before)) and not re.search(
         r"(?:total of|comes to) $", before
@@ -297,7 +332,7 @@ def with_unit(text: str, mention: Mention) -> str:
 
 
 def _asked_words(problem: str) -> set[str]:
-    questions = _QUESTION.findall(problem[-2_000:])
+    questions = _QUESTION.findall(problem[-MAX_PROBLEM_CHARS:])
     return _words(questions[-1]) - {"many", "much", "what"} if questions else set()
 
 

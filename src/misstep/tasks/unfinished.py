@@ -23,6 +23,7 @@ from misstep.tasks.choices import without_options
 
 MAX_PROBLEM_CHARS = 3_000
 """What a problem asks to work out is sought this far from its end."""
+MAX_STATEMENTS = 40
 MAX_ROOT_INDEX = 10
 LARGE = 10**6
 """From here on, a count is commonly left as a product."""
@@ -118,7 +119,7 @@ def repeats_problem(found: Answer, problem: str) -> bool:
     return any(
         _equal(node, source) and (_contains(node, source) or _pending(node) > 0)
         for source in _posed(problem).expressions
-        if not is_plain(source)
+        if not is_plain(source) and not _is_simplest_root(source)
     )
 
 
@@ -259,7 +260,7 @@ def _posed(problem: str) -> _Posed:
     for words, formula in _IN_WORDS.items():
         text = re.sub(words, formula, text)
     names_a_form = any(task.search(text) for task in (_FACTOR, _EXPAND, _RATIONALISE, _REWRITE))
-    statements = _statements(text)
+    statements = _statements(text)[-MAX_STATEMENTS:]
     expressions = [
         likeliest(side.node)
         for statement in statements
@@ -447,6 +448,10 @@ def _has_reducible_root(node: Node) -> bool:
         if (index := literal(part.args[1])) and index.value < MAX_ROOT_INDEX
     ]
     return any(value % k**index == 0 for value, index in roots for k in range(2, 100))
+
+
+def _is_simplest_root(node: Node) -> bool:
+    return node.name == "root" and all(map(literal, node.args)) and not _has_reducible_root(node)
 
 
 def _divisors(node: Node) -> int:

@@ -125,7 +125,9 @@ def _joint(text: str, left: Mention, right: Mention, *, goes_on: bool = False) -
     if _OFFER.search(gap) and not _TWO_BREAKS.search(gap):
         # In "twice as many, or 2 * 5 = 10", "or" restates.
         restates = not _are_solved(right) or ("=" in left.text and not _are_solved(left))
-        return None if restates else " or "
+        counted = re.fullmatch(r" ?([a-z]+s),? \(?or ", gap)  # "54 buns, or 9 trays"
+        recounts = counted and re.match(rf" (?!{counted[1]})[a-z]+[^s\W]s\b", after)
+        return None if restates or recounts else " or "
     if _ALSO_POSSIBLE.match(after):
         return " or "
     if span := re.fullmatch(r" ?(?:[a-z]+ )?(?:(and)|to|through|至|到) ?", gap):

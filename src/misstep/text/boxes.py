@@ -16,7 +16,7 @@ _MARKUP = re.compile(r"\\(?:text\w*|q?quad|displaystyle|(?:begin|end)\{\w+\*?\}|
 _LAYOUT = re.compile(r"(?:[\s,;，；、+•/|-]|\(?\w[.)]|[\w()]{1,8} ?=)*+")
 _ADDS = re.compile(
     r"\b(?:and|or|maybe|perhaps|possibly|alternatively|otherwise|(?:could|might|may) be)\b"
-    r"|[,;和或与及]",
+    r"|[,;，；、和或与及]",
     re.IGNORECASE,
 )
 _ADDS_A_SENTENCE = re.compile(

@@ -105,7 +105,7 @@ def is_bare_answer(value: Any) -> bool:
     """True for `42` or `\\frac{1}{2}`; false for anything with words or working in it."""
     if isinstance(value, str):
         return len(value) < 80 and not _WORKING.search(value.strip())
-    return isinstance(value, int | float)
+    return isinstance(value, int | float) or getattr(value, "ndim", None) == 0
 
 
 def is_worked(value: Any) -> bool:
