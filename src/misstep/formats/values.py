@@ -41,7 +41,10 @@ TOO_DEEP = f"lists and objects are nested deeper than the limit of {limits.NESTI
 
 
 def is_blank(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else value in (None, [], {})
+    if isinstance(value, str):
+        return not value.strip()
+    # Comparing with an empty list would fail on a NumPy scalar.
+    return value is None or (isinstance(value, list | dict) and not value)
 
 
 def describe(value: Any) -> str:

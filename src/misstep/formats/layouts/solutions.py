@@ -114,7 +114,7 @@ def read_solution(
     thinking = [] if options.solution_column or prompt else _thinking_beside(row, name, value)
     if is_blank(value) and not thinking:
         raise InputError(f"{column!r} {NOTHING_TO_SCORE}")
-    if run := read_run(row, column, value, prompt and prompt.tools):
+    if run := read_run(row, column, value, prompt.tools if prompt else None):
         return run
     if chat.is_chat(value):
         return read_reply(column, chat.read_turns(value, column), options)

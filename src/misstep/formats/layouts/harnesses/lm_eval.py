@@ -75,7 +75,7 @@ def read_sample(row: Row) -> Generations | None:
         prompt=prompt,
         answers=answers,
         answer_columns=("target",),
-        gold=next(filter(is_worked, (doc.get("solution"), answers and target)), None),
+        gold=next(filter(is_worked, (doc.get("solution"), target if answers else None)), None),
     )
 
 
