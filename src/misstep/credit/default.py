@@ -16,7 +16,7 @@ from misstep.core.scored import ScoredStep, Status
 from misstep.credit.advantages.direct import direct, spread_verdicts
 from misstep.credit.advantages.reinforce import RIGHT
 from misstep.credit.attempts import Effort, effort
-from misstep.credit.group import Group, Rollout, outcome_of, steps_of
+from misstep.credit.group import Group, Rollout, is_blamed, outcome_of, steps_of
 from misstep.credit.options import Size
 from misstep.credit.signals import ByToken, Flags, Floats, Rewards, Signal
 from misstep.text.thinking import reply_of_steps
@@ -53,7 +53,9 @@ def standing_fault(group: Group) -> Signal:
     for rollout, span in zip(group.rollouts, group.spans, strict=True):
         is_wrong = rollout.outcome is not None and not _is_right(rollout)
         for place, step in enumerate(steps_of(rollout), span.start):
-            if _stands(step) and (not is_wrong or any(one.rule for one in step.evidence)):
+            if is_wrong and not (step.evidence and any(one.rule for one in step.evidence)):
+                continue
+            if _stands(step):
                 costs[place] = -FAULT_COST
                 break
     return Signal.of(costs)
@@ -69,7 +71,7 @@ def outcome_first(
     """
     if rewards.verdicts is None:  # plain numbers, which come with no verdicts
         return direct(group, rewards)
-    blamed = np.fromiter(map(_is_penalised, group.steps), bool, group.owners.size)
+    blamed = np.array([is_blamed(step) or bool(step.failure) for step in group.steps])
     is_right = np.array([_is_right(rollout) for rollout in group.rollouts])
     own = rewards.steps.values - rewards.verdicts - penalty * _shirks(group, blamed, is_right)
     base = rewards.traces.centred()[group.owners] + own
@@ -84,7 +86,7 @@ def _shirks(group: Group, blamed: Flags, is_right: Flags) -> Flags:
     is_penalised = (group.sums(blamed) > 0) & ~is_right
     idle = np.zeros(group.size, dtype=bool)
     if is_penalised.any():
-        for index in np.flatnonzero(~is_right):
+        for index in np.flatnonzero(~is_right).tolist():
             idle[index] = effort(group.rollouts[index].scored.trace) is Effort.NONE
     shirks: Flags = (idle & (is_penalised & ~idle).any())[group.owners]
     return shirks
@@ -92,10 +94,6 @@ def _shirks(group: Group, blamed: Flags, is_right: Flags) -> Flags:
 
 def _is_right(rollout: Rollout) -> bool:
     return (outcome_of(rollout) or 0.0) >= RIGHT
-
-
-def _is_penalised(step: ScoredStep) -> bool:
-    return step.status == Status.CORRECTED or _stands(step)
 
 
 def _stands(step: ScoredStep) -> bool:
