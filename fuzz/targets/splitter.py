@@ -6,6 +6,7 @@ from itertools import pairwise
 from misstep.text.masking import BLOCK, mask
 from misstep.text.regions import find_regions
 from misstep.text.splitting import RULES, split_steps
+from misstep.text.thinking import sections
 from targets.material import ROOT, literals, to_bytes, to_text, words
 from targets.mutating import TextMutator
 
@@ -19,10 +20,20 @@ def check(data: bytes) -> int:
     assert all(0 <= r.start <= r.body_start <= r.body_end <= r.end <= len(text) for r in regions)
     assert all(before.end <= after.start for before, after in pairwise(regions))
     assert len(masked) == len(text)
+    masked = _masked_by_section(text)
     # Every rule on every input would be five times as slow; a mutation changes the length.
     other = RULES[1 + len(data) % (len(RULES) - 1)]
     _check_rule(text, masked, other, min_chars=len(data) % 5 * 10)
     return _check_rule(text, masked, "auto", min_chars=0)
+
+
+def _masked_by_section(text: str) -> str:
+    """No block goes on past the end of the thinking."""
+    pieces = []
+    for part in sections(text):
+        body = mask(text[part.body_start : part.body_end])
+        pieces += [" " * (part.body_start - part.start), body, " " * (part.end - part.body_end)]
+    return "".join(pieces)
 
 
 def _check_rule(text: str, masked: str, rule: str, *, min_chars: int) -> int:
@@ -49,8 +60,12 @@ def seeds() -> list[bytes]:
 
 
 def borrowed_seeds() -> list[bytes]:
-    return list(map(to_bytes, literals("tests/text/*.py")))
+    return list(map(to_bytes, _samples()))
 
 
 def mutator() -> TextMutator:
-    return TextMutator(words("text/*.py"), literals("tests/text/*.py"))
+    return TextMutator(words("text/*.py"), _samples())
+
+
+def _samples() -> list[str]:
+    return [*literals("tests/text/*.py"), *literals("tests/thinking/test_markers.py")]

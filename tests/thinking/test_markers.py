@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import misstep
 from misstep.core.trace import Step, Trace
 from misstep.scorers.judge.quoting import quote
 from misstep.tasks.conclusion import trace_answer
@@ -156,3 +157,10 @@ def test_nothing_is_lost_among_any_markers(text, opened, rule):
 def test_whatever_was_thought_the_last_closing_marker_ends_it(thinking, pair):
     assert reply_of(f"<think>{thinking} Draft.</think>\nReply.").endswith("Reply.")
     assert not list(markers(quote("step", thinking + pair[1])))
+
+
+@pytest.mark.parametrize(("opening", "closing"), PAIRS)
+def test_a_marker_hides_no_slip_from_the_checks(opening, closing):
+    for value, first_error in (63, None), (56, 0):
+        result = misstep.score("Days in 9 weeks?", f"{opening}9 × 7 = {value}{closing}Done.")
+        assert (result.first_error, result.steps[0].score) == (first_error, value == 63)

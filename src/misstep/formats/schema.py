@@ -1,7 +1,7 @@
 """What a scored row of format version 1 must look like. Unknown fields pass through."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
@@ -90,6 +90,7 @@ class _Cut(_Model):
 class _Pool(_Model):
     index: int
     lists: list[str]
+    paths: list[Annotated[list[str | int], Field(min_length=1)]] = []
 
 
 class _Source(_Model):

@@ -14,6 +14,8 @@ from misstep.text.masking import BLOCK, mask
 from misstep.text.thinking import sections
 
 _Span = tuple[int, int]
+_Piece = tuple[int, int, bool]
+"""A span, and whether it is thinking."""
 _Rule = Callable[[str], list[int]]
 """From masked text to the places where a step may begin."""
 
@@ -64,11 +66,11 @@ def split_steps(
     if rule == "none" or len(text) > LONGEST_TEXT:
         whole = _trimmed(text, [(0, len(text))])
         return [Step(text[start:end], start, end, is_thinking=in_thinking) for start, end in whole]
-    found: list[tuple[int, int, bool]] = []
+    found: list[_Piece] = []
     waiting: _Span | None = None  # markers with nothing between them are no step
     for section in sections(text, opened=in_thinking):
         body = section.body_start
-        spans = _split_section(text[body : section.body_end], rule, min_chars)
+        spans = _split_section(text[body : section.body_end], rule)
         spans = [(body + start, body + end) for start, end in spans]
         for start, end in _trimmed(text, [(section.start, section.end)]):
             if spans:
@@ -83,10 +85,13 @@ def split_steps(
     if waiting:
         start, _, is_thinking = found.pop() if found else (*waiting, in_thinking)
         found.append((start, waiting[1], is_thinking))
-    return [Step(text[start:end], start, end, is_thinking=flag) for start, end, flag in found]
+    return [
+        Step(text[start:end], start, end, is_thinking=is_thinking)
+        for start, end, is_thinking in _merge_short(found, min_chars)
+    ]
 
 
-def _split_section(text: str, rule: str, min_chars: int) -> list[_Span]:
+def _split_section(text: str, rule: str) -> list[_Span]:
     """Thinking and reply are often laid out differently, so each is split by itself."""
     if not text.strip():
         return []
@@ -100,7 +105,7 @@ def _split_section(text: str, rule: str, min_chars: int) -> list[_Span]:
             spans += (
                 _split_automatically(masked, part) if is_auto else _cut(masked, part, _RULES[rule])
             )
-    return _merge_short(_attach_tags(masked, spans), min_chars)
+    return _attach_tags(masked, spans)
 
 
 def check_rule(rule: str, min_chars: int) -> None:
@@ -273,13 +278,18 @@ def _attach_tags(masked: str, spans: list[_Span]) -> list[_Span]:
     return attached
 
 
-def _merge_short(spans: list[_Span], min_chars: int) -> list[_Span]:
-    merged: list[_Span] = []
-    for start, end in spans:
-        is_short = bool(merged) and _length(merged[-1]) < min_chars
-        merged.append((merged.pop()[0] if is_short else start, end))
-    if len(merged) > 1 and _length(merged[-1]) < min_chars:
-        merged[-2:] = [(merged[-2][0], merged[-1][1])]
+def _merge_short(pieces: list[_Piece], min_chars: int) -> list[_Piece]:
+    """A step with both thinking and reply is left to its markers."""
+
+    def join(first: _Piece, second: _Piece) -> _Piece:
+        return first[0], second[1], first[2] and second[2]
+
+    merged: list[_Piece] = []
+    for piece in pieces:
+        is_short = bool(merged) and _length(merged[-1][:2]) < min_chars
+        merged.append(join(merged.pop(), piece) if is_short else piece)
+    if len(merged) > 1 and _length(merged[-1][:2]) < min_chars:
+        merged[-2:] = [join(*merged[-2:])]
     return merged
 
 
