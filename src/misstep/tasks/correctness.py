@@ -215,6 +215,8 @@ def _same_value(wanted: Answer, found: Answer, problem: str) -> bool | None:
         if len(sides) == 2 and restates_relation(found, problem):
             return False
         found = replace(Answer.read(sides[-1]), percent=found.percent)
+    if wanted.number and repeats_problem(found, problem):
+        return False  # math-verify would take a quarter of a second to read a nested sum
     verdict = _same_in_value(wanted, found, problem)
     if verdict is None and repeats_problem(found, problem):
         return False
