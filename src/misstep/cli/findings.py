@@ -122,11 +122,12 @@ def _summary_lines(summary: Summary) -> list[str]:
         lines.append(f"In {counted(steps, 'step')}, {printable(reason, 2 * STEP_WIDTH)}")
     if summary.saw_references:
         lines.append("The scorer saw the reference answers and gold traces")
-    if summary.answers:
+    if answers := summary.answers + summary.blanks:
         undecided = f"; {summary.undecided:,} undecided" if summary.undecided else ""
+        empty = f"; {summary.blanks:,} empty" if summary.blanks else ""
         lines.append(
-            f"Right answers: {summary.right:,} of {summary.answers:,}, "
-            f"{summary.right_through_fault:,} of them reached through a faulty step{undecided}"
+            f"Right answers: {summary.right:,} of {answers:,}, "
+            f"{summary.right_through_fault:,} of them reached through a faulty step{undecided}{empty}"
         )
     if summary.bad_rows:
         lines.append(f"{counted(summary.bad_rows, 'bad row')} could not be scored")

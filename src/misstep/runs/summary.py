@@ -7,6 +7,7 @@ from enum import StrEnum
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import StoredStep, Tally, is_undecided, why_failed
 from misstep.core.scored import Status
+from misstep.formats.scored import blank_row
 from misstep.runs.sinks import Row
 from misstep.scorers.agent.calls import FLAWED_SCHEMA
 
@@ -64,6 +65,8 @@ class Summary:
     scored_steps: int = 0
     answers: int = 0
     """Traces that came with a reference answer."""
+    blanks: int = 0
+    """Bad rows that came with one, and have an empty solution."""
     right: int = 0
     right_through_fault: int = 0
     undecided: int = 0
@@ -82,6 +85,7 @@ class Summary:
     def add(self, row: Row) -> None:
         if "error" in row:
             self.bad_rows += 1
+            self.blanks += "correct" in (blank_row(row) or ())
             return
         finding, scored_by = finding_of(row), row.get("scored_by", {})
         faulty = finding == Finding.FAULT
