@@ -127,7 +127,8 @@ def _summary_lines(summary: Summary) -> list[str]:
         empty = f"; {summary.blanks:,} empty" if summary.blanks else ""
         lines.append(
             f"Right answers: {summary.right:,} of {answers:,}, "
-            f"{summary.right_through_fault:,} of them reached through a faulty step{undecided}{empty}"
+            f"{summary.right_through_fault:,} of them reached through a faulty step"
+            f"{undecided}{empty}"
         )
     if summary.bad_rows:
         lines.append(f"{counted(summary.bad_rows, 'bad row')} could not be scored")
