@@ -74,7 +74,7 @@ def test_undecided_cut_off_unanswered_and_bad_rows(scored, credited, misstep, re
         row,
         row | {"steps": ["The answer is 9^9^9^9."]},
         row | {"finish_reason": "length"},
-        row | {"steps": []},
+        row | {"steps": [7]},
         row | {"answer": None, "steps": ["2 + 2 = 5"]},
         row,
     ]

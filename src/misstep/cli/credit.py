@@ -114,7 +114,7 @@ def _summary(job: "CreditJob") -> Iterator[str]:
         "Problems in which every advantage is 0": counts.flat,
         "Problems with one trace, and so no baseline": counts.alone,
         **{f"Traces dropped by the {gate} gate": n for gate, n in counts.dropped.items()},
-        "Bad rows, passed on with no advantages": counts.bad_rows,
+        "Bad rows, of which only empty solutions get advantages": counts.bad_rows,
     }
     if job.reads_outcomes:
         notes |= {

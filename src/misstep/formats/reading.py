@@ -11,7 +11,7 @@ from misstep.formats.containers.detection import name_of, read_records
 from misstep.formats.containers.record import Record
 from misstep.formats.containers.span_rows import by_trace
 from misstep.formats.labelled import is_labelled, read_labelled
-from misstep.formats.layouts.examples import find_id, read_row
+from misstep.formats.layouts.examples import blank_in, find_id, read_row
 from misstep.formats.layouts.harnesses import lm_eval
 from misstep.formats.layouts.names import KnownColumns
 from misstep.formats.layouts.row import LayoutError, Row
@@ -62,7 +62,7 @@ def read_rows(
                 items = read(record, number, default_id, options)
             is_recognised = record.error is None
         except InputError as error:
-            items = [_bad_row(record, str(error), default_id, options)]
+            items = [_bad_row(record, error, default_id, options)]
             is_recognised = not isinstance(error, LayoutError)
             telling = telling or items[0]
         _tell_roles(path, items, told)
@@ -95,7 +95,7 @@ def read_record(record: Record, number: int, options: ReadOptions) -> list[Sourc
     try:
         return _read_record(record, number, number, options)
     except InputError as error:
-        return [_bad_row(record, str(error), number, options)]
+        return [_bad_row(record, error, number, options)]
 
 
 def _read_record(
@@ -112,9 +112,11 @@ def _read_record(
     return list(read_row(row, row_id, number, record.place, options))
 
 
-def _bad_row(record: Record, cause: str, default_id: TraceId, options: ReadOptions) -> BadRow:
+def _bad_row(
+    record: Record, cause: str | InputError, default_id: TraceId, options: ReadOptions
+) -> BadRow:
     try:
         row_id = find_id(Row.of(record), default_id, options)
     except InputError:
         row_id = default_id
-    return BadRow(row_id, record.place, cause, record.cells)
+    return BadRow(row_id, record.place, str(cause), record.cells, blank_in(cause))

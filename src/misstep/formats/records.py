@@ -44,6 +44,8 @@ class BadRow:
     """The cause, without the place."""
     fields: Mapping[str, Any] = field(default_factory=dict)
     """Whatever could be read."""
+    blank: Example | None = None
+    """If only the solution is missing: what the model was given, and the reference."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.message}"

@@ -124,9 +124,23 @@ class _ScoredRow(_Model):
     source: _Source | None = None
 
 
+class _BlankSource(_Model):
+    context: list[_Turn] = []
+    answer: str | None = None
+
+
+class _Blank(_Model):
+    problem: str
+    is_agent_run: bool = False
+    tools: list[_Tool] | None = None
+    passages: list[str] = []
+    source: _BlankSource
+
+
 class _ErrorRow(_Model):
     id: int | str
     error: str
+    blank: _Blank | None = None
     input: dict[str, Any] = {}
 
 

@@ -17,7 +17,13 @@ from misstep.formats.options import ReadOptions
 from misstep.formats.records import BadRow, SourcedExample
 from misstep.formats.source import make_source, reference_of, stored_labels
 from misstep.formats.stored import check_version, read_stored
-from misstep.formats.stored_trace import setting_to_json, stored_trace, trace_sha256, turn_to_json
+from misstep.formats.stored_trace import (
+    messages_to_json,
+    setting_to_json,
+    stored_trace,
+    trace_sha256,
+    turn_to_json,
+)
 from misstep.formats.values import to_plain
 
 FORMAT_VERSION = 1
@@ -125,8 +131,24 @@ def error_row(bad: BadRow) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "id": bad.id,
         "error": str(bad),
+        **({} if bad.blank is None else {"blank": _blank_to_json(bad.blank)}),
         "input": dict(bad.fields),
     }
+
+
+def _blank_to_json(example: Example) -> dict[str, Any]:
+    trace = example.trace
+    source = {"context": messages_to_json(trace.context), "answer": example.answer}
+    return {"problem": trace.problem, **setting_to_json(trace), "source": source}
+
+
+def blank_row(row: Mapping[str, Any]) -> dict[str, Any] | None:
+    """For the error row of an empty solution, a scored row with no steps and no right answer."""
+    if not (blank := row.get("blank")):
+        return None
+    graded = {} if blank["source"].get("answer") is None else {"correct": False}
+    unscored = {"steps": [], "score": None, "scored_by": {}}
+    return {**blank, "id": row["id"], "input": row["input"], **unscored, **graded}
 
 
 def read_scored(*paths: str | Path) -> Iterator[dict[str, Any]]:
@@ -160,7 +182,9 @@ def from_row(cells: Mapping[str, Any], place: str, options: ReadOptions) -> Sour
         first_place, found, message = row["error"].partition(": ")
         if not found:
             first_place, message = place, row["error"]
-        return BadRow(row["id"], first_place, message, row["input"])
+        blank = blank_row(row)
+        posed = Example(stored_trace(blank), blank["source"].get("answer")) if blank else None
+        return BadRow(row["id"], first_place, message, row["input"], posed)
     source = row.get("source") or {}
     trace, gold = stored_trace(row), source.get("gold")
     steps = trace.steps

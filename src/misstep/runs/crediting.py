@@ -20,7 +20,7 @@ from misstep.credit.asking import with_tokens
 from misstep.credit.group import cell
 from misstep.credit.kinds import READ_OUTCOMES, TELL_TOKENS_APART, VERDICT_REWARDS
 from misstep.credit.options import Number
-from misstep.formats.scored import to_scored_trace
+from misstep.formats.scored import blank_row, to_scored_trace
 from misstep.runs.paths import writing
 from misstep.runs.rivals import group_key
 from misstep.runs.sinks import Row, encode_rows
@@ -151,8 +151,10 @@ class CreditJob:
             if "error" in row:
                 self.counts.bad_rows += 1
                 on_bad_row(row)
+            # Left out of its group, a blank would do better than a wrong attempt.
+            if (member := _as_member(row)) is None:
                 continue
-            members = groups.setdefault(group_key(row, number), [])
+            members = groups.setdefault(group_key(member, number), [])
             members.append(number)
             if len(members) > MAX_GROUP:
                 raise InputError(
@@ -169,7 +171,8 @@ class CreditJob:
         self.counts = counts
         return meter.spent
 
-    def _credited(self, rows: list[Row], policy: TokenModel | None) -> list[Row]:
+    def _credited(self, given: list[Row], policy: TokenModel | None) -> list[Row]:
+        rows = list(filter(None, map(_as_member, given)))
         meanings = {str(row["scored_by"].get("meaning")) for row in rows} - {"None"}
         if len(meanings) > 1:
             raise InputError(
@@ -184,7 +187,7 @@ class CreditJob:
                 raise
             raise InputError(f"trace {rows[0]['id']} or a rival of it: {error}") from None
         self._count(rows, credits)
-        return list(map(self._row, rows, rollouts, credits))
+        return list(map(self._row, given, rollouts, credits))
 
     def _rollout(self, row: Row, policy: TokenModel | None) -> Rollout:
         scored, fields = to_scored_trace(row), row["input"]
@@ -194,7 +197,11 @@ class CreditJob:
         self.counts.cut_off += cut_off
         reference = (row.get("source") or {}).get("answer")
         rollout = Rollout(scored, outcome, cut_off=cut_off, reference=reference, fields=fields)
-        return rollout if policy is None else with_tokens(rollout, policy, self._written(row))
+        return (
+            rollout
+            if policy is None
+            else with_tokens(rollout, policy, self._written(row) if row["steps"] else "")
+        )
 
     def _outcome(self, row: Row, scored: ScoredTrace) -> float | None:
         """An undecided answer is not a right one, or writing one that cannot be read would pay."""
@@ -207,7 +214,8 @@ class CreditJob:
         return float(row["correct"] is True)
 
     def _row(self, row: Row, rollout: Rollout, credit: Credit) -> Row:
-        steps, by_token = len(row["steps"]), {}
+        # A blank has one advantage, for the token that ends it.
+        steps, by_token = (1 if "error" in row else len(row["steps"])), {}
         if self._by_token and rollout.tokens and credit.token_advantages is not None:
             # Through their shortest spellings, or each 32-bit number would take 17 digits.
             advantages = list(map(float, map(str, credit.token_advantages)))
@@ -253,6 +261,10 @@ class CreditJob:
                 "this method needs outcomes, but no row has one; score again with "
                 "--answer-column, or name a column with --outcome-column"
             )
+
+
+def _as_member(row: Row) -> Row | None:
+    return blank_row(row) if "error" in row else row
 
 
 def check_policy(method: Method, policy: str | None, system: str | None) -> None:

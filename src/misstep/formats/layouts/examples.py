@@ -18,7 +18,7 @@ from misstep.formats.layouts.labels import find_labels
 from misstep.formats.layouts.logs import read_log, read_next_turn
 from misstep.formats.layouts.references import find_gold, find_passages
 from misstep.formats.layouts.roles import find_roles, sure_answer
-from misstep.formats.layouts.row import NOTHING_TO_SCORE, LayoutError, Row, Solution
+from misstep.formats.layouts.row import BlankError, LayoutError, Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.formats.records import BadRow, Roles, SourcedExample
 from misstep.formats.source import make_source
@@ -68,7 +68,11 @@ def read_row(
 
 
 def _bad_member(member_id: TraceId, index: int, row: Row, place: str, error: Exception) -> BadRow:
-    return BadRow(member_id, place, f"solution {index + 1}: {error}", row.cells)
+    return BadRow(member_id, place, f"solution {index + 1}: {error}", row.cells, blank_in(error))
+
+
+def blank_in(error: object) -> Example | None:
+    return error.example if isinstance(error, BlankError) else None
 
 
 def _read_generations(
@@ -150,8 +154,6 @@ def _read_member(
 def _example(
     row: Row, trace_id: TraceId, solution: Solution, options: ReadOptions
 ) -> tuple[Example, str | None]:
-    if not any(step.text.strip() for step in solution.steps):
-        raise InputError(f"the solution {NOTHING_TO_SCORE}")
     if len(solution.steps) > limits.STEPS:
         raise InputError(f"{len(solution.steps):,} steps are over the limit of {limits.STEPS:,}")
     column, problem, context = None, solution.problem, solution.context
@@ -168,6 +170,10 @@ def _example(
         passages=find_passages(row, solution),
     )
     answer = sure_answer(row, solution, options)
+    if not any(step.text.strip() for step in solution.steps):
+        is_cell = not solution.steps and solution.columns and not solution.is_agent_run
+        subject = repr(solution.columns[0]) if is_cell else "the solution"
+        raise BlankError(subject, Example(replace(trace, steps=()), answer))
     labels = find_labels(row, solution, options.label_column)
     return Example(trace, answer, labels, gold=find_gold(row, solution, options)), column
 

@@ -7,19 +7,26 @@ from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.tools import Tool
-from misstep.core.trace import Message, Step
+from misstep.core.trace import Example, Message, Step
 from misstep.formats.cells import decode_cell
 from misstep.formats.containers.record import Doubt, Record
 from misstep.formats.layouts.names import canonical
 from misstep.formats.values import describe, is_blank
 
 Labels = tuple[float | None, ...]
-NOTHING_TO_SCORE = "is empty, so there is nothing to score"
 _INDEX = re.compile(r"\d{1,9}")
 
 
 class LayoutError(InputError):
     """The row's columns say nothing, or too much. If all rows do so, the file is refused."""
+
+
+class BlankError(InputError):
+    """The model wrote nothing. That is a bad row, but still one of its problem's responses."""
+
+    def __init__(self, subject: str, example: Example) -> None:
+        super().__init__(f"{subject} is empty, so there is nothing to score")
+        self.example = example
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -14,7 +14,7 @@ from misstep.formats.layouts.answers import is_bare_answer, marked_answer
 from misstep.formats.layouts.harnesses.generations import Prompt
 from misstep.formats.layouts.labels import per_step
 from misstep.formats.layouts.rivals import rivals_error
-from misstep.formats.layouts.row import NOTHING_TO_SCORE, Row, Solution
+from misstep.formats.layouts.row import Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.formats.values import describe, is_blank
 from misstep.text.splitting import split_steps
@@ -113,7 +113,7 @@ def read_solution(
     name = names.canonical(column)
     thinking = [] if options.solution_column or prompt else _thinking_beside(row, name, value)
     if is_blank(value) and not thinking:
-        raise InputError(f"{column!r} {NOTHING_TO_SCORE}")
+        return Solution(layout="columns", steps=(), columns=(column,))
     if run := read_run(row, column, value, prompt.tools if prompt else None):
         return run
     if chat.is_chat(value):
