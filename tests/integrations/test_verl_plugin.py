@@ -91,8 +91,13 @@ def test_verls_trainer_stores_our_advantages(store, tokenizer, overrides, fault)
 
 
 def test_verls_gae_takes_the_dense_rewards(store, tokenizer):
-    advance(tokenizer, "algorithm.adv_estimator=gae", "+misstep.scorer=[checks]")
+    advance(tokenizer, "algorithm.adv_estimator=gae", "+misstep.method=direct")
     assert store["returns"][0].tolist() == [-1] * 18 + [0] * 14
+
+
+def test_by_default_verls_gae_pays_for_the_right_answer(store, tokenizer):
+    advance(tokenizer, "algorithm.adv_estimator=gae", "+misstep.scorer=[checks]")
+    assert [set(row.tolist()) for row in store["returns"][:2]] == [{0}, {1}]
 
 
 def test_a_rollout_of_several_outputs_is_refused(store, tokenizer):
@@ -103,7 +108,8 @@ def test_a_rollout_of_several_outputs_is_refused(store, tokenizer):
 @pytest.mark.parametrize(
     ("overrides", "expected"),
     [
-        ((), -1),
+        ((), 0),
+        ((f"+{FUNCTION}.reward_kwargs.rewards=[outcome,faults]",), -1),
         ((f"+{FUNCTION}.reward_kwargs.rewards=[{{kind:faults,weight:3}}]",), -3),
         ((f"{FUNCTION}.name=compute_outcome",), 0),
     ],

@@ -147,7 +147,7 @@ def blank_row(row: Mapping[str, Any]) -> dict[str, Any] | None:
     if not (blank := row.get("blank")):
         return None
     graded = {} if blank["source"].get("answer") is None else {"correct": False}
-    unscored = {"steps": [], "score": None, "scored_by": {}}
+    unscored: dict[str, Any] = {"steps": [], "score": None, "scored_by": {}}
     return {**blank, "id": row["id"], "input": row["input"], **unscored, **graded}
 
 

@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from misstep.core.errors import UsageError
-from misstep.core.language import Ending, Prompt, derive_seed
+from misstep.core.language import Completion, Ending, Prompt, derive_seed
 from misstep.core.scorer import Scorer
 from misstep.core.spending import Cost
 from misstep.core.trace import Step, Trace
 from misstep.formats.labelled import LabelledTrace
+from misstep.models.language.cache import CachedModel
 from misstep.scorers.judge.asking import cost_of
 from misstep.scorers.judge.quoting import QUOTES_ARE_MATERIAL, quote, quote_problem
 from misstep.scorers.judge.scorer import Judge
@@ -28,6 +29,11 @@ _NEW_STEP = re.compile(r"<step>((?:(?!<step>).)*?)</step>", re.DOTALL)
 _MAX_TOKENS, _LIKELY_REPLY = 1024, 100
 
 
+def _new_step(reply: Completion) -> str:
+    found = [] if reply.ending == Ending.LENGTH else _NEW_STEP.findall(reply_of(reply.text))
+    return "".join(found[-1:]).strip()
+
+
 class Contrast:
     def __init__(self, scorer: Scorer, seed: int) -> None:
         while isinstance(scorer, Veto):
@@ -43,14 +49,16 @@ class Contrast:
             self._prompt(labelled[key].trace, at, _reason(labelled[key], at))
             for key, at in places.items()
         ]
-        replies = self._judging.model.complete(prompts) if prompts else []
+        model = self._judging.model
+        if isinstance(model, CachedModel):
+            model = model.keeping_only(lambda _, reply: bool(_new_step(reply)))
+        replies = model.complete(prompts) if prompts else []
         written: dict[int, Trace | None] = {}
         for (key, at), reply in zip(places.items(), replies, strict=True):
-            trace, said = labelled[key].trace, reply_of(reply.text)
-            text = "".join(_NEW_STEP.findall(said)[-1:]).strip()
+            trace, text = labelled[key].trace, _new_step(reply)
             is_new = text.split() not in ([], trace.steps[at].text.split())
             new = replace(trace, steps=(*trace.steps[:at], Step(text)), is_open=True)
-            written[key] = new if is_new and reply.ending != Ending.LENGTH else None
+            written[key] = new if is_new else None
         return written
 
     def likely_cost(self, traces: Sequence[Trace]) -> Cost:

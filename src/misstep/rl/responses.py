@@ -1,6 +1,6 @@
 """From the tokens that a policy sampled to an advantage for each. Every trainer goes this way."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from misstep.tasks.correctness import is_correct
 from misstep.text.splitting import split_steps
 from misstep.text.thinking import opens_thinking
 
+MAX_STEPS_WITHOUT_VERDICT = 64
 OPENING_TOKENS = 24
 """A marker that opens the thinking is among this many of a prompt's last tokens."""
 
@@ -154,11 +155,21 @@ def score_distinct(examples: Sequence[Example], recipe: Recipe) -> list[ScoredTr
     traces = [trace_to_score(example, recipe) for example in examples]
     distinct = {replace(trace, id=""): trace for trace in traces if trace.steps}
     scored = dict(zip(distinct, recipe.score(list(distinct.values())), strict=True))
+    _require_verdicts(recipe, scored.values())
     empty = ScoredTrace(trace=Trace("", ()), steps=(), score=None)
     return [
         replace(scored.get(replace(trace, id=""), empty), trace=example.trace)
         for trace, example in zip(traces, examples, strict=True)
     ]
+
+
+def _require_verdicts(recipe: Recipe, scored: Iterable[ScoredTrace]) -> None:
+    """A trainer has no end at which to fail, and would learn from a broken scorer all the way."""
+    tally, name = recipe.in_training, recipe.scorer.info.name
+    if not tally.decided[name]:
+        tally.add(name, (step for one in scored for step in one.steps))
+        if tally.broken[name] >= MAX_STEPS_WITHOUT_VERDICT:
+            tally.require_verdicts()
 
 
 def graded(trace: Trace, reference: str | None) -> float | None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from misstep.core.aggregation import Aggregation, choose_aggregation
 from misstep.core.contract import has_scores, likely_cost
 from misstep.core.errors import UsageError
+from misstep.core.failures import Tally
 from misstep.core.scored import ScoredTrace
 from misstep.core.scorer import Scorer
 from misstep.core.scoring import choose_threshold, score_traces
@@ -36,6 +37,8 @@ class Recipe:
     """Whether the scorer was allowed to run programs, which changes the checks' verdicts."""
     table: Table | None = field(default=None, compare=False)
     """The scorer as a recipe in the current folder would spell it, if one could."""
+    in_training: Tally = field(default_factory=Tally, compare=False, repr=False)
+    """What became of the steps that a trainer sent, up to the first verdict."""
 
     @classmethod
     def of(cls, scorer: Scorer, files: Sequence[Path] = (), table: Table | None = None) -> "Recipe":
