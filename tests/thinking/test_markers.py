@@ -28,6 +28,7 @@ PAIRS = [
     ("[THINK]", "[/THINK]"),
     ("◁think▷", "◁/think▷"),
     ("<seed:think>", "</seed:think>"),
+    ("<|begin_of_thought|>", "<|end_of_thought|>"),
     ("<|channel>thought\n", "<channel|>"),
     ("<|channel|>analysis<|message|>", FINAL),
     ("<|start|>assistant<|channel|>analysis<|message|>", FINAL),
@@ -48,6 +49,7 @@ def test_only_the_reply_holds_the_answer(opening, closing, rule):
     assert answer(opening + DRAFT + closing + REPLY) == "37"
     assert answer(opening + DRAFT + closing + REPLY, min_chars=500) == "37"
     assert answer(DRAFT + closing + REPLY) == "37"
+    assert answer(f"{opening}I end on {closing} later. {DRAFT}{closing}{REPLY}") == "37"
     assert answer(opening + DRAFT) is None
     assert answer(opening + DRAFT + closing) is None
     assert answer(DRAFT, opened=True) is None
@@ -70,6 +72,8 @@ def test_only_the_reply_holds_the_answer(opening, closing, rule):
         ('Use t.split("</think>").', 'Use t.split("</think>").'),
         ("```\nprint(f'<think>{x}')\n```\nDone.", "```\nprint(f'<think>{x}')\n```\nDone."),
         ("analysis of the sum gives 4", "analysis of the sum gives 4"),
+        ("analysiswe get \\boxed{5}", ""),
+        ("analysis(2 + 3) gives \\boxed{5}", ""),
         ("finally 4", "finally 4"),
         ("finalScore: 0", "Score: 0"),
         ("analysis我们算 \\boxed{5}", ""),

@@ -20,6 +20,7 @@ _NATIVE = {
     "◁think▷": "◁/think▷",  # Kimi-VL and Kimi-Dev
     "<|channel>": "<channel|>",  # Gemma 4
     "<seed:think>": "</seed:think>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",  # Sky-T1, OpenThinker
     "<|content_thinking|>": "<|content_text|>",  # Inkling
 }
 _PROMPTED = {"<reasoning>": "</reasoning>", "<thought>": "</thought>"}
@@ -51,7 +52,8 @@ _MARKER = re.compile(
 # The prompt holds the start of the first header. Without its special tokens, only the channel's
 # name is left, and it runs into the first word.
 _FIRST_HEADER = re.compile(
-    r"\s*+(?P<header>to=\w{1,40}<\|message\|>|(?:analysis|final)(?=[A-Z\d\\$*#\"\u2e80-\u9fff]))"
+    r"\s*+(?P<header>to=\w{1,40}<\|message\|>|analysis(?=[a-z(\[])"
+    r"|(?:analysis|final)(?=[A-Z\d\\$*#\"\u2e80-\u9fff]))"
 )
 _TO_THE_USER = re.compile(r"(?:<\|channel\|>|assistant|^)final|to=user<")
 _OTHER_SPEAKER = re.compile(r"<\|start\|>(?!assistant\b)")
@@ -212,6 +214,9 @@ def _read_steps(steps: Sequence[Step]) -> tuple[list[str], bool]:
     is_open = False
     for opened, run in groupby(steps, lambda step: step.is_thinking):
         texts = [step.text for step in run]
+        if opened and len(said) + len(texts) < len(steps):  # the next step is where it ends
+            said += [""] * len(texts)
+            continue
         text = "\n\n".join(texts)
         parts = sections(text, opened=opened)
         is_open = parts[-1].is_thinking
