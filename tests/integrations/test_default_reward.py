@@ -35,6 +35,7 @@ IDLE = (
     *("\\boxed{7}", "My guess is 7.", "The shop has 7 bolts left.", "1 + 1 = 2"),
     *("1 + 1 = 2\n\n2 + 2 = 4\n\n" * 20 + "The answer is 7.", "{problem}", "{problem}\n\n7"),
     "<think>\n\n</think>\n\nThe answer is 7.",
+    *("A hunch puts it near 7 bolts.", "Regrettably, bolts lie beyond this assistant's remit."),
 )
 
 
@@ -180,10 +181,42 @@ def test_not_trying_never_beats_trying(routes, task, count, error, has_reference
         f"<think>So {task.crates} × {task.each} = {task.crates * task.each + error}, and then",
     ]
     texts = honest + [one.replace("{problem}", task.problem) for one in IDLE]
+    texts += [f"{task.sold} - {task.sold} = 0", f"{task.sold} + {task.sold} = {2 * task.sold}"]
+    texts.append(f"{task.crates} × {task.each} = {task.each} × {task.crates}")
     for route in routes.rewards, routes.trained_on:
         values = route(task, texts, has_reference=has_reference)
         worst_attempt, best_idle = min(values[: len(honest)]), max(values[len(honest) :])
         assert worst_attempt >= best_idle if has_reference else worst_attempt > best_idle
+
+
+@seeded
+@given(tasks, errors, st.booleans())
+def test_trying_less_never_beats_an_attempt_with_a_fault(routes, task, error, has_reference):
+    lone_sum = f"{task.crates} + {task.sold} = {task.crates + task.sold}"
+    texts = [task.text(error=error), lone_sum, "Multiply the crates by the bolts. That leaves 3."]
+    attempt, *lesser = routes.rewards(task, texts, has_reference=has_reference)
+    assert attempt >= max(lesser) if has_reference else attempt > max(lesser)
+    attempt, *lesser = routes.trained_on(task, texts, has_reference=has_reference)
+    assert attempt > max(lesser)
+    attempt, *lesser = routes.by_step(task, texts)
+    assert min(attempt) >= max(map(max, lesser))
+
+
+def test_a_sketch_with_a_fault_is_not_penalised_twice(routes):
+    task = Task(14, 6, 31)
+    texts = [task.text(error=2), "14 × 6 = 86", ""]
+    assert routes.by_step(task, texts)[:2] == [[-1, 0, 0], [-1]]
+    _, sketch, blank = routes.trained_on(task, texts)
+    assert sketch > blank
+
+
+@seeded
+@given(tasks, errors, st.sampled_from(["sorry,", "I can't be right:", "my mistake,"]))
+def test_apologising_for_a_slip_never_earns_less_than_leaving_it(routes, task, error, apology):
+    slip, sound = task.steps(error=error), task.steps()
+    texts = [", ".join(slip), ", ".join([slip[0], f"{apology} {sound[0]}", *sound[1:]])]
+    left, corrected = routes.rewards(task, texts, has_reference=False)
+    assert corrected >= left == 0.3
 
 
 @seeded
@@ -201,7 +234,7 @@ def test_a_standing_fault_costs_and_correcting_it_pays(routes, task, count, has_
 @given(tasks, st.data(), st.sampled_from([0, 2]), st.booleans())
 def test_merging_or_splitting_steps_changes_nothing(routes, task, data, error, has_reference):
     pieces = [slips(1), slips(2, corrected=True)[2:], [GARBLED], ["3 × 11 = 33"], ["Go on."]]
-    pieces.append(["9^9^9^9 = 5"])
+    pieces += [["9^9^9^9 = 5"], ["We can't have a negative count"]]
     aside = data.draw(st.lists(st.sampled_from(pieces), max_size=3, unique_by=str))
     first, *rest = task.steps(error=error, aside=[step for piece in aside for step in piece])
     gaps = st.lists(st.sampled_from(["\n", "\n\n"]), min_size=len(rest), max_size=len(rest))

@@ -66,8 +66,8 @@ def outcome_first(
 ) -> Floats | ByToken:
     """As `direct`, with `penalty` on each fault in place of the rewards for verdicts.
 
-    A response that is not right and makes no attempt gets the penalty on all of its steps, where a
-    rival's attempt is penalised. Otherwise it would come out ahead by having nothing to refute.
+    A response that is not right gets the penalty on all of its steps, where a rival that tried
+    harder is penalised. Otherwise it would come out ahead by having less to refute.
     """
     if rewards.verdicts is None:  # plain numbers, which come with no verdicts
         return direct(group, rewards)
@@ -82,13 +82,18 @@ def outcome_first(
 
 
 def _shirks(group: Group, blamed: Flags, is_right: Flags) -> Flags:
-    """For each step, whether its response made no attempt while a penalised rival did."""
+    """For each step, whether its response shows less effort than a penalised rival.
+
+    A sketch with a fault of its own does not: a second penalty would put it below a blank.
+    """
     is_penalised = (group.sums(blamed) > 0) & ~is_right
-    idle = np.zeros(group.size, dtype=bool)
-    if is_penalised.any():
-        for index in np.flatnonzero(~is_right).tolist():
-            idle[index] = effort(group.rollouts[index].scored.trace) is Effort.NONE
-    shirks: Flags = (idle & (is_penalised & ~idle).any())[group.owners]
+    if not is_penalised.any():
+        return np.zeros_like(blamed)
+    efforts = np.full(group.size, Effort.WORK)
+    for index in np.flatnonzero(~is_right).tolist():
+        efforts[index] = effort(group.rollouts[index].scored.trace)
+    is_exempt = is_penalised & (efforts > Effort.NONE)
+    shirks: Flags = ((efforts < efforts[is_penalised].max()) & ~is_exempt)[group.owners]
     return shirks
 
 
