@@ -228,3 +228,34 @@ def test_a_row_with_a_failed_step_is_not_the_best(misstep, judge, language_serve
     language_server.reply = lambda b: next((scores[k] for k in scores if k in asked(b)), GOOD)
     misstep(f"score sums.jsonl {judge} -o out.jsonl")
     assert kept("--best") == ["t13"]
+
+
+@pytest.mark.parametrize("command", ["score", "label --method scorer"])
+def test_a_run_without_a_verdict_leaves_an_earlier_output(misstep, judge, language_server, command):
+    language_server.reply = lambda body: GOOD
+    misstep(f"{command} sums.jsonl {judge} -o out.jsonl")
+    paid_for, language_server.reply = Path("out.jsonl").read_bytes(), lambda body: RUBBISH
+    for _ in range(2):
+        assert (
+            "out.jsonl is as it was"
+            in misstep(f"{command} sums.jsonl {judge} -o out.jsonl", 2).stderr
+        )
+    assert Path("out.jsonl").read_bytes() == paid_for
+
+
+def test_resuming_a_finished_run_asks_only_for_its_failed_rows(
+    misstep, judge, language_server, kept
+):
+    language_server.reply = fails_on_the_last_step_of_t12
+    misstep(f"score sums.jsonl {judge} -o out.jsonl")
+    language_server.reply, language_server.requests[:] = lambda body: GOOD, []
+    misstep(f"score sums.jsonl {judge} -o out.jsonl --resume")
+    assert all("Double 12." in asked(body) for body in language_server.requests)
+    assert kept() == ["t11", "t12", "t13"]
+    assert not list(Path().glob("out.jsonl.*"))
+
+
+def test_credit_fails_on_rows_without_a_verdict(misstep, judge, language_server):
+    language_server.reply = lambda body: RUBBISH
+    misstep(f"score sums.jsonl {judge} -o out.jsonl", 2)
+    assert "gave no verdict" in misstep("credit out.jsonl -o credited.jsonl", 2).stderr

@@ -81,13 +81,13 @@ def batch():
     judged = judge(
         responses, load_scorer(), lambda ids: "".join(PIECES[i] for i in ids), split="line"
     )
-    credits = assign(Method(), [one.rollout for one in judged], [0, 0], 0)
+    credits = assign(Method("direct"), [one.rollout for one in judged], [0, 0], 0)
     return Batch([Sample([], ids, False) for ids in written], judged, credits, [0, 0])
 
 
 def test_the_log_of_a_batch_keeps_planning_and_execution_apart(batch):
     entropy = np.array([[3, 1, 1, 2, 0], [1, 2, 0, 9, 9]], np.float32)
-    assert measure(batch, entropy, Method()) == {
+    assert measure(batch, entropy, Method("direct")) == {
         "reward": 0,
         "accuracy": 0.5,
         "gap": -0.5,

@@ -146,9 +146,11 @@ class Tally:
         silent = (name for name, _ in self.causes if not self.decided[name])
         return next((n for n in silent if self.broken[n] or not self.passed_over[n]), None)
 
-    def require_verdicts(self) -> None:
+    def require_verdicts(self, consequence: str = "") -> None:
         if scorer := self.without_verdict():
-            error = ScorerError(f"scorer {scorer} gave no verdict, so nothing has passed")
+            error = ScorerError(
+                f"scorer {scorer} gave no verdict, so nothing has passed{consequence}"
+            )
             for line in self.cause_lines(scorer):
                 error.add_note(line)
             raise error

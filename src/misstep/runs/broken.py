@@ -76,7 +76,7 @@ class BrokenRun:
         renaming = "" if aside.record.exists() else f"take {_ASIDE}N out of the name, and "
         _log.warning(
             f"Set the work of a broken run aside in {names}, since {why}. To go on from it, "
-            f"{renaming}repeat its command with --resume."
+            f"{renaming}repeat its command with --resume, in the version of Misstep that made it."
         )
 
     def _move_to(self, other: "BrokenRun") -> "BrokenRun":

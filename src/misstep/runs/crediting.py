@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.failures import StoredStep
 from misstep.core.scored import ScoredTrace
-from misstep.core.spending import Cost, metering
+from misstep.core.spending import Cost, current_meter, metering
 from misstep.core.token_model import TokenModel
 from misstep.core.version import __version__
 from misstep.credit import Credit, Method, Rollout
@@ -151,6 +152,9 @@ class CreditJob:
             if "error" in row:
                 self.counts.bad_rows += 1
                 on_bad_row(row)
+            else:
+                name = row["scored_by"].get("scorer", "")
+                current_meter().verdicts.add(name, map(StoredStep.of, row["steps"]))
             # Left out of its group, a blank would do better than a wrong attempt.
             if (member := _as_member(row)) is None:
                 continue

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from misstep.core.errors import UsageError
-from misstep.core.spending import Cost
+from misstep.core.spending import Cost, current_meter
 from misstep.runs.journal import journal
 from misstep.runs.numbered import BATCH_ROWS, Finished, Numbered, processed
 from misstep.runs.pacing import paced
@@ -101,3 +101,13 @@ def in_order(
         for finished in results:
             yield from order.add(finished)
         yield from order.end()
+    if not written:
+        _protect_earlier_output(sink)
+
+
+def _protect_earlier_output(sink: Sink) -> None:
+    """A run that got no verdict at all has nothing to put in the place of a finished one."""
+    out = sink.working and sink.working.partial.with_suffix("")
+    if out and out.exists() and (verdicts := current_meter().verdicts).without_verdict():
+        sink.keep_only(0)
+        verdicts.require_verdicts(f"; {out} is as it was")

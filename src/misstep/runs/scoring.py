@@ -18,6 +18,7 @@ from misstep.runs.job import run_job
 from misstep.runs.numbered import BATCH_ROWS
 from misstep.runs.paths import small_digests
 from misstep.runs.preparing import Item, read_items, run_name, run_settings
+from misstep.runs.reordering import keep_all_but
 from misstep.runs.retrying import retry_failed
 from misstep.runs.run import Plan, Run
 from misstep.runs.sinks import Row, encode_rows
@@ -128,6 +129,8 @@ def score_files(
             for row in rows:
                 summary.add(row)
                 on_row(row)
+        if summary.verdicts.broken.total() and summary.verdicts.decided.total():
+            keep_all_but(sink, _may_do_better)
         if run.report is not None:
             from misstep.report.html import write_report
 
