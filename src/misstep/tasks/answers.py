@@ -20,7 +20,10 @@ _DRESSING = re.compile(
     r"|^[*_]+|[*_]+\.?$|(?<![\w)}])\*\*|\*\*(?![\w({-])"
 )
 _SPACING = re.compile(r"\\[,;: ]|\\thinspace|~")
-_WIDE = str.maketrans("−–（），；：．。％＝０１２３４５６７８９", "--(),;:..%=0123456789")
+_WIDE = str.maketrans(
+    "−–（），；：．。％＝０１２３４５６７８９ＡＢＣＤＥＦＧＨＩＪ",
+    "--(),;:..%=0123456789ABCDEFGHIJ",
+)
 _PERCENT = re.compile(r" ?(?:\\?%|per ?cent(?:age)?|pct|(?P<beside>\(%\)))$", re.IGNORECASE)
 _DEGREES = re.compile(r" ?(?:\^ ?\{?\\circ\}?|°|\\degree) ?(?:[CF]|\\\w+\{ ?[CF]\})?$")
 _NOT_A_UNIT = re.compile(
@@ -28,7 +31,7 @@ _NOT_A_UNIT = re.compile(
     r"|hundred|thousand|[mb]illion|trillion|dozen|halves|thirds?|fourths?|quarters?|fifths?"
     r"|is|isn|was|but|maybe|perhaps|possibly|least|most|wrong|incorrect|doubled|halved|tripled"
     r"|negated|times t\w+|best|max|tenths?|hundredths?|thousandths?)\b"
-    r"|[或不非万亿千百](?![米克瓦])",
+    r"|[或不非万亿千百](?![米克瓦])|的|以[上下]",
     re.IGNORECASE,
 )
 _POWER = r"(?:\^\{?-?\d\}?|⁻?[¹²³])?"
@@ -38,6 +41,7 @@ _UNIT_WORD = rf"(?:[A-Za-z][A-Za-z/]{{2,}}+|{_SHORT_UNIT}){_POWER}"
 _PLAIN_UNIT = re.compile(
     rf"(?:(?<=[\dn}})πi]) (?:{_UNIT_WORD}|[mgLJNVWKsh]{_POWER})|(?<=\d)(?:(?:{_SHORT_UNIT}){_POWER}"
     rf"|m[²³]))(?: (?:{_UNIT_WORD}|a|of)){{0,3}}$|(?<=\d) ?[\u4e00-\u9fff]{{1,4}}$"
+    r"|(?<=\d) [ACFMTΩ]$"
 )
 _STYLED_WORDS = (
     rf"{TEXT_COMMAND} ?\{{ ?(?:\\mu ?)?[^\W\d_]"

@@ -6,10 +6,10 @@ from functools import lru_cache
 
 from misstep.tasks.answers import undressed, unstyled
 from misstep.tasks.mentions import Mention
-from misstep.tasks.wording import qualification, words_between
+from misstep.tasks.wording import IS_UNTRUE, REJECTION, UNASSERTED, qualification, words_between
 from misstep.text.boxes import CORRECTION
 
-MAX_PROBLEM_CHARS = 20_000
+OPTIONS_CHARS = 20_000
 """Options are sought this far from the end of a problem."""
 
 _OPTION = re.compile(
@@ -40,7 +40,8 @@ _TRAILING = re.compile(
 _RIVAL = re.compile(
     rf"(?:\b(?:or|maybe|perhaps|possibly|also|be)|或) ?(?:{_NAME} )?\(?([A-J])\)?"
     r"(?=$|[.,;:)]| (?:is|too|-?\d|\())|(?<![^ ,])(?<!not )\(([A-J])\)(?![\w-])"
-    r"|(?<![^ ,(])([A-J])(?:[.)] | (?:is also|could|might|may)\b)"
+    r"|(?<![^ ,(])([A-J])(?:[.)] | (?:is also|could|might|may)\b"
+    r"| (?:is|seems) (?:equally|(?:just )?as|\w+ too)\b| (?:also )?(?:works|fits)\b)"
 )
 _PICK = r"(?:\(([A-J])\)|(?<![A-Za-z\d])([A-J])(?![A-Za-z\d'’^=]| =))"
 _KIND = r"(?:answer choice|option|choice|answer|letter|statement|alternative)"
@@ -49,15 +50,13 @@ _ENDORSEMENT = re.compile(
     rf"|is|it['’]s|be|gives|given (?:by|in)|listed (?:as|in)|so|thus|hence|therefore|i\.e\."
     r"|namely)[ ,]+"
     rf"(?:the )?{_KIND}|[(→⇒] ?{_KIND}"
-    rf"|\b(?:choose|select|pick|go with|going with)(?: {_KIND})?"
+    rf"|\b(?:choose|select|pick|go with|going with|I(?:['’]d| would)? (?:say|guess))(?: {_KIND})?"
     rf"|\b(?:correct|right|best|closest|matching) (?:{_KIND}|one|match)"
     rf"(?: is:?| would be|:)(?: {_KIND})?"
-    rf"|(?:故|应|所以|因此|本题)选择?|对应选项|正确的?(?:选项)?[是为])[ :：]*{_PICK}"
+    rf"|(?:故|应该?|所以|因此|本题|综上|可知|(?<![^\s，,。；∴]))选择?"
+    rf"|对应选项|正确的?(?:选项)?[是为])[ :：]*{_PICK}"
     rf"|(?i:\b(?:correspond(?:s|ing) to|matches)) \(([A-J])\)"
     rf"|{_PICK}(?: is (?:the )?(?:correct|right|best|answer)\b(?! angle)| ?选?项?正确)"
-)
-_DOUBT = re.compile(
-    r"(?:\b(?:not|never|neither|nor|(?<!\bI )would|if|whether|tempting)\b|n['’]t)[^.,;\n]*$"
 )
 _MORE = re.compile(
     rf"\)?(?:(?: ?(?:[,、/和或]|and\b|or\b|maybe\b|perhaps\b))++ ?(?:{_NAME} )?"
@@ -69,7 +68,6 @@ _LABELLED_LINE = re.compile(
     re.MULTILINE,
 )
 _CLOSING_LETTER = re.compile(r"(?i:\b(?:is|it['’]s|thus|so|hence|therefore)),? \(?([A-J])[). ]*\Z")
-_REJECTS = re.compile(r"\b(?:wrong|incorrect|not (?:correct|right|the answer))\b|错", re.IGNORECASE)
 _BOLD = re.compile(r"\*\*(?:(?i:option|choice) )?\(?([A-J])(?:[.):] [^*\n]{1,200}|[.)])?\*\*")
 
 
@@ -84,7 +82,7 @@ class Choice:
 @lru_cache(maxsize=64)
 def options_in(problem: str) -> dict[str, str]:
     """The text of each option by its letter, from the last list that runs A, B and on."""
-    problem = problem[-MAX_PROBLEM_CHARS:]
+    problem = problem[-OPTIONS_CHARS:]
     labels = _last_list(problem)
     ends = [*(label.start() for label in labels[1:]), len(problem)]
     return {
@@ -98,7 +96,7 @@ def options_in(problem: str) -> dict[str, str]:
 
 
 def without_options(problem: str) -> str:
-    problem = problem[-MAX_PROBLEM_CHARS:]
+    problem = problem[-OPTIONS_CHARS:]
     return problem[: labels[0].start()] if (labels := _last_list(problem)) else problem
 
 
@@ -121,9 +119,9 @@ def _letter(match: re.Match[str]) -> str:
 
 def read_choice(written: str, options: dict[str, str]) -> Choice | None:
     """The letters of an answer such as `B`, `(B) 12`, `12 J (option B)` or `B and C`."""
-    if not re.search(r"[A-J]|\([a-j]\)", written) and not (options and len(written) == 1):
+    if not re.search(r"[A-JＡ-Ｊ]|\([a-j]\)", written) and not (options and len(written) == 1):
         return None
-    text = unstyled(undressed(written)).replace("**", "")
+    text = unstyled(undressed(written.replace("（", " ("))).replace("**", "")
     is_run = (text.isupper() or len(text) == 1) and len(set(text)) == len(text)
     if is_run and set(text.upper()) <= set(options):
         return Choice(frozenset(text.upper()))
@@ -158,13 +156,24 @@ def endorsed_in(text: str) -> str | None:
     picks: list[str] = []
     position = 0
     for found in _ENDORSEMENT.finditer(text):
-        if _DOUBT.search(text[max(found.start() - 40, 0) : found.start()]):
+        if UNASSERTED.search(text[max(found.start() - 40, 0) : found.start()]):
+            continue
+        if REJECTION.match(text, found.end()):
             continue
         if CORRECTION.search(text, position, found.start()) and picks:
             picks = picks if " is " in found[0][:8] or "正确" in found[0] else []
         picks.append(_letter(found) + _more(text, found.end()))
         position = found.end()
     return ", ".join(dict.fromkeys(picks)) or None
+
+
+def refuted_in(line: str) -> str | None:
+    """The letters that a line calls false, unless it goes on to choose one."""
+    words = words_between(line, 0, len(line))
+    if re.search(r"\b(?:choose|select|pick|answer)\b|选", words):
+        return None
+    picks = [pick for pick in re.finditer(_PICK, words) if IS_UNTRUE.match(words, pick.end())]
+    return ", ".join(_letter(pick) for pick in picks) or None
 
 
 def _more(text: str, position: int) -> str:
@@ -176,13 +185,13 @@ def _more(text: str, position: int) -> str:
 def displayed_in(text: str) -> str | None:
     """The option that a reply ends on, or sets on a line of its own or in bold."""
     ending = words_between(text, len(text) - 80, len(text))
-    if (last := _CLOSING_LETTER.search(ending)) and not _DOUBT.search(ending[: last.start()]):
+    if (last := _CLOSING_LETTER.search(ending)) and not UNASSERTED.search(ending[: last.start()]):
         return last[1]
     lines = list(_LABELLED_LINE.finditer(text))
     closing = [line for line in lines if line.start() > text.rfind("\n\n")]
     if closing and not closing[-1]["rest"].strip("* ") and all(x["rest"] for x in closing[:-1]):
         return _letter(closing[-1])
-    standing = [line for line in closing or lines if not _REJECTS.search(line["rest"])]
+    standing = [line for line in closing or lines if not REJECTION.search(line["rest"])]
     if len(standing) == 1:
         return f"({_letter(standing[0])}) {standing[0]['rest'].strip('* ')}".strip()
     if closing:
@@ -190,7 +199,8 @@ def displayed_in(text: str) -> str | None:
     bold = [
         _letter(found)
         for found in _BOLD.finditer(text)
-        if not _DOUBT.search(text[max(found.start() - 40, 0) : found.start()])
-        and not _REJECTS.search(text, found.end(), found.end() + 25)
+        if not UNASSERTED.search(text[max(found.start() - 40, 0) : found.start()])
+        and not REJECTION.search(text[found.end() : found.end() + 25].partition(". ")[0])
+        and qualification(text, Mention(found[1], found.start(), found.end())) != "denied"
     ]
     return bold[0] if len(set(bold)) == 1 else None

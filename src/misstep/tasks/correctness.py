@@ -4,6 +4,7 @@ Plain numbers, choices and words are compared here, exactly. Formulas go to math
 worker process: it cannot time itself off the main thread, and its timeouts read as wrong answers.
 """
 
+import cmath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,9 +18,17 @@ from misstep.tasks.choices import Choice, options_in, read_choice
 from misstep.tasks.conclusion import trace_answer
 from misstep.tasks.extraction import marked_answer
 from misstep.tasks.mentions import MULTIPLIERS
-from misstep.tasks.parts import INEQUALITY, items_of, sides_of
-from misstep.tasks.sentences import Stated, new_values, stated_value
+from misstep.tasks.parts import (
+    INEQUALITY,
+    coordinates_of,
+    items_of,
+    restated,
+    sides_of,
+    without_domain,
+)
+from misstep.tasks.sentences import Stated, new_values, same_label, stated_value
 from misstep.tasks.unfinished import is_unfinished, repeats_problem, restates_relation, value_of
+from misstep.tasks.wording import ASKS_FOR_LIMIT, GUESS, NEGATION, opening_verdict
 from misstep.workers.worker import CallStopped, Worker
 
 MAX_ANSWER_CHARS = 1_000
@@ -32,16 +41,10 @@ ROUNDED_DIGITS = 6
 _FLOAT_DIGITS = 15
 
 _ASKS_FOR_PERCENT = re.compile(r"per ?cent|in \\?%|\(\\?%\)|百分", re.IGNORECASE)
-_ASKS_FOR_LIMIT = re.compile(
-    r"\b(?:least|most|m(?:in|ax)imum|fewest|smallest|largest|greatest|need\w*|must|requir\w+|can"
-    r"|enough|should|ha(?:ve|s) to)\b|至[少多]|最[少多小大]",
-    re.IGNORECASE,
-)
 _IN_A_BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 _DECIMAL_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d+")
 _CLOCK = re.compile(r"0?(\d{1,2}:[0-5]\d)(?:([ap])\.?m?\.?)?")
 _FRACTION_WORD = re.compile(r"\b(?:half|halves|thirds?|quarters?|[a-z]+ths?|hundred|dozen|none)$")
-_DOUBT = re.compile(r"\b(?:not|no|never|neither|nor|or|either|maybe|perhaps|possibly)\b|n['’]t")
 _math_verify = Worker("misstep.tasks.symbolic:equivalent", cpu_seconds=CPU_SECONDS)
 
 
@@ -95,8 +98,8 @@ def _contradicts_itself(found: Choice, options: dict[str, str], problem: str) ->
 
 def _options_named(given: str, options: dict[str, str], problem: str) -> set[str]:
     """The options that `given` is the text or the value of. A sentence is not known by a value."""
-    squeezed = _squeezed(given).strip("()")
-    if exact := {key for key, text in options.items() if _squeezed(text).strip("()") == squeezed}:
+    squeezed = _unspaced(given).strip("()")
+    if exact := {key for key, text in options.items() if _unspaced(text).strip("()") == squeezed}:
         return exact
     named = {
         key
@@ -107,18 +110,22 @@ def _options_named(given: str, options: dict[str, str], problem: str) -> set[str
     return {key for key in named if Answer.read(options[key]).unit == unit} or named
 
 
-def _squeezed(written: str) -> str:
+def _unspaced(written: str) -> str:
     return unstyled(undressed(written)).replace(" ", "")
 
 
 def _same_statement(reference: str, given: str, problem: str) -> bool | None:
     """Either may be a sentence."""
+    if not INEQUALITY.search(reference):
+        given = without_domain(given)
     wanted, found = Answer.read(reference), Answer.read(given)
     if not re.search(r"[\w∞∅{]", found.plain):
         return False
+    if (is_label := same_label(reference, given)) is not None:
+        return is_label
     if wanted.number and found.number:
         return _same_value(wanted, found, problem)
-    if _squeezed(reference) == _squeezed(given) and not (wanted.number or found.number):
+    if _unspaced(reference) == _unspaced(given) and not (wanted.number or found.number):
         return True
     if wanted.words and _says(found, wanted):
         return True
@@ -127,7 +134,7 @@ def _same_statement(reference: str, given: str, problem: str) -> bool | None:
     expected = stated_value(reference, problem) or Stated(reference)
     stated = stated_value(given, problem) or Stated(given)
     if (stated.before, stated.after) != (expected.before, expected.after):
-        is_sought = stated.qualification == "limit" and _ASKS_FOR_LIMIT.search(problem)
+        is_sought = stated.qualification == "limit" and ASKS_FOR_LIMIT.search(problem)
         if expected.qualification or not is_sought:
             return False
     if expected.value != reference and not items_of(expected.value)[1:]:
@@ -139,11 +146,19 @@ def _same_statement(reference: str, given: str, problem: str) -> bool | None:
 
 def _says(found: Answer, wanted: Answer) -> bool:
     """As "Yes, it is" says "yes", and "The capital is Paris" says "Paris"."""
+    if verdict := opening_verdict(found.plain):
+        return verdict.lower() == wanted.words
     opening, *reason = re.split(r"[,;] (?:it|the|because|since|as) ", found.plain, maxsplit=1)
     if Answer(opening).words == wanted.words:
-        return not (reason and re.search(r"\b(?:or|maybe|perhaps|could|might)\b", reason[0]))
+        return not (reason and GUESS.search(reason[0]))
     claim = re.fullmatch(r"(?:.*\b(?:is|are|was|were|it's) )?(?:the |an? )?(.+)", found.plain, re.I)
-    if not claim or _DOUBT.search(found.plain[: claim.start(1)].lower()):
+    lead_in = found.plain[: claim.start(1)] if claim else ""
+    if (
+        not claim
+        or GUESS.search(lead_in)
+        or NEGATION.search(lead_in)
+        or "no" in lead_in.lower().split()
+    ):
         return False
     return Answer.read(claim[1]).words == wanted.words
 
@@ -154,6 +169,13 @@ def _same_items(reference: str, given: str, problem: str) -> bool | None:
     if wanted.number and not found.number and _with_decimal_comma(found) == wanted.number.value:
         return True
     expected, items = items_of(reference), items_of(given)
+    if wanted.text.startswith("(") != found.text.startswith("(") and "=" in reference + given:
+        first, second = coordinates_of(reference, problem), coordinates_of(given, problem)
+        if 1 < len(first) == len(second) <= MAX_ITEMS:
+            pairs = zip(map(Answer.read, first), map(Answer.read, second), strict=True)
+            return all(_same_value(one, other, problem) for one, other in pairs)
+    if min(len(expected), len(items)) == 1 and (union := _as_union(reference) or _as_union(given)):
+        return _same(Answer(union), found if expected[1:] else wanted)
     if found.number or len(items) < 2 or len(items) > MAX_ITEMS:
         return _same_value(wanted, found, problem)
     if len(expected) == len(items) and not re.search(r"\\pm|±", reference + given):
@@ -161,6 +183,14 @@ def _same_items(reference: str, given: str, problem: str) -> bool | None:
     if len(expected) == 1 and _all_restate(wanted, items, problem):
         return True
     return False if wanted.number else _same_value(wanted, found, problem)
+
+
+def _as_union(written: str) -> str | None:
+    """`x < 1 or x > 3` in the form that the worker reads as a set."""
+    items = items_of(written)
+    if 1 < len(items) <= MAX_ITEMS and re.search(r"\bor\b|或", written):
+        return r" \lor ".join(items) if all(map(INEQUALITY.search, items)) else None
+    return None
 
 
 def _match_up(expected: Sequence[str], items: Sequence[str], problem: str) -> bool | None:
@@ -191,13 +221,29 @@ def _all_restate(wanted: Answer, items: Sequence[str], problem: str) -> bool:
 
 
 def _approximates(decimal: Answer, exact: Answer) -> bool:
-    places = re.fullmatch(r"-?\d*\.(\d+)", decimal.text)
+    places = re.fullmatch(r"-?(?:\d*\.(\d+)|\d{2,})", decimal.text)
     if not places or not decimal.number or re.fullmatch(r"-?[\d.,]+", exact.text):
         return False
     if (value := value_of(exact)) is None:
         return False
     scale = 100 if decimal.percent else 1
-    return bool(abs(value * scale - float(decimal.text)) <= 10 ** -len(places[1]))
+    return bool(
+        abs(value * scale - float(decimal.text)) <= (10 ** -len(places[1]) if places[1] else 0.5)
+    )
+
+
+def _are_equal(first: Answer, second: Answer) -> bool:
+    one, other = value_of(first), value_of(second)
+    return one is not None and other is not None and cmath.isclose(one, other, rel_tol=1e-12)
+
+
+def _forms(answer: Answer) -> list[Answer]:
+    """The forms in which an answer gives one value twice, if they agree: `1/3 ≈ 0.33`."""
+    if forms := restated(answer):
+        exact = Answer.read(sides_of(forms[0])[-1])
+        if _approximates(forms[1], exact) or _are_equal(exact, forms[1]):
+            return list(forms)
+    return []
 
 
 def _differ_in_unit(first: Answer, second: Answer) -> bool:
@@ -205,16 +251,25 @@ def _differ_in_unit(first: Answer, second: Answer) -> bool:
     one, other = (
         MEASURES.get(singular(answer.unit), "").partition(":") for answer in (first, second)
     )
-    return one[0] == other[0] and one[2] != other[2]
+    are_symbols = re.fullmatch("[A-Z] [A-Z]", f"{first.unit} {second.unit}") is not None
+    return first.unit != second.unit if are_symbols else one[0] == other[0] and one[2] != other[2]
 
 
 def _same_value(wanted: Answer, found: Answer, problem: str) -> bool | None:
     if _differ_in_unit(wanted, found):
         return False
+    if forms := _forms(found):
+        return any(_same_value(wanted, form, problem) for form in forms)
+    if forms := _forms(wanted):
+        return any(_same_value(form, found, problem) for form in forms)
     if len(sides := sides_of(found)) > 1 and len(sides_of(wanted)) == 1 and "=" not in wanted.text:
         if len(sides) == 2 and restates_relation(found, problem):
             return False
-        found = replace(Answer.read(sides[-1]), percent=found.percent)
+        *earlier, result = map(Answer.read, sides)
+        if wanted.number and not (result.number or repeats_problem(result, problem)):
+            # In `1024 = 32 * 32` the result comes first.
+            result = next((n for n in earlier if n.number and _are_equal(n, result)), result)
+        found = replace(result, percent=found.percent)
     if wanted.number and repeats_problem(found, problem):
         return False  # math-verify would take a quarter of a second to read a nested sum
     verdict = _same_in_value(wanted, found, problem)

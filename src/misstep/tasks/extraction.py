@@ -7,11 +7,31 @@ whoever compares it sees them.
 import re
 
 from misstep.tasks.answers import Answer
-from misstep.tasks.choices import displayed_in, endorsed_in, options_in, read_choice
+from misstep.tasks.choices import (
+    displayed_in,
+    endorsed_in,
+    options_in,
+    read_choice,
+    refuted_in,
+    without_options,
+)
 from misstep.tasks.mentions import Mention, find_mentions, with_suffix
-from misstep.tasks.sentences import PROSE, Stated, concluded_in, named_in, with_unit
-from misstep.tasks.wording import companions, qualification, words_between
-from misstep.text.boxes import Box, joined, last_boxes
+from misstep.tasks.sentences import PROSE, Stated, concluded_in, in_full, named_in, with_unit
+from misstep.tasks.wording import (
+    ASKS_FOR_UNTRUE,
+    DENIED_ANSWER,
+    DISOWNED,
+    QUESTION_CHARS,
+    WITHDRAWAL,
+    as_asked,
+    asks_for_one_value,
+    asks_yes_or_no,
+    companions,
+    opening_verdict,
+    qualification,
+    words_between,
+)
+from misstep.text.boxes import INTERJECTION, Box, joined, last_boxes
 from misstep.text.regions import find_regions
 
 TAIL_CHARS = 20_000
@@ -37,40 +57,34 @@ _NOT_A_CLAIM = re.compile(
     r"|(?:wrong|incorrect|tempting|naive))(?: that)?(?: (?:our|the|this|my))? \Z",
     re.IGNORECASE,
 )
-_DISOWNED = re.compile(
-    r"(?:(?:\bnot|n['’]t) (?:think|believe|say|true|the case)|\bdoubt|\bno way"
-    r"|\b(?:wrong|false|incorrect) (?:to say|that))(?: that)? (?:the |my )?(?:\w+ )?\Z",
-    re.IGNORECASE,
-)
 _LEAD_IN = re.compile(
     r"(?:[\s:：]|\*\*|[–—-] (?=[(*A-J])|(?:therefore|thus|then|simply|indeed|just)\b,?)*", re.I
 )
 _WORKING = re.compile(r"Let(?:['’]s| me| us)\b|To (?:find|solve|determine)\b|First,|We need\b")
-_SENTENCE_END = re.compile(
-    r"\.(?=\s|\*\*|<|$)|[\n。]|</answer>|<\|\w+\|>|, (?:no|wait|sorry|I mean|actually)\b"
-    r"|(?:[,;]? | \()(?:because|since|which|as|(?<!or )so)\b"
+_STATEMENT_END = re.compile(
+    rf"\.(?=\s|\*\*|<|$)|[\n。]|</answer>|<\|\w+\|>|, (?:{INTERJECTION})\b"
+    r"|, I(?: (?:believe|think|reckon)|['’]d say)(?=[.!*]|$)"
+    r"|(?:[,;]? | \()(?:because|since|which|(?<!just )(?<!is )as(?! well)|(?<!or )so)\b"
 )
 _STEP_NUMBER = re.compile(r"^[#* \t]{0,8}step ?\d{1,4}\**[:.)](?!\d)\**", re.I | re.MULTILINE)
 _NOT_PROSE = re.compile(r"<<[^<>\n]{1,200}>>|\[asy\](?:[^[]|\[(?!/?asy\]))*+\[/asy\]")
 """GSM8K's calculator marks, and MATH's drawings."""
 _GIVING_UP = re.compile(r"\bI(?:'m| am| do| don|\s?can| give| have no)|\b[Ll]et me\b")
-_INTERJECTION = r"(?:(?:but|no|wait|actually|oh|oops|hmm+|sorry|however|I mean)[ ,.!]+)"
-_WITHDRAWN = re.compile(
-    rf"[^.!?\n]{{0,40}}?[.!?,;…—-]*+\s*+(?:{_INTERJECTION}{{0,4}}"
-    r"(?:I (?:take (?:that|it|this) back|retract|withdraw|was wrong)|(?:scratch|ignore|forget) that"
-    r"|(?:that|this|which)(?: answer)?"
-    r"(?:(?: is| was|['’]s) (?:wrong|incorrect|not (?:right|correct))"
-    r"| can(?:not|['’]t) be right))\b"
-    rf"|(?!but |however){_INTERJECTION}{{1,4}}(?:it(?: is|['’]s| should be) |make that )?"
-    r"(?=-?\d[\d.,/]*(?: [a-z]+)?\s*(?:[.!](?!\d)|$)))",
-    re.IGNORECASE,
-)
-_DENIAL = re.compile(r"\banswer (?:is not|isn['’]t|can(?:not|['’]t) be) ", re.IGNORECASE)
 _LETTER = re.compile(r"(?<![A-Za-z])[A-J](?![A-Za-z])")
 _OF_THE_ANSWER = re.compile(
     r"(?:(?:answer|result)(?: is|:)|答案)[^.,\n]*$"
     r"|\bit(?: is|['’]s) (?:half of|twice|double|(?:less|more|greater) than) $",
     re.IGNORECASE,
+)
+_SUPPOSES = re.compile(r"\b(?:if|had|suppose|without|otherwise)\b", re.IGNORECASE)
+_OPERAND = r"\d++(?:\.\d+)?"
+_OPERATOR = r" ?(?:[-+−×÷/]|\*(?!\*)|\\(?:times|cdot|div)) ?"
+_OPERATION_BEFORE = re.compile(
+    rf"(?:(?P<binary>(?<![\w.])(?<!Step )(?:{_OPERAND}{_OPERATOR})+)|(?<![\w)}}:-])[-−]"
+    rf"|\\[dt]?frac\{{(?:{_OPERAND}\}}\{{)?|\\sqrt\{{)\Z"
+)
+_OPERATION_AFTER = re.compile(
+    rf"(?:(?! - \d+ [a-z]){_OPERATOR}{_OPERAND}|\^{_OPERAND}|\^\{{-?{_OPERAND}\}})*+"
 )
 _CLOSER = re.compile(r"[ .]*(?:\$\$?|\\[)\]])")
 
@@ -78,7 +92,7 @@ _CLOSER = re.compile(r"[ .]*(?:\$\$?|\\[)\]])")
 def final_answer(solution: str, *, problem: str = "") -> str | None:
     """The answer that a reply marks as final, or else the choice or value that it ends on."""
     answer, rest = _marked(solution[-TAIL_CHARS:], problem)
-    return answer or _unmarked(rest, problem)
+    return answer or _as_asked(_unmarked(rest, problem), problem)
 
 
 def marked_answer(text: str, *, problem: str = "") -> str | None:
@@ -90,23 +104,33 @@ def has_boxed_answer(text: str) -> bool:
     return bool(joined(last_boxes(text[-TAIL_CHARS:])))
 
 
+def _as_asked(answer: str | None, problem: str) -> str | None:
+    return answer and as_asked(answer, without_options(problem))
+
+
 def _marked(text: str, problem: str) -> tuple[str | None, str]:
     """The marked answer; or None, with the text that follows whatever was withdrawn."""
     boxes = last_boxes(text)
+    if boxes[1:] and asks_for_one_value(problem):
+        boxes = last_boxes(text, is_single=True)
     box_end = boxes[-1].end if boxes else 0
     if re.search(r"<answer>\s*</answer>\s*$", text[-NEARBY_CHARS:]):
         return None, ""
     answer, end = _after_marker(text, box_end, bool(joined(boxes)), problem)
     if not answer and joined(boxes):
-        answer, end = _boxed(text, boxes), box_end
-    if not answer:
+        answer, end = _boxed(text, boxes, problem), box_end
+    if not (answer := _as_asked(answer, problem)):
         return None, text[box_end:]
     rest = text[end:]
     if len(rest) < len("(B)"):
         return answer, ""
-    if withdrawal := _WITHDRAWN.match(words := words_between(rest, 0, NEARBY_CHARS)):
+    words = words_between(rest, 0, NEARBY_CHARS)
+    is_about_another = (
+        re.search(r"\d.*\b(?:not|unlike|than)\b", answer[:NEARBY_CHARS]) and "which" in words[:9]
+    )
+    if not is_about_another and (withdrawal := WITHDRAWAL.match(words)):
         return None, words[withdrawal.end() :] if len(rest) <= NEARBY_CHARS else rest
-    for denial in _DENIAL.finditer(rest):
+    for denial in DENIED_ANSWER.finditer(rest):
         denied = find_mentions(rest[denial.end() : denial.end() + 100])
         if denied and Answer.read(denied[0].text).text == Answer.read(answer).text:
             return None, rest[denial.start() :]
@@ -139,6 +163,8 @@ def _after_marker(text: str, start: int, has_box: bool, problem: str) -> tuple[s
             continue
         first, last = _statement(text, marker.end())
         stated = text[first:last].strip()
+        if (has_box or markers) and "would" in marker[0] and _is_supposed(text, marker, stated):
+            continue
         if not stated.strip("*$ ") or _opens_working(stated, text, marker, problem):
             continue
         # After a box, a remark such as "this answer is in lowest terms" must not replace it.
@@ -147,9 +173,19 @@ def _after_marker(text: str, start: int, has_box: bool, problem: str) -> tuple[s
         if markers and (rival := _just_before(text, markers[-1], marker, problem)):
             is_rival = _is_value(stated, problem) and rival != stated
             stated = f"{rival} or {stated}" if is_rival else stated
-        stated = _with_rivals(stated, text[last : last + NEARBY_CHARS])
-        return f"not {stated}" if _DISOWNED.search(before) else stated, last
+        stated = _with_rivals(stated, text[last : last + NEARBY_CHARS], problem)
+        return f"not {stated}" if DISOWNED.search(before) else stated, last
     return None, 0
+
+
+def _is_supposed(text: str, marker: re.Match[str], stated: str) -> bool:
+    """As in "if 20 were sold, the answer would be 64"."""
+    before = text[max(marker.start() - NEARBY_CHARS, 0) : marker.start()]
+    sentence = re.split(r"[.!?]\s|\n", before)[-1] + stated
+    return bool(
+        _SUPPOSES.search(sentence)
+        and re.search(r"\b(?:were|had|was|instead|\w+ed)\b", sentence, re.I)
+    )
 
 
 def _just_before(text: str, earlier: re.Match[str], marker: re.Match[str], problem: str) -> str:
@@ -197,7 +233,7 @@ def _statement(text: str, start: int) -> tuple[int, int]:
     rest = text[start:]
     regions = iter(find_regions(rest))
     region = next(regions, None)
-    for stop in _SENTENCE_END.finditer(rest):
+    for stop in _STATEMENT_END.finditer(rest):
         while region and region.end <= stop.start():
             region = next(regions, None)
         if not region or stop.start() < region.start:
@@ -205,7 +241,7 @@ def _statement(text: str, start: int) -> tuple[int, int]:
     return start, len(text)
 
 
-def _with_rivals(answer: str, after: str, *, only_offered: bool = False) -> str:
+def _with_rivals(answer: str, after: str, problem: str, *, only_offered: bool = False) -> str:
     """`answer`, and what the text goes on to offer beside it: "18. Or maybe 20."."""
     if not after.strip(" .\n$"):
         return answer
@@ -213,15 +249,17 @@ def _with_rivals(answer: str, after: str, *, only_offered: bool = False) -> str:
     if is_choice:
         after = re.sub(r"(?<![\w(])\**([A-J])\**(?=[.,!?]|$| is| too)", r"(\1)", after)
     own = Mention(answer, 0, 0)
-    offered, joint = companions(after, [own, *find_mentions(after)], 0)
+    offered, joint = companions(after, [own, *find_mentions(after)], 0, problem)
     if not offered[1:] or ((only_offered or is_choice) and joint != " or "):
         return answer
     rivals = [one for one in offered[1:] if qualification(after, one) != "denied"]
     return joint.join(with_unit(after, one) for one in (own, *rivals))
 
 
-def _boxed(text: str, boxes: list[Box]) -> str:
+def _boxed(text: str, boxes: list[Box], problem: str) -> str:
     """The boxes' contents, with what the words around them do to those."""
+    if len(boxes) == 1 and (formula := _operated_on(text, boxes[0])):
+        return formula
     closer = _CLOSER.match(text, boxes[-1].end)
     box = with_suffix(
         text, Mention(joined(boxes), boxes[0].start, closer.end() if closer else boxes[-1].end)
@@ -230,15 +268,38 @@ def _boxed(text: str, boxes: list[Box]) -> str:
     # "She needs more than \boxed{4}" may answer what was asked, and "the answer is" so may not.
     lead_in = words_between(text, box.start - 50, box.start)
     if kind == "denied" or (kind and _OF_THE_ANSWER.search(lead_in)):
-        return str(Stated.of(text, [box], 0))
+        return str(Stated.of(text, [box], 0, problem))
     if re.search(r"\bnegative $", lead_in) and Answer.read(box.text[:NEARBY_CHARS]).number:
         return f"-{box.text}".removeprefix("--")
     if re.search(r"\bor (?:maybe |perhaps |possibly )?$", lead_in):
         before = text[max(box.start - NEARBY_CHARS, 0) : box.start].rstrip("$\\([ ")
         mentions = [*find_mentions(before), Mention(box.text, len(before), len(before))]
         if re.search(r"(?i)\b(?:either|maybe|perhaps|possibly|answer|could|might)\b", lead_in):
-            return str(Stated.of(before + " ", mentions, len(mentions) - 1))
-    return _with_rivals(box.text, text[box.end : box.end + NEARBY_CHARS], only_offered=True)
+            return str(Stated.of(before + " ", mentions, len(mentions) - 1, problem))
+    return _with_rivals(
+        box.text, text[box.end : box.end + NEARBY_CHARS], problem, only_offered=True
+    )
+
+
+def _operated_on(text: str, box: Box) -> str | None:
+    """The arithmetic that a box is only a part of, unless it fills a blank in an equation."""
+    lead_in = text[max(box.start - MAX_BARE_REPLY_CHARS, 0) : box.start]
+    before = _OPERATION_BEFORE.search(lead_in)
+    opening, rest = before[0] if before else "", text[box.end : box.end + NEARBY_CHARS]
+    closer = re.match(rf"\}}(?:\{{{_OPERAND}\}})?", rest) if opening.endswith("{") else None
+    if opening.endswith("{") and not closer:
+        return None
+    after = _OPERATION_AFTER.match(rest, closer.end() if closer else 0)
+    closing = rest[: after.end()] if after else ""
+    is_right_side = re.search(r"\d ?= ?$", lead_in.removesuffix(opening))
+    if rest[len(closing) :].lstrip().startswith("=") or (
+        before and before["binary"] and is_right_side
+    ):
+        return None
+    if not opening + closing:
+        return None
+    is_atom = Answer.read(box.content[:NEARBY_CHARS]).number and not box.content.startswith("-")
+    return opening + (box.content if is_atom else f"({box.content})") + closing
 
 
 def _unmarked(text: str, problem: str) -> str | None:
@@ -246,6 +307,12 @@ def _unmarked(text: str, problem: str) -> str | None:
     if not text:
         return None
     ending = text[text.rfind("\n\n", 0, max(len(text) - CONCLUSION_CHARS, 0)) + 1 :]
+    last_line = text.rpartition("\n")[2]
+    if (verdict := opening_verdict(text)) and asks_yes_or_no(problem) and not options_in(problem):
+        return verdict
+    question = without_options(problem)[-QUESTION_CHARS:] if options_in(problem) else ""
+    if ASKS_FOR_UNTRUE.search(question) and (refuted := refuted_in(last_line[-NEARBY_CHARS:])):
+        return refuted
     letter = endorsed_in(ending) if _LETTER.search(ending) else None
     if options_in(problem) and (letter := letter or displayed_in(ending)):
         return letter
@@ -256,10 +323,13 @@ def _unmarked(text: str, problem: str) -> str | None:
     if stated := concluded_in(ending, problem) or concluded_in(text[: -len(ending)], problem):
         if stated.value.count("(") > stated.value.count(")") + stated.value.count("]"):
             return None  # cut off inside a formula
-        return _labelled(letter, str(stated)) if letter else str(stated)
+        return (
+            _labelled(letter, str(stated))
+            if letter
+            else in_full(str(stated), last_line[-NEARBY_CHARS:])
+        )
     if letter:
         return letter
-    last_line = text.rpartition("\n")[2]  # such as "Yes" or "B"
     if _GIVING_UP.search(last_line):
         return None
     return last_line if len(last_line) <= MAX_BARE_REPLY_CHARS else None

@@ -8,17 +8,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice, pairwise
+from unicodedata import normalize
 
 from misstep.maths.english import SHORT_WORDS, singular
 from misstep.tasks.answers import TEXT_COMMAND, Answer, undressed, unstyled
 from misstep.tasks.mentions import Mention, find_mentions
-from misstep.tasks.wording import companions, qualification, qualifiers, signed, words_between
+from misstep.tasks.wording import (
+    COUNTED,
+    GUESS,
+    NEGATION,
+    QUESTION_CHARS,
+    companions,
+    is_rate_of,
+    qualification,
+    qualifiers,
+    signed,
+    words_between,
+)
 from misstep.text.regions import find_regions
 
 MAX_MENTIONS = 60
 """How many of a reply's last values are looked at."""
 MAX_SHORT_REPLY_CHARS = 500
-MAX_PROBLEM_CHARS = 3_000
 MAX_PARTS = 6
 MAX_ASIDES = 4
 """How many closing sentences may be passed over as remarks."""
@@ -52,9 +63,35 @@ _CONDITION = re.compile(
     r"|(?:after|before|by|from) \w+ing)[ (]*$",
     re.IGNORECASE,
 )
-_ASKED = re.compile(r"how many (?:more |fewer |total |different )?([a-z]+)", re.IGNORECASE)
 _QUESTION = re.compile(r"\b(?:how|what|find|calculate|compute)\b[^.?]{0,200}", re.IGNORECASE)
 _NUMERAL = re.compile(r"\d[\d,]*(?:\.\d+)?")
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?"
+    r"|Sep(?:t|tember)?|Oct(?:ober)?|(?:Nov|Dec)(?:ember)?)"
+)
+_CALENDAR = re.compile(rf"\b(?:{_MONTH}|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)\b", re.I)
+_DATE = re.compile(r"\b(?:\d\d?([/.-])\d\d?\1\d{4}|\d{4}([/.-])\d\d?\2\d\d?|\d\d/\d\d/\d\d)\b")
+_CODE = re.compile(r"\b(?:[a-z]+-)?\d[\d,]*-(?!dimension)[a-z]{7}[\w,-]*\b|\b(?:[A-Z][a-z]?)+\d\w*")
+"""A name with digits in it, such as 2-methylpentane or B12."""
+_LABEL = re.compile(
+    rf"{_DATE.pattern}|{_CODE.pattern}|\b{_MONTH}\.? \d\d?(?:st|nd|rd|th)?\b(?:,? \d{{4}})?"
+    rf"|\b\d\d?(?:st|nd|rd|th)? (?:of )?{_MONTH}\b(?:,? \d{{4}})?"
+)
+_DIRECTIONS = (
+    (r"increas\w*|rise|gain|profit|more|higher|up(?:wards?)?|above|surplus",
+     r"decreas\w*|reduction|fall|drop|loss|less|fewer|lower|down(?:wards?)?|below|deficit"),
+    ("left(?:wards?)?", "right(?:wards?)?", "up(?:wards?)?", "down(?:wards?)?"),
+    ("north", "south", "east", "west", "north-?east", "north-?west", "south-?east", "south-?west"),
+    ("clockwise", "(?:counter|anti)-?clockwise"),
+    ("before|earl(?:y|ier)|ago", "after|later?"),
+    ("faster|older|longer|taller|heavier", "slower|younger|shorter|lighter"),
+    ("bce?", "ad|ce"),
+)  # fmt: skip
+_HEADING = re.compile(
+    r"[$*]*(?: (?!in )[a-z/]+)? (?:to the (?:left|right)|(?<=units )(?:left|right|up|down)"
+    r"|(?:in|de)crease|north|south|east|west|profit|loss|gain)\b"
+)
+_FILLERS = {"about", "approximately", "around", "exactly", "only", "roughly", "total", "answer"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +103,8 @@ class Stated:
     after: str = ""
 
     @classmethod
-    def of(cls, text: str, mentions: Sequence[Mention], index: int) -> "Stated":
-        offered, joint = companions(text, mentions, index)
+    def of(cls, text: str, mentions: Sequence[Mention], index: int, problem: str) -> "Stated":
+        offered, joint = companions(text, mentions, index, problem)
         value = joint.join((with_unit if offered[1:] else _result)(text, one) for one in offered)
         for mention in (offered[0], offered[-1]):
             if kind := qualification(text, mention):
@@ -97,8 +134,10 @@ def stated_value(answer: str, problem: str) -> Stated | None:
     is_subject = re.search(r"\b(?:is|are|equals|makes|gives)\b|=", statement[mentions[0].end :])
     is_remark = re.match(r"[^,;(]{0,30}[,;(]", statement[mentions[0].end :])
     if leads and (is_remark or not is_subject) and not qualification(statement, mentions[0]):
-        return Stated.of(statement, mentions, 0)
-    return Stated.of(statement, mentions, _pick(statement, mentions, range(len(mentions)), problem))
+        return Stated.of(statement, mentions, 0, problem)
+    return Stated.of(
+        statement, mentions, _pick(statement, mentions, range(len(mentions)), problem), problem
+    )
 
 
 def new_values(answer: str, problem: str) -> list[str]:
@@ -106,6 +145,69 @@ def new_values(answer: str, problem: str) -> list[str]:
     statement, given = _as_prose(answer), _numerals(problem)
     values = [_result(statement, one) for one in find_mentions(statement) if not one.is_name]
     return [value for value in dict.fromkeys(values) if value not in given]
+
+
+def same_label(reference: str, given: str) -> bool | None:
+    """Whether a date or a name with digits is the one given. None if the values must decide."""
+    wanted, found = (
+        re.sub(r"[_{}]|:00", "", normalize("NFKC", unstyled(undressed(one))))
+        for one in (reference, given)
+    )
+    if not re.search(r"\d", wanted) or not re.search(r"[A-Za-z]{2}|\d[/.-]\d+[/.-]", wanted):
+        return None
+    if _point_apart(wanted.lower(), found.lower()):
+        return False
+    if date := _DATE.fullmatch(wanted):
+        return _tokens(date[0]) == [token for token in _tokens(found) if token.isdigit()]
+    if not re.fullmatch(r"[\w ,.:'-]+", wanted) or Answer(wanted).number:
+        return None
+    expected, tokens = _tokens(wanted), _tokens(found)
+    if len(expected) > MAX_PARTS or re.search(r"\b(?:is|are|was|were|has|have|had)\b", wanted):
+        return None
+    is_plain = not (GUESS.search(found) or NEGATION.search(found))
+    has_digits = [sorted(t for t in one if not t.isalpha()) for one in (expected, tokens)]
+    missing, extra = set(expected) - set(tokens), set(tokens) - set(expected)
+    if _CALENDAR.search(wanted) and not _words(_CALENDAR.sub("", wanted)):
+        return is_plain and not missing and has_digits[0] == has_digits[1]
+    if _CODE.search(wanted):
+        if wanted.replace(" ", "") == found.replace(" ", ""):
+            return True
+        return is_plain and has_digits[0] == has_digits[1] and not (missing and extra)
+    if not wanted[0].isupper() or wanted.split()[0].lower() not in expected[:1]:
+        return None
+    if found[-1:].isdigit():  # what follows the number may be a unit, and left out
+        missing &= set(_tokens(re.split(r"\d", wanted)[0]))
+    has_other_words = any(map(str.isalpha, missing)) and any(map(str.isalpha, extra))
+    return False if has_other_words and PROSE.search(Answer.read(given).plain) else None
+
+
+def _tokens(label: str) -> list[str]:
+    label = _CALENDAR.sub(lambda name: f"{name[0][:3]}name", label)
+    words = re.findall(r"\d[\d,]*-[a-z]{7}[\w-]*|\w+", label.lower())
+    words = [re.sub(r"^0*(\d+)(?:st|nd|rd|th)?$", r"\1", word) for word in words]
+    return [word for word in words if word not in SHORT_WORDS and word not in _FILLERS]
+
+
+def _point_apart(first: str, second: str) -> bool:
+    """As "20% increase" and "20% decrease" do."""
+    for ways in _DIRECTIONS:
+        one, other = (
+            {way for way in ways if re.search(rf"(?<![\w\\-])(?:{way})(?![\w-])", text)}
+            for text in (first, second)
+        )
+        if one and other and not one & other:
+            return True
+    return False
+
+
+def in_full(value: str, line: str) -> str:
+    """`value` with the date or name that it is a part of, or with its direction."""
+    for label in reversed(list(_LABEL.finditer(line))):
+        if value in label[0] and value not in line[label.end() :] + line[: label.start()]:
+            return label[0]
+    place = line.rfind(value)
+    heading = _HEADING.match(line, place + len(value)) if place >= 0 else None
+    return value + heading[0].lstrip("$*") if heading else value
 
 
 def _as_prose(answer: str) -> str:
@@ -122,7 +224,7 @@ def _as_prose(answer: str) -> str:
 
 def named_in(reply: str, problem: str) -> str | None:
     """The name with which a reply's last or first sentence answers "who" or "which"."""
-    if not (questions := _WHO.findall(problem[-MAX_PROBLEM_CHARS:])):
+    if not (questions := _WHO.findall(problem[-QUESTION_CHARS:])):
         return None
     question = questions[-1]
     names: set[str] = {name for name in _NAME.findall(problem) if name.lower() not in SHORT_WORDS}
@@ -130,7 +232,7 @@ def named_in(reply: str, problem: str) -> str | None:
     sentences = [one for one in _SENTENCE_END.split(reply) if one.strip(" *")]
     for sentence in (*sentences[-1:], *sentences[:1]):
         named: set[str] = names.intersection(_NAME.findall(sentence))
-        is_plain = not re.search(r"\d|\b(?:not|or|if|let|need)\b|n['’]t", sentence, re.IGNORECASE)
+        is_plain = not re.search(rf"(?i)\d|\b(?:or|if|let|need)\b|{NEGATION.pattern}", sentence)
         if len(named) == 1 and is_plain and len(_words(question) & _words(sentence)) > 1:
             return named.pop()
     return None
@@ -144,13 +246,13 @@ def concluded_in(reply: str, problem: str) -> Stated | None:
     if last is None:
         return None
     if _opens_with_answer(reply, mentions, problem):
-        return Stated.of(reply, mentions, 0)
+        return Stated.of(reply, mentions, 0, problem)
     chosen = last
     for earlier in islice(sentences, MAX_ASIDES):
         if not _is_remark(reply, mentions, chosen, earlier, problem):
             break
         chosen = earlier
-    return Stated.of(reply, mentions, _pick(reply, mentions, chosen.places, problem))
+    return Stated.of(reply, mentions, _pick(reply, mentions, chosen.places, problem), problem)
 
 
 @dataclass(frozen=True, slots=True)
@@ -207,7 +309,7 @@ def _opens_with_answer(reply: str, mentions: Sequence[Mention], problem: str) ->
         return False
     if _CONCLUDES.search(rest) or any(qualification(reply, one) for one in mentions):
         return False
-    if companions(reply, mentions, 0)[0][1:]:
+    if companions(reply, mentions, 0, problem)[0][1:]:
         return False
     asked = _asked_words(problem)
     if asked & _REMAINS and not _words(opening) & _REMAINS:
@@ -243,6 +345,8 @@ def _pick(text: str, mentions: Sequence[Mention], places: range, problem: str) -
     left = [place for place in places if not mentions[place].is_name] or list(places)
     denied = [place for place in left if qualification(text, mentions[place]) == "denied"]
     left = _outside_asides(text, mentions, [place for place in left if place not in denied] or left)
+    if left[1:] and is_rate_of(text, mentions[left[-2]], mentions[left[-1]], problem):
+        left.pop()
     chosen = _most_pointed(text, mentions, left, problem)
     value = _result(text, mentions[chosen])
     return next(
@@ -260,7 +364,7 @@ def _most_pointed(text: str, mentions: Sequence[Mention], places: list[int], pro
     )
     while len(places) > 1 and _is_condition(text, mentions[places[-1]], problem, computes):
         places.pop()
-    if not (asked := _ASKED.search(problem)) or any("=" in mentions[one].text for one in places):
+    if not (asked := COUNTED.search(problem)) or any("=" in mentions[one].text for one in places):
         return places[-1]
     nouns = [_NOUN.match(text, mentions[place].end) for place in places]
     counted = [
@@ -332,7 +436,7 @@ def with_unit(text: str, mention: Mention) -> str:
 
 
 def _asked_words(problem: str) -> set[str]:
-    questions = _QUESTION.findall(problem[-MAX_PROBLEM_CHARS:])
+    questions = _QUESTION.findall(problem[-QUESTION_CHARS:])
     return _words(questions[-1]) - {"many", "much", "what"} if questions else set()
 
 

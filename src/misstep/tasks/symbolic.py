@@ -24,6 +24,8 @@ _PLACES = 6
 def equivalent(reference: str, given: str) -> bool | None:
     """None if either formula cannot be read or is too large to evaluate."""
     try:
+        if r"\lor" in reference:
+            return _is_union(list(map(_read, reference.split(r"\lor"))), _read(given))
         wanted, found = _read(reference), _read(given)
         if wanted is None or found is None or max(_digits(wanted), _digits(found)) > MAX_DIGITS:
             return None
@@ -67,6 +69,20 @@ def _are_proportional(wanted: Any, found: Any) -> bool:
     first, second = (sympy.nsimplify(one.lhs - one.rhs, rational=True).doit() for one in equations)
     ratio = sympy.cancel(first / second)
     return bool(ratio.is_number and ratio.is_finite and ratio != 0)
+
+
+def _is_union(inequalities: list[Any], other: Any) -> bool:
+    """Whether `other` is the set on which any of some solved inequalities in one unknown holds."""
+    if not isinstance(other, sympy.Set) or not all(map(_is_inequality, inequalities)):
+        return False
+    if max(map(_digits, [other, *inequalities])) > MAX_DIGITS:
+        return False
+    either = sympy.Or(*inequalities)
+    is_solved = all(one.lhs.is_Symbol or one.rhs.is_Symbol for one in either.atoms(sympy.Rel))
+    if not is_solved or len(either.free_symbols) != 1:
+        return False
+    union = sympy.Union(*(sympy.And(*one.atoms(sympy.Rel)).as_set() for one in inequalities))
+    return bool(verify(union, other, timeout_seconds=None, raise_on_error=True))
 
 
 def _is_inequality(formula: Any) -> bool:

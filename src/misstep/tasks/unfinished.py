@@ -5,6 +5,7 @@ against the reference's form, and against the expression that the problem asks t
 """
 
 import cmath
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,8 @@ from misstep.maths.statement import Statement
 from misstep.maths.values import Matrix
 from misstep.tasks.answers import Answer
 from misstep.tasks.choices import without_options
+from misstep.tasks.wording import QUESTION_CHARS
 
-MAX_PROBLEM_CHARS = 3_000
-"""What a problem asks to work out is sought this far from its end."""
 MAX_STATEMENTS = 40
 MAX_ROOT_INDEX = 10
 LARGE = 10**6
@@ -42,9 +42,15 @@ _REWRITE = re.compile(
     r"|化简|化为",
     re.IGNORECASE,
 )
-_ISOLATE = re.compile(
-    r"\bsolve\b.{0,80}\bfor\b|slope.intercept|in terms of|\bisolate|the subject", re.I
+_ISOLATE = re.compile(r"\bsolve\b.{0,80}\bfor\b|slope.intercept|\bisolate|the subject", re.I)
+_IN_TERMS_OF = re.compile(r"in terms of((?:\W+(?:and|[A-Za-z])\b)*)")
+_LOWEST_TERMS = re.compile(r"simplif|simplest|lowest terms|reduce|化简|最简", re.IGNORECASE)
+_FUNCTION_VALUE = re.compile(
+    r"(?i:find|compute|calculate|evaluate|what is|求)(?: the value of)?\W{0,4}[a-zA-Z]'*"
+    r"\((?:[a-z]\()?-?[\d.]+\)"
 )
+_RATIO = re.compile(r"\d+(?: ?: ?\d+)+")
+_TRIGONOMETRIC = frozenset({"sin", "cos", "tan", "cot", "sec", "csc"})
 _ASKS = re.compile(
     r"\b(?:what|find|compute|calculate|determine|give|how|work out|solve|multiply|add|subtract"
     r"|divide|express|write)\b|[求算]",
@@ -87,6 +93,8 @@ def is_unfinished(found: Answer, wanted: Answer, problem: str) -> bool:
         return False
     if _OPERATOR.search(found.text) and not _OPERATOR.search(wanted.text):
         return True
+    if _RATIO.fullmatch(found.text) and _LOWEST_TERMS.search(problem):
+        return _common_factor(found.text) > _common_factor(wanted.text)
     given, expected = _statement(found), _statement(wanted)
     if given and len(given.sides) > 1 and _is_unsolved(given, expected, problem):
         return True
@@ -102,6 +110,12 @@ def is_unfinished(found: Answer, wanted: Answer, problem: str) -> bool:
         return _is_uncomputed(node, goal, sources, problem)
     if goal.op in ("tuple", "matrix") and _pending(node, reduces=False) > _pending(goal):
         return True
+    if _has_trigonometry(node) and not (node.symbols or _has_trigonometry(goal)):
+        return True
+    if _REWRITE.search(problem) and _cancels(node) and not _cancels(goal):
+        return True
+    if "partial fraction" in problem.lower() and len([*_terms(node)]) < len([*_terms(goal)]):
+        return True
     return any(_is_untransformed(node, goal, source, problem) for source in sources)
 
 
@@ -110,7 +124,7 @@ def repeats_problem(found: Answer, problem: str) -> bool:
     if found.number or found.words:
         return False
     if (operator := _OPERATOR.search(found.text)) and "dots" not in operator[0]:
-        return _squeezed(found.text) in _squeezed(problem)
+        return _without_layout(found.text) in _without_layout(problem)
     if restates_relation(found, problem):
         return True
     node = _last_side(_statement(found))
@@ -140,7 +154,10 @@ def value_of(answer: Answer) -> complex | None:
 def _is_unconverted(found: Answer, wanted: Answer, problem: str) -> bool:
     """Whether a fraction or decimal is the one that was to be divided out, reduced or rewritten."""
     if found.percent and not wanted.percent and _REWRITE.search(problem):
-        return f"{found.text}%" in _squeezed(problem).replace("\\", "") and "percent" not in problem
+        return (
+            f"{found.text}%" in _without_layout(problem).replace("\\", "")
+            and "percent" not in problem
+        )
     if found.text == wanted.text or not (
         re.search(r"[/.^]|frac", found.text) or "^" in wanted.text
     ):
@@ -155,7 +172,7 @@ def _is_unconverted(found: Answer, wanted: Answer, problem: str) -> bool:
     if not is_quotient or not _is_reducible(node):
         return is_posed and not is_plain(node) and not is_quotient
     is_whole = wanted.number is not None and wanted.number.value.denominator == 1
-    asks_lowest = re.search(r"(?i)simplif|simplest|lowest terms|reduce|化简", problem)
+    asks_lowest = _LOWEST_TERMS.search(problem)
     is_calculation = any(_is_source(one, goal) for one in _posed(problem).expressions)
     is_uncomputed = is_whole and (is_calculation or _is_all_given(node, problem))
     return bool(asks_lowest) or is_posed or is_uncomputed
@@ -177,7 +194,10 @@ def _is_unsolved(given: Statement, expected: Statement | None, problem: str) -> 
     if not _is_solved(expected):
         return False
     unknowns = {name for side in expected.sides if side.node for name in side.node.symbols}
-    return len(unknowns) == 1 or _ISOLATE.search(problem) is not None
+    # "In terms of x" asks for y alone, and "in terms of x and y" does not.
+    terms = _IN_TERMS_OF.search(problem)
+    leaves_one_out = terms is not None and not unknowns <= set(re.findall(r"\w+", terms[1]))
+    return len(unknowns) == 1 or leaves_one_out or _ISOLATE.search(problem) is not None
 
 
 def _is_uncomputed(node: Node, goal: Node, sources: Sequence[Node], problem: str) -> bool:
@@ -199,6 +219,8 @@ def _is_uncomputed(node: Node, goal: Node, sources: Sequence[Node], problem: str
     if re.search(r"(?i)\bevaluate\b", problem) and _unwrapped(node).op == "add":
         return True
     value = _value(goal)
+    if value and abs(value[0]) < LARGE and _FUNCTION_VALUE.search(problem) and _size(node) > 2:
+        return True
     is_large = value and abs(value[0]) >= LARGE and _unwrapped(node).op != "add"
     if is_large and problem and not _is_all_given(node, problem):
         return False
@@ -224,11 +246,11 @@ def _is_untransformed(node: Node, goal: Node, source: Node, problem: str) -> boo
 
 
 def _is_unreadable_working(found: Answer, problem: str) -> bool:
-    is_posed = _squeezed(found.text) in _squeezed(problem)
+    is_posed = _without_layout(found.text) in _without_layout(problem)
     return is_posed or len(re.findall(r"\d+", found.text)) > 2 or "mod" in found.text
 
 
-def _squeezed(text: str) -> str:
+def _without_layout(text: str) -> str:
     return re.sub(r"\\(?:left|right|displaystyle|limits|[,;! ])|[\s${}]", "", text)
 
 
@@ -256,7 +278,7 @@ def _last_side(statement: Statement | None) -> Node | None:
 
 @lru_cache(maxsize=64)
 def _posed(problem: str) -> _Posed:
-    text = without_options(problem)[-MAX_PROBLEM_CHARS:]
+    text = without_options(problem)[-QUESTION_CHARS:]
     for words, formula in _IN_WORDS.items():
         text = re.sub(words, formula, text)
     names_a_form = any(task.search(text) for task in (_FACTOR, _EXPAND, _RATIONALISE, _REWRITE))
@@ -382,6 +404,29 @@ def _is_reducible(node: Node) -> bool:
     if not parts or not parts[0] or not parts[1] or not parts[1].value:
         return False
     return parts[1].value == 1 or (parts[0].value / parts[1].value).denominator != parts[1].value
+
+
+def _common_factor(ratio: str) -> int:
+    return math.gcd(*map(int, re.findall(r"\d+", ratio)))
+
+
+def _cancels(node: Node) -> bool:
+    """Whether a whole number divides both lines of a quotient, as in `60π/180`."""
+    above = below = 1
+    for factor in _factors(node):
+        top, *bottom = factor.args if factor.op == "divide" else [factor]
+        above *= _coefficient(top)
+        below *= math.prod(map(_coefficient, bottom))
+    return math.gcd(above, below) > 1
+
+
+def _coefficient(node: Node) -> int:
+    numbers = filter(None, map(literal, _factors(node)))
+    return math.prod(int(one.value) for one in numbers if one.value.denominator == 1)
+
+
+def _has_trigonometry(node: Node) -> bool:
+    return any(part.op == "function" and part.name in _TRIGONOMETRIC for part in walk(node))
 
 
 def _pending(node: Node, *, reduces: bool = True) -> int:

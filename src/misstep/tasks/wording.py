@@ -3,20 +3,91 @@
 import re
 from collections.abc import Sequence
 
+from misstep.maths.english import singular
 from misstep.tasks.mentions import Mention
+from misstep.text.boxes import CHINESE_RETRACTION, INTERJECTION, MAX_GAP_CHARS, RETRACTION
 
-MAX_GAP_CHARS = 120
+QUESTION_CHARS = 3_000
+"""What a problem asks is sought this far from its end."""
+
+_NEGATION = r"(?:\b(?:not|never|cannot|nor|neither)|n['’]t)"
+_DISBELIEF = (
+    r"(?:(?:\bnot|n['’]t) (?:think|believe|say|true|the case)|\bdoubt|\bno way"
+    r"|\b(?:wrong|false|incorrect|a mistake) (?:to say|that))"
+)
+_UNTRUE = r"(?:wrong|incorrect|false|untrue|not (?:correct|right|true))"
+_REJECTED = (
+    rf"(?:{_UNTRUE}|mistaken|a mistake|impossible|unlikely|implausible|ruled out|excluded"
+    r"|eliminated|not (?:the (?:\w+ )?answer|it))\b"
+)
+NEGATION = re.compile(rf"{_NEGATION}\b", re.IGNORECASE)
+GUESS = re.compile(r"\b(?:or|either|maybe|perhaps|possibly|could|might)\b|或", re.IGNORECASE)
+REJECTION = re.compile(rf"\b{_REJECTED}|错|不对|不正确|❌", re.IGNORECASE)
+DISOWNED = re.compile(rf"{_DISBELIEF}(?: that)? (?:the |my )?(?:\w+ )?\Z", re.IGNORECASE)
+"""What stands before "answer is" in "I doubt that the answer is"."""
+UNASSERTED = re.compile(
+    rf"(?:{_NEGATION}|\b(?:(?<!\bI )would|if|whether|tempting))\b[^.,;\n]*$"
+    r"|\b(?i:look(?:ing)? at|consider|check|examine|try|test|(?:start|begin) with|about|as for)"
+    r"(?: option| choice)? ?$"
+)
+"""What stands before a claim that is only denied, supposed or considered."""
+DENIED_ANSWER = re.compile(r"\banswer (?:is not|isn['’]t|can(?:not|['’]t) be) ", re.IGNORECASE)
+_PAUSE = rf"(?:(?:but|oh|hmm+|however|{INTERJECTION})[ ,.!:]+)"
+WITHDRAWAL = re.compile(
+    # Past another value or letter, "which is wrong" speaks of that one.
+    r"(?:\^ ?\d|(?!\b(?:not|unlike|than|instead)\b|(?-i:(?<![A-Za-z°])(?!A [a-z])[A-H]\b))"
+    r"[^.!?\n\d]){0,40}?"
+    rf"[.!?,;…—。，-]*+\s*+(?:{_PAUSE}{{0,4}}(?:(?:I )?(?:{RETRACTION})"
+    rf"|(?:that|this|which)(?: answer)?(?:(?: is| was|['’]s) (?:{_UNTRUE}|a mistake)"
+    r"| can(?:not|['’]t) be right))\b"
+    rf"|(?<!\w)(?:{CHINESE_RETRACTION})[，,：:。！]"
+    rf"|(?!but |however){_PAUSE}{{1,4}}(?:it(?: is|['’]s| should be) |make that )?"
+    r"(?=-?\d[\d.,/]*(?: [a-z]+)?\s*(?:[.!](?!\d)|$)))",
+    re.IGNORECASE,
+)
+"""What follows an answer and takes it back."""
+
+COUNTED = re.compile(r"how many (?:more |fewer |total |different )?([a-z]+)", re.IGNORECASE)
+ASKS_FOR_LIMIT = re.compile(
+    r"\b(?:least|most|m(?:in|ax)imum|fewest|smallest|largest|greatest|need\w*|must|requir\w+|can"
+    r"|enough|should|ha(?:ve|s) to|suffic\w+|guarantee|ensure"
+    r"|how many [^.?]{0,80}(?:it take|to (?:carry|hold|fit|seat|cover|fill))|how many \w+ for)\b"
+    r"|至[少多]|最[少多小大]",
+    re.IGNORECASE,
+)
+_WHICH = r"\b(?:which|what (?:\w+ )?(?:value|number)|(?:find|identify|select|choose) the)"
+ASKS_FOR_UNTRUE = re.compile(rf"{_WHICH}[^.?]{{0,120}}\b{_UNTRUE}\b|(?:错误|不正确)的", re.I)
+_ASKS_FOR_EXCLUDED = re.compile(
+    rf"{_WHICH}[^.?]{{0,120}}(?:\b(?:can|could)\b[^.?]{{0,30}}\b(?:not|never)|\bcannot|\bcan['’]t"
+    r"|\b(?:impossible|excluded|undefined|not (?:allowed|possible|in the)))\b|不可能|不能",
+    re.IGNORECASE,
+)
+IS_UNTRUE = re.compile(rf"[* ]*\b(?:is|are) (?:the )?{_UNTRUE}(?: one| statement)?\b[*.]*", re.I)
+_IS_EXCLUDED = re.compile(
+    r"^(?:\$?[a-z]\$? )?(?:(?:can ?not|can['’]t|n['’]t|(?:can )?never)(?: be| equal| to)+|≠|\\neq?"
+    r"|不可能[是为]) ?| is (?:impossible|excluded)$"
+)
+_ASK = re.compile(r"\b(?:how|what|which|who|find|compute|calculate|determine|solve)\b", re.I)
+_ONE_VALUE = re.compile(
+    r"(?:how \w+|(?:what (?:is|was)|find|compute|calculate) the (?!\w+[^s\W]s\b))"
+    r"(?:(?!\b(?:and|all|each|respectively)\b)[^.?,;])*(?:[.?]|$)",
+    re.IGNORECASE,
+)
+_YES_OR_NO_QUESTION = re.compile(
+    r"(?:^|[.,:?]\s+)(?:is|are|was|were|do|does|did|can|could|will|would|has|have|must|should) "
+    r"(?!you\b)(?:[^.?]|\.\d)*\?\s*$|true or false|yes or no|\bwhether\b",
+    re.IGNORECASE,
+)
+_VERDICT = re.compile(r"\W{0,9}(yes|no|true|false)\**(?:[,.;:!]| [-—–(]|\n| because)", re.I)
 
 _MARKUP = re.compile(r"\\(?:text\w*|q?quad|displaystyle|[^a-zA-Z])|[${}*_`\"“”]|</?[a-z]{1,6}>")
 _ABOUT = r"(?: (?:be|equal|equals|to|exactly|just|simply|really|actually|quite|the|option|choice))*"
 _DENIED = (
-    rf"(?:\b(?:not|never|cannot|nor|neither)|n['’]t)(?: (?:possibly|even|get|have|answer))?{_ABOUT}"
-    r"|\b(?:(?:anything|everything|any \w+|all) (?:but|except)|except(?: for)?|other than"
+    rf"(?:\banswer \w* ?)?{_NEGATION}(?: (?:possibly|even|get|have|answer))?{_ABOUT}"
+    r"|\b(?:(?:anything|everything|any \w+|all) (?:but|except)|except(?: for)?|other than|unlike"
     r"|rather than|instead of|different from|differs from|far from|nowhere near|unequal to"
-    rf"|unlikely to be|rules? out|exclud\w+|eliminate|reject|discard|unrelated to){_ABOUT}"
-    r"|(?:\b(?:(?:not|n['’]t) (?:think|believe|say|true|the case)|doubt|no way"
-    r"|(?:wrong|false|incorrect|a mistake) (?:to say|that))|n['’]t (?:think|believe|say))"
-    r"\b[^,.;:]{0,40}|不是|不等于|不为|不可能[是为]|并非|不选|≠|\\neq?"
+    rf"|unlikely to be|rul\w+ out|exclud\w+|eliminat\w+|reject|discard|unrelated to){_ABOUT}"
+    rf"|{_DISBELIEF}\b[^,.;:]{{0,40}}|不是|不等于|不为|不可能[是为]|并非|不选|排除|≠|\\neq?"
 )
 _LIMIT = (
     r"\b(?:at (?:least|most)|up to|no (?:more|less|fewer) than)|^ ?a m(?:ax|in)imum of"
@@ -42,12 +113,13 @@ _BEFORE = re.compile(
 )
 _AFTER = re.compile(
     r"(?: ?[a-z]+){0,2}?[ ,(]*(?:"
-    r"(?P<limit>(?:at (?:the )?(?:least|most|best)|max\b)(?![ a-z]*\d))"
+    r"(?P<limit>(?:at (?:the )?(?:very )?(?:least|most|best)|max\b)(?![ a-z]*\d))"
     r"|or (?:more|less|fewer|greater|higher|lower|above|below|over|under|bigger|smaller|larger"
     r"|something|some other|not)\b|and (?:a half|above|up\b(?! to)|over$)"
-    r"|(?P<denied>\)? ?(?:(?:is|was|would be|are) (?:wrong|incorrect|false|impossible"
-    r"|not (?:the (?:\w+ )?answer|correct|right|it\b))|(?:isn['’]t|can(?:not|['’]t) be) "
-    r"(?:the (?:\w+ )?answer|correct|right))|\? ?(?:no|nope|not)\b))"
+    r"|(?P<denied>\)? ?(?:(?:is|was|are|seems|(?:would|can|must) be"
+    rf"|but (?:that|this|it|s?he|they)(?: is| are| would be|['’]s|['’]re)) {_REJECTED}"
+    r"|(?:isn['’]t|can(?:not|['’]t) be) (?:the (?:\w+ )?answer|correct|right|it\b))"
+    r"|\? ?(?:no|nope|not)\b))"
     r"| (?:squared|cubed|factorial|doubled|halved|tripled|negated|to the power"
     r"|(?:plus|minus|less|times|over|(?:divided|multiplied) by|(?:less|more|fewer) than)"
     r" (?:\d|one|two|three|ten|itself|a few))"
@@ -69,11 +141,53 @@ _TWO_BREAKS = re.compile(r"(?:[.!?。]\s|[\n。])\s*+\w.*?(?:[.!?]\s|[\n。])", 
 _RANGE = re.compile(r"\b(?:between|range[sd]?(?: from| of)?|anywhere from)[ (]*$", re.IGNORECASE)
 _ALSO_POSSIBLE = re.compile(
     r" ?(?:\w+ )?(?:is|seems|would be) (?:also|equally) (?:possible|plausible|likely)"
-    r"| ?(?:\w+ )?(?:is|seems) possible too"
+    r"| ?(?:\w+ )?(?:(?:is|seems) (?:possible|plausible|right|correct|valid|fine)|works|fits"
+    r"|(?:would|could|might) (?:work|do)) (?:too|as well|just as well)"
+    r"| ?(?:\w+ )?(?:(?:would |could |might )?also (?:works?|fits?)"
+    r"|is (?:just )?as (?:likely|good))"
 )
+_PLAIN_OR = re.compile(
+    r"(?P<noun>[a-z ]{0,30}?) ?[,.(\n][\s(]*(?:or|alternatively),?(?: just)? ?", re.IGNORECASE
+)
+_PLURAL = re.compile(
+    r" (?:[a-z]+ )??(?!(?:perhaps|always|(?:item|piece|unit|one|thing)s)\b)([a-z]+[^su\W]s)\b"
+)
+_RATE = re.compile(r" ?(?:[a-z]+ )?(?:per |each\b|apiece|an? (?:hour|day|week|month|year)\b)")
 _LISTING = re.compile(r"(?P<unit> ?[a-z]{1,15})?? ?(?:[,;，、/]? ?(?:and|和) ?|[,;，、/] ?)| ?")
 _NEXT_LINE = re.compile(r"[ .,]*\n\s*(?:[-•] )?")
 _ENDS = re.compile(r"[ )]*(?:respectively)?(?:[.!。](?!\w)|\n|$| ?are (?:the|all|both)\b)")
+
+
+def asks_for_one_value(problem: str) -> bool:
+    asks = list(_ASK.finditer(question := problem[-QUESTION_CHARS:]))
+    return len(asks) == 1 and _ONE_VALUE.match(question, asks[0].start()) is not None
+
+
+def as_asked(answer: str, question: str) -> str:
+    """`answer` without a denial that the question asks for, as "Which is false?" does."""
+    for denial, asks in ((IS_UNTRUE, ASKS_FOR_UNTRUE), (_IS_EXCLUDED, _ASKS_FOR_EXCLUDED)):
+        if denial.search(answer) and asks.search(question[-QUESTION_CHARS:]):
+            return denial.sub("", answer, count=1).strip() or answer
+    return answer
+
+
+def asks_yes_or_no(problem: str) -> bool:
+    question = problem[-QUESTION_CHARS:]
+    last = _YES_OR_NO_QUESTION.search(question)
+    return last is not None and not _ASK.search(question, last.start())
+
+
+def opening_verdict(text: str) -> str | None:
+    """The "yes", "no", "true" or "false" that `text` opens with, and does not go back on."""
+    if not (verdict := _VERDICT.match(text)):
+        return None
+    reason = text[verdict.end() :]
+    wavers = re.search(
+        r"(?i)\b(?:maybe|perhaps|possibly|wait|actually|(?:could|might) be|or not)\b", reason
+    )
+    others = re.findall(r"(?i)\b(yes|no|true|false)\b\**(?! [a-z\d])", reason)
+    agrees = {word.lower() in ("yes", "true") for word in (verdict[1], *others)}
+    return verdict[1] if len(agrees) == 1 and not wavers else None
 
 
 def words_between(text: str, start: int, end: int) -> str:
@@ -104,20 +218,30 @@ def signed(text: str, mention: Mention) -> str:
     return f"-{mention.text}" if is_negative else mention.text
 
 
-def companions(text: str, mentions: Sequence[Mention], index: int) -> tuple[list[Mention], str]:
+def companions(
+    text: str, mentions: Sequence[Mention], index: int, problem: str
+) -> tuple[list[Mention], str]:
     """The mentions that are listed with that one or offered beside it, and what joins them."""
     first = last = index
     joints: set[str] = set()
-    while last + 1 < len(mentions) and (joint := _joint(text, *mentions[last : last + 2])):
+    while last + 1 < len(mentions) and (
+        joint := _joint(text, mentions[last], mentions[last + 1], problem)
+    ):
+        if joint == " or " and _works_back(text, mentions, last):
+            break
         last += 1
         joints.add(joint)
-    while first and (joint := _joint(text, *mentions[first - 1 : first + 1], goes_on=bool(joints))):
+    while first and (
+        joint := _joint(text, mentions[first - 1], mentions[first], problem, goes_on=bool(joints))
+    ):
         first -= 1
         joints.add(joint)
     return list(mentions[first : last + 1]), " or " if " or " in joints else ", "
 
 
-def _joint(text: str, left: Mention, right: Mention, *, goes_on: bool = False) -> str | None:
+def _joint(
+    text: str, left: Mention, right: Mention, problem: str, *, goes_on: bool = False
+) -> str | None:
     if right.start - left.end > MAX_GAP_CHARS or left.is_name != right.is_name:
         return None
     gap = words_between(text, left.end, right.start)
@@ -125,10 +249,13 @@ def _joint(text: str, left: Mention, right: Mention, *, goes_on: bool = False) -
     if _OFFER.search(gap) and not _TWO_BREAKS.search(gap):
         # In "twice as many, or 2 * 5 = 10", "or" restates.
         restates = not _are_solved(right) or ("=" in left.text and not _are_solved(left))
-        counted = re.fullmatch(r" ?([a-z]+s),? \(?or ", gap)  # "54 buns, or 9 trays"
-        recounts = counted and re.match(rf" (?!{counted[1]})[a-z]+[^s\W]s\b", after)
-        return None if restates or recounts else " or "
-    if _ALSO_POSSIBLE.match(after):
+        return None if restates or _recounts(left, gap, after, problem) else " or "
+    is_duel = re.fullmatch(r" ?(?:vs\.?|versus) ?", gap) and _ENDS.match(after)
+    if (
+        is_duel
+        or _ALSO_POSSIBLE.match(after)
+        or (gap.strip() in "到至和与" and "之间" in after[:4])
+    ):
         return " or "
     if span := re.fullmatch(r" ?(?:[a-z]+ )?(?:(and)|to|through|至|到) ?", gap):
         before = words_between(text, left.start - 20, left.start)
@@ -148,6 +275,37 @@ def _joint(text: str, left: Mention, right: Mention, *, goes_on: bool = False) -
     )
     is_column = opens_line and _NEXT_LINE.fullmatch(gap) and re.match(r"[ .]*(?:\n|$)", after)
     return ", " if is_column and "=" not in left.text and "\\" not in left.text else None
+
+
+def is_rate_of(text: str, left: Mention, right: Mention, problem: str) -> bool:
+    """As the second value is in "$600, or $50 a month", where no rate was asked for."""
+    gap = words_between(text, left.end, min(right.start, left.end + MAX_GAP_CHARS))
+    after = words_between(text, right.end, right.end + 50)
+    return _RATE.match(after) is not None and _recounts(left, gap, after, problem)
+
+
+def _recounts(left: Mention, gap: str, after: str, problem: str) -> bool:
+    """Whether the next value counts something else, as in "54 buns, or 9 trays"."""
+    if not (plain := _PLAIN_OR.fullmatch(gap)):
+        return False
+    own = f"{words_between(left.text, 0, MAX_GAP_CHARS)} {plain['noun']}"
+    if _RATE.match(after):
+        return not _RATE.search(own) and not _RATE.search(problem[-MAX_GAP_CHARS:])
+    nouns = re.findall(r"[a-z]{2,}[^su\W]s\b", own) or COUNTED.findall(problem[-QUESTION_CHARS:])
+    other = _PLURAL.match(after)
+    return bool(other and nouns) and not any(singular(one) in after[:30] for one in nouns)
+
+
+def _works_back(text: str, mentions: Sequence[Mention], index: int) -> bool:
+    """Whether what "alternatively" opens after that mention is another way to the same value."""
+    own, first = mentions[index : index + 2]
+    if not re.search(r"(?i)\balternatively\b|\bOr,", text[own.end : first.start]):
+        return False
+    if not re.match(r"\$? [a-z]", text[first.end : first.end + 3]):  # a bare value is a rival
+        return False
+    later = [one for one in mentions[index + 1 :] if "\n\n" not in text[first.end : one.start]]
+    _, sign, result = later[-1].text.rpartition("=")
+    return bool(sign) and result.split()[:1] == own.text.strip("*$ ").split()[:1]
 
 
 def _are_solved(*mentions: Mention) -> bool:

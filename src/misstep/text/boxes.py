@@ -25,14 +25,25 @@ _ADDS_A_SENTENCE = re.compile(
     re.IGNORECASE,
 )
 _INFERS = re.compile(
-    r"\b(?:so|thus|hence|therefore|then|giv\w+|get|which|means|yields|after|final|answer)\b"
+    r"\b(?:so|thus|hence|therefore|then|giv\w+|get|which|means|yields|after|final|answer"
+    r"|leav(?:es|ing)|making|resulting)\b"
     r"|所以|因此|故|即",
     re.IGNORECASE,
 )
-_SENTENCE_END = re.compile(r"[.!?]\s|[。\n]")
+_BREAK = re.compile(r"[.!?]\s|[。\n]")
+_BARE_JOINT = re.compile(
+    r"\W*(?:\w+\W+)?(?:and|[,;，；、和与及])[\W_]*(?:\w ?=\W*)?", re.IGNORECASE
+)
+# The words of correction live here, and not in `tasks.wording`, since this layer needs them too.
+INTERJECTION = r"no|wait|actually|sorry|oops|correction|I mean"
+RETRACTION = (
+    r"take (?:that|it|this) back|(?:scratch|ignore|forget) that|I (?:retract|withdraw|was wrong)"
+    r"|I made an? (?:error|mistake)"
+)
+CHINESE_RETRACTION = "不对|错了|更正"
 CORRECTION = re.compile(
-    r"\b(?:no|wait|actually|instead|rather|sorry|oops|correction|mistake|wrong|incorrect"
-    r"|take (?:that|it|this) back|scratch that)\b|不对|错了|更正",
+    rf"\b(?:{INTERJECTION}|{RETRACTION}|instead|rather|mistake|wrong|incorrect)\b"
+    rf"|{CHINESE_RETRACTION}",
     re.IGNORECASE,
 )
 """A word by which a writer replaces what went before."""
@@ -58,17 +69,18 @@ def find_boxes(text: str) -> list[Box]:
     return boxes
 
 
-def last_boxes(text: str, *, is_reference: bool = False) -> list[Box]:
+def last_boxes(text: str, *, is_reference: bool = False, is_single: bool = False) -> list[Box]:
     """The last box, after those that are listed with it or offered beside it.
 
     A reference offers no drafts, so there all the boxes of the last paragraph are its parts.
+    Where the question asks for a single value, a box in an earlier clause is a stage of the work.
     """
     boxes = find_boxes(text)
     first = len(boxes) - 1
     while first > 0 and boxes[first].content and boxes[first - 1].content:
         gap = text[boxes[first - 1].end : boxes[first].start]
         is_part = is_reference and "\n\n" not in gap and not CORRECTION.search(gap)
-        if not is_part and not _lists(gap):
+        if not is_part and not _lists(gap, is_single):
             break
         first -= 1
     return boxes[first:]
@@ -78,7 +90,7 @@ def joined(boxes: list[Box]) -> str:
     return ", ".join(dict.fromkeys(box.content for box in boxes))
 
 
-def _lists(gap: str) -> bool:
+def _lists(gap: str, is_single: bool) -> bool:
     if len(gap) > MAX_GAP_CHARS or CORRECTION.search(gap):
         return False
     words = _MARKUP.sub(" ", gap)
@@ -86,7 +98,9 @@ def _lists(gap: str) -> bool:
         return True
     if _ADDS_A_SENTENCE.search(words):
         return not _INFERS.search(re.sub("(?i)answer", "", words))
-    return bool(_ADDS.search(words)) and not (_SENTENCE_END.search(words) or _INFERS.search(words))
+    if is_single and not _BARE_JOINT.fullmatch(words):
+        return False
+    return bool(_ADDS.search(words)) and not (_BREAK.search(words) or _INFERS.search(words))
 
 
 def _content(text: str, start: int) -> tuple[str, int]:
