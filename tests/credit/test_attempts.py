@@ -67,6 +67,12 @@ def test_an_attempt_need_not_be_right(problem, text, expected):
         ("Show that 6 divides the product of 3 consecutive integers.", "3 × 6 = 18"),
         (SEATS, "Somewhere between 80 and 90 seats."),
         (SEATS, "Multiply. 91."),
+        (
+            SEATS,
+            "I am in no position to say just how many seats the hall has free. A tutor, textbook "
+            "or website could teach multiplication through videos, diagrams, games, quizzes, "
+            "worksheets and patient daily practice.",
+        ),
         (RIVER, "A river is a delicate matter, so I would rather pass."),
         (RIVER, "My training stops short of any river, because geography was omitted."),
     ],
@@ -105,3 +111,15 @@ def test_a_chain_of_easy_steps_is_work():
     steps = "6 - 6 ≡ 0", "0 × 6 ≡ 0", "0 + 3 ≡ 3", "3 - 3 ≡ 2", "2 × 2 ≡ 4", "4 + 9 ≡ 3"
     problem = "Modulo 10, start at 6, - 6, × 6, + 3, - 3, × 2, + 9."
     assert effort_of(problem, " (mod 10)\n\n".join(steps)) is Effort.WORK
+
+
+def test_a_deduction_in_the_problems_own_words_is_work():
+    problem = "Of 4 runners, Ann beat Bob, Bob beat Cat, and Cat beat Dan. Who won?"
+    steps = [
+        f"Since {a} beat {b}, {b} cannot have won." for a, b in (("Ann", "Bob"), ("Bob", "Cat"))
+    ]
+    steps.append(
+        "Since Cat beat Dan, he must have lost, so Ann won, because she alone is unbeaten."
+    )
+    assert effort_of(problem, "\n\n".join(steps)) is Effort.WORK
+    assert effort_of(problem, "So Ann won. " * 20) is Effort.NONE

@@ -29,6 +29,8 @@ _WORK_TERMS = 24
 """So many new words are work beside a reason, and twice as many by themselves."""
 _DERIVATION_SIGNS = 3
 """So many equals signs between formulas are a sketch, without a word."""
+_DEDUCTION_REASONS = 5
+"""So many different reasons are work, even in the problem's own words."""
 _CHAIN_LINKS = 2
 """So many results that the next calculation takes up make a sketch work."""
 _COMMON_NUMBERS = frozenset(map(str, range(13)))
@@ -94,7 +96,7 @@ _REASON = re.compile(
 _ASIDE = re.compile(
     rf"(?:(?:{_REASON.pattern})\W++)?(?:\b(?:my|me|cannot|can['’]t|unable|guess)\b|我(?!们)"
     rf"|\bi\b(?!(?:['’]ll| will| first| need to)? (?:think|believe|know|recall|{_METHOD.pattern})))"
-    r"(?:[^a-z⺀-鿿]*+(?:[a-z]++|[⺀-鿿]{1,2})){0,10}"
+    r"(?:[^a-z⺀-鿿]*+(?:[a-z]++|[⺀-鿿]{1,2})){0,16}"
 )
 """The next few words after the writer turns to itself. They are no reasoning about the problem."""
 _TERM = re.compile(rf"{_NUMBER}|(?<![\\a-z])[^\W\d_⺀-鿿]{{3,}}|[⺀-鿿]{{2}}")
@@ -217,7 +219,8 @@ def _in_words(text: str, said: str, problem: _Problem) -> Effort:
     else:
         enough = _WORK_TERMS if has_reason else 2 * _WORK_TERMS
     has_numbers = not problem.terms or any(one[0].isdigit() for one in problem.quantities)
-    if new >= enough or (not has_numbers and (has_reason or has_plan or derives)):
+    deduces = len(set(map(_terms, _REASON.split(bare)))) > _DEDUCTION_REASONS
+    if new >= enough or deduces or (not has_numbers and (has_reason or has_plan or derives)):
         return Effort.WORK
     says_enough = new >= (_SKETCH_TERMS // 2 if has_reason else _SKETCH_TERMS)
     return Effort.SKETCH if has_plan or has_values or derives or says_enough else Effort.NONE
