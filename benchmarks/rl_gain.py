@@ -29,6 +29,7 @@ HEADLINE_SEEDS = (11, 12, 13, 14, 15)
 TASKS = {2: Task(2, 0.80, 600), 4: Task(4, 0.65, 600), 6: Task(6, 0.60, 900), 8: Task(8, 0.55, 600)}
 
 DEFAULT = Arm("default", "", 4e-4)
+DIRECT = Arm("direct", 'advantage = "direct"', 4e-4)
 OUTCOME = Arm("outcome only", 'advantage = "grpo"')
 RANDOM = Arm("random", 'rewards = [{kind = "random"}]\nadvantage = "grpo"', 5e-5)
 NAIVE = Arm("sum of scores", 'rewards = [{kind = "scores"}]\nadvantage = "grpo"', 4e-4)
@@ -61,11 +62,12 @@ PARTS = {
     "headline": [
         Trial(OUTCOME, TASKS[6], HEADLINE_SEEDS),
         Trial(DEFAULT, TASKS[6], HEADLINE_SEEDS),
+        Trial(DIRECT, TASKS[6], HEADLINE_SEEDS),
         Trial(RANDOM, replace(TASKS[6], updates=200), HEADLINE_SEEDS),
     ],
-    "sweep": [Trial(arm, TASKS[steps]) for steps in (2, 4, 8) for arm in (OUTCOME, DEFAULT)],
+    "sweep": [Trial(arm, TASKS[steps]) for steps in (2, 4, 8) for arm in (OUTCOME, DIRECT)],
     "advantages": [
-        *(Trial(arm, TASKS[4]) for arm in (OUTCOME, DEFAULT)),
+        *(Trial(arm, TASKS[4]) for arm in (OUTCOME, DIRECT)),
         *(Trial(arm, replace(TASKS[4], updates=300)) for arm in OTHERS),
     ],
     "hack": [Trial(NAIVE, Task(4, 1.0, 400), is_tuned=False)],
@@ -114,7 +116,7 @@ def charts(findings: list[Finding]) -> list[Chart]:
     for steps, task in TASKS.items():
         shown = [
             line
-            for arm in (DEFAULT, OUTCOME, RANDOM)
+            for arm in (DIRECT, OUTCOME, RANDOM)
             for one in findings
             if (one.trial.arm, one.trial.task.steps) == (arm, steps)
             for line in lines(arm.name, one.results)
