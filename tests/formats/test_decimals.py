@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep.formats.reading import BadRow
+from misstep.formats.source import original_row
+from misstep.tasks.correctness import same_answer
 
 DOUBT = "in doubt"
 
@@ -24,18 +26,20 @@ def answers(files, *rows, **more):
 @pytest.mark.parametrize(
     ("rows", "meant"),
     [
-        (["1.234", "7,5", "1,234"], ["1234", "7.5", "1.234"]),
+        (["1.234", "7,5", "1,234", "1,05"], ["1234", "7.5", "1.234", "1.05"]),
+        (["1.234", "7,5"], [DOUBT, "7,5"]),
+        (["x = 7,5", "EUR 1.234", "7,5 square feet"], ["x = 7.5", "EUR 1234", "7.5 square feet"]),
         (["1.234,5", "-0,25", "1 234,5", "1,5E+03"], ["1234.5", "-0.25", "1234.5", "1500"]),
         (["7,50 €", "12,5 %", "2, 3", "(1,5)"], ["7.50 €", "12.5 %", "2, 3", "(1,5)"]),
         (["2.500", "1.250.000"], ["2500", "1250000"]),
         (["1.234;0,5"], ["1234"]),
-        (["1.234", "2.5", "1,234"], ["1.234", "2.5", "1234"]),
+        (["1.234", "2.5", "1,234"], ["1.234", "2.5", "1,234"]),
         (["1.234;0.5"], ["1.234"]),
         (["0.125", "1234.567"], ["0.125", "1234.567"]),
         (["1.234", "12"], [DOUBT, "12"]),
-        (["1.234", "2.5", "7,5"], [DOUBT, "2.5", DOUBT]),
-        (["2,3;0.5"], [DOUBT]),
-        (["1,2,3", "2,3"], ["1,2,3", DOUBT]),
+        (["1.234", "2.5", "7,05"], [DOUBT, "2.5", "7.05"]),
+        (["2,3;0.5"], ["2,3"]),
+        (["1,2,3", "2,3"], ["1,2,3", "2,3"]),
     ],
 )
 def test_references_are_read_as_the_table_means_them(files, rows, meant):
@@ -66,4 +70,19 @@ def test_no_number_is_silently_read_as_another(files, drawn, marks, form):
     numbers = [Decimal(digits).scaleb(-places) for digits, places in drawn]
     cells = [format(number, form).translate(str.maketrans(",.", marks)) for number in numbers]
     for number, answer in zip(numbers, answers(files, *cells), strict=True):
-        assert answer == DOUBT or Decimal(answer) == number
+        assert answer == DOUBT or same_answer(answer, format(number, "f")) is not False
+
+
+@pytest.mark.parametrize("delimiter", ";\t")
+def test_a_solution_shows_whether_a_pair_is_a_list(files, delimiter):
+    for said, meant in (("2.3", ["2.3", "3125"]), ("2, 3", ["2,3", "3.125"])):
+        text = f"response;answer\nIt is {said};2,3\nIt is that;3.125\n".replace(";", delimiter)
+        assert [example.answer for example in files.examples(text, "in.csv")] == meant
+
+
+def test_other_columns_settle_nothing_and_every_cell_comes_back(files):
+    row = {"response": "So 7.5", "answer": "7,5", "reward": "0,5", "chapter": "4.120"}
+    [scored] = files.score(f"{';'.join(row)}\n{';'.join(row.values())}\n", "in.csv")
+    assert (scored["source"]["answer"], original_row(scored)) == ("7.5", row)
+    [bad] = files.read("response;answer;tags;temperature\nSo it is;1.234;3,4;0.7\n", "in.csv")
+    assert "decimal comma" in bad.message

@@ -22,6 +22,10 @@ RECORD = {"problem": ASK, "solution": GOLD}
         (RECORD | {"prediction": REPLY}, "prediction"),
         (RECORD | {"code": [REPLY], "pred": ["56"]}, "code.0"),
         (RECORD | {"result": {"response": REPLY}}, "result.response"),
+        ({"item": RECORD, "result": {"answer": REPLY}}, "result.answer"),
+        ({"item": RECORD, "original_output": REPLY}, "original_output"),
+        (RECORD | {"model_answer": "\\boxed{56}"}, "model_answer"),
+        (RECORD | {"ours": "6 * 9 = 56, so 56 it is."}, "ours"),
         (RECORD | {"response": ""}, "response"),
         (RECORD | {"response": "56"}, "response"),
         ({"question": ASK, "answer": "6 * 9 = 54\n#### 54", "llm_answer": REPLY}, "llm_answer"),
@@ -37,6 +41,9 @@ def test_a_data_sets_solution_is_not_scored_where_a_reply_may_be_elsewhere(files
     [
         {"item": RECORD, "model_name": "small"},
         {"problem": ASK, "result": {"response": GOLD, "summary": "It multiplied = well, I think."}},
+        RECORD | {"text": f"{ASK} {GOLD}", "final": "The final answer is $54$, I hope."},
+        RECORD | {"model_description": "A small model that we tuned on sums last spring"},
+        {"problem": ASK, "qwen": {"solution": GOLD}, "output_file": "a", "predicted_answer": "54"},
         RECORD | {"pred": "54", "output": "54", "generation": 3},
         RECORD | {"judge_response": REPLY, "gold_solution": REPLY},
         {"item": {"solution": REPLY}, "response": GOLD},
@@ -45,6 +52,38 @@ def test_a_data_sets_solution_is_not_scored_where_a_reply_may_be_elsewhere(files
 def test_other_columns_are_no_rivals(files, row):
     [example] = files.examples([row])
     assert example.trace.steps[0].text == GOLD
+
+
+def test_a_column_that_held_a_reply_does_so_in_later_rows(files):
+    rows = [RECORD | {"ours": REPLY}, RECORD | {"ours": "54"}, RECORD]
+    assert [hasattr(item, "example") for item in files.read(rows)] == [False, False, True]
+
+
+def test_paths_and_problems_are_those_that_were_used(files):
+    alpaca = {"instruction": ASK, "input": "", "output": GOLD, "score": 5, "step": 1}
+    doc = {"body": "Ann has no pens.", "question": "How many pens?", "result": 0.0}
+    prompt = "Q: 1 + 1?\nA: 2\n\nQ: Ann has no pens. How many pens?\nA:"
+    sample = {"doc": doc, "target": "0", "arguments": [[prompt, {}]], "resps": [["It is 1."]]}
+    nested, plain, logged = files.read([{"doc": RECORD}, alpaca, sample])
+    assert (nested.roles.problem, nested.roles.solution) == ("doc.problem", "doc.solution")
+    assert plain.example.trace.problem.strip() == ASK
+    assert logged.example.trace.problem == "Ann has no pens. How many pens?"
+    assert logged.example.answer == "0"
+
+
+def test_one_passage_and_listed_answers(files):
+    story = {"question": ASK, "story": "Ann has 6 boxes.", "response": GOLD}
+    dump = {"input": ASK, "output": REPLY, "gts": ["fifty-six", "56"]}
+    first, second = files.examples([story, dump])
+    assert (first.trace.passages, second.answer) == (("Ann has 6 boxes.",), "56")
+
+
+@pytest.mark.parametrize(("form", "calls"), [("{}", 1), ("{}</tool_call>", 1), ("```\n{}\n```", 0)])
+def test_a_call_needs_no_wrapper_where_a_result_follows(files, form, calls):
+    said = form.format("<function=pay>\n<parameter=sum>\n5\n</parameter>\n</function>")
+    turns = {"user": ASK, "assistant": said, "tool": "ok"}.items()
+    [run] = files.examples([{"messages": [{"role": r, "content": text} for r, text in turns]}])
+    assert [call.arguments for call in run.trace.steps[0].calls] == ['{"sum": 5}'] * calls
 
 
 def told(ran):

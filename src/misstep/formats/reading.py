@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from misstep.core.errors import InputError
@@ -35,7 +36,9 @@ def read_examples(
     from 0, after `id_prefix` if there is one.
     """
     options = options or ReadOptions()
-    return read_rows(path, options, KnownColumns(options), _read_record, id_prefix)
+    return read_rows(
+        path, options, KnownColumns(options), partial(_read_record, rivals={}), id_prefix
+    )
 
 
 def read_rows(
@@ -93,23 +96,39 @@ def _tell_roles(path: str | Path, items: list[SourcedExample | BadRow], told: li
 def read_record(record: Record, number: int, options: ReadOptions) -> list[SourcedExample | BadRow]:
     """One row that came from no file."""
     try:
-        return _read_record(record, number, number, options)
+        return _read_record(record, number, number, options, rivals={})
     except InputError as error:
         return [_bad_row(record, error, number, options)]
 
 
 def _read_record(
-    record: Record, number: int, default_id: TraceId, options: ReadOptions
+    record: Record,
+    number: int,
+    default_id: TraceId,
+    options: ReadOptions,
+    *,
+    rivals: dict[str, dict[str, str]],
 ) -> list[SourcedExample | BadRow]:
     if is_scored(record.cells):
         item = from_row(record.cells, record.place, options)
         roles = Roles("scored", "problem", "steps", options.answer_column or "source.answer")
         return [replace(item, roles=roles) if isinstance(item, SourcedExample) else item]
     row = Row.of(record)
+    row.rivals = rivals
     row_id = find_id(row, default_id, options)
     if is_labelled(row.cells) and not (options.solution_column or options.problem_column):
-        return [read_labelled(row, row_id, number, record.place, options)]
-    return list(read_row(row, row_id, number, record.place, options))
+        return [_as_written(read_labelled(row, row_id, number, record.place, options), record)]
+    items = read_row(row, row_id, number, record.place, options)
+    return [_as_written(item, record) for item in items]
+
+
+def _as_written(item: SourcedExample | BadRow, record: Record) -> SourcedExample | BadRow:
+    """A row is given back with its decimal commas, though its numbers are used with points."""
+    if not record.written:
+        return item
+    if isinstance(item, BadRow):
+        return replace(item, fields={**item.fields, **record.written})
+    return replace(item, source={**item.source, "kept": {**item.source["kept"], **record.written}})
 
 
 def _bad_row(
@@ -119,4 +138,5 @@ def _bad_row(
         row_id = find_id(Row.of(record), default_id, options)
     except InputError:
         row_id = default_id
-    return BadRow(row_id, record.place, str(cause), record.cells, blank_in(cause))
+    cells = {**record.cells, **record.written}
+    return BadRow(row_id, record.place, str(cause), cells, blank_in(cause))

@@ -90,7 +90,7 @@ def _read_text_records(
         return read_json(file, name, vocabulary)
     if header and (is_table or suffix in _TABLE_SUFFIXES or vocabulary.demands_columns):
         rows = read_table(file, name, header, vocabulary)
-        return with_decimal_points(rows, vocabulary) if header.delimiter == ";" else rows
+        return with_decimal_points(rows, vocabulary, has_semicolons=header.delimiter == ";")
     if suffix == ".parquet":
         raise InputError(f"cannot read {name}: it is not a Parquet file")
     return _read_solution(file, name)

@@ -12,8 +12,8 @@ class Doubt:
     """A table's number that reads one way with a decimal point and another with a comma."""
 
     written: str
-    is_settled: bool
-    """The table's other numbers show which is meant, and the cell now says that."""
+    rejected: str | None
+    """The reading that the table's other numbers speak against; None if they do not tell."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +29,8 @@ class Record:
     doubts: Mapping[str, Doubt] = field(default_factory=dict)
     hides_thinking: bool = False
     """The file's writer has cut the thinking off its replies."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """As the file has them, the cells whose decimal comma has become a point."""
 
 
 def unread(place: str, error: str, text: str = "") -> Record:
@@ -45,8 +47,9 @@ class Vocabulary(Protocol):
 
     def count_known(self, names: Iterable[str]) -> int: ...
 
-    def holds_text(self, name: str) -> bool:
-        """Whether the column's cells stay as they are written, even if they look like numbers."""
+    def holds_reference(self, name: str) -> bool: ...
+
+    def holds_score(self, name: str) -> bool: ...
 
     def has_solution(self, names: Iterable[str]) -> bool: ...
 

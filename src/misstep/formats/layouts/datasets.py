@@ -9,6 +9,7 @@ from misstep.formats.layouts import chat, names
 from misstep.formats.layouts.answers import to_reference
 from misstep.formats.layouts.labels import per_step
 from misstep.formats.layouts.row import Row, Solution
+from misstep.formats.records import Roles
 from misstep.text.masking import mask
 
 _SHEPHERD_TAG = re.compile(r"(?<!\w)ки(?!\w)")
@@ -55,6 +56,12 @@ def _prm800k(row: Row) -> Solution | None:
         problem=problem,
         labels=per_step(ratings, len(texts), columns[1], zero_is_neutral=True),
         answer=to_reference(question.get("ground_truth_answer")),
+        roles=Roles(
+            "prm800k",
+            f"{columns[0]}.problem",
+            f"{columns[1]}.steps",
+            f"{columns[0]}.ground_truth_answer",
+        ),
     )
 
 
@@ -166,4 +173,5 @@ def _prmbench(row: Row) -> Solution | None:
         columns=tuple(columns),
         problem=problem if isinstance(problem, str) else None,
         labels=labels,
+        roles=Roles("prmbench", "modified_question" if problem else None, columns[0], None),
     )

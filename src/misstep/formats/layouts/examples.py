@@ -146,9 +146,21 @@ def _read_member(
     origin = {"layout": "pool", "row": number, "pool": pool}
     whole = replace(solution, layout="pool", columns=columns)
     roles = find_roles(seen, whole, problem_column, options)
+    if not member.lists and len(columns) == 1:
+        roles = _nested_roles(row, member.column, own, roles)
     sourced = _sourced(row, example, used, place, origin, roles)
     extra = {key: item for key, item in own.items() if key not in row.cells and key not in used}
     return replace(sourced, example=replace(example, fields={**sourced.example.fields, **extra}))
+
+
+def _nested_roles(row: Row, column: str, own: dict[str, Any], roles: Roles) -> Roles:
+    """For a row's one object with a solution: the paths into it. `own` are its other keys."""
+    path = f"{column}.{rivals.solution_key(row, column)}"
+    problem, reference = (
+        f"{column}.{name}" if name in own and name not in row.cells else name
+        for name in (roles.problem, roles.reference)
+    )
+    return Roles("nested", path if problem == column else problem, path, reference)
 
 
 def _example(

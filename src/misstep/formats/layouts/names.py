@@ -35,7 +35,12 @@ GOLD = (
 )
 GOLD_IF_LISTED = ("gold", "reference", "solution")
 GOLD_OR_ANSWER = (*GOLD_IF_LISTED, "ground_truth", "answer")
-PASSAGES = ("passages", "documents", "contexts", "paragraphs", "retrieved_contexts", "context")
+ONE_PASSAGE = ("passage", "document", "paragraph", "article", "story")
+"""These may also hold only the number or the file name of one."""
+PASSAGES = (
+    *("passages", "documents", "contexts", "paragraphs", "retrieved_contexts", "context"),
+    *ONE_PASSAGE,
+)
 TOOLS = ("tools", "functions", "available_tools")
 SYSTEM = ("system", "instructions", "system_prompt", "system_instruction")
 HISTORY = ("history", "chat_history", "trajectory", "traj", "contents")
@@ -48,7 +53,10 @@ PREFERENCE = ("chosen", "rejected")
 ANY_SOLUTION = (*STEPS, *POOL, *SOLUTION, *CHAT, *WORKING)
 _WRAPPERS = ("data", "rows", "records", "items", "results", "examples", "traces")
 _SEPARATORS = re.compile(r"[\s_-]+|(?<=[a-z])(?=[A-Z][a-z])")
-_NAMING = re.compile(r"(?:^|_)(?:id|model|version|name|section)$")
+_SCORE = re.compile(
+    r"(?:^|_)(?:score|reward|prob|probability|logprob|confidence|advantage|value|outcome|correct"
+    r"|acc|accuracy|prm|orm|rm)s?(?:_|\d|$)(?!id$|name$|version$|answer$)"
+)
 _NUMBERED_STEP = re.compile(r"step_?(\d{1,4})")
 
 
@@ -88,8 +96,9 @@ class KnownColumns:
         self.demands_columns = bool(solution or options.problem_column)
         self._problems = {*PROBLEM, *_roots([options.problem_column])}
         self._solutions = {*ANY_SOLUTION, *PREFERENCE, *HISTORY, "spans", *_roots([solution])}
-        self._texts = {*ID, *self._problems, *self._solutions, *_roots([options.id_column])}
-        self._texts -= {"solution", *_roots([options.answer_column])}  # a bare one is a reference
+        # A bare `solution` is a reference.
+        self._references = _roots([options.answer_column]) or {*ANSWER, "solution"}
+        self._references -= _roots([solution, options.problem_column, options.id_column])
         self._all = {
             *(*ID, *LAST_RESORT, *ANSWER, *STEP_LABELS, *FIRST_ERROR),
             *(*self._problems, *self._solutions, *_roots(others)),
@@ -98,9 +107,11 @@ class KnownColumns:
     def count_known(self, names: Iterable[str]) -> int:
         return sum(canonical(name) in self._all or step_number(name) is not None for name in names)
 
-    def holds_text(self, name: str) -> bool:
-        name = canonical(name)
-        return name in self._texts or step_number(name) is not None or bool(_NAMING.search(name))
+    def holds_reference(self, name: str) -> bool:
+        return canonical(name) in self._references
+
+    def holds_score(self, name: str) -> bool:
+        return not self.holds_reference(name) and _SCORE.search(canonical(name)) is not None
 
     def has_solution(self, names: Iterable[str]) -> bool:
         """Math-Shepherd and PRM800K keep their steps under `label`."""

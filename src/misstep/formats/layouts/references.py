@@ -4,7 +4,7 @@ from typing import Any
 
 from misstep.formats.layouts import chat, names
 from misstep.formats.layouts.agents.run import read_run
-from misstep.formats.layouts.answers import is_worked, lists_gold_steps
+from misstep.formats.layouts.answers import is_bare_answer, is_worked, lists_gold_steps
 from misstep.formats.layouts.row import Row, Solution
 from misstep.formats.options import ReadOptions
 from misstep.text.splitting import split_steps
@@ -15,7 +15,8 @@ _BODY = ("text", "paragraph_text", "contents", "content", "page_content", "passa
 def find_passages(row: Row, solution: Solution) -> tuple[str, ...]:
     for column in row.filled(*names.PASSAGES):
         value = row.structure(column)
-        if column in solution.columns or chat.is_chat(value):
+        is_name = names.canonical(column) in names.ONE_PASSAGE and is_bare_answer(value)
+        if column in solution.columns or is_name or chat.is_chat(value):
             continue
         if passages := tuple(filter(None, map(_passage, _items(value)))):
             return passages

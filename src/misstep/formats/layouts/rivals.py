@@ -4,33 +4,55 @@ A data set's own solution is always right, so scoring it in the model's place fa
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from misstep.formats.layouts import chat, names
-from misstep.formats.layouts.answers import concludes, is_worked
-from misstep.formats.layouts.row import LayoutError, Row
+from misstep.formats.layouts.answers import (
+    concludes,
+    find_answer,
+    is_bare_answer,
+    is_worked,
+    to_reference,
+)
+from misstep.formats.layouts.row import LayoutError, Row, Solution
 from misstep.formats.options import ReadOptions
 
 _DATA_SETS_OWN = ("solution", "answer")
 _REPLIES = [name for name in (*names.SOLUTION, *names.POOL) if name not in ("solution", "output")]
 """Beside a worked `solution`, a bare `output` is often its answer."""
-_REPLY = re.compile(
-    r"(?:^|_)(?:pred(?:ict(?:ed|ion)?)?|resp(?:onse)?|output|generat(?:ed|ion)|gen|completion"
-    r"|reply|replies|model|llm|assistant|attempt|hypothesis|rollout|student)s?(?:_|\d|$)"
+_WRITTEN = (
+    r"pred(?:ict(?:ed|ion)?)?|resp(?:onse)?|output|generat(?:ed|ion)|gen|completion|reply|replies"
+    r"|attempt|hypothesis|rollout"
 )
+_WRITER = (
+    r"model|llm|assistant|student|policy|out|result|gpt\w*?|qwen|llama|claude|gemini|gemma"
+    r"|deepseek|mistral"
+)
+_PART = r"answer|text|content|solution|reasoning|message|raw|final"
+_HINTS_AT_REPLY = re.compile(rf"(?:^|_)(?:{_WRITTEN}|{_WRITER})s?(?:_|\d|$)")
+_NAMES_REPLY = re.compile(
+    rf"(?:^|_)(?:(?:{_WRITTEN})s?|(?:{_WRITER})s?(?=[_\d]*_(?:{_PART}))|^out|^result)"
+    rf"(?:[_\d]|(?:{_PART})s?)*+$"
+)
+"""The last word counts: `raw_output` and `model_answer` do, but not `output_file`."""
 _NO_REPLY = re.compile(
     r"judg|criti|grad(?:e|ing)|verif|feedback|prompt|instruction|format|gold|reference|expected"
-    r"|truth|error|few_?shot|input|question|problem|orig|(?:^|_)gt_|explanation"
+    r"|truth|error|few_?shot|input|question|problem|(?:^|_)gt_|explanation|hint|corrected|rubric"
+    r"|(?:config|args|params|settings|notes?|comments?|description|category|topic|subject|title"
+    r"|source|licen[cs]e|tags)(?:_\d+)?$"
 )
 _RECORD = re.compile(r"doc|meta|info|data|item|example|sample|source|original|task|gold|ref|truth")
-_SET_ASIDE = {
+_GIVEN = {
     *(*names.ID, *names.PROBLEM, *names.ANSWER, *names.GOLD, *names.PASSAGES),
     *(*names.TOOLS, *names.SYSTEM, *names.STEP_LABELS),
-}
-_SETTING = re.compile(r"config|args|(?:model|llm|name|reason|type|mode|id|version|path)$")
+} - {"answer"}
+"""Inside an object, `answer` may be the model's."""
+_EQUATION = re.compile(r"[0-9)}] ?= ?[-\\$(]{0,2}[0-9]")
+_NUMBER = re.compile(r"[0-9]++(?:,[0-9]{3})*+(?:\.[0-9]++)?")
 _MAX_DEPTH = 5
 _MAX_ITEMS = 3
+_MAX_END_CHARS = 200
 
 
 def refuse_rival_of_column(row: Row, column: str, value: Any, options: ReadOptions) -> None:
@@ -43,15 +65,14 @@ def refuse_rival_of_column(row: Row, column: str, value: Any, options: ReadOptio
         is_count = isinstance(row.cells[other], int | float)
         if not is_count and names.canonical(other) not in flags and row.cells[other] != value:
             raise rivals_error(column, other)
-    for path, text in _texts(row, [column, *row.present(*names.WORKING)], options):
-        is_reply = _names_a_reply(path) or (concludes(text) and not _NO_REPLY.search(path.lower()))
-        if is_reply and _shows_work(text) and text.strip() not in value:
-            raise rivals_error(column, path)
+    texts = _texts(row, [column, *row.present(*names.WORKING)], options)
+    found = (path for path, text in texts if _is_reply(path, text, row, column, value, options))
+    _refuse(row, column, found)
 
 
 def refuse_rival_of_objects(row: Row, columns: Sequence[str], options: ReadOptions) -> None:
     """Objects are a pool only if they are alike; one is read only if nothing else is a reply."""
-    keys = {column: _solution_key(row, column) for column in columns}
+    keys = {column: solution_key(row, column) for column in columns}
     paths = [f"{column}.{key}" for column, key in keys.items()]
     records = [column for column in columns if _RECORD.search(names.canonical(column))]
     kinds = {names.canonical(key) == "solution" for key in keys.values()}
@@ -59,16 +80,32 @@ def refuse_rival_of_objects(row: Row, columns: Sequence[str], options: ReadOptio
         if len(kinds) > 1 or 0 < len(records) < len(columns):
             raise rivals_error(*paths[:2])
         return
-    own = row.structure(columns[0])[keys[columns[0]]]
-    for path, text in sorted(_texts(row, paths, options), key=lambda found: -len(found[1])):
-        is_inside = path.startswith(f"{columns[0]}.")
-        is_rival = _names_a_reply(path.partition(".")[2] if is_inside else path)
-        if is_inside:  # beside a model's `response`, the rest is what was made of it
-            is_rival = is_rival and kinds == {True} and _shows_work(text)
-        elif not _NO_REPLY.search(path.lower()):
-            is_rival = _shows_work(text) or (is_rival and not _names_a_model(path))
-        if is_rival and text != own:
-            raise rivals_error(paths[0], path)
+    column = columns[0]
+    own = row.structure(column)[keys[column]]
+    if not records and not isinstance(own, str):
+        return  # a chat or steps that are no data set's record
+
+    def is_rival(path: str, text: str) -> bool:
+        inner = path.removeprefix(f"{column}.")
+        if inner != path and kinds != {True}:
+            return False  # beside a model's `response`, the rest is what was made of it
+        if inner == path and records and text != own and not _NO_REPLY.search(_words(path)):
+            return bool(_shows_work(text) or concludes(text) or _NAMES_REPLY.search(_words(path)))
+        return _is_reply(inner, text, row, column, str(own), options)
+
+    texts = sorted(_texts(row, paths, options), key=lambda found: -len(found[1]))
+    _refuse(row, paths[0], (path for path, text in texts if is_rival(path, text)))
+
+
+def _refuse(row: Row, own: str, rivals: Iterable[str]) -> None:
+    """A column that has held a reply in one row does so in the later ones, whatever it says."""
+    known = row.rivals.setdefault(own, {})
+    for path in rivals:
+        known.setdefault(next(c for c in row.cells if f"{path}.".startswith(f"{c}.")), path)
+        raise rivals_error(own, path)
+    for column, path in known.items():
+        if column in row.cells:
+            raise rivals_error(own, path)
 
 
 def rivals_error(one: str, other: str) -> LayoutError:
@@ -77,18 +114,42 @@ def rivals_error(one: str, other: str) -> LayoutError:
     )
 
 
-def _solution_key(row: Row, column: str) -> str:
+def solution_key(row: Row, column: str) -> str:
     return Row(row.structure(column)).present(*names.STEPS, *names.SOLUTION, *names.CHAT)[0]
 
 
-def _names_a_reply(path: str) -> bool:
-    name = names.canonical(path).replace(".", "_")
-    return bool(_REPLY.search(name)) and not _NO_REPLY.search(name)
+def _is_reply(path: str, text: str, row: Row, column: str, own: str, options: ReadOptions) -> bool:
+    """Whether `text` is a model's reply, and `own`, which `column` holds, may so be none.
+
+    The less that its name says, the more its content must.
+    """
+    name = _words(path)
+    if _NO_REPLY.search(name) or text.strip() in own or (len(own) > 20 and own.strip() in text):
+        return False
+    is_named, works = _NAMES_REPLY.search(name), concludes(text) or _EQUATION.search(text)
+    is_sampled = path.rpartition(".")[2].isdigit() and concludes(text)
+    if _shows_work(text) and (is_named or is_sampled or (works and _HINTS_AT_REPLY.search(name))):
+        return True
+    if not (works or (is_named and is_bare_answer(text))) or not _end_differently(text, own):
+        return False
+    # A wrong solution is no data set's own.
+    reference = find_answer(
+        row, Solution(layout="columns", steps=(), columns=(column,)), options.answer_column
+    )
+    return not (reference and _end_differently(reference, own))
 
 
-def _names_a_model(path: str) -> bool:
-    """`model_name` holds no reply, however short the replies are."""
-    return bool(_SETTING.search(names.canonical(path)))
+def _end_differently(text: str, own: str) -> bool:
+    """False also where that takes a grader to tell, as for 0.5 and `\\frac{1}{2}`."""
+    answers = [to_reference(one) or "" for one in (text, own)]
+    if any(re.search(r"[\\/^%]", answer[-20:]) for answer in answers):
+        return False
+    ends = [_NUMBER.findall(answer[-_MAX_END_CHARS:])[-1:] for answer in answers]
+    return len({float(number.replace(",", "")) for end in ends for number in end}) > 1
+
+
+def _words(path: str) -> str:
+    return names.canonical(path).replace(".", "_")
 
 
 def _shows_work(text: str) -> bool:
@@ -98,11 +159,11 @@ def _shows_work(text: str) -> bool:
 
 def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[tuple[str, str]]:
     """The path and text of all that has no other known role, to any depth that logs have."""
-    reserved = {*map(names.canonical, skipped), *names.flagged_roles(options)}
+    reserved = {"answer", *map(names.canonical, skipped), *names.flagged_roles(options)}
 
     def walk(path: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
         name = names.canonical(path)
-        if name in reserved or name.rpartition(".")[2] in _SET_ASIDE or depth > _MAX_DEPTH:
+        if name in reserved or name.rpartition(".")[2] in _GIVEN or depth > _MAX_DEPTH:
             return
         if isinstance(value, str):
             yield from [(path, value)] if value.strip() else ()

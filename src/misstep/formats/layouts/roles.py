@@ -26,11 +26,15 @@ def find_roles(
     if len(solution.columns) > 1 and names.step_number(solution.columns[0]) is not None:
         holder = f"{solution.columns[0]} + …"  # however many steps this row has
     # A chat holds its problem, and GSM8K's solution its reference.
-    known = known or Roles(
-        "run" if solution.is_agent_run and solution.layout == "chat" else solution.layout,
-        holder if solution.problem is not None else None,
-        holder,
-        solution.columns[0] if solution.answer else None,
+    known = (
+        known
+        or solution.roles
+        or Roles(
+            "run" if solution.is_agent_run and solution.layout == "chat" else solution.layout,
+            holder if solution.problem is not None else None,
+            holder,
+            solution.columns[0] if solution.answer else None,
+        )
     )
     reference = options.answer_column or known.reference or _answer_column(row, solution)
     return Roles(known.layout, problem_column or known.problem, known.solution, reference)
@@ -51,12 +55,17 @@ def sure_answer(row: Row, solution: Solution, options: ReadOptions) -> str | Non
 
 
 def _cause(doubt: Doubt, solution: Solution) -> str | None:
-    if not doubt.is_settled:
+    if doubt.rejected is None:
         return "the table's other numbers do not show which it uses"
     end = "".join(step.text for step in solution.steps[-1:])[-_MAX_END_CHARS:]
-    if _NUMBER.findall(end)[-1:] == [doubt.written]:
-        return "the solution ends on the same digits, in either sense"
+    for last in _NUMBER.findall(end)[-1:]:
+        if _unpadded(last.replace(",", "")) == _unpadded(doubt.rejected):
+            return "the solution ends on the reading that the table's other numbers speak against"
     return None
+
+
+def _unpadded(number: str) -> str:
+    return number.rstrip("0").removesuffix(".") if "." in number else number
 
 
 def _answer_column(row: Row, solution: Solution) -> str | None:

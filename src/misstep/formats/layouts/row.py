@@ -11,6 +11,7 @@ from misstep.core.trace import Example, Message, Step
 from misstep.formats.cells import decode_cell
 from misstep.formats.containers.record import Doubt, Record
 from misstep.formats.layouts.names import canonical
+from misstep.formats.records import Roles
 from misstep.formats.values import describe, is_blank
 
 Labels = tuple[float | None, ...]
@@ -48,6 +49,8 @@ class Solution:
     tools: tuple[Tool, ...] | None = None
     messages: int | None = None
     """How long a run's list of messages is."""
+    roles: Roles | None = None
+    """Where the parts came from, if `columns` do not tell."""
 
 
 @dataclass(slots=True)
@@ -59,6 +62,8 @@ class Row:
     doubts: Mapping[str, Doubt] = field(default_factory=dict)
     hides_thinking: bool = False
     """These two are as in a `Record`."""
+    rivals: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Shared by the rows of a file: for a solution, the columns and paths that held a reply."""
     _columns: dict[str, list[str]] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -15,6 +15,12 @@ _ARGUMENTS = re.compile(r"""["'](?:arguments|parameters|args)["']\s*+:\s*+""")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args")
 _FUNCTION_TAG = re.compile(r"<function=([^>\n]{1,200})>")
 _NEXT_FUNCTION = re.compile(r"(?<=</function>)\s*+(?=<function=)")
+_UNWRAPPED = re.compile(
+    r"(?:^|(?<=[>.:!]))[ \t]*+(?P<call><function=(?:(?!<function=|</function>).)*+</function>)"
+    r"(?:\s*+</tool_call>)?",
+    re.DOTALL | re.MULTILINE,
+)
+_FENCED = re.compile(r"```.*?```", re.DOTALL)
 _NAME_FIRST = re.compile(r"([A-Za-z_][\w.-]{0,200}+)\s*+(?=\{|<arg_key>|\Z)")
 _MEMBER = re.compile(r'\s*+[{,]\s*+("(?:[^"\\]++|\\.)*+")\s*+:\s*+')
 _ATTEMPT = re.compile(r"\{\W*+\w")
@@ -48,17 +54,34 @@ def every_call(text: str) -> Iterator[ToolCall]:
             yield ToolCall(name, arguments, span=(left, right), takes_json=takes_json)
 
 
-def tagged_calls(text: str, *, nameless: bool = False) -> list[ToolCall]:
+def _unwrapped_calls(text: str, wrapped: list[ToolCall]) -> Iterator[ToolCall]:
+    """Qwen3-Coder often leaves out `<tool_call>`. In code or a sentence, the tag is only quoted."""
+    hidden = [call.span for call in wrapped] + [found.span() for found in _FENCED.finditer(text)]
+    hidden.sort()
+    for found in _UNWRAPPED.finditer(text):
+        place = bisect(hidden, (found.start("call"), len(text)))
+        is_hidden = place and found.start("call") < hidden[place - 1][1]
+        if not is_hidden and (call := split_call(found["call"])):
+            name, arguments, takes_json = call
+            span = found.start("call"), found.end()
+            yield ToolCall(name, arguments, span=span, takes_json=takes_json)
+
+
+def tagged_calls(text: str, *, nameless: bool = False, unwrapped: bool = False) -> list[ToolCall]:
     """A tag inside thinking that is closed later is a draft, which no harness runs.
 
-    With `nameless`, JSON that is too broken to name its tool is a call too.
+    With `nameless`, JSON that is too broken to name its tool is a call too, and with `unwrapped`
+    so is a `<function=…>` outside any `<tool_call>`.
     """
-    if "<tool_call>" not in text:
+    unwrapped = unwrapped and "<function=" in text
+    if "<tool_call>" not in text and not unwrapped:
         return []
     parts = sections(text)
     ends = [part.end for part in parts]
     calls = []
-    for call in every_call(text):
+    found = list(every_call(text))
+    found += list(_unwrapped_calls(text, found)) if unwrapped else []
+    for call in sorted(found, key=lambda call: call.span):
         part = parts[bisect(ends, call.span[0])]
         is_draft = part.is_thinking and part is not parts[-1]
         is_closed = text.endswith("</tool_call>", 0, call.span[1])

@@ -24,7 +24,8 @@ def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
     Where the log has calls as structures, ReAct's words in a text are only prose.
     """
     own = [turn.text for turn in turns if turn.role == "assistant"]
-    has_tags = any(tags.tagged_calls(text, nameless=lists_tools) for text in own)
+    is_run = lists_tools or any(turn.outcomes for turn in turns)
+    has_tags = any(tags.tagged_calls(text, nameless=lists_tools, unwrapped=is_run) for text in own)
     has_tags = has_tags or any(map(_has_exchange, own))
     told = [turn.text for turn in turns if turn.role == "user"]
     has_tags = has_tags or any(text.lstrip().startswith("<tool_response>") for text in told)
@@ -46,7 +47,8 @@ def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
 
 
 def _has_exchange(text: str) -> bool:
-    return "</tool_call>" in text and any(tags.between(text, "tool_response"))
+    has_call = "</tool_call>" in text or "</function>" in text
+    return has_call and any(tags.between(text, "tool_response"))
 
 
 def _may_be_react(turn: Turn) -> bool:
@@ -64,7 +66,9 @@ def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
             offset = position + len(piece) - len(piece.lstrip())
             piece = piece.strip()
             calls = (
-                react.react_calls(piece) if is_react else tags.tagged_calls(piece, nameless=True)
+                react.react_calls(piece)
+                if is_react
+                else tags.tagged_calls(piece, nameless=True, unwrapped=True)
             )
             yield replace(
                 turn,

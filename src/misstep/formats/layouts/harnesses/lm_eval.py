@@ -11,7 +11,13 @@ from typing import Any
 
 from misstep.formats.containers.record import Record
 from misstep.formats.layouts import names
-from misstep.formats.layouts.answers import concludes, find_answer, is_bare_answer, is_worked
+from misstep.formats.layouts.answers import (
+    concludes,
+    find_answer,
+    is_bare_answer,
+    is_worked,
+    to_reference,
+)
 from misstep.formats.layouts.harnesses.generations import (
     Generations,
     no_text,
@@ -28,6 +34,7 @@ from misstep.text.thinking import ends_in_thinking
 _FINISHED = re.compile(
     r"[.!?。$})\]*>`]\Z|####[^\n]++\Z|(?i:answer)(?:\W{0,2}:[^\n]{1,40}| is \S++)\Z"
 )
+_GAP = re.compile(r"\s*(?:\b(?:Question|Problem|Q):\s*)?\Z")
 _LOG_LIKELIHOOD = re.compile(r"-[0-9]++\.[0-9]++")
 _MAX_END_CHARS = 80
 _SURVEYED_ROWS = 100
@@ -61,14 +68,23 @@ def read_sample(row: Row) -> Generations | None:
     given = arguments[0] if arguments else row.get("input")
     if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str):
         given = given[0]  # messages for an API, as JSON
-    column = _question_column(doc, read_prompt(given).problem)
-    prompt = read_prompt(given, doc.cells[column] if column else None)
+    asked = read_prompt(given).problem
+    column = _question_column(doc, asked)
+    columns, question = _with_lead_in(doc, column, asked) if column else ([], None)
+    prompt = read_prompt(given, question)
     if row.hides_thinking and all(map(_is_finished, replies)):
         prompt = replace(prompt, opens_thinking=False)
     target = row.get("target")
-    answers, reference = _answers(target, doc, prompt.problem)
+    answers, reference = _answers(
+        target, doc, prompt.problem, is_matched=bool(row.present("exact_match"))
+    )
     return Generations(
-        roles=Roles("lm-eval", f"doc.{column}" if column else "arguments", "resps", reference),
+        roles=Roles(
+            "lm-eval",
+            " + ".join(f"doc.{key}" for key in columns) or "arguments",
+            "resps",
+            reference,
+        ),
         column="resps",
         replies=replies,
         lists=(("resps", 0) if is_nested else ("resps",),),
@@ -102,7 +118,26 @@ def _question_column(doc: Row, asked: str) -> str | None:
     return next(iter([key for key in known if key in shown] or known or longest), None)
 
 
-def _answers(target: Any, doc: Row, problem: str) -> tuple[list[str], str | None]:
+def _with_lead_in(doc: Row, column: str, asked: str) -> tuple[list[str], str]:
+    """The question with the texts of `doc` that the prompt puts just before it, and their keys."""
+    question = doc.cells[column].strip()
+    start = at = asked.rfind(question)
+    columns, answers = [column], doc.present(*names.ANSWER, "solution")
+    texts = {k: v.strip() for k, v in doc.cells.items() if isinstance(v, str) and k not in answers}
+    while at > 0:
+        before = _GAP.sub("", asked[max(start - _MAX_END_CHARS, 0) : start])
+        before = asked[: max(start - _MAX_END_CHARS, 0)] + before
+        leads = [k for k, text in texts.items() if " " in text and before.endswith(text)]
+        if not leads:
+            return columns, asked[start : at + len(question)]
+        columns.insert(0, max(leads, key=lambda key: len(texts[key])))
+        start = len(before) - len(texts[columns[0]])
+    return columns, question
+
+
+def _answers(
+    target: Any, doc: Row, problem: str, *, is_matched: bool
+) -> tuple[list[str], str | None]:
     """`target` may be an answer, a solution, a list of right answers or the index of a choice."""
     index = int(target) if re.fullmatch(r"[0-9]{1,2}", str(target)) else None
     choices = doc.get("choices") or doc.get("options")
@@ -114,8 +149,8 @@ def _answers(target: Any, doc: Row, problem: str) -> tuple[list[str], str | None
         if type(doc.get("answer")) is int or str(target) not in map(str, choices):
             return [letter if is_lettered else choice], "target"
     # A task with no answers, such as IFEval, has the target 0.
-    is_filler = index == 0 and not doc.present(*names.ANSWER, "solution")
-    is_filler = is_filler and bool(doc.cells) and "0" not in map(str, doc.cells.values())
+    is_filler = index == 0 and not is_matched and not doc.present(*names.ANSWER, "solution")
+    is_filler = is_filler and bool(doc.cells) and "0" not in map(to_reference, doc.cells.values())
     if not is_filler and (answers := references(target)):
         return answers, "target"
     answers = references(find_answer(doc, Solution(layout="lm-eval", steps=()), None))
