@@ -74,6 +74,7 @@ def test_only_the_reply_holds_the_answer(opening, closing, rule):
         ("analysis of the sum gives 4", "analysis of the sum gives 4"),
         ("analysiswe get \\boxed{5}", ""),
         ("analysis(2 + 3) gives \\boxed{5}", ""),
+        ("<thİnk>Four.", "<thİnk>Four."),
         ("finally 4", "finally 4"),
         ("finalScore: 0", "Score: 0"),
         ("analysis我们算 \\boxed{5}", ""),

@@ -46,7 +46,7 @@ _MARKER = re.compile(
     rf"(?P<header>(?:<\|(?:end|call|return|eom)\|>)?"
     rf"(?:<\|start\|>(?:{_WORDS}{_CHANNEL}|{_BODY_FOLLOWS})|{_CHANNEL})"
     r"|assistant(?:analysis|commentary|final))"  # a header that lost its special tokens
-    rf"|(?P<tag>\[/?THINK\]|(?!\[)(?i:{'|'.join(map(re.escape, _TAGS))}))"
+    rf"|(?P<tag>\[/?THINK\]|(?!\[)(?ai:{'|'.join(map(re.escape, _TAGS))}))"
     r"(?:(?<=<\|channel>)thought)?)"
 )
 # The prompt holds the start of the first header. Without its special tokens, only the channel's
