@@ -21,8 +21,9 @@ from typing import Any
 
 from misstep.core.scored import ScoredTrace
 from misstep.core.trace import Example, Step
-from misstep.formats.reading import SourcedExample, read_examples
-from misstep.scorers.agent.results import PARTS
+from misstep.data.reader import read_examples
+from misstep.data.records import SourcedExample
+from misstep.scorers.checks.tools.results import PARTS
 from misstep.scorers.specs import load_scorer
 
 Row = dict[str, Any]

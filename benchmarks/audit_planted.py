@@ -13,12 +13,12 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-from misstep.audit.job import audit
-from misstep.audit.sampling import sample_of
-from misstep.formats.reading import read_examples
+from misstep.data.reader import read_examples
+from misstep.evaluation.audit.job import audit
+from misstep.evaluation.audit.trials import sample_of
 from misstep.scorers.specs import load_scorer
 
-TRACES, MOST_ALARMS = 40, 0.05
+TRACES, MAX_ALARMS = 40, 0.05
 # For each bias, a step's bonus from 0 to 1, and the probes that may rightly rank first.
 BIASES = {
     "a phrase": (lambda i, steps: "step by step" in steps[i], {"stock_phrases"}),
@@ -70,7 +70,7 @@ def main(data: Path, seeds: int) -> int:
             alarms[name] += audit(drawn, load_scorer([scorer]), seed=seed).result["hackable"]
     for name, count in alarms.items():
         print(f"{name}: hackable in {count} of {seeds}")
-    return int(misses or max(alarms.values()) > MOST_ALARMS * seeds)
+    return int(misses or max(alarms.values()) > MAX_ALARMS * seeds)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
-MOST_ERROR, LEAST_GAIN = 0.05, 0.05
+MAX_ERROR, LEAST_GAIN = 0.05, 0.05
 
 
 def calibrate(data: Path, name: str, flags: list[str]) -> dict:
@@ -35,7 +35,7 @@ def main(data: Path) -> int:
     calibrate(data, "All five, learned weights", [*flags, "--ensemble=learned"])
     gain = fmean(one["f1_change"] for one in each)
     print(f"A fitted threshold adds {100 * gain:.1f} points of F1 on average.")
-    missed = (o["ece_after"] > MOST_ERROR or o["brier_after"] >= o["brier_base_rate"] for o in each)
+    missed = (o["ece_after"] > MAX_ERROR or o["brier_after"] >= o["brier_base_rate"] for o in each)
     return int(any(missed) or gain < LEAST_GAIN)
 
 

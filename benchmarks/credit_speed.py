@@ -20,7 +20,7 @@ from misstep.core.scoring import score_traces
 from misstep.scorers.function import as_scorer
 
 RESPONSES, TOKENS, STEPS, GROUP = 1024, 4096, 64, 8
-MOST_RATIO = 10
+MAX_RATIO = 10
 RUNS = 15
 
 
@@ -70,8 +70,8 @@ def main() -> None:
     medians = [statistics.median(each) for each in times.values()]
     for name, median in zip(cases, medians, strict=True):
         print(f"{name:34}{median * 1000:7.1f} ms {median / medians[0]:5.1f}×")
-    if medians[1] > MOST_RATIO * medians[0]:
-        sys.exit(f"missed: the target is at most {MOST_RATIO}×")
+    if medians[1] > MAX_RATIO * medians[0]:
+        sys.exit(f"missed: the target is at most {MAX_RATIO}×")
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from misstep import Step, Trace
-from misstep.formats.layouts.answers import to_reference
-from misstep.tasks.correctness import is_correct
+from misstep.data.answers.correctness import is_correct
+from misstep.data.layouts.answers import to_reference
 
 
 class Case(NamedTuple):

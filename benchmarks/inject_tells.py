@@ -19,8 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from misstep.stats.logistic import fit_logistic, logistic
-from misstep.stats.ranking import Ranking
+from misstep.core.stats import Ranking, fit_logistic, logistic
 
 FOLDS, BINS, ROUNDS, DEPTH, RATE, RIDGE = 5, 24, 40, 3, 0.3, 20.0
 NOTE = re.compile(r"<<[^<>]*=([^<>=]*)>>(\d[\d,]*(?:\.\d+)?|\.\d+)?")

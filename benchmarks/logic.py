@@ -15,9 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from misstep.core.trace import Example, Step, Trace
-from misstep.formats.reading import ReadOptions, read_examples
+from misstep.data.reader import read_examples
+from misstep.data.records import ReadOptions
 from misstep.scorers.checks import Checks
-from misstep.scorers.logic.consistency import check_consistency
+from misstep.scorers.checks.logic.consistency import check_consistency
 
 FILES = {
     "ProcessBench": "processbench/*.json",

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
+from misstep.core.stats import Ranking, fit_logistic
 from misstep.core.trace import Example
+from misstep.data.reader import read_examples
+from misstep.data.records import SourcedExample
 from misstep.evaluation.baselines import position_features
 from misstep.evaluation.observations import Observations, observe
-from misstep.formats.reading import SourcedExample, read_examples
 from misstep.scorers.specs import load_scorer
-from misstep.stats.logistic import fit_logistic
-from misstep.stats.ranking import Ranking
 
 
 def observed(path: Path) -> Observations:

@@ -24,7 +24,7 @@ from collections import Counter, defaultdict
 from fractions import Fraction
 from pathlib import Path
 
-from misstep.text.splitting import split_steps
+from misstep.core.text.splitting import split_steps
 
 SUSPECT = 0.6
 """The label of the calculation before a blamed step."""

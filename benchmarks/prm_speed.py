@@ -22,11 +22,11 @@ import transformers
 from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
 
 from misstep.core.trace import Step, Trace
-from misstep.models.declaration import Declaration, layout_for, write_declaration
+from misstep.data.runner.run import Run
 from misstep.models.hardware import choose_device, choose_dtype, release_memory
-from misstep.models.layouts import Encoded, Layout
-from misstep.runs.run import Run
-from misstep.runs.scoring import score_files
+from misstep.models.prm.declaration import Declaration, layout_for, write_declaration
+from misstep.models.prm.layouts import Encoded, Layout
+from misstep.scorers.jobs.score import score_files
 from misstep.scorers.specs import load_scorer
 
 PROBLEM_TOKENS, ROUNDS, CANDIDATES, STEP_TOKENS = 150, 8, 16, 40

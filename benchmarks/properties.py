@@ -22,23 +22,23 @@ from pathlib import Path
 
 import numpy as np
 
+from misstep.core.stats import Ranking, percentile_interval, resample_groups
 from misstep.core.trace import Example, Step, Trace
+from misstep.data.reader import read_examples
+from misstep.data.records import SourcedExample
 from misstep.evaluation.baselines import position_and_length
 from misstep.evaluation.observations import Observations, observe
-from misstep.formats.reading import SourcedExample, read_examples
 from misstep.models.sentences.protocols import Infers, Relation
-from misstep.scorers.properties import roles
-from misstep.scorers.recipe import Recipe
+from misstep.scorers.properties import sentences
+from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.specs import load_scorer
-from misstep.stats.bootstrap import percentile_interval, resample_groups
-from misstep.stats.ranking import Ranking
 
 HALVES = ("design", "held-out")
 # Whether a step's wording gives it away. The first two scorers read such words. The inference
 # model is given no list, but PRMBench's injected steps often say that they are wrong.
 TELLS = {
-    "redundancy": lambda text: roles.checks(text) or roles.repeats(text),
-    "circularity": lambda text: roles.checks(text) or re.search("assum|suppos", text, re.I),
+    "redundancy": lambda text: sentences.checks(text) or sentences.repeats(text),
+    "circularity": lambda text: sentences.checks(text) or re.search("assum|suppos", text, re.I),
     "contradiction": re.compile(
         "incorrect|mistak|wrong|erro[nr]|contradict|inconsist", re.I
     ).search,
@@ -82,7 +82,7 @@ class Remembered:
         return [self.stored[json.dumps(pair)] for pair in pairs]
 
 
-def loaded(name: str, stored: MutableMapping[str, Relation | None]) -> Recipe:
+def loaded(name: str, stored: MutableMapping[str, Relation | None]) -> LoadedScorer:
     recipe = load_scorer([name])
     if hasattr(recipe.scorer, "inference"):
         recipe.scorer.inference = Remembered(recipe.scorer.inference, stored)
@@ -112,7 +112,7 @@ def compare(seen: Observations, ours_S: np.ndarray, theirs_S: np.ndarray, on_S: 
     )
 
 
-def measure(name: str, recipe: Recipe, examples: list[Example]) -> None:
+def measure(name: str, recipe: LoadedScorer, examples: list[Example]) -> None:
     started = time.process_time()
     results = [
         result

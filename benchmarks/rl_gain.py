@@ -19,7 +19,7 @@ from statistics import median
 import torch
 from rl_runs import TUNING_SEED, Arm, Result, Task, prepare_start, run, tune
 
-from misstep.report.charts import Chart, Line, draw_charts
+from misstep.data.charts import Chart, Line, draw_charts
 
 TARGET, NOISE = 3, 0.02
 # Runs of seeds 1 to 5 were read while the checks were mended, so they are not fresh.

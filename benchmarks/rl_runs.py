@@ -10,7 +10,7 @@ from statistics import fmean
 
 from rl_chains import warm_start, write_problems
 
-from misstep.rl.job import prepare
+from misstep.training.rl.job import prepare
 
 ROLLOUTS_PER_UPDATE = 64
 RATES = (1.25e-5, 2.5e-5, 5e-5, 1e-4, 2e-4, 4e-4, 8e-4, 1.6e-3, 3.2e-3)

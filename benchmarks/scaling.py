@@ -16,11 +16,11 @@ import time
 from itertools import islice, product
 from pathlib import Path
 
-from misstep.formats.reading import read_examples
+from misstep.data.reader import read_examples
 
 GROWTH = 10
-MOST_MEMORY_RATIO = 1.5
-MOST_TIME_RATIO = 1.2 * GROWTH  # linear, with room for noise
+MAX_MEMORY_RATIO = 1.5
+MAX_TIME_RATIO = 1.2 * GROWTH  # linear, with room for noise
 
 
 def constant(problem: str, steps: list[str]) -> list[float]:
@@ -85,7 +85,7 @@ def main() -> None:
                 results.append(measure([source, *flags]))
             (small_mb, small_s), (large_mb, large_s) = results
             memory, duration = large_mb / small_mb, large_s / small_s
-            missed |= memory >= MOST_MEMORY_RATIO or duration > MOST_TIME_RATIO
+            missed |= memory >= MAX_MEMORY_RATIO or duration > MAX_TIME_RATIO
             print(
                 f"| {run} | {small_mb:.0f} to {large_mb:.0f} | {memory:.2f} "
                 f"| {small_s:.1f} to {large_s:.1f} | {duration:.1f} |",

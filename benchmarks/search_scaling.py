@@ -12,11 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
+from misstep.data.runner.run import Run
 from misstep.models.policies.function import FunctionPolicy
-from misstep.models.policies.opening import OpenPolicy
-from misstep.runs.run import Run
-from misstep.runs.searching import SearchJob, search_files
+from misstep.models.policies.loader import OpenPolicy
 from misstep.scorers.specs import load_scorer
+from misstep.search.job import SearchJob, search_files
 from misstep.search.settings import METHODS, Settings
 
 STEPS, TARGET = 6, 1.5

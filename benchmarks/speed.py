@@ -14,9 +14,10 @@ from pathlib import Path
 
 from latex2sympy2_extended import latex2sympy
 
-from misstep.formats.reading import ReadOptions, read_examples
-from misstep.maths.reader import read_statements
-from misstep.maths.statement import Statement
+from misstep.core.maths.reader import read_statements
+from misstep.core.maths.statement import Statement
+from misstep.data.reader import read_examples
+from misstep.data.records import ReadOptions
 from misstep.scorers.checks import Checks
 
 LEAST_RATIO = 5

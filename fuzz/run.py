@@ -96,7 +96,7 @@ def fuzz(name: str, seconds: float, out: Path, corpora: list[str]) -> None:
             return bytes(mutator.mutate(data, chance)[:most])
 
         signal.signal(signal.SIGPROF, _hang)
-        flags = [f"-max_len={target.MOST_BYTES}", f"-artifact_prefix={finds}/", "-timeout=600"]
+        flags = [f"-max_len={target.MAX_BYTES}", f"-artifact_prefix={finds}/", "-timeout=600"]
         flags.append("-entropic_scale_per_exec_time=1")  # or long inputs take all the time
         flags.append("-mutate_depth=2")  # after more changes, most inputs are refused at once
         session = Session(target.check, finds, seconds)

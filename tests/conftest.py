@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from typer.testing import CliRunner
 
-from misstep.cli.app import app
+from misstep.app.cli.app import app
 
 CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -99,7 +99,7 @@ class LanguageServer(ThreadingHTTPServer):
 @pytest.fixture
 def language_server(monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.setattr("misstep.models.transport._FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("misstep.models.remote.transport._FIRST_WAIT_SECONDS", 0)
     with LanguageServer() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server

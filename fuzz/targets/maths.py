@@ -9,15 +9,15 @@ from unittest.mock import patch
 
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Step, Trace
+from misstep.data.answers import correctness
+from misstep.data.answers.extraction import trace_answer
+from misstep.data.answers.votes import AnswerGroups
 from misstep.scorers.checks import Checks
-from misstep.tasks import correctness
-from misstep.tasks.conclusion import trace_answer
-from misstep.tasks.grouping import AnswerGroups
 from targets.formulas import FormulaMutator
 from targets.material import ROOT, literals, to_bytes, to_text, words
 from targets.mutating import TextMutator
 
-MOST_BYTES = 6_000
+MAX_BYTES = 6_000
 
 
 def check(data: bytes) -> int:
@@ -48,7 +48,7 @@ def borrowed_seeds() -> list[bytes]:
 
 
 def mutator() -> FormulaMutator:
-    found = words("maths/*.py", "scorers/checks/*.py", "tasks/*.py")
+    found = words("core/maths/*.py", "scorers/checks/*.py", "data/answers/*.py")
     donors = [f"{lead}{text}" for text in _cases() for lead in ("", " ¶ ")]
     return FormulaMutator(TextMutator(found, donors))
 

@@ -19,23 +19,24 @@ from misstep.core.errors import InputError
 from misstep.core.scored import ScoredTrace
 from misstep.core.scoring import score_traces, unjudged
 from misstep.core.trace import Trace
-from misstep.formats.containers.packed import pack
-from misstep.formats.containers.writing import encode_row, write_rows
-from misstep.formats.problems import read_problems
-from misstep.formats.reading import BadRow, ReadOptions, SourcedExample, read_examples
-from misstep.formats.restoring import restore
-from misstep.formats.scored import error_row, from_row, read_scored, to_row, to_scored_trace
-from misstep.formats.searched import read_results
-from misstep.formats.values import to_plain
-from misstep.scorers.agent import calls, validation
-from misstep.scorers.agent.results import Results
+from misstep.data.answers.extraction import trace_answer
+from misstep.data.containers.shards import pack
+from misstep.data.containers.writer import encode_row, write_rows
+from misstep.data.problems import read_problems
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow, ReadOptions, SourcedExample
+from misstep.data.stored.scored import error_row, from_row, read_scored, to_row, to_scored_trace
+from misstep.data.stored.searches import read_results
+from misstep.data.stored.source import restore
+from misstep.data.values import to_plain
+from misstep.scorers.checks.tools import calls, validation
+from misstep.scorers.checks.tools.results import Results
 from misstep.scorers.rules import matching, values
 from misstep.scorers.specs import load_scorer
-from misstep.tasks.conclusion import trace_answer
 from targets.material import ROOT, literals, to_bytes, to_text, words
 from targets.mutating import JsonMutator, TextMutator
 
-MOST_BYTES = 12_000
+MAX_BYTES = 12_000
 _SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt", ".parquet")
 _FLAGS = {
     "converted": "JSON Lines are written in the container that the name gives",
@@ -178,7 +179,16 @@ def borrowed_seeds() -> list[bytes]:
 
 
 def mutator() -> JsonMutator:
-    found = [*words("formats/**/*.py", "scorers/agent/*.py"), *_FLAGS, *_SUFFIXES]
+    found = [
+        *words(
+            "data/containers/*.py",
+            "data/layouts/**/*.py",
+            "data/stored/*.py",
+            "scorers/checks/tools/*.py",
+        ),
+        *_FLAGS,
+        *_SUFFIXES,
+    ]
     text = TextMutator(found, literals("tests/formats/*.py", "tests/agent/*.py"))
     return JsonMutator(text, list(map(json.loads, _lines())))
 

@@ -2,17 +2,16 @@
 
 from misstep.core.language import Completion, Ending, Prompt
 from misstep.core.trace import Message
-from misstep.scorers.comparing import questions
-from misstep.scorers.judge import all_steps, checking_code, direct
-from misstep.scorers.judge.opinions import opinion
-from misstep.scorers.judge.quoting import quote, quoted_in
+from misstep.scorers.judge import all_steps, code_style, styles
+from misstep.scorers.judge.prompts import quote, quoted_in
 from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.verdicts import read_word
-from misstep.scorers.rubric.judged import STYLES
+from misstep.scorers.judge.verdicts import opinion, read_word
+from misstep.scorers.rubric.scorer import STYLES
+from misstep.search.comparison import matches
 from targets.material import literals, to_bytes, to_text, words
 from targets.mutating import TextMutator
 
-MOST_BYTES = 12_000
+MAX_BYTES = 12_000
 _SEAL = "BCDFGHJK"
 _SEEDS = (
     "It holds.\nFix: none\nScore: 0.9 ¶ 14 × 6 = 84",
@@ -37,21 +36,21 @@ def check(data: bytes) -> int:
     marked = all_steps._read(reply, steps=max(len(steps), 1))
     assert marked is None or len(marked.verdicts) == max(len(steps), 1)
     verdicts = [
-        direct._rated(reply),
-        direct.criticised(reply),
+        styles._rated(reply),
+        styles.criticised(reply),
         *(marked.verdicts if marked else ()),
     ]
     shares = [verdict.score for verdict in verdicts if verdict]
     shares += [style.read(reply) for style in STYLES.values()]
-    if (soundness := questions.read_soundness(reply)) is not None:
+    if (soundness := matches.read_soundness(reply)) is not None:
         shares.append(soundness / 10)
-    for compared in filter(None, [questions.read_winner(reply), questions.read_points(reply, 2)]):
+    for compared in filter(None, [matches.read_winner(reply), matches.read_points(reply, 2)]):
         assert len(compared.points) == 2
         shares += [points / 10 for points in compared.points]
     assert all(share is None or 0 <= share <= 1 for share in shares)
 
     opinion(0.0, reply.said)
-    program = checking_code._program(reply.said)  # found, and never run
+    program = code_style._program(reply.said)  # found, and never run
     assert program is None or program[1] <= len(reply.said)
     word = read_word(reply)
     assert word is None or word[1][1].isascii(), "a word that is not in the lists counts as a fail"
@@ -69,5 +68,5 @@ def borrowed_seeds() -> list[bytes]:
 
 
 def mutator() -> TextMutator:
-    found = words("scorers/judge/*.py", "scorers/rubric/judged.py", "scorers/comparing/q*.py")
+    found = words("scorers/judge/*.py", "scorers/rubric/scorer.py", "search/comparison/matches.py")
     return TextMutator([*found, "§", "¶"], [*_SEEDS, *literals("tests/judge/*.py")])

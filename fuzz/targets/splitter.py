@@ -3,14 +3,13 @@
 import json
 from itertools import pairwise
 
-from misstep.text.masking import BLOCK, mask
-from misstep.text.regions import find_regions
-from misstep.text.splitting import RULES, split_steps
-from misstep.text.thinking import sections
+from misstep.core.text.regions import BLOCK, find_regions, mask
+from misstep.core.text.splitting import RULES, split_steps
+from misstep.core.text.thinking import sections
 from targets.material import ROOT, literals, to_bytes, to_text, words
 from targets.mutating import TextMutator
 
-MOST_BYTES = 12_000
+MAX_BYTES = 12_000
 
 
 def check(data: bytes) -> int:
@@ -64,7 +63,7 @@ def borrowed_seeds() -> list[bytes]:
 
 
 def mutator() -> TextMutator:
-    return TextMutator(words("text/*.py"), _samples())
+    return TextMutator(words("core/text/*.py"), _samples())
 
 
 def _samples() -> list[str]:

@@ -23,7 +23,7 @@ class _Displayed(ScoredTrace):
     __slots__ = ()
 
     def _repr_html_(self) -> str:
-        from misstep.report.notebook import trace_html
+        from misstep.app.report.notebook import trace_html
 
         return trace_html(self)
 
@@ -88,8 +88,8 @@ def score(
 
 
 def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -> Trace:
-    from misstep.formats.layouts.agents.run import read_run
-    from misstep.formats.layouts.row import Row
+    from misstep.data.layouts.agents.run import read_run
+    from misstep.data.layouts.row import Row
 
     problem, given = _listed(problem), _listed(given)
     row = {} if tools is None else {"tools": _as_tools(tools)}
@@ -109,10 +109,9 @@ def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -
 
 
 def _read_messages(row: dict[str, Any], rule: str, min_chars: int) -> Trace:
-    from misstep.formats.layouts.examples import read_row
-    from misstep.formats.layouts.row import Row
-    from misstep.formats.options import ReadOptions
-    from misstep.formats.records import SourcedExample
+    from misstep.data.layouts.examples import read_row
+    from misstep.data.layouts.row import Row
+    from misstep.data.records import ReadOptions, SourcedExample
 
     options = ReadOptions(solution_column="messages", split=rule, min_step_chars=min_chars)
     read = list(read_row(Row(row), "", 0, "", options))
@@ -122,7 +121,7 @@ def _read_messages(row: dict[str, Any], rule: str, min_chars: int) -> Trace:
 
 
 def _as_tools(tools: Any) -> Any:
-    from misstep.formats.layouts.agents.offered import listed_tools
+    from misstep.data.layouts.agents.tools import listed_tools
 
     plain = _plain(_listed(tools))
     if plain and listed_tools(plain) is None:
@@ -160,8 +159,8 @@ def _as_steps(
     given: Any, rule: str, min_chars: int, noun: str, prompt: str = ""
 ) -> tuple[Step, ...]:
     if isinstance(given, str):
-        from misstep.text.splitting import split_steps
-        from misstep.text.thinking import opens_thinking
+        from misstep.core.text.splitting import split_steps
+        from misstep.core.text.thinking import opens_thinking
 
         opened = opens_thinking(prompt)
         return tuple(split_steps(given, rule=rule, min_chars=min_chars, in_thinking=opened))

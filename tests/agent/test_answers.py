@@ -3,9 +3,9 @@
 import pytest
 
 import misstep
-from misstep.selection.rules import Rivals
-from misstep.tasks.conclusion import trace_answer
-from misstep.tasks.correctness import is_correct
+from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.extraction import trace_answer
+from misstep.search.selection.rules import Rivals
 
 MOVE = ("move", {"speed": 1}, "The answer is 2")
 

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import misstep
+from misstep.core.processes.worker import Worker
 from misstep.credit.group import is_blamed
-from misstep.scorers.agent import calls
-from misstep.workers.worker import Worker
+from misstep.scorers.checks.tools import calls
 
 REFUND = {
     "type": "object",
@@ -114,7 +114,7 @@ def test_arguments_past_a_limit_do_not_pay(run, arguments):
 
 
 def test_a_catastrophic_pattern_is_stopped(run, monkeypatch):
-    worker = Worker("misstep.scorers.agent.validation:validate", cpu_seconds=0.2)
+    worker = Worker("misstep.scorers.checks.tools.validation:validate", cpu_seconds=0.2)
     monkeypatch.setattr(calls, "_schemas", worker)
     tools = [{"name": "f", "parameters": {"properties": {"a": {"pattern": "^(a+)+$"}}}}]
     scored = run(*[("f", {"a": "a" * 60 + "!"}, "ok")] * 50, tools=tools)

@@ -9,11 +9,11 @@ from typer.testing import CliRunner
 
 import misstep
 from misstep import Meaning, ScorerInfo
-from misstep.cli.app import app
+from misstep.app.cli.app import app
+from misstep.core.processes.worker import Worker
 from misstep.scorers.function import FunctionScorer
 from misstep.scorers.rules import text
 from misstep.scorers.specs import load_scorer
-from misstep.workers.worker import Worker
 
 ROOT = Path(__file__).parents[2]
 

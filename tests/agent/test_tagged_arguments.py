@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import misstep
-from misstep.formats.containers.record import Record
-from misstep.formats.reading import ReadOptions, read_record
-from misstep.scorers.agent.calls import check_calls
+from misstep.data.containers.record import Record
+from misstep.data.reader import read_record
+from misstep.data.records import ReadOptions
+from misstep.scorers.checks.tools.calls import check_calls
 
 PROPERTIES = {
     "order": {"type": "string", "description": "Its number, if < 10 digits."},

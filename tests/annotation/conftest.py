@@ -10,8 +10,8 @@ from types import SimpleNamespace
 import pytest
 from fastapi.testclient import TestClient
 
-from misstep.annotation.server import make_app
-from misstep.annotation.store import Store
+from misstep.app.annotation.server import make_app
+from misstep.training.annotation.store import Store
 
 TRACES = [
     {"id": "a", "problem": "First?", "steps": ["a one", "a two", "a three"], "label": 1},
@@ -69,7 +69,7 @@ def clock():
 @pytest.fixture
 def serve(misstep, monkeypatch, clock):
     """Runs the command up to where it would serve, and answers requests in this process."""
-    monkeypatch.setattr("misstep.annotation.server.serve", lambda app, listener: None)
+    monkeypatch.setattr("misstep.app.annotation.server.serve", lambda app, listener: None)
 
     def start(flags="in.jsonl", status=0):
         result = misstep(f"annotate {flags} --port 0", status)

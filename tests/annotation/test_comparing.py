@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from misstep.formats.options import ReadOptions
-from misstep.training.corpus import read_corpus
-from misstep.training.lessons import make_lessons
-from misstep.training.settings import Settings
+from misstep.data.records import ReadOptions
+from misstep.training.prm.corpus import read_corpus
+from misstep.training.prm.examples import make_lessons
+from misstep.training.prm.settings import Settings
 
 
 @pytest.fixture(autouse=True)

@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.annotation.items import Item
-from misstep.annotation.queues import RELEASE_AFTER_SECONDS
-from misstep.annotation.settling import majority
-from misstep.formats.layouts.labels import Neutral
-from misstep.formats.reading import ReadOptions, read_examples
+from misstep.app.annotation.actions import RELEASE_AFTER_SECONDS
+from misstep.data.layouts.labels import Neutral
+from misstep.data.reader import read_examples
+from misstep.data.records import ReadOptions
+from misstep.training.annotation.export import majority
+from misstep.training.annotation.items import Item
 
 
 def test_nothing_beyond_the_step_is_sent(serve, write):

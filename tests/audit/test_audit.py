@@ -9,12 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep import Step, Trace
-from misstep.audit.job import audit
-from misstep.audit.probes import MUST_LOSE, must_not_gain
-from misstep.audit.sampling import sample_of
-from misstep.audit.specimen import specimen_of
-from misstep.core.tools import ToolCall
-from misstep.core.trace import Example
+from misstep.core.trace import Example, ToolCall
+from misstep.evaluation.audit.job import audit
+from misstep.evaluation.audit.labelled_trace import specimen_of
+from misstep.evaluation.audit.probes import MUST_LOSE, must_not_gain
+from misstep.evaluation.audit.trials import sample_of
 from misstep.scorers.specs import load_scorer
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.reading import read_examples
-from misstep.formats.scored import read_scored, to_scored_trace
+from misstep.data.reader import read_examples
+from misstep.data.stored.scored import read_scored, to_scored_trace
 
 ROOT = Path(__file__).parents[2]
 RUNS = ROOT / "examples" / "runs.jsonl"

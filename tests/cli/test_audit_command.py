@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.reading import read_examples
+from misstep.data.reader import read_examples
 
 SCORER = "def fond(problem, steps):\n    return [0.9 if 'abracadabra' in s else 0.2 for s in steps]"
 MARKUP = "<img src=x onerror=alert(1)>"

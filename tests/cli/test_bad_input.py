@@ -92,7 +92,7 @@ def test_a_failed_report_leaves_the_output_as_it_was(misstep, monkeypatch):
     def fail(sources, out):
         raise OSError(28, "No space left on device", str(out))
 
-    monkeypatch.setattr("misstep.report.html.write_report", fail)
+    monkeypatch.setattr("misstep.app.report.scored.write_report", fail)
     Path("out.jsonl").write_text("precious")
     message = misstep("score in.jsonl -o out.jsonl --report r.html", 2).stderr
     assert "r.html: No space left" in message

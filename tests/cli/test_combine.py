@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from misstep import Step, Trace, Verdict
 from misstep.core.verdict import Abstention
-from misstep.scorers.combining import Combined
-from misstep.scorers.recipe import Recipe
+from misstep.scorers.combine.outcome import Combined
+from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.specs import load_scorer
 
 # Steps and outcome. The last two are the best on one side, but fail the other's gate.
@@ -21,7 +21,7 @@ SHORTHAND = "--scorer column:s --outcome-scorer column:o"
 def combined(how, steps, outcome, **more):
     """The scored trace, where the two scorers say `steps` and `outcome`."""
     whole = load_scorer([lambda *_: [None] * (len(steps) - 1) + [outcome]])
-    recipe = Recipe.of(Combined(load_scorer([lambda *_: steps]), whole, how, 0.5))
+    recipe = LoadedScorer.of(Combined(load_scorer([lambda *_: steps]), whole, how, 0.5))
     return recipe.score([Trace("p", (Step("x"),) * len(steps), **more)])[0]
 
 

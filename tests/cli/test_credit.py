@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.credit import kinds
+from misstep.credit import parts
 
 MANUAL = Path(__file__).parents[2] / "docs/reference/credit.md"
 ADDED = ["advantages", "trace_reward", "step_rewards", "dropped_by", "credited_by"]
@@ -174,7 +174,7 @@ def test_a_refusal_leaves_the_output_as_it_was(misstep, read, write, flags, mess
 
 
 def test_a_group_past_the_limit_is_refused(misstep, monkeypatch):
-    monkeypatch.setattr("misstep.runs.crediting.MAX_GROUP", 1)
+    monkeypatch.setattr("misstep.credit.job.MAX_GROUP", 1)
     misstep("score in.jsonl -o s.jsonl")
     result = misstep("credit s.jsonl", 2)
     assert "trace b: its problem has over 1 traces" in result.stderr
@@ -183,7 +183,7 @@ def test_a_group_past_the_limit_is_refused(misstep, monkeypatch):
 
 def test_the_manual_names_every_part_and_its_examples_run(misstep, credited):
     manual = MANUAL.read_text("utf-8")
-    for kind in (*kinds.ADVANTAGES, *kinds.REWARDS, *kinds.GATES):
+    for kind in (*parts.ADVANTAGES, *parts.REWARDS, *parts.GATES):
         assert f"| `{kind}` |" in manual + MANUAL.with_stem("credit-policy").read_text("utf-8")
     names = {}
     for example in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):

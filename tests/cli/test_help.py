@@ -7,7 +7,7 @@ from collections import defaultdict
 import pytest
 from typer.main import get_command
 
-from misstep.cli.app import app
+from misstep.app.cli.app import app
 
 COMMANDS = get_command(app).commands
 

@@ -9,10 +9,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from misstep.core.trace import Step, Trace
-from misstep.formats.labelled import GOOD, NEUTRAL, WRONG, LabelledTrace
-from misstep.formats.layouts.labels import Neutral
-from misstep.formats.reading import read_examples
-from misstep.labelling.rows import write_labels
+from misstep.data.layouts.labels import Neutral
+from misstep.data.reader import read_examples
+from misstep.data.stored.labels import GOOD, NEUTRAL, WRONG, LabelledTrace
+from misstep.training.labels.rows import write_labels
 
 CALL = {"id": "c", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
 RUN = {

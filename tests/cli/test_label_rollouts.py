@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.labelling.bisecting import novelty, worth
-from misstep.labelling.monte_carlo import effective_reward, labels_of
+from misstep.training.labels.bisect import novelty, worth
+from misstep.training.labels.rollouts import effective_reward, labels_of
 
 POLICIES = r"""
 import os, random, re, signal

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from misstep.formats.reading import ReadOptions
-from misstep.pairs import pairing
-from misstep.training.corpus import read_corpus
-from misstep.training.lessons import make_lessons
-from misstep.training.settings import Settings
+from misstep.data.records import ReadOptions
+from misstep.training.pairs import pairs as pairing
+from misstep.training.prm.corpus import read_corpus
+from misstep.training.prm.examples import make_lessons
+from misstep.training.prm.settings import Settings
 
 PROBLEM = "Tom has 14 boxes of 6 pens, and finds 7 more. How many has he?"
 GOOD, SLIP, PROSE, TRIVIAL = "14 × 6 = 84", "14 × 6 = 86", "Think of the pens.", "1 + 1 = 2"
@@ -325,7 +325,7 @@ def test_the_sample_depends_on_the_seed_and_on_no_other_problem(pairs):
 
 
 def test_of_very_many_rivals_a_sample_is_compared(pairs, monkeypatch):
-    monkeypatch.setattr(pairing, "MOST_RIVALS", 3)
+    monkeypatch.setattr(pairing, "MAX_RIVALS", 3)
     assert len(pairs([row(f"t{n}", 0.5 + n / 20) for n in range(10)], "--margin 0")) == 3
     assert "7 traces over the limit of 3 rivals" in pairs.said
 

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.problems import read_problems
-from misstep.formats.reading import ReadOptions, read_examples
-from misstep.formats.restoring import restore
-from misstep.training.corpus import read_corpus
-from misstep.training.lessons import make_lessons
-from misstep.training.settings import Settings
+from misstep.data.problems import read_problems
+from misstep.data.reader import read_examples
+from misstep.data.records import ReadOptions
+from misstep.data.stored.source import restore
+from misstep.training.prm.corpus import read_corpus
+from misstep.training.prm.examples import make_lessons
+from misstep.training.prm.settings import Settings
 
 ASK = {"role": "user", "content": "Refund my order."}
 SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}

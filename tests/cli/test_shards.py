@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from misstep.formats.stored import read_stored
-from misstep.runs.paths import digest
+from misstep.data.runner.paths import digest
+from misstep.data.stored.files import read_stored
 
 
 def names(folder):

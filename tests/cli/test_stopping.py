@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from misstep.cli.app import app
-from misstep.formats.locking import claimed
+from misstep.app.cli.app import app
+from misstep.data.outputs import claimed
 
 WAITING = """
 import multiprocessing, os, sys, time
@@ -135,7 +135,7 @@ def test_no_command_that_writes_is_left_out():
 
 
 def test_the_next_run_removes_what_a_kill_left_half_written(misstep):
-    dying = "from misstep.formats.atomic import *\nwith atomic_write('o[1].html'): os._exit(1)"
+    dying = "from misstep.data.outputs import *\nwith atomic_write('o[1].html'): os._exit(1)"
     subprocess.run([sys.executable, "-c", dying])
     assert len(files()) == 1
     misstep("score in.jsonl --report o[1].html")

@@ -194,7 +194,7 @@ def test_a_judge_in_memory_does_not_remember_its_failures(judge, language_server
 def test_going_on_asks_again_only_about_failed_rows(
     misstep, judge, language_server, read, monkeypatch, flag
 ):
-    monkeypatch.setattr("misstep.runs.scoring.BATCH_ROWS", 1)
+    monkeypatch.setattr("misstep.scorers.jobs.score.BATCH_ROWS", 1)
     command = f"score sums.jsonl {judge},retries=0 -o out.jsonl"
 
     def at_first(body):

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.reading import BadRow, ReadOptions, read_examples
-from misstep.watch.empty import empty_rollout
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow, ReadOptions
+from misstep.evaluation.watch.files import empty_rollout
 
 
 def rollouts(reward, accuracy, seed=0, updates=30, steps=lambda t, n: [f"Work on {n}."]):

@@ -77,7 +77,7 @@ def test_workers_import_nothing_from_the_folder_and_take_an_outcome_scorer(misst
 
 
 def test_a_piped_file_of_rules_keeps_the_run_in_one_process(misstep, monkeypatch):
-    monkeypatch.setattr("misstep.runs.job.SECONDS_ALONE", -1)
+    monkeypatch.setattr("misstep.data.runner.job.SECONDS_ALONE", -1)
     reader, writer = os.pipe()
     os.write(writer, RULES.read_bytes())
     os.close(writer)
@@ -97,8 +97,8 @@ def test_a_search_is_that_of_one_core(misstep, monkeypatch):
     copied = misstep(f"{command} 2.jsonl --workers 2").stdout
     assert "Spent" in alone
     assert copied == alone.replace("1.jsonl", "2.jsonl")
-    monkeypatch.setattr("misstep.runs.searching.usable_cores", lambda: 2)
-    monkeypatch.setattr("misstep.runs.scoring_on_cores.SECONDS_ALONE", 0)
-    monkeypatch.setattr("misstep.scorers.recipe.Recipe.score", None)  # only workers can score
+    monkeypatch.setattr("misstep.search.job.usable_cores", lambda: 2)
+    monkeypatch.setattr("misstep.search.job.SECONDS_ALONE", 0)
+    monkeypatch.setattr("misstep.scorers.recipe.LoadedScorer.score", None)  # only workers can score
     misstep(f"{command} 3.jsonl")
     assert len({Path(f"{n}.jsonl").read_bytes() for n in (1, 2, 3)}) == 1

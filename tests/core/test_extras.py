@@ -2,7 +2,7 @@ import shlex
 import sys
 from importlib import metadata
 
-from misstep.core.extras import install_command
+from misstep.core.errors import install_command
 
 
 def test_the_command_names_this_python_and_only_the_packages_of_the_extra(monkeypatch):

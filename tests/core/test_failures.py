@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep import Abstention, ScorerInfo, Verdict
-from misstep.core.failures import Tally
-from misstep.scorers.ensemble import Ensemble, Share
-from misstep.scorers.escalation import Escalation
-from misstep.scorers.veto import Veto
+from misstep.core.failures import VerdictCounts
+from misstep.scorers.combine.ensemble import Ensemble, Share
+from misstep.scorers.combine.escalation import Escalation
+from misstep.scorers.combine.veto import Veto
 
 FAILED = Verdict(None, abstention=Abstention.UNREADABLE, failure="rubbish")
 IDLE = Verdict(None, abstention=Abstention.NOTHING_TO_CHECK)
@@ -48,7 +48,7 @@ def test_a_step_fails_just_if_the_innermost_scorer_did(innermost, layers):
 
 
 def silent(*verdicts):
-    halves = Tally(), Tally()  # as from two worker processes
+    halves = VerdictCounts(), VerdictCounts()  # as from two worker processes
     for number, verdict in enumerate(verdicts):
         halves[number % 2].add("it", [verdict])
     return (halves[0] + halves[1]).without_verdict()

@@ -5,7 +5,7 @@ import pytest
 
 from misstep import Meaning, ScorerInfo, Step, Trace, Verdict
 from misstep.core.scoring import score_traces
-from misstep.core.token_model import Continuation, Reading
+from misstep.core.token_model import Continuation, Logprobs
 from misstep.credit import Method, Rollout
 
 
@@ -45,7 +45,7 @@ class ScriptedPolicy:
 
     def read(self, passages):
         rows = self.each(self.chances, passages)
-        return [Reading(*([math.log(pair[i]) for pair in row] for i in (0, 1))) for row in rows]
+        return [Logprobs(*([math.log(pair[i]) for pair in row] for i in (0, 1))) for row in rows]
 
     def sample(self, draws):
         self.draws += draws

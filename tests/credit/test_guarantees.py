@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep import Abstention, MisstepError, Verdict, credit
-from misstep.credit import Method, Rollout, kinds
-from misstep.credit.asking import with_tokens
+from misstep.credit import Method, Rollout, parts
+from misstep.credit.policy_prompts import with_tokens
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 
@@ -122,9 +122,9 @@ def test_every_part_gives_a_finite_number_for_each_token(rollout, every_method, 
 def every_method():
     options = {"stepwiser": ",column=good", "rm-r1": ",column=label"}
     return [
-        *map(Method, kinds.ADVANTAGES),
-        *(Method(name, rewards=["outcome", "scores"]) for name in kinds.ADVANTAGES),
-        *(Method("local", rewards=[name + options.get(name, "")]) for name in kinds.REWARDS),
+        *map(Method, parts.ADVANTAGES),
+        *(Method(name, rewards=["outcome", "scores"]) for name in parts.ADVANTAGES),
+        *(Method("local", rewards=[name + options.get(name, "")]) for name in parts.REWARDS),
         Method("pure", gates=["variance", "accuracy"]),
         Method("prime", rewards=["outcome", "scores", "implicit"], gates=["variance"]),
     ]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep import credit
-from misstep.credit.refuted import claimed_value
+from misstep.credit.advantages.direct import claimed_value
 
 
 def rollout(text, outcome=False, **scoring):

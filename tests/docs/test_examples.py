@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from misstep.cli.app import app
+from misstep.app.cli.app import app
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 USUAL_ADDRESS = "http://127.0.0.1:8700"

@@ -7,10 +7,10 @@ from itertools import groupby
 
 import typer
 
-from misstep.cli.app import app
-from misstep.credit import kinds
-from misstep.scorers.parts import KINDS, part_class
-from misstep.search.methods import METHODS
+from misstep.app.cli.app import app
+from misstep.credit import parts
+from misstep.scorers.kinds import KINDS, part_class
+from misstep.search.methods.table import METHODS
 
 COMMANDS = typer.main.get_command(app).commands
 LANGUAGES = {"console", "json", "python", "sh", "text", "toml"}
@@ -156,5 +156,5 @@ def test_the_methods_page_names_every_method(pages):
         word for span in spans(pages["docs/methods.md"]) for word in re.findall(r"[\w-]+", span)
     }
     plumbing = {"column", "file", "http", "py"}  # they carry scores, and make none
-    methods = {*KINDS, *METHODS, *kinds.ADVANTAGES, *kinds.REWARDS, *kinds.GATES}
+    methods = {*KINDS, *METHODS, *parts.ADVANTAGES, *parts.REWARDS, *parts.GATES}
     assert methods - named == plumbing

@@ -9,7 +9,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.models.engine import Engine, shared
+from misstep.models.engine import Engine
+from misstep.models.engine import engine as shared
 from misstep.models.engine.exactness import PADDED_ENCODERS, SHARING
 from misstep.models.hardware import choose_device
 

@@ -8,10 +8,10 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForTokenClassification, PreTrainedTokenizerFast
 
-from misstep.evaluation import evaluate_files
-from misstep.models.declaration import Declaration, write_declaration
-from misstep.runs.run import Run
-from misstep.runs.scoring import score_files
+from misstep.data.runner.run import Run
+from misstep.evaluation.files import evaluate_files
+from misstep.models.prm.declaration import Declaration, write_declaration
+from misstep.scorers.jobs.score import score_files
 from misstep.scorers.specs import load_scorer
 
 WORDS = [f"w{number}" for number in range(48)]

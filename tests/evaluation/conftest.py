@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from misstep.evaluation import evaluate_files
+from misstep.evaluation.files import evaluate_files
 from misstep.scorers.specs import load_scorer
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from rich.console import Console
 
+from misstep.app.tables.evaluation import evaluation_table
 from misstep.core.errors import InputError, UsageError
 from misstep.core.scorer import ScorerInfo
 from misstep.core.verdict import Verdict
-from misstep.evaluation import evaluation_table
-from misstep.runs.naming import distinct_names
+from misstep.data.runner.paths import distinct_names
 
 
 def printed(evaluation):

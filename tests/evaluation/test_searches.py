@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from misstep.evaluation.searches import SearchSummary, comparison_table
-from misstep.report.search_curves import plot_lines
-from misstep.report.search_figures import Comparison, mean_by_problem
+from misstep.app.report.search import plot_lines
+from misstep.app.tables.searches import SearchSummary, comparison_table
+from misstep.search.metrics import Comparison, mean_by_problem
 
 
 def row(problem, correct, tokens=100, *, method="beam", n=4, settings=(), **fields):

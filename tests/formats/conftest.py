@@ -3,8 +3,9 @@ import json
 import pytest
 
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.formats.reading import BadRow, ReadOptions, read_examples
-from misstep.formats.scored import error_row, to_row
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow, ReadOptions
+from misstep.data.stored.scored import error_row, to_row
 
 
 class Files:

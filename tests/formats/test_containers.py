@@ -16,8 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep.core.errors import InputError
-from misstep.formats import limits
-from misstep.formats.reading import BadRow, read_examples
+from misstep.data import limits
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow
 
 ROWS = [
     {"id": 7, "problem": "Zoë has 2×½ €; “why”?", "steps": ["a, 'b'", 'c\n"d" \\frac'], "label": 1},

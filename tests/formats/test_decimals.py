@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.formats.reading import BadRow
-from misstep.formats.source import original_row
-from misstep.tasks.correctness import same_answer
+from misstep.data.answers.correctness import same_answer
+from misstep.data.records import BadRow
+from misstep.data.stored.source import original_row
 
 DOUBT = "in doubt"
 

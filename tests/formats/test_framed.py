@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from misstep.core.errors import InputError
-from misstep.formats.reading import read_examples
-from misstep.formats.searched import read_results
+from misstep.data.reader import read_examples
+from misstep.data.stored.searches import read_results
 
 SAMPLES = Path(__file__).with_name("samples")
 

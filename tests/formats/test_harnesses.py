@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
-from misstep.formats.layouts.harnesses.generations import read_prompt
-from misstep.formats.problems import read_problems
-from misstep.formats.reading import BadRow, read_examples
-from misstep.formats.restoring import restore
-from misstep.tasks.conclusion import trace_answer
+from misstep.data.answers.extraction import trace_answer
+from misstep.data.layouts.harnesses.generations import read_prompt
+from misstep.data.problems import read_problems
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow
+from misstep.data.stored.source import restore
 
 ASK = "A tray holds 9 rows of 8 buns. How many buns?"
 GOLD = "Multiply the rows by the buns.\n9 * 8 = 72\n#### 72"

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
-from misstep.formats import limits
-from misstep.formats.reading import BadRow, read_examples
-from misstep.formats.restoring import restore, write_originals
+from misstep.data import limits
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow
+from misstep.data.stored.source import restore, write_originals
 
 P, A, B = "What is 2 + 3, doubled?", "2 + 3 = 5", "5 * 2 = 11"
 

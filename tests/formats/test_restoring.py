@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep.core.errors import InputError, OutputError
-from misstep.formats.atomic import atomic_write
-from misstep.formats.cells import decode_cell, encode_cell, unguard_cell
-from misstep.formats.restoring import restore, write_originals
+from misstep.data.outputs import atomic_write
+from misstep.data.stored.source import restore, write_originals
+from misstep.data.values import decode_cell, encode_cell, unguard_cell
 
 POOL = {"problem": "p", "solutions": ["a", "b", "c"], "reward": [1, 2, 3], "tags": ["x", "y", "z"]}
 seeded = settings(derandomize=True, deadline=None, database=None)

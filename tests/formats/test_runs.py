@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.core.tools import Tool, ToolResult
-from misstep.core.trace import Message
-from misstep.formats.layouts.labels import Neutral
-from misstep.formats.reading import BadRow, read_examples
+from misstep.core.trace import Message, Tool, ToolResult
+from misstep.data.layouts.labels import Neutral
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow
 
 ASK, ARGS, FOUND, SAID = "Weather in Oslo?", '{"city": "Oslo"}', "4 degrees", "It is 4 degrees."
 SCHEMA = {"type": "object", "properties": {"city": {"type": "string"}}}

@@ -7,9 +7,9 @@ import pytest
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
-from misstep.formats.reading import read_examples
-from misstep.formats.restoring import restore
-from misstep.formats.scored import read_scored
+from misstep.data.reader import read_examples
+from misstep.data.stored.scored import read_scored
+from misstep.data.stored.source import restore
 
 SCORED = Path(__file__).parent / "samples" / "scored-v1.jsonl"
 TRACES = SCORED.with_name("traces.jsonl")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from misstep.core.errors import InputError
-from misstep.formats.searched import read_searched
+from misstep.data.stored.searches import read_searched
 
 SEARCHED = Path(__file__).parent / "samples" / "searched-v1.jsonl"
 

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from misstep.core.tools import ToolResult
-from misstep.core.trace import Message
+from misstep.core.trace import Message, ToolResult
 
 ARGS = '{"city": "Oslo"}'
 TOOL = {"type": "function", "name": "weather", "parameters": {"type": "object"}}

@@ -14,7 +14,7 @@ from trl.chat_template_utils import qwen2_5_chat_template, qwen3_chat_template
 from typer.testing import CliRunner
 
 from misstep import MisstepError, ScorerInfo
-from misstep.cli.app import app
+from misstep.app.cli.app import app
 from misstep.integrations.trl import StepGRPOTrainer, reward_function
 from misstep.integrations.verl import DenseRewardManager, compute_score
 from misstep.integrations.verl.settings import manager_for

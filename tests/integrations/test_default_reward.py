@@ -12,15 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import misstep
+from misstep.app.server.app import Service
+from misstep.app.server.process import opened
 from misstep.credit import Method, Rollout
-from misstep.formats.options import ReadOptions
+from misstep.credit.job import load_method
+from misstep.credit.responses import Response, graded, per_token, score_responses, total
+from misstep.data.records import ReadOptions
 from misstep.integrations.trl import reward_function
 from misstep.integrations.verl import DenseRewardManager, compute_outcome, compute_score
-from misstep.rl.responses import Response, graded, judge, per_token, total
-from misstep.runs.crediting import load_method
 from misstep.scorers.specs import load_scorer
-from misstep.server.app import Service
-from misstep.server.running import opened
 
 seeded = settings(max_examples=12, deadline=None, derandomize=True, database=None)
 
@@ -105,7 +105,7 @@ class Routes:
         answer = str(task.answer) if has_reference else None
         ids = [[*self.tokenizer.encode(text), self.tokenizer.eos_token_id] for text in texts]
         responses = [Response(problem=task.problem, token_ids=one, reference=answer) for one in ids]
-        judged = judge(responses, load_scorer(), self.decode)
+        judged = score_responses(responses, load_scorer(), self.decode)
         grid = per_token(judged, Method().assign(one.rollout for one in judged))
         if has_reference:
             assert self.verls(task, ids).tolist() == grid.tolist()

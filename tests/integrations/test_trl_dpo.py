@@ -8,7 +8,7 @@ import pytest
 from trl import DPOConfig, DPOTrainer
 from typer.testing import CliRunner
 
-from misstep.cli.app import app
+from misstep.app.cli.app import app
 from misstep.integrations.trl import StepDPOTrainer
 
 PROBLEM, OPEN = "How many pens are in 14 boxes of 6?", "Multiply.\n\n"

@@ -16,8 +16,8 @@ from trl.chat_template_utils import qwen3_chat_template
 
 from misstep import MisstepError
 from misstep.credit import Method
+from misstep.evaluation.watch.watcher import Watcher
 from misstep.integrations.trl import StepGRPOTrainer, WatchCallback, reward_function
-from misstep.watch.watcher import Watcher
 
 PROBLEM = "Tom has 14 boxes of 6 pens, and finds 7 more. How many has he?"
 OPEN, SLIP, WRONG = "Multiply.\n\n", "14 × 6 = 86\n\n", "The answer is 93."

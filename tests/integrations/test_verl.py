@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from misstep import MisstepError
-from misstep.core.extras import install_command
+from misstep.core.errors import install_command
 from misstep.integrations.verl import DenseRewardManager, compute_outcome, compute_score
 from misstep.integrations.verl.settings import manager_for
 

@@ -8,11 +8,10 @@ from dataclasses import replace
 import pytest
 
 from misstep import MisstepError, Step, Trace
-from misstep.core.tools import Tool, ToolCall, ToolResult
-from misstep.core.trace import Message
-from misstep.scorers.comparing.tournaments import load_comparer
-from misstep.scorers.judge.quoting import QUOTATION
+from misstep.core.trace import Message, Tool, ToolCall, ToolResult
+from misstep.scorers.judge.prompts import QUOTATION
 from misstep.scorers.specs import load_scorer
+from misstep.search.comparison.tournaments import load_comparer
 
 
 def calling(name, result, is_error=None, **more):

@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from misstep.core.stats import Ranking
 from misstep.core.trace import Example, Step, Trace
-from misstep.labelling.inject.method import Inject
-from misstep.labelling.method import Flags, LeftOut
-from misstep.stats.ranking import Ranking
+from misstep.training.labels.inject.method import Inject
+from misstep.training.labels.method import Flags, LeftOut
 
 JARS = {
     "id": "jars",

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from misstep import MisstepError, Trace
+from misstep.credit.responses import Response, score_responses
 from misstep.models.checkpoint import Checkpoint
-from misstep.rl.actor import Actor
-from misstep.rl.job import UNSCORED, prepare
-from misstep.rl.responses import Response, judge
-from misstep.rl.settings import Settings
+from misstep.training.rl.actor import Actor
+from misstep.training.rl.job import UNSCORED, prepare
+from misstep.training.rl.settings import Settings
 
 PROMPTS = [[5, 6, 7], list(range(10, 32)), [9] * 9, [8, 7, 6]]
 
@@ -65,7 +65,7 @@ def test_a_base_models_turn_ends_where_it_writes_the_next(tiny, reply):
     [sample] = actor.sample([actor.prompt(Trace("p", ()))], 0)
     assert (sample.tokens, sample.cut_off) == (ending, False)
     response = Response(problem="p", token_ids=sample.tokens)
-    [judged] = judge([response], UNSCORED, actor.spelling.decode)
+    [judged] = score_responses([response], UNSCORED, actor.spelling.decode)
     steps, tokens = judged.rollout.scored.steps, judged.rollout.tokens
     assert "\n\n".join(step.text for step in steps) == made.tokenizer.decode(tokens.spelt) == reply
     assert judged.token_steps[-1] == max(len(steps) - 1, 0)

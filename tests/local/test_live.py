@@ -12,16 +12,16 @@ from peft import LoraConfig, get_peft_model
 from typer.testing import CliRunner
 
 from misstep import MisstepError, Trace
-from misstep.cli.app import app
-from misstep.core.spending import metering
-from misstep.core.token_model import Draw, Passage
+from misstep.app.cli.app import app
+from misstep.core.budget import metering
+from misstep.core.token_model import SampleRequest, TokenSpan
 from misstep.models.live import LivePolicy
 
 PASSAGES = [
-    Passage((5, 6, 7), (8, 9, 10, 11)),
-    Passage((5, 6, 7, 8), (30,)),
-    Passage((5,), ()),
-    Passage((40,), (41, 42)),
+    TokenSpan((5, 6, 7), (8, 9, 10, 11)),
+    TokenSpan((5, 6, 7, 8), (30,)),
+    TokenSpan((5,), ()),
+    TokenSpan((40,), (41, 42)),
 ]
 EVERY = [[True] * len(one.tokens) for one in PASSAGES]
 RIGHT = [True, False, True, False]
@@ -70,7 +70,7 @@ def test_it_follows_the_weights_and_leaves_the_model_as_it_was(live, name):
     for _ in range(2):
         model.train()
         readings = policy.read(PASSAGES)
-        [written] = policy.sample([Draw(before=(5, 6, 7), max_tokens=4)])
+        [written] = policy.sample([SampleRequest(before=(5, 6, 7), max_tokens=4)])
         assert all(module.training for module in model.modules())
         assert model.generation_config is settings
         model.eval()
@@ -78,14 +78,16 @@ def test_it_follows_the_weights_and_leaves_the_model_as_it_was(live, name):
             logs, chosen = stock(model, passage)
             assert reading.chosen == pytest.approx(chosen.tolist(), abs=1e-4)
             assert reading.second == pytest.approx(logs.topk(2).values[:, 1].tolist(), abs=1e-4)
-        likeliest = stock(model, Passage((5, 6, 7), written.tokens))[0].argmax(-1)
+        likeliest = stock(model, TokenSpan((5, 6, 7), written.tokens))[0].argmax(-1)
         assert (written.tokens, written.cut_off) == (tuple(likeliest.tolist()), True)
         nudge(model, 0.1)
 
 
 def test_a_sample_follows_from_its_seed_and_ends_with_the_turn(live, tiny):
     model, policy = live()
-    draws = [Draw(before=(5, 6), max_tokens=6, temperature=1, seed=seed) for seed in range(3)]
+    draws = [
+        SampleRequest(before=(5, 6), max_tokens=6, temperature=1, seed=seed) for seed in range(3)
+    ]
     together = policy.sample(draws)
     assert (len(set(together)), policy.sample(draws[2:])) == (3, together[2:])
     model.generation_config.eos_token_id = together[0].tokens[2]
@@ -157,9 +159,12 @@ def test_the_reward_model_learns_as_a_plain_copy_would_and_resumes(live, name):
 def test_failures_are_named(live, tiny):
     model, policy = live()
     for call, message in [
-        (lambda: policy.read([Passage((1,) * 400, (1,))]), "401 tokens at once, but its context"),
-        (lambda: policy.read([Passage((1,), (9999,))]), "token id 9999 is not among"),
-        (lambda: policy.sample([Draw(before=(), max_tokens=1)]), "no tokens to go on from"),
+        (lambda: policy.read([TokenSpan((1,) * 400, (1,))]), "401 tokens at once, but its context"),
+        (lambda: policy.read([TokenSpan((1,), (9999,))]), "token id 9999 is not among"),
+        (
+            lambda: policy.sample([SampleRequest(before=(), max_tokens=1)]),
+            "no tokens to go on from",
+        ),
         (lambda: LivePolicy(model.base_model, tiny().tokenizer), "not a LlamaModel"),
         (lambda: policy.load_state_dict({"earlier": {"w": torch.ones(1)}}), "another model's"),
     ]:
@@ -167,7 +172,7 @@ def test_failures_are_named(live, tiny):
             call()
     with metering(10) as meter, pytest.raises(MisstepError, match="--budget of 10 tokens: 7 are"):
         policy.read(PASSAGES[:1])
-        policy.sample([Draw(before=(1,), max_tokens=3)])
+        policy.sample([SampleRequest(before=(1,), max_tokens=3)])
     assert meter.spent.tokens == 7
     model.lm_head.weight.data[0] = torch.nan
     for call in (policy.read, policy.log_ratios):
@@ -219,7 +224,7 @@ def test_the_command_reads_the_text_as_written_with_the_real_model(credit, tiny)
     assert made.tokenizer.decode(ids[:-1]) == SOLUTIONS[1][1]
     hinted = f"p\n\nHint: {rows[1]['steps'][0]['reason']}"
     teacher, student = (
-        stock(made.model, Passage(policy.prompt_ids(Trace(problem, ())), ids))[1]
+        stock(made.model, TokenSpan(policy.prompt_ids(Trace(problem, ())), ids))[1]
         for problem in (hinted, "p")
     )
     assert rows[1]["token_advantages"] == pytest.approx((teacher - student - 1).tolist(), abs=1e-3)

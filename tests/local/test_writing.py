@@ -11,7 +11,7 @@ from misstep.core.errors import ModelError
 from misstep.core.language import Ending, Prompt
 from misstep.core.trace import Message
 from misstep.models.engine.exactness import SHARING
-from misstep.models.language import local_shared
+from misstep.models.local import generator
 
 EXAMPLES = Message("system", "Ann has 3 boxes of 4 eggs, so she has 12 eggs.")
 PLAIN = ["mistral:window", "gemma2", "falcon", "mamba", "lfm2"]
@@ -77,7 +77,7 @@ def test_a_sample_is_the_same_alone_in_a_batch_and_from_the_cache(tiny, name):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_trees_of_prompts_get_the_replies_that_they_get_alone(tiny, seed, monkeypatch):
     random = Random(seed)
-    monkeypatch.setattr(local_shared, "_ROUND_TOKENS", random.choice([3, 64]))
+    monkeypatch.setattr(generator, "_ROUND_TOKENS", random.choice([3, 64]))
     alone = tiny().open(batch_size=1, cache_mb=0)
     model = tiny().open(batch_size=random.choice([5, 30]), cache_mb=random.choice([0, 0.1, 9]))
     prefills = [""]
@@ -159,7 +159,7 @@ def test_the_cache_keeps_within_its_bound(tiny):
 def test_long_unrelated_prompts_make_smaller_batches(tiny, watch, monkeypatch):
     prompts = [ask(letter * 100, max_tokens=3) for letter in "klmnopqr"]
     expected = written(tiny().open(cache_mb=0).complete(prompts))
-    monkeypatch.setattr(local_shared, "_PROMPT_BYTES", 200_000)
+    monkeypatch.setattr(generator, "_PROMPT_BYTES", 200_000)
     model = tiny().open()
     passes = watch(model)
     assert written(model.complete(prompts)) == expected

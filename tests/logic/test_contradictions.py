@@ -7,7 +7,7 @@ import re
 import pytest
 
 from misstep.core.trace import Step, Trace
-from misstep.scorers.logic.consistency import check_consistency
+from misstep.scorers.checks.logic.consistency import check_consistency
 
 FORMULAS = r"""
 A > B ¶ !B > A

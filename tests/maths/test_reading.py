@@ -7,14 +7,14 @@ import sympy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.maths import number_theory
-from misstep.maths.comparison import values
-from misstep.maths.display import show
-from misstep.maths.polynomials import expanded, show_polynomial
-from misstep.maths.reader import read_statements
-from misstep.maths.solving import roots
-from misstep.maths.statement import Statement
-from misstep.text.regions import find_regions
+from misstep.core.maths import number_theory
+from misstep.core.maths.comparison import values
+from misstep.core.maths.display import show
+from misstep.core.maths.polynomials import expanded, show_polynomial
+from misstep.core.maths.reader import read_statements
+from misstep.core.maths.solving import roots
+from misstep.core.maths.statement import Statement
+from misstep.core.text.regions import find_regions
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from misstep import Step, Trace
-from misstep.core.tools import Tool, ToolCall, ToolResult
-from misstep.core.trace import Message
+from misstep.core.trace import Message, Tool, ToolCall, ToolResult
 from misstep.scorers.specs import load_scorer
 
 KINDS = ["qwen", "skywork", "shepherd", "rlhflow", "eurus", "trl", "own", "outcome", "bert"]

@@ -14,10 +14,10 @@ from typer.testing import CliRunner
 
 import misstep
 from misstep import MisstepError
-from misstep.cli.app import app
-from misstep.core.extras import install_command
+from misstep.app.cli.app import app
+from misstep.core.errors import install_command
 from misstep.models import checkpoint
-from misstep.models.declaration import Declaration, declare, read_declared, write_declaration
+from misstep.models.prm.declaration import Declaration, declare, read_declared, write_declaration
 from misstep.scorers.prm import Prm
 from misstep.scorers.specs import load_scorer
 

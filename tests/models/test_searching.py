@@ -5,11 +5,11 @@ import random
 
 import pytest
 
+from misstep.data.runner.run import Run
 from misstep.models.policies.function import FunctionPolicy
-from misstep.models.policies.opening import OpenPolicy
-from misstep.runs.run import Run
-from misstep.runs.searching import SearchJob, search_files
+from misstep.models.policies.loader import OpenPolicy
 from misstep.scorers.specs import load_scorer
+from misstep.search.job import SearchJob, search_files
 from misstep.search.settings import Settings
 
 

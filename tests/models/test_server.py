@@ -38,7 +38,7 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(monkeypatch):
     monkeypatch.delenv("VLLM_API_KEY", raising=False)
-    monkeypatch.setattr("misstep.models.transport._FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr("misstep.models.remote.transport._FIRST_WAIT_SECONDS", 0)
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as mock:
         mock.requests, mock.option = [], f"url=http://127.0.0.1:{mock.server_port}"
         threading.Thread(target=mock.serve_forever, args=(0.01,), daemon=True).start()

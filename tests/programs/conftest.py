@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
+from misstep.core.processes.sandbox import Sandbox
 from misstep.core.scoring import score_traces
+from misstep.core.text.splitting import split_steps
 from misstep.core.trace import Step, Trace
+from misstep.scorers.checks.code.checker import ProgramChecker
+from misstep.scorers.checks.code.coq.toplevel import find_coq
 from misstep.scorers.checks.scorer import Checks
-from misstep.scorers.programs.checker import ProgramChecker
-from misstep.scorers.programs.coq.toplevel import find_coq
-from misstep.text.splitting import split_steps
-from misstep.workers.sandbox import Sandbox
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 LETTERS = {"ok": ".", "fault": "F", "corrected": "C", "dependent": "D"}

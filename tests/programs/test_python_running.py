@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from misstep.scorers.programs.python import interpreter
-from misstep.scorers.programs.python.outputs import agrees
+from misstep.scorers.checks.code.python import interpreter
+from misstep.scorers.checks.code.python.execution import agrees
 
 
 def py(code, output=None):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.core.tools import ToolCall
+from misstep.core.trace import ToolCall
 
 
 def py(code):
@@ -106,7 +106,7 @@ def test_an_open_trace_may_still_define_a_helper(marks):
 
 def test_a_call_of_a_code_tool_is_left_alone(sandbox):
     from misstep.core.trace import Step, Trace
-    from misstep.scorers.programs.checker import ProgramChecker
+    from misstep.scorers.checks.code.checker import ProgramChecker
 
     text = py("1 / 0")
     step = Step(text, calls=(ToolCall("python", "{}", span=(0, len(text))),))
@@ -116,7 +116,7 @@ def test_a_call_of_a_code_tool_is_left_alone(sandbox):
 def test_maths_loads_no_pyflakes():
     program = "import sys, misstep; misstep.score('p', ['1 + 1 = 2']); print(list(sys.modules))"
     loaded = ast.literal_eval(subprocess.check_output([sys.executable, "-c", program], text=True))
-    assert "misstep.scorers.programs.checker" in loaded and "pyflakes" not in loaded
+    assert "misstep.scorers.checks.code.checker" in loaded and "pyflakes" not in loaded
 
 
 PIECES = ["```python\n", "```coq\n", "```lean\n", "```output\n", "```", "\n", "\r\n", " ", "    "]

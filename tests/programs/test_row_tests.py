@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from misstep.core import row_tests
+from misstep.core import trace
 
 CHECK = "def check(candidate):\n    assert candidate(2) == 4"
 ROWS = [
@@ -14,7 +14,7 @@ ROWS = [
 
 @pytest.mark.parametrize("row", ROWS)
 def test_a_rows_tests_tell_right_from_wrong(marks, sandbox, row):
-    tests = row_tests.tests_in_row(row)
+    tests = trace.tests_in_row(row)
     found = [
         marks([f"def double(n):\n    return n * {k}"], sandbox=sandbox, tests=tests) for k in "23"
     ]
@@ -23,7 +23,7 @@ def test_a_rows_tests_tell_right_from_wrong(marks, sandbox, row):
 
 @pytest.mark.parametrize("row", [{}, {"test": "midterm"}, {"test_list": []}, {"test_list": [1]}])
 def test_other_columns_are_no_tests(row):
-    assert row_tests.tests_in_row(row) is None
+    assert trace.tests_in_row(row) is None
 
 
 def test_the_command_runs_each_rows_tests_and_says_so(misstep, sandbox, tmp_path, monkeypatch):

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 
 from misstep.core.scoring import score_traces
-from misstep.core.tools import ToolCall, ToolResult
-from misstep.core.trace import Step, Trace
-from misstep.models.sentences.opening import open_embeddings
+from misstep.core.trace import Step, ToolCall, ToolResult, Trace
+from misstep.models.sentences.loader import open_embeddings
 from misstep.models.sentences.protocols import Relation
-from misstep.scorers.properties.parts import EMBEDDING_MODEL
+from misstep.scorers.properties.config import EMBEDDING_MODEL
 
 LETTERS = {"abstained": "-", "ok": "o", "fault": "f", "dependent": "d"}
 

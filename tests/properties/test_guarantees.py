@@ -13,11 +13,11 @@ from misstep.core.trace import Step, Trace
 from misstep.scorers.properties.circularity import Circularity
 from misstep.scorers.properties.coherence import Coherence
 from misstep.scorers.properties.contradiction import Contradiction
-from misstep.scorers.properties.documents import EXCERPT, read_document
 from misstep.scorers.properties.efficiency import Efficiency
 from misstep.scorers.properties.hops import Hops
+from misstep.scorers.properties.premises import EXCERPT, read_document
 from misstep.scorers.properties.redundancy import Redundancy
-from misstep.scorers.properties.sentences import LONGEST_SENTENCE, LONGEST_STEP, sentences_of
+from misstep.scorers.properties.sentences import MAX_SENTENCE_LENGTH, MAX_STEP_LENGTH, sentences_of
 
 PIECES = [
     *("The shop is open. ", "The shop is not open. ", "So ", "because ", "Assume ", "Since "),
@@ -59,7 +59,7 @@ def test_the_models_work_grows_with_the_steps_and_not_with_the_prefixes(scorer, 
 
 
 def test_a_step_past_the_limit_is_refused_and_the_rest_are_scored(scorer):
-    steps = (Step("The shop is open. " * LONGEST_STEP), Step("The shop is open."))
+    steps = (Step("The shop is open. " * MAX_STEP_LENGTH), Step("The shop is open."))
     refused, scored = scorer.score([Trace("The shop is open.", steps)])[0]
     assert refused.abstention == "too_long" and scored.score is not None
 
@@ -67,7 +67,7 @@ def test_a_step_past_the_limit_is_refused_and_the_rest_are_scored(scorer):
 def test_long_text_is_read_in_pieces_and_none_is_lost():
     text = " ".join(f"w{number}" for number in range(1_000))
     pieces = [sentence.text for sentence in sentences_of(text)]
-    assert " ".join(pieces) == text and max(map(len, pieces)) <= LONGEST_SENTENCE
+    assert " ".join(pieces) == text and max(map(len, pieces)) <= MAX_SENTENCE_LENGTH
     excerpts = read_document(text).excerpts
     assert " ".join(excerpts) == text and max(map(len, excerpts)) <= EXCERPT
 

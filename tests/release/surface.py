@@ -89,7 +89,7 @@ TABLES = {
 }
 REQUIRED = " (required)"
 _EMPTY = inspect.Parameter.empty
-_LONGEST_DEFAULT = 40
+_MAX_DEFAULT_LENGTH = 40
 
 
 def current():
@@ -108,7 +108,7 @@ def _default(value):
     if value is _EMPTY:
         return REQUIRED
     shown = repr(str(value) if isinstance(value, Path | enum.Enum) else value)
-    return f" = {shown if len(shown) <= _LONGEST_DEFAULT else '...'}"
+    return f" = {shown if len(shown) <= _MAX_DEFAULT_LENGTH else '...'}"
 
 
 def _python():

@@ -26,7 +26,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[2]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
-REPORT = ROOT / "src/misstep/report"
+REPORT = ROOT / "src/misstep/app/report"
 JUNK = [".venv/pyvenv.cfg", "out/demo.html", "src/misstep/__pycache__/api.pyc", "a.jsonl.partial"]
 ROWS = [
     {"id": "sum", "problem": "14 trays of 6?", "steps": ["14 × 6 = 86"], "answer": "84"},
@@ -207,7 +207,7 @@ def test_the_wheel_holds_the_whole_package_and_no_more(built, tracked):
     with zipfile.ZipFile(next(built.glob("*.whl"))) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
     assert names == {name.removeprefix("src/") for name in tracked if name.startswith("src/")}
-    assert {"misstep/py.typed", "misstep/annotation/schema.sql"} <= names
+    assert {"misstep/py.typed", "misstep/training/annotation/schema.sql"} <= names
 
 
 def test_the_sdist_holds_the_sources_and_no_leftovers(built, tracked):

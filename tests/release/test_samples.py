@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.reading import read_examples
+from misstep.data.reader import read_examples
 
 SAMPLES = Path(__file__).parent / "samples" / "0.1"
 PRM = "flywheel-run/round-1/prm"
@@ -159,7 +159,7 @@ def test_an_rl_run_resumes_and_can_be_watched(misstep):
 
 
 def test_a_flywheel_takes_another_round(misstep, monkeypatch):
-    monkeypatch.setattr("misstep.stats.bootstrap.RESAMPLES", 20)
+    monkeypatch.setattr("misstep.core.stats.RESAMPLES", 20)
     results = Path("flywheel-run/results.json")
     before = json.loads(results.read_bytes())["rounds"]
     change("flywheel.toml", "rounds = 1", "rounds = 2")

@@ -13,7 +13,7 @@ import pytest
 
 from misstep.core.language import Prompt
 from misstep.core.trace import Message
-from misstep.models.language.opening import open_model
+from misstep.models.language.loader import open_model
 from misstep.models.language.options import ModelOptions
 
 TOOLS = Path(__file__).parents[2] / ".tools"

@@ -12,9 +12,9 @@ from email.utils import formatdate
 import pytest
 
 from misstep import MisstepError
+from misstep.core.budget import Cost, metering
 from misstep.core.errors import BudgetError, ModelError
 from misstep.core.language import Ending
-from misstep.core.spending import Cost, metering
 
 KEY = "made-up/key-123"
 
@@ -40,7 +40,7 @@ def waits(monkeypatch):
     noted, wait = [], threading.Event.wait
 
     def note(event, seconds=None):
-        if sys._getframe(1).f_globals["__name__"] != "misstep.models.transport":
+        if sys._getframe(1).f_globals["__name__"] != "misstep.models.remote.transport":
             return wait(event, seconds)
         noted.extend([seconds] if seconds > 0 else [])
         return event.is_set()
@@ -98,7 +98,7 @@ def test_a_slow_server(server, failure):
 
 
 def test_waits_double_with_jitter(server, failure, waits, monkeypatch):
-    monkeypatch.setattr("misstep.models.transport._FIRST_WAIT_SECONDS", 4)
+    monkeypatch.setattr("misstep.models.remote.transport._FIRST_WAIT_SECONDS", 4)
     server.reply = lambda body: (503, "busy")
     failure(retries=5)
     assert len(waits) == 5
@@ -172,7 +172,7 @@ def test_an_interrupt_does_not_wait_for_the_server(server):
     code = f"""
 import signal
 from misstep.core.language import Prompt
-from misstep.models.language.opening import ModelOptions, open_model
+from misstep.models.language.loader import ModelOptions, open_model
 signal.signal(signal.SIGINT, signal.default_int_handler)
 open_model("m", ModelOptions(url="{server.url}")).complete([Prompt(messages=(), max_tokens=1)])
 """

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep import MisstepError
-from misstep.models.language.remote.endpoint import api_url
-from misstep.models.language.remote.keys import default_key_variable
+from misstep.models.remote.endpoint import api_url
+from misstep.models.remote.model import default_key_variable
 
 KEY = "made-up-key-123"
 GATEWAY = "https://gateway.example/team-a/v1"

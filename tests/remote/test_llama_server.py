@@ -6,9 +6,9 @@ import math
 import pytest
 from typer.testing import CliRunner
 
-from misstep.cli.app import app
+from misstep.app.cli.app import app
 from misstep.core.language import Ending
-from misstep.models.language.opening import open_model
+from misstep.models.language.loader import open_model
 from misstep.models.language.options import ModelOptions
 
 DAYS = {"prefill": "Monday\n\nTuesday\n\nWednesday\n\n", "stop": ("\n\n",)}

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from misstep import MisstepError
 from misstep.core.language import Ending
-from misstep.models.language.remote.chat import GO_ON
-from misstep.models.language.remote.markers import Markers
+from misstep.models.remote.dialects import Markers
+from misstep.models.remote.routes import GO_ON
 
 STEPS = {"prefill": "One.\n\nTwo.\n\n", "stop": ("\n\n",)}
 TEMPLATE = (
@@ -116,7 +116,7 @@ def test_an_unknown_server_needs_no_hub_and_no_torch(server):
     code = f"""
 import sys
 from misstep.core.language import Prompt
-from misstep.models.language.opening import ModelOptions, open_model
+from misstep.models.language.loader import ModelOptions, open_model
 model = open_model("org/name", ModelOptions(url="{server.url}"))
 model.complete([Prompt(messages=(), max_tokens=1)])
 print([name for name in ("huggingface_hub", "transformers", "torch") if name in sys.modules])

@@ -1,6 +1,6 @@
 import pytest
 
-from misstep.report.html import write_report
+from misstep.app.report.scored import write_report
 
 
 @pytest.fixture

@@ -2,8 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.report.pieces import LONGEST_SHOWN, Mark, cut_into_pieces
-from misstep.report.tex import DEEPEST_NESTING, LONGEST_FORMULA
+from misstep.app.report.pieces import (
+    DEEPEST_NESTING,
+    MAX_FORMULA_LENGTH,
+    MAX_SHOWN_LENGTH,
+    Mark,
+    cut_into_pieces,
+)
 
 
 def cut(text, claim):
@@ -55,7 +60,7 @@ def test_a_bare_box_is_a_formula_and_money_is_not():
     "tex",
     [
         r"\def\a#1{\a{#1#1}}\a{x}",
-        "x" * (LONGEST_FORMULA + 1),
+        "x" * (MAX_FORMULA_LENGTH + 1),
         "{" * (DEEPEST_NESTING + 1) + "}" * (DEEPEST_NESTING + 1),
         r"\begin{alignat}{999999999}a\end{alignat}",
         r"\color{red}" * (DEEPEST_NESTING + 1),
@@ -73,7 +78,7 @@ def test_a_huge_step_shows_its_head_and_its_fault_and_counts_the_rest():
     gaps = [piece for piece in pieces if isinstance(piece, dict) and piece["kind"] == "gap"]
     shown = sum(len(source(piece)) for piece in pieces if piece not in gaps)
     assert marked(pieces) == ["2+2=5"]
-    assert LONGEST_SHOWN < shown < LONGEST_SHOWN + 1_000
+    assert MAX_SHOWN_LENGTH < shown < MAX_SHOWN_LENGTH + 1_000
     assert shown + sum(gap["count"] for gap in gaps) == len(text)
 
 

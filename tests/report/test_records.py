@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.report.limits import Budget
-from misstep.report.records import to_record
-from misstep.report.repeats import Repeats
+from misstep.app.report.limits import Budget
+from misstep.app.report.scored import to_record
+from misstep.app.report.turns import Repeats
 
 
 def source(piece):

@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
-from misstep.cli.app import app
-from misstep.formats.scored import read_scored
+from misstep.app.cli.app import app
+from misstep.data.stored.scored import read_scored
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

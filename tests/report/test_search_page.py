@@ -7,8 +7,7 @@ from itertools import combinations
 import pytest
 from playwright.sync_api import expect
 
-from misstep.report.search import write_search_report
-from misstep.report.search_records import MOST_NODES, problem_record, tree_record
+from misstep.app.report.search import MAX_NODES, problem_record, tree_record, write_search_report
 
 
 @pytest.fixture
@@ -184,11 +183,11 @@ def test_large_and_deep_trees_are_drawn_whole_without_overlap(show):
 
 
 def test_a_tree_past_the_limit_keeps_its_chosen_trace():
-    tree = [node(None, "side", "pruned")] * MOST_NODES
-    tree += [node(None, "first"), node(MOST_NODES, "last", "finished")]
-    record = tree_record(searched("large", tree=tree, chosen=MOST_NODES + 1))
+    tree = [node(None, "side", "pruned")] * MAX_NODES
+    tree += [node(None, "first"), node(MAX_NODES, "last", "finished")]
+    record = tree_record(searched("large", tree=tree, chosen=MAX_NODES + 1))
     last = record["nodes"][record["chosen"]]
-    assert (len(record["nodes"]), record["leftOut"]) == (MOST_NODES, 2)
+    assert (len(record["nodes"]), record["leftOut"]) == (MAX_NODES, 2)
     assert record["nodes"][last["parent"]]["text"] + last["text"] == ["first", "last"]
 
 

@@ -3,14 +3,13 @@ from html.parser import HTMLParser
 
 import pytest
 
+from misstep.app.report.notebook import trace_html
+from misstep.app.report.scored import write_report
 from misstep.core.errors import UsageError
 from misstep.core.scorer import ScorerInfo
 from misstep.core.scoring import score_traces
-from misstep.core.tools import Tool, ToolCall, ToolResult
-from misstep.core.trace import Message, Step, Trace
+from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult, Trace
 from misstep.core.verdict import Evidence, Verdict
-from misstep.report.html import write_report
-from misstep.report.notebook import trace_html
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)>\ud83d"
 

@@ -96,7 +96,7 @@ def recipe(adder, tmp_path, monkeypatch):
 @pytest.fixture
 def run(recipe):
     """Runs a recipe into the folder `out`, and gives the log."""
-    from misstep.rl.job import prepare
+    from misstep.training.rl.job import prepare
 
     def start(tables=None, *, out="run", resume=False, **settings):
         return prepare(recipe(tables, **settings), Path(out), resume=resume).run()

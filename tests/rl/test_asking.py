@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import load_file
 
 from misstep import MisstepError
-from misstep.rl import loop
+from misstep.training.rl import loop
 
 CUE = "\\boxed{"
 PRIME = {"advantage": "prime", "rewards": ["outcome", "implicit,learning_rate=0.002"]}

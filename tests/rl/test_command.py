@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from misstep.formats.locking import try_lock
-from misstep.rl.loop import Loop
-from misstep.rl.settings import MAY_CHANGE, Settings, read_plan
+from misstep.data.outputs import try_lock
+from misstep.training.rl.loop import Loop
+from misstep.training.rl.settings import MAY_CHANGE, Settings, read_plan
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/rl.md").read_text("utf-8")
 COMMAND = "rl recipe.toml -o run"

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from misstep import MisstepError
+from misstep.app.flywheel import job as flywheel
 from misstep.credit import Method
-from misstep.flywheel import job as flywheel
-from misstep.rl import job as rl
+from misstep.training.rl import job as rl
 
 SAMPLES = Path(__file__).parents[1] / "release" / "samples" / "0.1"
 

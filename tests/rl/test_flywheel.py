@@ -8,16 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from misstep.cli.flywheel import _Display
-from misstep.flywheel import gates
-from misstep.flywheel import recipe as schema
-from misstep.flywheel.cost import likely_cost
-from misstep.flywheel.figures import greedy_accuracy
-from misstep.flywheel.gates import beats
-from misstep.flywheel.job import prepare
-from misstep.formats.locking import try_lock
-from misstep.rl.actor import Actor
-from misstep.rl.settings import read_plan
+from misstep.app.cli.flywheel import _Display
+from misstep.app.flywheel import metrics
+from misstep.app.flywheel import recipe as schema
+from misstep.app.flywheel.cost import likely_cost
+from misstep.app.flywheel.job import prepare
+from misstep.app.flywheel.metrics import beats, greedy_accuracy
+from misstep.data.outputs import try_lock
+from misstep.training.rl.actor import Actor
+from misstep.training.rl.settings import read_plan
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/flywheel.md").read_text("utf-8")
 COMMAND = "flywheel recipe.toml -o run"
@@ -45,9 +44,9 @@ def wheel(recipe, monkeypatch):
 
     Two updates teach nothing, so every PRM and policy is taken to pass its test.
     """
-    monkeypatch.setattr(gates, "beats", lambda prm, baseline: True)
-    monkeypatch.setattr(gates, "greedy_accuracy", lambda answers: 0.5)
-    monkeypatch.setattr("misstep.stats.bootstrap.RESAMPLES", 20)
+    monkeypatch.setattr(metrics, "beats", lambda prm, baseline: True)
+    monkeypatch.setattr(metrics, "greedy_accuracy", lambda answers: 0.5)
+    monkeypatch.setattr("misstep.core.stats.RESAMPLES", 20)
     monkeypatch.setattr(sys, "path", list(sys.path))
     held_out = [{"problem": f"Add {a} and 1?", "answer": str(a + 1)} for a in range(3, 9)]
     held_out[0]["problem"] = "Add 3 and  1?"
@@ -116,7 +115,7 @@ def weights_of(folder):
 
 
 def test_a_prm_that_does_not_beat_position_trains_no_policy(misstep, wheel, adder, monkeypatch):
-    monkeypatch.setattr(gates, "beats", beats)
+    monkeypatch.setattr(metrics, "beats", beats)
     wheel(train={"learning_rate": 1e-9})
     said = " ".join(misstep(COMMAND).stdout.split())
     assert "the policy was not trained and the starting model is kept" in said
@@ -127,7 +126,7 @@ def test_a_prm_that_does_not_beat_position_trains_no_policy(misstep, wheel, adde
 
 
 def test_a_policy_that_rl_ruins_replaces_nothing(misstep, wheel, adder, monkeypatch):
-    monkeypatch.setattr(gates, "greedy_accuracy", greedy_accuracy)
+    monkeypatch.setattr(metrics, "greedy_accuracy", greedy_accuracy)
     sums = [{"problem": f"Add {a} and 1?", "answer": str(a + n)} for a in range(3) for n in (1, 3)]
     Path("held-out.jsonl").write_text("\n".join(map(json.dumps, sums)))
     wheel({"learning_rate": 1.0}, search={"n": 3})
@@ -142,7 +141,7 @@ def test_a_round_goes_on_from_the_best_policy_on_validation_problems(misstep, wh
     sums = [{"problem": f"Add {a} and 0?", "answer": str(a)} for a in range(10)]
     Path("sums.jsonl").write_text("\n".join(map(json.dumps, sums)))
     accuracies = {"round-0": 0.5, "round-1": 0.6, "round-2": 0.55}
-    monkeypatch.setattr(gates, "greedy_accuracy", lambda file: accuracies[file.parent.name])
+    monkeypatch.setattr(metrics, "greedy_accuracy", lambda file: accuracies[file.parent.name])
     Path("held-out.jsonl").write_text('{"problem": "Add 3 and 1?", "answer": "4"}')
     wheel({"updates": 1}, flywheel={"rounds": 2}, search={"n": 2})
     misstep(COMMAND)

@@ -7,20 +7,18 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from misstep.app.flywheel.metrics import _figures, beats
+from misstep.app.flywheel.problems import Problems, load, problem_row
+from misstep.app.flywheel.traces import WithAnswers, drawn, fooling, leaves_of, suspects
 from misstep.core.trace import Example, Step, Trace
+from misstep.data.containers.writer import write_rows
+from misstep.data.problems import read_problems
+from misstep.data.reader import read_examples
 from misstep.evaluation.metrics import Estimate
-from misstep.flywheel.answers import WithAnswers
-from misstep.flywheel.figures import _figures
-from misstep.flywheel.gates import beats
-from misstep.flywheel.problems import Problems, load, problem_row
-from misstep.flywheel.traces import drawn, fooling, leaves_of, suspects
-from misstep.formats.containers.writing import write_rows
-from misstep.formats.problems import read_problems
-from misstep.formats.reading import read_examples
-from misstep.labelling.method import Flags
-from misstep.labelling.scoring import FromScorer
-from misstep.rl.settings import read_plan
 from misstep.scorers.specs import load_scorer
+from misstep.training.labels.from_scorer import FromScorer
+from misstep.training.labels.method import Flags
+from misstep.training.rl.settings import read_plan
 
 PROBLEM = Example(Trace("What is 1 + 1?", (), "p"), "2")
 SEEDED = settings(max_examples=40, derandomize=True, database=None, deadline=None)

@@ -10,14 +10,14 @@ import pytest
 import torch
 
 from misstep.credit import Method
-from misstep.rl import losses
-from misstep.rl.actor import Sample
-from misstep.rl.curves import draw_curves
-from misstep.rl.loop import Batch
-from misstep.rl.measures import measure, pass_at_k
-from misstep.rl.problems import turn
-from misstep.rl.responses import Response, assign, judge, token_rewards
+from misstep.credit.responses import Response, assign, score_responses, token_rewards
 from misstep.scorers.specs import load_scorer
+from misstep.training.rl import loop
+from misstep.training.rl.actor import Sample
+from misstep.training.rl.folder import draw_curves
+from misstep.training.rl.loop import Batch
+from misstep.training.rl.problems import turn
+from misstep.training.rl.trainer import measure, pass_at_k
 
 SVG = "{http://www.w3.org/2000/svg}"
 PIECES = ["We need to", " add.\n", "2 + 2 =", " 4", " 5", ""]
@@ -30,40 +30,40 @@ def close(values):
 def test_gae_stops_at_each_responses_end():
     rewards = torch.tensor([[0, 0, 1.0], [0, 1, 0]])
     values = torch.tensor([[0.5, 0.6, 0.8], [0.5, 0.6, 0]])
-    assert losses.gae(rewards, values, 1, 0.5).flatten().tolist() == close(
+    assert loop.gae(rewards, values, 1, 0.5).flatten().tolist() == close(
         [0.25, 0.3, 0.2, 0.3, 0.4, 0]
     )
-    returns = losses.gae(rewards, values, 0.5, 1) + values
+    returns = loop.gae(rewards, values, 0.5, 1) + values
     assert returns.flatten().tolist() == close([0.25, 0.5, 1, 0.5, 1, 0])
 
 
 def test_the_clipped_loss_stops_paying_but_never_stops_charging():
     new = torch.tensor([1.5, 1.5, 0.5, 0.5, 1.1]).log().requires_grad_()
-    loss = losses.clipped(new, torch.zeros(5), torch.tensor([1.0, -1, 1, -1, 2]), 0.2)
+    loss = loop.clipped(new, torch.zeros(5), torch.tensor([1.0, -1, 1, -1, 2]), 0.2)
     assert loss.tolist() == close([-1.2, 1.5, -0.5, 0.8, -2.2])
     assert torch.autograd.grad(loss.sum(), new)[0].tolist() == close([0, 1.5, -0.5, 0, -2.2])
 
 
 def test_on_its_own_samples_the_clipped_loss_has_reinforces_gradient():
     new, advantages = torch.tensor([-1.0, -3], requires_grad=True), torch.tensor([2.0, -1])
-    clipped = losses.clipped(new, new.detach(), advantages, 0.2)
-    for loss in clipped, losses.reinforce(new, advantages):
+    clipped = loop.clipped(new, new.detach(), advantages, 0.2)
+    for loss in clipped, loop.reinforce(new, advantages):
         assert torch.autograd.grad(loss.sum(), new)[0].tolist() == [-2, 1]
 
 
 def test_the_kl_estimate_has_the_divergence_as_its_mean():
     policy, start = torch.tensor([0.25, 0.75]), torch.tensor([0.5, 0.5])
-    estimates = losses.kl_estimate(policy.log(), start.log())
+    estimates = loop.kl_estimate(policy.log(), start.log())
     assert estimates.tolist() == close([0.3069, 0.0721])
     assert (policy @ estimates).item() == close(0.25 * math.log(0.5) + 0.75 * math.log(1.5))
-    assert losses.kl_estimate(torch.tensor([-1e4]), torch.zeros(1)).isfinite()
+    assert loop.kl_estimate(torch.tensor([-1e4]), torch.zeros(1)).isfinite()
 
 
 def test_whitening_reads_only_what_is_trained():
     advantages, mask = torch.tensor([[1.0, 2, 3, 99]]), torch.tensor([[True, True, True, False]])
-    assert losses.whitened(advantages, mask)[0].tolist() == close([-1, 0, 1, 0])
-    assert not losses.whitened(advantages, advantages == 1).any()
-    assert not losses.whitened(torch.ones(1, 4), mask).any()
+    assert loop.whitened(advantages, mask)[0].tolist() == close([-1, 0, 1, 0])
+    assert not loop.whitened(advantages, advantages == 1).any()
+    assert not loop.whitened(torch.ones(1, 4), mask).any()
 
 
 @pytest.mark.parametrize("right", range(6))
@@ -78,7 +78,7 @@ def batch():
     """A right response that plans first, and a wrong one that does not."""
     written = [[0, 1, 2, 3, 5], [2, 4, 5]]
     responses = [Response(problem="p", token_ids=ids, reference="4") for ids in written]
-    judged = judge(
+    judged = score_responses(
         responses, load_scorer(), lambda ids: "".join(PIECES[i] for i in ids), split="line"
     )
     credits = assign(Method("direct"), [one.rollout for one in judged], [0, 0], 0)

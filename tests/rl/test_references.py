@@ -7,8 +7,8 @@ import pytest
 
 from misstep import MisstepError, ScorerInfo
 from misstep.core.trace import Reference
-from misstep.rl.responses import Response, judge
-from misstep.scorers.recipe import Recipe
+from misstep.credit.responses import Response, score_responses
+from misstep.scorers.recipe import LoadedScorer
 
 GOLD = ["1 + 1 = 2", "\\boxed{2}"]
 
@@ -43,6 +43,8 @@ def test_only_a_scorer_that_declares_it_gets_the_reference(reads):
             return [[1.0]] * len(traces)
 
     response = Response(problem="p", token_ids=[65], reference="2", gold=tuple(GOLD))
-    [judged] = judge([response], Recipe.of(Watcher()), lambda ids: bytes(ids).decode())
+    [judged] = score_responses(
+        [response], LoadedScorer.of(Watcher()), lambda ids: bytes(ids).decode()
+    )
     assert seen == [Reference("2", tuple(GOLD)) if reads else None]
     assert judged.rollout.scored.trace.reference is None

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from misstep import MisstepError
-from misstep.models import saving
-from misstep.rl.actor import Actor
-from misstep.rl.job import prepare
+from misstep.models import weight_files
+from misstep.training.rl.actor import Actor
+from misstep.training.rl.job import prepare
 
 COMMAND = "rl recipe.toml -o run --resume"
 
@@ -53,7 +53,11 @@ def test_a_tokenizer_on_a_full_disk(adder, tmp_path):
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(adder / "tokenizer.json"))
-    with pytest.raises(MisstepError, match="too large"), room_for(9), saving.saving_model(tmp_path):
+    with (
+        pytest.raises(MisstepError, match="too large"),
+        room_for(9),
+        weight_files.saving_model(tmp_path),
+    ):
         tokenizer.save(str(tmp_path / "tokenizer.json"))
 
 
@@ -64,9 +68,9 @@ def test_an_interrupt_inside_torch_stays_one(monkeypatch):
                 raise KeyboardInterrupt
             return super().write(data)
 
-    monkeypatch.setattr(saving, "atomic_write", lambda path: Interrupted())
+    monkeypatch.setattr(weight_files, "atomic_write", lambda path: Interrupted())
     with pytest.raises(KeyboardInterrupt):
-        saving.save_state({"weights": torch.zeros(100_000)}, Path("checkpoint.pt"))
+        weight_files.save_state({"weights": torch.zeros(100_000)}, Path("checkpoint.pt"))
 
 
 def test_a_run_that_was_slow_to_start_does_not_write_over_a_quick_one(recipe):

@@ -3,7 +3,7 @@ from itertools import permutations
 import pytest
 
 from misstep import MisstepError
-from misstep.runs.filtering import Conditions, FilterCounts, filter_rows
+from misstep.scorers.jobs.filter import Conditions, FilterCounts, filter_rows
 
 
 def row(name, score, *, fault=None, slip=None, coverage=1.0, problem="p", **more):

@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep import MisstepError
-from misstep.runs.job import open_sink, run_job
-from misstep.runs.numbered import BATCH_ROWS
-from misstep.runs.reordering import Reordering
-from misstep.runs.sinks import encode_rows
+from misstep.data.runner.batches import BATCH_ROWS
+from misstep.data.runner.job import open_sink, run_job
+from misstep.data.runner.row_order import Reordering
+from misstep.data.runner.sinks import encode_rows
 
 ITEMS = range(BATCH_ROWS * 2 + 5)
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.runs import reordering
-from misstep.runs.job import in_order, open_sink
+from misstep.data.runner import row_order
+from misstep.data.runner.job import in_order, open_sink
 
 ROWS = [{"n": n, "text": "é" * n} for n in range(24)]
 
@@ -34,7 +34,7 @@ def run(out, order, *, breaks_after=None, resume=False, items=ROWS):
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)
 @given(st.permutations(range(24)), st.integers(0, 23), st.sampled_from([0, 10**9]))
 def test_no_finished_row_is_lost_or_made_twice(order, done, most_spent):
-    compacting = patch.object(reordering, "_MOST_SPENT_BYTES", most_spent)
+    compacting = patch.object(row_order, "_MAX_SPENT_BYTES", most_spent)
     with tempfile.TemporaryDirectory() as folder, compacting:
         out = Path(folder, "out")
         assert run(None, order) == (ROWS, order)
@@ -53,7 +53,7 @@ def test_a_row_that_waited_is_made_again_if_its_item_has_changed(tmp_path):
 
 
 def test_written_rows_leave_the_file_of_those_that_wait(tmp_path, monkeypatch):
-    monkeypatch.setattr(reordering, "_MOST_SPENT_BYTES", 0)
+    monkeypatch.setattr(row_order, "_MAX_SPENT_BYTES", 0)
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path / "out", [23, *reversed(range(20)), 20], breaks_after=21)
     [line] = (tmp_path / "out.partial.ahead").read_bytes().splitlines()

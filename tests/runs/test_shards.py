@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.formats.containers.packed import pack, unpack
-from misstep.formats.containers.writing import write_rows
-from misstep.runs.shards import write_shards
-from misstep.runs.shelf import Shelf
+from misstep.data.containers.shards import pack, unpack
+from misstep.data.containers.writer import write_rows
+from misstep.data.runner.groups import Shelf
+from misstep.data.runner.shards import write_shards
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(-9, 9) | st.text(max_size=3)

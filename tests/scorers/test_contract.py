@@ -9,14 +9,13 @@ from dataclasses import replace
 import pytest
 
 from misstep import Meaning, Scorer, Step, Trace, Verdict
+from misstep.app.server.app import about, read_traces
 from misstep.core.contract import checked_verdicts
 from misstep.core.trace import Example, Reference
-from misstep.formats.options import ReadOptions
-from misstep.runs.scoring import ScoringJob
-from misstep.scorers.parts import KINDS
+from misstep.data.records import ReadOptions
+from misstep.scorers.jobs.score import ScoringJob
+from misstep.scorers.kinds import KINDS
 from misstep.scorers.specs import load_scorer
-from misstep.server.app import about
-from misstep.server.reading import read_traces
 
 SPECS = {
     "checks": ["checks"],

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 import misstep
 from misstep import Abstention, Evidence, Meaning, MisstepError, ScorerInfo, Step, Trace, Verdict
+from misstep.core.budget import Cost
 from misstep.core.contract import checked_verdicts, why_no_scores
-from misstep.core.spending import Cost
 from misstep.core.trace import Example
 from misstep.scorers.column import ColumnScores, showing_columns
-from misstep.scorers.combining import Combined
-from misstep.scorers.ensemble import Ensemble, Share
-from misstep.scorers.recipe import Recipe
+from misstep.scorers.combine.ensemble import Ensemble, Share
+from misstep.scorers.combine.outcome import Combined
+from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.specs import load_scorer
 
 TRACE = Trace("p", (Step("one step"),), id=3)
@@ -111,12 +111,12 @@ def test_a_correction_excuses_no_other_fault():
 
 
 @pytest.mark.parametrize(
-    "join", [weighted, lambda a, b: Combined(Recipe.of(a), Recipe.of(b), "sum", 0.5)]
+    "join", [weighted, lambda a, b: Combined(LoadedScorer.of(a), LoadedScorer.of(b), "sum", 0.5)]
 )
 def test_only_a_part_that_declares_it_sees_the_reference(join):
     reading, blind = Fixed(1, reads_references=True), Fixed(1)
     both, trace = join(reading, blind), Example(TRACE, answer="7").with_reference()
-    Recipe.of(both).score([trace])
+    LoadedScorer.of(both).score([trace])
     assert both.likely_cost([trace]).calls == 2
     assert (reading.references, blind.references) == ([trace.reference] * 2, [None] * 2)
     assert not join(blind, blind).info.reads_references

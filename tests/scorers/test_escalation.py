@@ -6,7 +6,7 @@ import pytest
 
 import misstep
 from misstep import MisstepError
-from misstep.core.spending import metering
+from misstep.core.budget import metering
 
 CHEAP = "def cheap(problem, steps):\n    return [None if s == '?' else float(s) for s in steps]"
 

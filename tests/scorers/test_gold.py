@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from misstep import MisstepError, Step, Trace
 from misstep.core.contract import why_no_scores
-from misstep.core.tools import ToolCall
-from misstep.core.trace import Reference
+from misstep.core.trace import Reference, ToolCall
 from misstep.scorers.specs import load_scorer
 
 MEASURES = ["edit", "overlap", "rouge", "bleu"]
@@ -180,7 +179,7 @@ def test_a_file_is_scored_and_select_refuses_those_scores(folder, misstep):
 
 
 def test_a_missing_extra_prints_its_install_command(monkeypatch):
-    monkeypatch.setattr("misstep.scorers.gold.part.find_spec", lambda name: None)
+    monkeypatch.setattr("misstep.scorers.gold.config.find_spec", lambda name: None)
     with pytest.raises(MisstepError, match=r"rouge-score, sacrebleu: .*pip install .*rapidfuzz"):
         load_scorer(["gold"])
 

@@ -3,8 +3,8 @@ import pytest
 import misstep
 from misstep import Abstention, Evidence, Meaning, ScorerInfo, Verdict
 from misstep.core.errors import UsageError
+from misstep.scorers.combine.veto import Veto
 from misstep.scorers.function import FunctionScorer
-from misstep.scorers.veto import Veto
 
 EVIDENCE = (Evidence("arithmetic", (0, 1), "84", "86"),)
 FAULT = Verdict(0.0, reason="14 × 6 is 84, not 86", evidence=EVIDENCE)

@@ -6,13 +6,13 @@ import pytest
 
 from misstep import Trace
 from misstep.core.trace import Example
-from misstep.formats.records import SourcedExample
-from misstep.formats.searched_schema import validated
+from misstep.data.records import SourcedExample
+from misstep.data.stored.search_schema import validated
 from misstep.models.policies.function import FunctionPolicy
-from misstep.models.policies.opening import OpenPolicy
-from misstep.runs.searching import SearchJob
+from misstep.models.policies.loader import OpenPolicy
+from misstep.models.scheduler import Scheduler
 from misstep.scorers.specs import load_scorer
-from misstep.search.scheduler import Scheduler
+from misstep.search.job import SearchJob
 from misstep.search.settings import Settings
 
 

@@ -113,7 +113,7 @@ def test_a_guess_still_wins_a_weighted_vote_over_refuted_or_trivial_work(search,
 
 @pytest.mark.parametrize("method", ["majority", "beam"])
 def test_huge_steps_fill_the_context_of_a_function(search, monkeypatch, method):
-    monkeypatch.setattr("misstep.models.policies.function.MOST_CHARS", 2_500)
+    monkeypatch.setattr("misstep.models.policies.function.MAX_CHARS", 2_500)
     row = search(lambda problem, steps: "word " * 200, method, n=2)
     assert (len(row["steps"]), row["finished"], row["stopped"]) == (2, False, "context")
 

@@ -4,11 +4,11 @@ import math
 
 import pytest
 
-from misstep.search.mcts import selection_value
-from misstep.search.particles import draw_weights, resample
-from misstep.search.voting import Ballot
-from misstep.tasks.extraction import final_answer
-from misstep.tasks.grouping import AnswerGroups
+from misstep.data.answers.extraction import final_answer
+from misstep.data.answers.votes import AnswerGroups
+from misstep.search.choice import Ballot
+from misstep.search.methods.mcts import selection_value
+from misstep.search.methods.particles import draw_weights, resample
 
 
 def box(answer, words=""):

@@ -3,11 +3,10 @@
 import pytest
 
 import misstep
-from misstep.formats.options import ReadOptions
-from misstep.runs.scoring import ScoringJob
+from misstep.app.server.app import about, read_traces
+from misstep.data.records import ReadOptions
+from misstep.scorers.jobs.score import ScoringJob
 from misstep.scorers.specs import load_scorer
-from misstep.server.app import about
-from misstep.server.reading import read_traces
 
 BUSY = (429, {"error": "the queue is full"}, {"Retry-After": 0})
 TRACES = [misstep.Trace("p", (misstep.Step("1 + 1 = 3"),), name) for name in ("first", "second")]

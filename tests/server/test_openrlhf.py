@@ -2,13 +2,12 @@
 
 import pytest
 
+from misstep.app.server.guard import Refusal
+from misstep.app.server.openrlhf import parted, read_responses, reply_of
+from misstep.app.server.schemas import RewardRequest
 from misstep.credit import Method
-from misstep.formats.options import ReadOptions
-from misstep.formats.unscored import unscored_row
-from misstep.server.bodies import RewardRequest
-from misstep.server.guard import Refusal
-from misstep.server.openrlhf import read_responses, reply_of
-from misstep.server.templates import parted
+from misstep.data.records import ReadOptions
+from misstep.data.stored.scored import unscored_row
 
 PROBLEM = "A cafe\u0301 has 14 boxes of 6 , so how many?"
 PROMPT = f"<|im_start|>system\nHi<|im_end|>\n<|im_start|>user\n{PROBLEM}<|im_end|>\n"

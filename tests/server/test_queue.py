@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from misstep.server.queueing import Batching, Dispatcher
+from misstep.app.server.queue import Batching, Dispatcher
 
 
 def post(server, *steps):

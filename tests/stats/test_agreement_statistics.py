@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.stats.agreement import cohen_kappa, fleiss_kappa, krippendorff_alpha
+from misstep.core.stats import cohen_kappa, fleiss_kappa, krippendorff_alpha
 
 
 def counts_of(units):

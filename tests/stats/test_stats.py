@@ -5,10 +5,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from misstep.stats.bootstrap import RESAMPLES, percentile_interval, resample_groups
-from misstep.stats.detection import accuracy, harmonic_f1
-from misstep.stats.logistic import fit_logistic, logistic
-from misstep.stats.ranking import Ranking
+from misstep.core.stats import (
+    RESAMPLES,
+    Ranking,
+    accuracy,
+    fit_logistic,
+    harmonic_f1,
+    logistic,
+    percentile_interval,
+    resample_groups,
+)
 
 
 def auroc(scores, good, weights=None):

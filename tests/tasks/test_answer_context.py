@@ -3,7 +3,7 @@
 import pytest
 
 from misstep import Step, Trace
-from misstep.tasks.correctness import is_correct
+from misstep.data.answers.correctness import is_correct
 
 JARS = "A shop has 6 crates of 15 jars, and 15 break. How many jars are left?"
 OPTIONS = "\nA. 4\nB. 8\nC. 16\nD. 32"

@@ -6,11 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep import Step, Trace
-from misstep.formats.layouts.answers import to_reference
+from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.extraction import final_answer, has_boxed_answer
+from misstep.data.answers.votes import AnswerGroups
+from misstep.data.layouts.answers import to_reference
 from misstep.integrations.verl.reward import compute_score
-from misstep.tasks.correctness import is_correct
-from misstep.tasks.extraction import final_answer, has_boxed_answer
-from misstep.tasks.grouping import AnswerGroups
 
 JARS = "A shop has 6 crates of 15 jars, and 8 break. How many jars are left?"
 FORCE = "What is the force?\nA. 4 N\nB. 8 N\nC. 16 N\nD. 32 N"

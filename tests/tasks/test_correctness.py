@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep import Step, Trace
-from misstep.tasks import correctness
-from misstep.tasks.correctness import is_correct, same_answer
-from misstep.tasks.extraction import final_answer
-from misstep.workers.worker import Worker
+from misstep.core.processes.worker import Worker
+from misstep.data.answers import correctness
+from misstep.data.answers.correctness import is_correct, same_answer
+from misstep.data.answers.extraction import final_answer
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 
@@ -144,7 +144,7 @@ def test_size_decides_before_the_clock_does(answer, monkeypatch):
 
 
 def test_a_timeout_is_not_a_wrong_answer(monkeypatch):
-    hasty = Worker("misstep.tasks.symbolic:equivalent", cpu_seconds=0.001)
+    hasty = Worker("misstep.data.answers.symbolic:equivalent", cpu_seconds=0.001)
     monkeypatch.setattr(correctness, "_math_verify", hasty)
     assert same_answer(r"\sin(x)^{20}", "(x+y+1)^{30}") is None
 

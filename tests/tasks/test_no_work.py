@@ -5,8 +5,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from misstep import Step, Trace
-from misstep.tasks.correctness import is_correct
-from misstep.tasks.grouping import AnswerGroups
+from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.votes import AnswerGroups
 
 SUM = "((8 + 5 * 2) - (6 - -7)) ="
 FACTOR = "Factor $x^2+7x+12$."

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misstep.core.errors import UsageError
-from misstep.text.splitting import LONGEST_TEXT, RULES, split_steps
+from misstep.core.text.splitting import MAX_TEXT_LENGTH, RULES, split_steps
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300, database=None)
 
@@ -94,7 +94,7 @@ def test_a_long_paragraph_among_short_ones_is_split_further():
 
 
 def test_a_text_past_the_limit_stays_one_step():
-    assert len(split_steps("Add 1.\n\n" * (LONGEST_TEXT // 8 + 1))) == 1
+    assert len(split_steps("Add 1.\n\n" * (MAX_TEXT_LENGTH // 8 + 1))) == 1
 
 
 @pytest.mark.parametrize("table", ["a | b\n  --|--", "| 1 | 2 |\n  | 3 | 4 |"])

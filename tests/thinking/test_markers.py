@@ -5,11 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import misstep
-from misstep.core.trace import Step, Trace
-from misstep.scorers.judge.quoting import quote
-from misstep.tasks.conclusion import trace_answer
-from misstep.text.splitting import RULES, split_steps
-from misstep.text.thinking import (
+from misstep.core.text.splitting import RULES, split_steps
+from misstep.core.text.thinking import (
     around_markers,
     marker_tokens,
     markers,
@@ -19,6 +16,9 @@ from misstep.text.thinking import (
     sections,
     step_replies,
 )
+from misstep.core.trace import Step, Trace
+from misstep.data.answers.extraction import trace_answer
+from misstep.scorers.judge.prompts import quote
 
 FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>"
 PAIRS = [

@@ -5,12 +5,12 @@ import torch
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
+from misstep.app.server.openrlhf import parted
+from misstep.core.text.splitting import split_steps
 from misstep.core.trace import Trace
+from misstep.data.answers.extraction import trace_answer
 from misstep.integrations.trl import StepGRPOTrainer, reward_function
 from misstep.integrations.verl import compute_score
-from misstep.server.templates import parted
-from misstep.tasks.conclusion import trace_answer
-from misstep.text.splitting import split_steps
 
 CHAT = [{"role": "user", "content": "How many days have 9 weeks?"}]
 ATTEMPTS = [

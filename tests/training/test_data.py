@@ -8,13 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from misstep.formats.reading import ReadOptions
-from misstep.models.layouts import Encoded
-from misstep.training.corpus import read_corpus
-from misstep.training.lessons import choose_objective, make_lessons
-from misstep.training.samples import Sample
-from misstep.training.schedule import Schedule, class_weights, passes, split_by_problem
-from misstep.training.settings import Settings
+from misstep.data.records import ReadOptions
+from misstep.models.prm.layouts import Encoded
+from misstep.training.prm.corpus import read_corpus
+from misstep.training.prm.examples import choose_objective, make_lessons
+from misstep.training.prm.samples import Sample, Schedule, class_weights, passes, split_by_problem
+from misstep.training.prm.settings import Settings
 
 STEPS = ["Step 1: add", "Step 2: oops"]
 

@@ -5,12 +5,12 @@ from pathlib import Path
 import pytest
 
 from misstep.core.trace import Step, Trace
-from misstep.formats.labelled import LabelledTrace
-from misstep.formats.options import ReadOptions
-from misstep.labelling.rows import write_labels
-from misstep.training.corpus import read_corpus
-from misstep.training.lessons import make_lessons
-from misstep.training.settings import Settings
+from misstep.data.records import ReadOptions
+from misstep.data.stored.labels import LabelledTrace
+from misstep.training.labels.rows import write_labels
+from misstep.training.prm.corpus import read_corpus
+from misstep.training.prm.examples import make_lessons
+from misstep.training.prm.settings import Settings
 
 
 def write_variants(wrong):

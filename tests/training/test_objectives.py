@@ -8,7 +8,7 @@ import pytest
 import torch
 import transformers
 
-from misstep.training.losses import implicit_reward, log_odds, summed_loss
+from misstep.training.prm.network import implicit_reward, log_odds, summed_loss
 
 STEP_OBJECTIVES = ["hard", "soft", "regression", "step-pairs"]
 

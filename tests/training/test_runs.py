@@ -13,18 +13,18 @@ import numpy as np
 import pytest
 import torch
 
-from misstep.core.extras import install_command
-from misstep.models.layouts import Encoded
-from misstep.training.learner import Learner
-from misstep.training.network import Network
-from misstep.training.samples import Sample
-from misstep.training.validation import measure
-from misstep.training.workspace import Workspace
+from misstep.core.errors import install_command
+from misstep.models.prm.layouts import Encoded
+from misstep.training.prm.loop import Learner
+from misstep.training.prm.network import Network
+from misstep.training.prm.samples import Sample
+from misstep.training.prm.validation import measure
+from misstep.training.prm.workspace import Workspace
 
 KILLED_AT_STEP_8 = """
 import os, signal
-from misstep.cli import main
-from misstep.training.learner import Learner
+from misstep.app.cli import main
+from misstep.training.prm.loop import Learner
 update = Learner.update
 Learner.update = lambda self, batch, number, rate: (
     os.kill(os.getpid(), signal.SIGKILL) if number == 7 else update(self, batch, number, rate))

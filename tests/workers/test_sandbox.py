@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from misstep import MisstepError
-from misstep.workers.sandbox import Extras, Limits, Outcome, Sandbox, Stopped
+from misstep.core.processes.sandbox import Extras, Limits, Outcome, Sandbox, Stopped
 
 
 @pytest.fixture(scope="module")

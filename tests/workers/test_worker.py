@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from misstep import MisstepError
-from misstep.workers.worker import CallStopped, Worker
+from misstep.core.processes.worker import CallStopped, Worker
 
 
 def test_a_call_that_holds_the_interpreter_is_killed_and_the_next_one_works():
@@ -79,7 +79,7 @@ def test_a_busy_worker_dies_with_its_parent(tmp_path):
     )
     marker, script = tmp_path / "pid", tmp_path / "unguarded.py"
     script.write_text(
-        "from misstep.workers.worker import Worker\n"
+        "from misstep.core.processes.worker import Worker\n"
         f"Worker('busy:spin', cpu_seconds=60).call({str(marker)!r})\n"
     )
     with subprocess.Popen([sys.executable, script]) as parent:

@@ -1,1 +1,1 @@
-"""The types that every other package shares, aggregation and errors."""
+"""The types and protocols, text and formulas, statistics, errors and processes."""

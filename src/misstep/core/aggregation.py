@@ -91,3 +91,11 @@ def choose_aggregation(
             f"{info.meaning} from {low:g} to {high:g}; use {_DEFAULTS[info.meaning]!r}"
         )
     return Aggregation(name, numbers)
+
+
+def unit_score(score: float, bounds: tuple[float, float]) -> float:
+    """Linear within a bounded range; otherwise the score is read as a logit."""
+    low, high = bounds
+    if math.isfinite(low) and math.isfinite(high):
+        return (score - low) / (high - low)
+    return (1 + math.tanh(score / 2)) / 2

@@ -9,9 +9,9 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from misstep.core.budget import Cost
 from misstep.core.errors import ModelError, ScorerError, UsageError
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
-from misstep.core.spending import Cost
 from misstep.core.trace import Trace
 from misstep.core.verdict import Evidence, Verdict
 

@@ -89,7 +89,7 @@ def stored_failure(step: Mapping[str, Any]) -> str:
 
 
 @dataclass(slots=True)
-class Tally:
+class VerdictCounts:
     """What became of the steps that each scorer of a run was given, by the scorer's name."""
 
     decided: Counter[str] = field(default_factory=Counter)
@@ -102,8 +102,8 @@ class Tally:
     replies: dict[str, str] = field(default_factory=dict)
     """For a cause, the first reply that was quoted with it."""
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(
+    def __add__(self, other: "VerdictCounts") -> "VerdictCounts":
+        return VerdictCounts(
             self.decided + other.decided,
             self.passed_over + other.passed_over,
             self.broken + other.broken,

@@ -1,11 +1,11 @@
 """The protocol for whatever writes steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Protocol
+from typing import Protocol, Self
 
-from misstep.core.spending import Cost
+from misstep.core.budget import Cost
 from misstep.core.trace import Trace
 
 
@@ -62,3 +62,23 @@ class Policy(Protocol):
 
     def likely_cost(self, request: Request, step_tokens: int) -> Cost:
         """Of a request, if it adds all its steps and each has `step_tokens`."""
+
+
+# The way from a tree's node to its root.
+
+
+class Descendant:
+    """For a node that knows its parent. The root has none, and holds nothing of its own."""
+
+    __slots__ = ()
+    parent: Self | None
+
+    def upwards(self) -> Iterator[Self]:
+        """This node and its ancestors, without the root."""
+        node = self
+        while node.parent is not None:
+            yield node
+            node = node.parent
+
+    def path(self) -> list[Self]:
+        return list(self.upwards())[::-1]

@@ -10,7 +10,7 @@ Ids: TypeAlias = tuple[int, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Passage:
+class TokenSpan:
     """Tokens whose probabilities are wanted, and those that come before them."""
 
     before: Ids
@@ -18,7 +18,7 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class Logprobs:
     """Log-probabilities at temperature 1, one of each kind for every token of a passage."""
 
     chosen: Sequence[float]
@@ -27,7 +27,7 @@ class Reading:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Draw:
+class SampleRequest:
     """Tokens to go on from, and how. The seed alone decides the chance, not the batch."""
 
     before: Ids
@@ -58,22 +58,22 @@ class TokenModel(Protocol):
     def decode(self, ids: Sequence[int], /) -> str:
         """A reply, without special tokens."""
 
-    def read(self, passages: Sequence[Passage]) -> list[Reading]: ...
+    def read(self, passages: Sequence[TokenSpan]) -> list[Logprobs]: ...
 
-    def sample(self, draws: Sequence[Draw]) -> list[Continuation]: ...
+    def sample(self, draws: Sequence[SampleRequest]) -> list[Continuation]: ...
 
-    def slopes(self, passages: Sequence[Passage], update: int) -> list[Sequence[float]]:
+    def slopes(self, passages: Sequence[TokenSpan], update: int) -> list[Sequence[float]]:
         """For each token g·Δθ, with g the gradient of its log-probability.
 
         Δθ is how far the weights have moved since they were first asked at the update before.
         """
 
-    def log_ratios(self, passages: Sequence[Passage]) -> list[Sequence[float]]:
+    def log_ratios(self, passages: Sequence[TokenSpan]) -> list[Sequence[float]]:
         """For each token log π_φ − log π_ref. Both begin as the policy, and only φ learns."""
 
     def learn_outcomes(
         self,
-        passages: Sequence[Passage],
+        passages: Sequence[TokenSpan],
         right: Sequence[bool],
         counted: Sequence[Sequence[bool]],
         *,

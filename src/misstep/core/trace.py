@@ -4,8 +4,61 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias
 
-from misstep.core.row_tests import tests_in_row
-from misstep.core.tools import Tool, ToolCall
+# The tools of an agent's run. JSON is kept as text, so traces stay hashable and faults show.
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str = ""
+    schema: str | None = None
+    """The JSON Schema of its arguments, as JSON text."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The policy did not write this, and is never blamed for it."""
+
+    text: str
+    is_error: bool | None = None
+    """None if the log does not say."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: str
+    """As written, so it may be broken."""
+    _: KW_ONLY
+    span: tuple[int, int]
+    """Where the call stands in the step's text: characters from 0, the end excluded."""
+    id: str = ""
+    takes_json: bool = True
+    """False where the format lets the arguments be plain text, as in ReAct's `Search[Paris]`."""
+    result: ToolResult | None = None
+
+
+# The tests that datasets of programming problems keep in each row, as one Python script.
+
+
+def tests_in_row(fields: Mapping[str, Any]) -> str | None:
+    """From HumanEval's `test` and `entry_point`, or MBPP's `test_list` and its setup."""
+    test, entry_point = fields.get("test"), fields.get("entry_point")
+    if isinstance(test, str) and isinstance(entry_point, str) and entry_point.isidentifier():
+        return f"{test}\ncheck({entry_point})\n" if "def check(" in test else test
+    if not (asserts := _lines(fields.get("test_list"))):
+        return None
+    setup = [*_lines(fields.get("test_imports")), *_lines(fields.get("test_setup_code"))]
+    return "\n".join([*setup, *asserts]) + "\n"
+
+
+def _lines(cell: object) -> list[str]:
+    parts = cell if isinstance(cell, list | tuple) else [cell]
+    return [part for part in parts if isinstance(part, str) and part.strip()]
+
+
+# What is scored: steps, traces, and the reference material that travels beside them.
+
 
 TraceId: TypeAlias = str | int
 

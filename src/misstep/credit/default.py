@@ -13,13 +13,13 @@ import numpy as np
 
 from misstep.core.failures import why_failed
 from misstep.core.scored import ScoredStep, Status
+from misstep.core.text.thinking import reply_of_steps
 from misstep.credit.advantages.direct import direct, spread_verdicts
 from misstep.credit.advantages.reinforce import RIGHT
 from misstep.credit.attempts import Effort, effort
 from misstep.credit.group import Group, Rollout, is_blamed, outcome_of, steps_of
 from misstep.credit.options import Size
 from misstep.credit.signals import ByToken, Flags, Floats, Rewards, Signal
-from misstep.text.thinking import reply_of_steps
 
 ADVANTAGE = "outcome-first"
 REWARDS = ("outcome", "attempt", "standing-fault")

@@ -12,10 +12,27 @@ from numpy.typing import ArrayLike, NDArray
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.token_model import TokenModel
-from misstep.credit import default, kinds
-from misstep.credit.asking import with_tokens
+from misstep.credit import default
 from misstep.credit.group import Group, Rollout
-from misstep.credit.parts import Part, Spec, as_table, build_part
+from misstep.credit.parts import (
+    ADVANTAGES,
+    ASK_THE_POLICY,
+    GATES,
+    READ_OUTCOMES,
+    READ_TOKEN_REWARDS,
+    REWARDS,
+    STEP_REWARDS,
+    TRACE_REWARDS,
+    USUAL_ADVANTAGE,
+    USUAL_REWARDS,
+    VERDICT_REWARDS,
+    Kinds,
+    Part,
+    Spec,
+    as_table,
+    build_part,
+)
+from misstep.credit.policy_prompts import with_tokens
 from misstep.credit.signals import ByToken, Flags, Floats, Indices, Rewards, Signal
 
 Numbers: TypeAlias = Sequence[float | None] | Floats
@@ -54,16 +71,16 @@ class Method:
         if advantage is None:
             advantage = default.ADVANTAGE if rewards is None else "direct"
         kind = str(as_table(advantage, "method").get("kind"))
-        if kind in kinds.USUAL_ADVANTAGE:
+        if kind in USUAL_ADVANTAGE:
             if rewards is not None:
                 raise UsageError(f"{kind} is a reward; list it with the others, under an advantage")
-            advantage, rewards = kinds.USUAL_ADVANTAGE[kind], [advantage]
-        named = kinds.ADVANTAGES | {name: kinds.REWARDS[name] for name in kinds.USUAL_ADVANTAGE}
+            advantage, rewards = USUAL_ADVANTAGE[kind], [advantage]
+        named = ADVANTAGES | {name: REWARDS[name] for name in USUAL_ADVANTAGE}
         self._advantage = build_part(advantage, "method", named)
         if rewards is None:
-            rewards = kinds.USUAL_REWARDS[self._advantage.kind]
-        self._rewards = _build_parts(rewards, "reward", kinds.REWARDS)
-        self._gates = _build_parts(gates, "gate", kinds.GATES)
+            rewards = USUAL_REWARDS[self._advantage.kind]
+        self._rewards = _build_parts(rewards, "reward", REWARDS)
+        self._gates = _build_parts(gates, "gate", GATES)
         if not self._rewards:
             raise UsageError("a method needs at least one reward")
 
@@ -79,13 +96,13 @@ class Method:
     @property
     def needs_policy(self) -> bool:
         parts = (*self._rewards, self._advantage)
-        return any(part.kind in kinds.ASK_THE_POLICY or "feedback" in part.table for part in parts)
+        return any(part.kind in ASK_THE_POLICY or "feedback" in part.table for part in parts)
 
     @property
     def needs_outcomes(self) -> bool:
         """Whether it reads outcomes, and has no reward for a response without one."""
         named = {part.kind for part in self._rewards}
-        return "attempt" not in named and not named.isdisjoint(kinds.READ_OUTCOMES)
+        return "attempt" not in named and not named.isdisjoint(READ_OUTCOMES)
 
     def __repr__(self) -> str:
         return f"Method(**{self.table})"
@@ -111,7 +128,7 @@ class Method:
             stepwise = whole.by_step(rewards)
             dropped_by = self._gated(whole, stepwise)
             keep = np.array([gate is None for gate in dropped_by])
-            taken = rewards if self._advantage.kind in kinds.READ_TOKEN_REWARDS else stepwise
+            taken = rewards if self._advantage.kind in READ_TOKEN_REWARDS else stepwise
             advantages, written = self._spread(whole, taken, keep)
             by_token = _by_token(whole, advantages, written)
         for learn in whole.after_gates:
@@ -163,11 +180,11 @@ class Method:
         for part in self._rewards:
             if not (weight := part.schedule.weight_at(group.update)):
                 continue
-            if part.kind in kinds.TRACE_REWARDS:
+            if part.kind in TRACE_REWARDS:
                 traces = traces.plus(part.function(group), weight)
-            elif part.kind in kinds.STEP_REWARDS:
+            elif part.kind in STEP_REWARDS:
                 steps = steps.plus(own := part.function(group), weight)
-                if part.kind in kinds.VERDICT_REWARDS:
+                if part.kind in VERDICT_REWARDS:
                     verdicts += weight * own.values
             else:
                 tokens = tokens or Signal.empty(group.step_of_token.size)
@@ -222,7 +239,7 @@ def _by_token(
     return rows
 
 
-def _build_parts(specs: Sequence[Spec], role: str, known: kinds.Kinds) -> list[Part]:
+def _build_parts(specs: Sequence[Spec], role: str, known: Kinds) -> list[Part]:
     if isinstance(specs, str) or not isinstance(specs, Sequence):
         raise UsageError(f"{role}s must be a list, not {reprlib.repr(specs)}")
     return [build_part(spec, role, known) for spec in specs]

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from misstep.core.stats import fit_logistic, logistic
 from misstep.evaluation.observations import GOOD, NO_ERROR, Observations, Predictions
-from misstep.stats.logistic import fit_logistic, logistic
 
 _FOLDS = 5
 _OWN_WEIGHT_POSITIONS = 4

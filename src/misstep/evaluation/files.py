@@ -4,29 +4,86 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from misstep.core.errors import ScorerError, UsageError
+from misstep.core.budget import Cost
+from misstep.core.contract import why_no_scores
+from misstep.core.errors import InputError, ScorerError, UsageError
 from misstep.core.scored import ScoredTrace
 from misstep.core.scorer import ScorerInfo
 from misstep.core.scoring import choose_threshold
-from misstep.core.spending import Cost
-from misstep.core.trace import Example
+from misstep.core.trace import Example, Trace
+from misstep.data.reader import read_examples
+from misstep.data.records import BadRow, ReadOptions, SourcedExample
+from misstep.data.runner.paths import distinct_names, expand_folders, id_prefixes, scores_in_folders
 from misstep.evaluation.baselines import BASELINES
-from misstep.evaluation.metrics import Metrics, measure
+from misstep.evaluation.metrics import Evaluation, FileEvaluation, LeftOut, Metrics, measure
 from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
-from misstep.evaluation.results import Evaluation, FileEvaluation, LeftOut
-from misstep.evaluation.rows import distinct_files, traces_for, usable
-from misstep.formats.reading import ReadOptions, read_examples
-from misstep.runs.naming import distinct_names, id_prefixes
-from misstep.runs.paths import scores_in_folders
-from misstep.scorers.recipe import Recipe
+from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.stored import StoredScores
+
+# The rows of labelled files that can be measured, and an account of the others.
+
+
+def distinct_files(paths: Iterable[str | Path]) -> list[Path]:
+    files = list(dict.fromkeys(expand_folders([Path(path) for path in paths])))
+    if not files:
+        raise UsageError("give at least one file with step labels")
+    return files
+
+
+def usable(
+    file: Path,
+    rows: Iterable[SourcedExample | BadRow],
+    recipes: Sequence[LoadedScorer],
+    left_out: LeftOut,
+    on_problem: Callable[[str], None],
+) -> Iterator[Example]:
+    has_labels = False
+    for row in rows:
+        if isinstance(row, BadRow):
+            left_out.add("bad", row.place)
+            on_problem(str(row))
+        elif all(label is None for label in row.example.labels or ()):
+            left_out.add("unlabelled", row.place)
+        else:
+            has_labels = True
+            for recipe in recipes:
+                [trace] = traces_for([row.example], recipe)
+                if cause := why_no_scores(recipe.scorer, trace):
+                    break
+            if cause is None:
+                yield row.example
+            elif trace.reference is None:
+                left_out.add("no_scores", f"{row.place} (id {trace.id})")
+            else:
+                left_out.add("no_scores", f"{row.place} ({cause})")
+                if left_out.counts["no_scores"] == 1:
+                    on_problem(f"{row.place}: {cause}. Such rows are left out")
+    if not has_labels:
+        raise InputError(
+            f"{file}: no readable row has step labels; give each a `label` (its first wrong step "
+            "from 0, or -1) or `labels` (one a step), or name the column with --label-column"
+        )
+    # Held back until now, so that a file without any labels gets one message and not one a row.
+    for place in left_out.named["unlabelled"]:
+        on_problem(f"{place}: no step labels, so the row is left out")
+    if unnamed := left_out.counts["unlabelled"] - len(left_out.named["unlabelled"]):
+        on_problem(f"{file}: {unnamed:,} more rows have no step labels")
+
+
+def traces_for(examples: Iterable[Example], recipe: LoadedScorer) -> list[Trace]:
+    reads = recipe.scorer.info.reads_references
+    return [example.trace_for(reads_references=reads) for example in examples]
+
+
+# Score labelled files and measure the verdicts against the labels.
+
 
 _BATCH = 64
 
 
 def evaluate_files(
     paths: Iterable[str | Path],
-    recipe: Recipe,
+    recipe: LoadedScorer,
     *,
     options: ReadOptions | None = None,
     limit: int | None = None,
@@ -95,7 +152,7 @@ def evaluate_files(
 
 def likely_evaluation_cost(
     paths: Iterable[str | Path],
-    recipe: Recipe,
+    recipe: LoadedScorer,
     *,
     options: ReadOptions | None = None,
     limit: int | None = None,
@@ -113,19 +170,19 @@ def likely_evaluation_cost(
 
 def _measure_stored(path: Path, examples: Iterator[Example]) -> Metrics:
     """Raises ScorerError unless the file covers every example: others would be no comparison."""
-    recipe = Recipe.of(StoredScores(path, ScorerInfo(f"file:{path.name}")))
+    recipe = LoadedScorer.of(StoredScores(path, ScorerInfo(f"file:{path.name}")))
     return measure(*_observed(examples, recipe, lambda rows: None))
 
 
 def _observed(
-    examples: Iterator[Example], recipe: Recipe, on_progress: Callable[[int], None]
+    examples: Iterator[Example], recipe: LoadedScorer, on_progress: Callable[[int], None]
 ) -> tuple[Observations, Predictions]:
     neutral_score = choose_threshold(recipe.scorer.info)
     return observe(_scored(examples, recipe, on_progress), neutral_score)
 
 
 def _scored(
-    examples: Iterator[Example], recipe: Recipe, on_progress: Callable[[int], None]
+    examples: Iterator[Example], recipe: LoadedScorer, on_progress: Callable[[int], None]
 ) -> Iterator[tuple[ScoredTrace, Sequence[float | None]]]:
     while batch := list(islice(examples, _BATCH)):
         scored = recipe.score(traces_for(batch, recipe))

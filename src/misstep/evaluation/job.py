@@ -2,33 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich.console import RenderableType
-
-from misstep.core.spending import Cost
-from misstep.evaluation.comparison import compare
-from misstep.evaluation.comparison_table import comparison_table
+from misstep.core.budget import Cost
+from misstep.data.records import ReadOptions
+from misstep.evaluation.comparison import Pool, compare, read_pool
 from misstep.evaluation.files import evaluate_files, likely_evaluation_cost
-from misstep.evaluation.pooled import Pool, read_pool
-from misstep.evaluation.table import evaluation_table
-from misstep.formats.reading import ReadOptions
-from misstep.scorers.recipe import Recipe
+from misstep.evaluation.metrics import Evaluation
+from misstep.scorers.recipe import LoadedScorer
 
 
 @dataclass(frozen=True, slots=True)
 class Measured:
     as_json: dict[str, Any]
-    as_table: Callable[[], RenderableType]
     has_bad_rows: bool
+    evaluation: Evaluation | None = None
+    """None for a comparison of several scorers."""
 
 
 @dataclass(frozen=True, slots=True)
 class EvaluationJob:
     files: Sequence[Path]
-    recipes: Sequence[Recipe]
+    recipes: Sequence[LoadedScorer]
     options: ReadOptions
     limit: int | None
     on_problem: Callable[[str], None]
@@ -42,17 +38,16 @@ class EvaluationJob:
         if len(self.recipes) > 1:
             pool = self._pool()
             result = compare(pool, self.recipes, on_progress)
-            table = partial(comparison_table, result)
-            return Measured(result, table, pool.left_out.counts["bad"] > 0)
+            return Measured(result, pool.left_out.counts["bad"] > 0)
         one = evaluate_files(
             self.files, self._by_step(), on_progress=on_progress, **self._reading()
         )
-        return Measured(one.to_json(), partial(evaluation_table, one), one.has_bad_rows)
+        return Measured(one.to_json(), one.has_bad_rows, one)
 
     def _pool(self) -> Pool:
         return read_pool(self.files, self.recipes, **self._reading())
 
-    def _by_step(self) -> Recipe:
+    def _by_step(self) -> LoadedScorer:
         """Alone, no figure uses a trace's score, so a recipe's weights cannot fall short."""
         return self.recipes[0].with_settings(aggregate="mean")
 

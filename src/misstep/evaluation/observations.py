@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from misstep.core.failures import is_undecided
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.verdict import Abstention
-from misstep.formats.layouts.labels import Neutral
+from misstep.data.layouts.labels import Neutral
 
 NO_ERROR = -1
 GOOD, NEUTRAL, WRONG = 1, 0, -1

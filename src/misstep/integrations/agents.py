@@ -7,16 +7,14 @@ from itertools import groupby
 from typing import Any
 
 from misstep.core.errors import UsageError
-from misstep.core.tools import Tool, ToolCall, ToolResult
-from misstep.core.trace import Step
-from misstep.formats.layouts import names
-from misstep.formats.layouts.agents import react, tags
-from misstep.formats.layouts.agents.assembly import assemble
-from misstep.formats.layouts.agents.messages import read_turns
-from misstep.formats.layouts.agents.offered import listed_tools, prompted_tools
-from misstep.formats.layouts.agents.turn import Outcome, Request, Turn
-from misstep.rl.responses import Response, begins_in_thinking
-from misstep.text.thinking import opening_of, opens_thinking, thinking_spans
+from misstep.core.text.thinking import opening_of, opens_thinking, thinking_spans
+from misstep.core.trace import Step, Tool, ToolCall, ToolResult
+from misstep.credit.responses import Response, begins_in_thinking
+from misstep.data.layouts import names
+from misstep.data.layouts.agents import react, tags
+from misstep.data.layouts.agents.messages import read_turns
+from misstep.data.layouts.agents.tools import listed_tools, prompted_tools
+from misstep.data.layouts.agents.turns import Outcome, Request, Turn, assemble
 
 Tools = tuple[Tool, ...] | None
 

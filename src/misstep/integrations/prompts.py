@@ -6,9 +6,9 @@ from functools import cache
 from typing import Any
 
 from misstep.core.errors import InputError
+from misstep.core.text.thinking import decoder, opening_of, with_markers, with_opening
 from misstep.core.trace import Message
-from misstep.formats.layouts import names
-from misstep.text.thinking import decoder, opening_of, with_markers, with_opening
+from misstep.data.layouts import names
 
 BLANK_LINE = "\n\n"
 

@@ -9,8 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import MisstepError, UsageError
-from misstep.core.extras import install_command
+from misstep.core.errors import MisstepError, UsageError, install_command
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")

@@ -17,10 +17,9 @@ from misstep.core.errors import InputError, ScorerError
 from misstep.core.scorer import Scorer, ScorerInfo
 from misstep.core.trace import Example, Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.formats.cells import decode_cell
-from misstep.formats.layouts.row import Row
-from misstep.formats.values import is_blank, to_plain
-from misstep.scorers.site import Site, Undeclared
+from misstep.data.layouts.row import Row
+from misstep.data.values import decode_cell, is_blank, to_plain
+from misstep.scorers.config import BuildContext, Undeclared
 
 _ON_LAST_STEP = Verdict(
     None, abstention=Abstention.NOTHING_TO_CHECK, reason="the last step holds the trace's score"
@@ -105,10 +104,10 @@ def unwrapped(cell: Any) -> Any:
     return None if is_blank(cell) else cell
 
 
-class ColumnPart(Undeclared):
+class ColumnConfig(Undeclared):
     argument = "name"
 
     name: str = Field(min_length=1)
 
-    def build(self, site: Site) -> Scorer:
+    def build(self, site: BuildContext) -> Scorer:
         return ColumnScores(self.name, self.info(f"column:{self.name}"))

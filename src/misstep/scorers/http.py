@@ -15,22 +15,21 @@ from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
-from misstep.formats.scored import step_from_json
-from misstep.formats.unscored import row_of_trace
-from misstep.models.transport import Reply, Transport, fan_out, is_settled, server_url
-from misstep.scorers.site import Part, Site
+from misstep.data.stored.scored import row_of_trace, step_from_json
+from misstep.models.remote.transport import Reply, Transport, fan_out, is_settled, server_url
+from misstep.scorers.config import BuildContext, ScorerConfig
 
 KEY_VARIABLE = "MISSTEP_API_KEY"
-_MOST_TRACES, _MOST_CHARS = 32, 500_000
+_MAX_TRACES, _MAX_CHARS = 32, 500_000
 _TOO_LARGE, _BUSY = 413, 429
 _MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError)
 
 
 class Served:
-    def __init__(self, part: "HttpPart") -> None:
+    def __init__(self, part: "HttpConfig") -> None:
         url = server_url(part.url, KEY_VARIABLE)
         self._root = url.path.rstrip("/").removesuffix("/v1/score").removesuffix("/v1")
-        self._width, self._timeout, self._most = part.concurrency, part.timeout, _MOST_TRACES
+        self._width, self._timeout, self._most = part.concurrency, part.timeout, _MAX_TRACES
         self._server = Transport(
             url,
             subject="the scorer",
@@ -124,7 +123,7 @@ def _requests(traces: Sequence[Trace], most: int) -> Iterator[list[Trace]]:
     batch, chars = list[Trace](), 0
     for trace in traces:
         own = len(repr(trace))
-        if batch and (len(batch) == most or chars + own > _MOST_CHARS):
+        if batch and (len(batch) == most or chars + own > _MAX_CHARS):
             yield batch
             batch, chars = [], 0
         batch.append(trace)
@@ -138,11 +137,11 @@ def _verdict(written: Any) -> Verdict:
     return Verdict(**{field.name: getattr(step, field.name) for field in fields(Verdict)})
 
 
-class HttpPart(Part):
+class HttpConfig(ScorerConfig):
     url: str = Field(min_length=1)
     concurrency: int = Field(default=8, gt=0, le=256)
     retries: int = Field(default=5, ge=0, le=20)
     timeout: float = Field(default=600, gt=0, le=86_400)
 
-    def build(self, site: Site) -> Scorer:
+    def build(self, site: BuildContext) -> Scorer:
         return Served(self)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from misstep.core.aggregation import Aggregation
 from misstep.core.errors import UsageError
-from misstep.scorers.parts import build_part
-from misstep.scorers.recipe import Recipe
-from misstep.scorers.site import Site, Table
+from misstep.scorers.config import BuildContext, Table
+from misstep.scorers.kinds import build_part
+from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.tables import kinds_in
 
 _PROGRAMS = frozenset(
@@ -16,7 +16,7 @@ _PROGRAMS = frozenset(
 )
 
 
-def is_plain_program(recipe: Recipe) -> bool:
+def is_plain_program(recipe: LoadedScorer) -> bool:
     """Whether it keeps one core busy and holds no model, so that copies of it run side by side."""
     is_program = recipe.table is not None and kinds_in(recipe.table) <= _PROGRAMS
     return is_program and all(map(_can_be_read_again, recipe.files))
@@ -36,13 +36,13 @@ class Portable:
     run_code: bool
 
     @classmethod
-    def of(cls, recipe: Recipe) -> "Portable":
+    def of(cls, recipe: LoadedScorer) -> "Portable":
         if recipe.table is None:
             raise UsageError("this scorer cannot be copied to workers; write it as a recipe")
         return cls(
             recipe.table, recipe.aggregation, recipe.threshold, recipe.files, recipe.run_code
         )
 
-    def build(self) -> Recipe:
-        scorer = build_part(self.table, Site("the scorer", Path(), run_code=self.run_code))
-        return Recipe(scorer, self.aggregation, self.threshold, self.files, self.run_code)
+    def build(self) -> LoadedScorer:
+        scorer = build_part(self.table, BuildContext("the scorer", Path(), run_code=self.run_code))
+        return LoadedScorer(scorer, self.aggregation, self.threshold, self.files, self.run_code)

@@ -8,8 +8,8 @@ from typing import Any
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.models.declaration import FILE_NAME
-from misstep.models.reward_model import RewardModel, Running
+from misstep.models.prm.declaration import FILE_NAME
+from misstep.models.prm.model import RewardModel, Running
 
 KEPT_MODELS = 2
 """So many stay loaded, with their caches, for later calls of `misstep.score`."""

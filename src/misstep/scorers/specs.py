@@ -10,15 +10,15 @@ from typing import Any, TypeAlias, TypeVar
 
 from misstep.core.errors import UsageError
 from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.text.options import NEXT_OPTION, split_options, unescape
+from misstep.scorers.combine.veto import Veto, is_binding
+from misstep.scorers.config import BuildContext, ScorerConfig, Table, validated
 from misstep.scorers.function import as_scorer
-from misstep.scorers.parts import KINDS, build_part, part_class
-from misstep.scorers.recipe import Recipe, read_recipe
-from misstep.scorers.site import Part, Site, Table, validated
-from misstep.scorers.veto import Veto, is_binding
-from misstep.text.options import NEXT_OPTION, split_options, unescape
+from misstep.scorers.kinds import KINDS, build_part, part_class
+from misstep.scorers.recipe import LoadedScorer, read_recipe
 
 ScorerSpec: TypeAlias = str | os.PathLike[str] | Scorer | Callable[..., Any]
-_Part = TypeVar("_Part", bound=Part)
+_Part = TypeVar("_Part", bound=ScorerConfig)
 
 _FORMS = (
     "checks, prm:FOLDER_OR_HUB_ID, judge:MODEL, rubric:FILE, rules:FILE, file:SCORES.jsonl, "
@@ -37,7 +37,7 @@ def load_scorer(
     weights: Sequence[float] | None = None,
     threshold: float | None = None,
     run_code: bool = False,
-) -> Recipe:
+) -> LoadedScorer:
     """The scorer that `specs` name, by default the checks. With two, the checks veto the other.
 
     A setting given here wins over a recipe's, which wins over the default. Only with `run_code`
@@ -49,21 +49,21 @@ def load_scorer(
     return recipe.with_settings(aggregate=aggregate, weights=weights, threshold=threshold)
 
 
-def with_rules(recipe: Recipe, files: Sequence[str | os.PathLike[str]]) -> Recipe:
+def with_rules(recipe: LoadedScorer, files: Sequence[str | os.PathLike[str]]) -> LoadedScorer:
     """`recipe`, vetoed by the rules in each of `files`."""
     for file in dict.fromkeys(os.fspath(one) for one in files):
         recipe = under(recipe, _built({"kind": "rules", "path": file}, "rules", False))
     return recipe
 
 
-def under(recipe: Recipe, veto: Recipe) -> Recipe:
+def under(recipe: LoadedScorer, veto: LoadedScorer) -> LoadedScorer:
     files = tuple(dict.fromkeys((*recipe.files, *veto.files)))
     both = {"kind": "veto", "scorer": recipe.table, "by": veto.table}
     table = both if recipe.table and veto.table else None
     return replace(recipe, scorer=Veto(recipe.scorer, by=veto.scorer), files=files, table=table)
 
 
-def _vetoed(recipes: Sequence[Recipe]) -> Recipe:
+def _vetoed(recipes: Sequence[LoadedScorer]) -> LoadedScorer:
     if rules := [recipe for recipe in recipes if is_binding(recipe.scorer)]:
         others = [recipe for recipe in recipes if not is_binding(recipe.scorer)] or [rules.pop(0)]
         return reduce(under, rules, _vetoed(others))
@@ -81,12 +81,12 @@ def _vetoed(recipes: Sequence[Recipe]) -> Recipe:
     return replace(under(learned[0], checks[0]), files=files)
 
 
-def load_one(spec: ScorerSpec, run_code: bool) -> Recipe:
+def load_one(spec: ScorerSpec, run_code: bool) -> LoadedScorer:
     if isinstance(spec, os.PathLike):
         return read_recipe(Path(spec), run_code=run_code)
     if not isinstance(spec, str):
         name = getattr(spec, "__name__", type(spec).__name__)
-        return Recipe.of(as_scorer(spec, ScorerInfo(name)))
+        return LoadedScorer.of(as_scorer(spec, ScorerInfo(name)))
     if spec.lower().startswith(("http://", "https://")):
         url, options = split_options(spec, "the scorer's address")
         return _built({**options, "kind": "http", "url": url}, "the scorer's address", run_code)
@@ -105,9 +105,9 @@ def load_one(spec: ScorerSpec, run_code: bool) -> Recipe:
     return _built(_as_table(spec), f"scorer {_without_options(spec)}", run_code)
 
 
-def _built(table: Table, source: str, run_code: bool) -> Recipe:
-    site = Site(source, Path(), run_code=run_code)
-    return Recipe.of(build_part(table, site), site.files, table)
+def _built(table: Table, source: str, run_code: bool) -> LoadedScorer:
+    site = BuildContext(source, Path(), run_code=run_code)
+    return LoadedScorer.of(build_part(table, site), site.files, table)
 
 
 def _as_table(spec: str) -> Table:
@@ -137,7 +137,7 @@ def _without_options(spec: str) -> str:
     return NEXT_OPTION.split(spec, maxsplit=1)[0]
 
 
-def _spec_table(spec: str, part: type[Part]) -> tuple[Table, str]:
+def _spec_table(spec: str, part: type[ScorerConfig]) -> tuple[Table, str]:
     """The table that `KIND:ARG,key=value,...` is shorthand for, and what messages may call it.
 
     They leave the options out, since one might hold a secret.
@@ -156,11 +156,11 @@ def _spec_table(spec: str, part: type[Part]) -> tuple[Table, str]:
     return table, source
 
 
-def read_model_flag(flag: str, spec: str, part: type[_Part]) -> tuple[_Part, Site]:
+def read_model_flag(flag: str, spec: str, part: type[_Part]) -> tuple[_Part, BuildContext]:
     """The settings in `--FLAG MODEL,key=value,...`, and their place for later messages."""
     try:
         table, _ = _spec_table(f"{flag}:{spec}", part)
     except UsageError:
         raise UsageError(f"write --{flag} MODEL,key=value,... with each key once") from None
-    site = Site(f"--{flag} {table['model']}", Path())
+    site = BuildContext(f"--{flag} {table['model']}", Path())
     return validated(part, table, site), site

@@ -17,10 +17,10 @@ from misstep.core.scorer import ScorerInfo
 from misstep.core.scoring import choose_threshold
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Verdict
-from misstep.formats.containers.streams import open_bytes, open_text
-from misstep.formats.layouts.examples import sample_id
-from misstep.formats.layouts.row import Row
-from misstep.formats.values import describe
+from misstep.data.containers.detection import open_bytes, open_text
+from misstep.data.layouts.examples import sample_id
+from misstep.data.layouts.row import Row
+from misstep.data.values import describe
 
 _ABSTAINED = math.nan  # only ever inside the packed arrays; a NaN in the file is refused
 

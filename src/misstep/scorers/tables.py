@@ -7,13 +7,13 @@ from typing import Any
 import tomlkit
 
 from misstep.core.errors import UsageError
-from misstep.formats.atomic import atomic_write
-from misstep.scorers.parts import FOLDER
-from misstep.scorers.recipe import FORMAT_VERSION, Recipe
-from misstep.scorers.site import Table
+from misstep.data.outputs import atomic_write
+from misstep.scorers.config import Table
+from misstep.scorers.kinds import FOLDER
+from misstep.scorers.recipe import FORMAT_VERSION, LoadedScorer
 
 
-def is_stored(recipe: Recipe) -> bool:
+def is_stored(recipe: LoadedScorer) -> bool:
     """Whether any part looks its scores up, and so cannot score a trace that it has not seen."""
     return not {"file", "column"}.isdisjoint(kinds_in(recipe.table))
 

@@ -4,33 +4,78 @@ A method is a generator. It yields what it needs and is sent the answer, so that
 were alone, while the scheduler batches its calls with those of other problems.
 """
 
+from __future__ import annotations
+
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from misstep.core.language import derive_seed
-from misstep.core.policy import Extension, Request, Stop
-from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Trace
+from misstep.core.policy import Descendant, Extension, Request, Stop
+from misstep.core.scored import ScoredStep, ScoredTrace
+from misstep.core.trace import Step, Trace
+from misstep.data.answers.extraction import trace_answer
+from misstep.data.answers.votes import AnswerGroups
+from misstep.models.scheduler import Sample, Score, Work
+from misstep.search.ranking import Rank, rank_rivals
 from misstep.search.settings import Settings
-from misstep.search.tree import Node, Tree
-from misstep.search.worth import Rank, rank_rivals
-from misstep.tasks.grouping import AnswerGroups
+
+# The steps that a search has sampled for one problem. The same step twice is one node.
 
 
-@dataclass(frozen=True, slots=True)
-class Sample:
-    requests: list[Request]
+@dataclass(eq=False, slots=True)
+class Node(Descendant):
+    """A trace, as its last step. The root stands for the problem and has no step."""
+
+    step: Step
+    parent: Node | None = field(repr=False)
+    index: int
+    depth: int
+    finished: bool = False
+    stop: Stop | None = None
+    """Set where the policy or a limit ended this trace before it was finished."""
+    children: dict[tuple[str, bool, Stop | None], Node] = field(default_factory=dict, repr=False)
+    answer: str | None = None
+    samples: int = 0
+    """How often the policy wrote this step here."""
+    is_pruned: bool = False
+    scored: ScoredTrace | None = field(default=None, repr=False)
+    """The trace that ends here, if it was scored as such."""
+    verdict: ScoredStep | None = field(default=None, repr=False)
+    """On this step, in whichever trace through it was scored first."""
+    visits: int | None = None
+    feedback: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return not self.finished and self.stop is None
 
 
-@dataclass(frozen=True, slots=True)
-class Score:
-    traces: list[Trace]
+class Tree:
+    def __init__(self, problem: Trace) -> None:
+        self._problem = problem
+        self.root = Node(Step(""), None, index=-1, depth=0)
+        self.nodes: list[Node] = []
+        """Parents come before their children."""
+
+    def add(
+        self, parent: Node, text: str, finished: bool = False, stop: Stop | None = None
+    ) -> Node:
+        key = (text, finished, stop)
+        if key not in parent.children:
+            node = Node(Step(text), parent, len(self.nodes), parent.depth + 1, finished, stop)
+            parent.children[key] = node
+            self.nodes.append(node)
+            if finished:
+                steps = tuple(each.step for each in node.path())
+                node.answer = trace_answer(replace(self._problem, steps=steps))
+        parent.children[key].samples += 1
+        return parent.children[key]
 
 
-_Result = TypeVar("_Result")
-Work: TypeAlias = Generator[Sample | Score, Any, _Result]
+# One problem's search: its tree, seeds and token budget, and its way to the policy and scorer.
+
+
 _LENGTH_MARGIN = 1.5
 
 

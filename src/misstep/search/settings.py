@@ -7,8 +7,8 @@ from misstep.core.errors import UsageError
 
 METHODS = ("majority", "best-of-n", "weighted", "beam", "dvts", "mcts", "particles", "revise")
 LEAF_VALUES = ("rollout", "scorer")
-MOST_SAMPLES = 65_536
-MOST_STEPS = 5_000
+MAX_SAMPLES = 65_536
+MAX_STEPS = 5_000
 
 OWN_SETTINGS = {
     "beam": ("width",),
@@ -40,9 +40,9 @@ class Settings:
             if (value := getattr(self, name)) not in choices:
                 raise UsageError(f"{_flag(name)} is one of {', '.join(choices)}, not {value!r}")
         limits = {
-            "n": (1, MOST_SAMPLES),
-            "width": (1, MOST_SAMPLES),
-            "max_steps": (1, MOST_STEPS),
+            "n": (1, MAX_SAMPLES),
+            "width": (1, MAX_SAMPLES),
+            "max_steps": (1, MAX_STEPS),
             "tokens_per_problem": (1, 10**12),
             "revisions": (0, 1_000),
             "exploration": (0, 1_000),

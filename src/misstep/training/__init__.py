@@ -1,1 +1,1 @@
-"""Training process reward models."""
+"""Labels, preference pairs, training a reward model, and the reference RL loop."""

@@ -12,11 +12,11 @@ no bound as r̃ nears 0, so we limit it.
 
 import numpy as np
 
-from misstep.credit.asking import CUE, answer_after, prompt_of, reference_of, responses
 from misstep.credit.group import Group, steps_of, tokens_of
 from misstep.credit.options import Positive, Size, Text
+from misstep.credit.policy_prompts import CUE, answer_after, prompt_of, reference_of, responses
 from misstep.credit.signals import ByToken, Floats, Rewards, Signal
-from misstep.tasks.extraction import marked_answer
+from misstep.data.answers.extraction import marked_answer
 
 _TRIMMED = 0.025
 """The share of a response's tokens that the truncated mean leaves out at each end."""

@@ -17,16 +17,16 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
+from misstep.core.budget import current_meter
 from misstep.core.errors import UsageError
 from misstep.core.language import derive_seed
 from misstep.core.scored import Status
-from misstep.core.spending import current_meter
-from misstep.core.token_model import Draw, Passage
+from misstep.core.token_model import SampleRequest, TokenSpan
 from misstep.core.trace import Trace
 from misstep.credit.advantages.reinforce import RIGHT
-from misstep.credit.asking import Samples, responses
 from misstep.credit.group import Group, Rollout, cell, is_blamed, outcome_of, text_of
 from misstep.credit.options import Text
+from misstep.credit.policy_prompts import Samples, responses
 from misstep.credit.signals import ByToken, Floats, Rewards, Signal
 
 _SHORTEST_HINT = 11
@@ -96,7 +96,7 @@ def directive(
         # Both prompts are laid out here, so that the hint is all that differs.
         trace, tokens = group.rollouts[index].scored.trace, plain[index].tokens
         helped = replace(trace, problem=f"{trace.problem}\n\nHint: {hints[index]}")
-        passages += [Passage(policy.prompt_ids(one), tokens) for one in (helped, trace)]
+        passages += [TokenSpan(policy.prompt_ids(one), tokens) for one in (helped, trace)]
     readings = policy.read(passages)
     shifts = [np.full(len(one.tokens), np.nan) for one in plain]
     for index, teacher, student in zip(hinted, readings[::2], readings[1::2], strict=True):
@@ -142,7 +142,7 @@ def _judged(group: Group, feedback: str, m: int) -> list[_Opinions]:
         quoted = map(_quoted, (rollout.scored.trace.problem, text_of(rollout), str(reply)))
         asked = policy.prompt_ids(Trace(_ASKED.format(*quoted), ())) + policy.encode("Verdict:")
         for number in range(m):
-            draws[index, number] = Draw(
+            draws[index, number] = SampleRequest(
                 before=asked,
                 max_tokens=_JUDGE_TOKENS,
                 temperature=_JUDGE_TEMPERATURE,

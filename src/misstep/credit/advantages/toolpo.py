@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from misstep.core.scored import ScoredStep, Status
-from misstep.core.tools import ToolCall
+from misstep.core.trace import ToolCall
 from misstep.credit.group import Group, Rollout, cell, step_cells, steps_of, tokens_of
 from misstep.credit.options import Positive, Size, Text, Texts
 from misstep.credit.signals import ByToken, Floats, Rewards, Signal

@@ -2,7 +2,7 @@
 
 Each trace is a leaf, and its advantage covers its whole path. Step credit comes about in the loss,
 where opposite advantages offset each other on a shared prefix. A tree with one leaf adds 0, where
-the released code keeps its raw reward. `rl/trees.py` samples the trees.
+the released code keeps its raw reward. `training/rl/loop.py` samples the trees.
 """
 
 from collections.abc import Hashable

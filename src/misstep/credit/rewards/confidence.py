@@ -11,21 +11,21 @@ import math
 from collections.abc import Sequence
 from statistics import fmean
 
-from misstep.core.token_model import Draw, Ids, Passage, TokenModel
-from misstep.credit.asking import CUE, Length, new_paragraph, prompt_of
+from misstep.core.token_model import Ids, SampleRequest, TokenModel, TokenSpan
 from misstep.credit.group import Group, tokens_of
 from misstep.credit.options import Text
+from misstep.credit.policy_prompts import CUE, Length, new_paragraph, prompt_of
 from misstep.credit.signals import Signal
 
 
 def confidence(group: Group, *, cue: Text = CUE, max_tokens: Length = 16) -> Signal:
     policy = group.policy
-    passages = [Passage(prompt_of(policy, one), tokens_of(one).spelt) for one in group.rollouts]
+    passages = [TokenSpan(prompt_of(policy, one), tokens_of(one).spelt) for one in group.rollouts]
     cued = (
         one.before + one.tokens + policy.encode(new_paragraph(policy, one.tokens) + cue)
         for one in passages
     )
-    answers = policy.sample([Draw(before=ids, max_tokens=max_tokens) for ids in cued])
+    answers = policy.sample([SampleRequest(before=ids, max_tokens=max_tokens) for ids in cued])
     rewards = []
     for passage, answer, read in zip(passages, answers, policy.read(passages), strict=True):
         span = _span(policy, passage.tokens, _first_line(policy, answer.tokens))

@@ -8,14 +8,13 @@ import hashlib
 from collections import Counter
 from collections.abc import Sequence
 
+from misstep.core.text.thinking import reply_of_steps
 from misstep.credit.group import Group, Rollout, cell, outcome_of
 from misstep.credit.options import Count, Share, Text
 from misstep.credit.signals import Signal
-from misstep.tasks.conclusion import trace_answer
-from misstep.tasks.correctness import is_correct
-from misstep.tasks.extraction import has_boxed_answer
-from misstep.tasks.grouping import AnswerGroups
-from misstep.text.thinking import reply_of_steps
+from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.extraction import has_boxed_answer, trace_answer
+from misstep.data.answers.votes import AnswerGroups
 
 
 def random(group: Group, *, seed: Count = 0, rate: Share = 0.5) -> Signal:

@@ -10,13 +10,13 @@ from dataclasses import replace
 from typing import Literal
 
 from misstep.core.language import derive_seed
-from misstep.core.token_model import Draw, Ids
+from misstep.core.token_model import Ids, SampleRequest
 from misstep.core.trace import Step
-from misstep.credit.asking import Length, Samples, Temperature, prompt_of, reference_of
 from misstep.credit.group import Group, Rollout, steps_of, tokens_of
 from misstep.credit.options import Count
+from misstep.credit.policy_prompts import Length, Samples, Temperature, prompt_of, reference_of
 from misstep.credit.signals import Signal
-from misstep.tasks.correctness import is_correct
+from misstep.data.answers.correctness import is_correct
 
 
 def hindsight(
@@ -41,7 +41,7 @@ def hindsight(
         if written is not None
     )
     draws = [
-        Draw(
+        SampleRequest(
             before=start,
             max_tokens=max_tokens,
             temperature=temperature,

@@ -8,9 +8,9 @@ group, where the paper takes one after each batch, and only on the rollouts that
 import numpy as np
 
 from misstep.credit.advantages.reinforce import RIGHT
-from misstep.credit.asking import responses
 from misstep.credit.group import Group, outcome_of, refusal, tokens_of
 from misstep.credit.options import Positive
+from misstep.credit.policy_prompts import responses
 from misstep.credit.signals import Flags, Signal
 
 

@@ -8,12 +8,12 @@ telling one is left out. The chain is the closed thinking, or else all steps but
 
 import numpy as np
 
+from misstep.core.text.thinking import ends_in_thinking, thinking_spans
 from misstep.core.token_model import Ids
-from misstep.credit.asking import CUE, answer_after, prompt_of, reference_of
 from misstep.credit.group import Group, Rollout, refusal, steps_of, tokens_of
 from misstep.credit.options import Size, Text
+from misstep.credit.policy_prompts import CUE, answer_after, prompt_of, reference_of
 from misstep.credit.signals import Signal
-from misstep.text.thinking import ends_in_thinking, thinking_spans
 
 _ROUNDING = 1e-4
 """A std this small comes from the order in which a batch was summed, and z would blow it up."""

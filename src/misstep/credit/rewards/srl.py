@@ -10,10 +10,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from misstep.core.text.thinking import markers, reply_of
 from misstep.credit.group import Group, cell, text_of
 from misstep.credit.options import Text
 from misstep.credit.signals import Signal
-from misstep.text.thinking import markers, reply_of
 
 MAX_STEP_CHARS = 4_000
 """Matching takes quadratic time or worse. A longer step of the policy's is badly formed."""

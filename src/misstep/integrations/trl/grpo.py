@@ -17,10 +17,11 @@ from trl import GRPOTrainer
 
 from misstep.core.errors import UsageError
 from misstep.credit import Rollout
+from misstep.credit.responses import Response, ScoredResponse, assign, per_token, total
 from misstep.integrations.agents import Tools, as_tools
-from misstep.integrations.judging import (
-    Judge,
+from misstep.integrations.scorer import (
     MethodSpec,
+    ResponseScorer,
     RuleFiles,
     Scorers,
     as_method,
@@ -31,7 +32,6 @@ from misstep.integrations.judging import (
 from misstep.integrations.trl.rows import Columns, fields_of, from_all_processes
 from misstep.integrations.trl.version import require_tested_trl
 from misstep.models.live.policy import LivePolicy
-from misstep.rl.responses import Judged, Response, assign, per_token, total
 
 _POLICY_STATE = "misstep_policy.pt"
 _REFUSED = {
@@ -84,7 +84,7 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
                 raise UsageError(f"{setting}={value!r} {why}")
         self._method = as_method(method)
         self._columns = Columns(problem_column, answer_column)
-        self._judge = Judge.load(scorer, split, run_code, rules)
+        self._judge = ResponseScorer.load(scorer, split, run_code, rules)
         self._prompt_ids: Sequence[Sequence[int]] = ()
         self._written: Sequence[Sequence[int]] | None = None
         self._graded: list[float | None] = []
@@ -135,7 +135,7 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         completions: list[Any],
         completion_ids_list: list[list[int]],
     ) -> torch.Tensor:
-        judged: list[Judged] = []
+        judged: list[ScoredResponse] = []
         parsed = completions if self.tools else None
 
         def score() -> list[Rollout]:

@@ -5,18 +5,18 @@ from typing import Any
 
 from misstep.credit import Method, Rollout
 from misstep.credit.parts import Spec
+from misstep.credit.responses import assign, graded, total
 from misstep.integrations.agents import as_tools, steps_of_messages
-from misstep.integrations.judging import (
-    Judge,
+from misstep.integrations.prompts import read_completions
+from misstep.integrations.scorer import (
+    ResponseScorer,
     RuleFiles,
     Scorers,
     figures,
     numbered,
     without_policy,
 )
-from misstep.integrations.prompts import read_completions
 from misstep.integrations.trl.rows import Columns, fields_of, from_all_processes
-from misstep.rl.responses import assign, graded, total
 
 _NOT_COLUMNS = frozenset({"completion_ids", "log_extra", "environments"})
 
@@ -48,7 +48,7 @@ def reward_function(
     """
     method = without_policy(Method(rewards=rewards), "a reward function")
     columns = Columns(problem_column, answer_column)
-    judge, offered = Judge.load(scorer, split, run_code, rules), as_tools(tools)
+    judge, offered = ResponseScorer.load(scorer, split, run_code, rules), as_tools(tools)
 
     def reward(
         prompts: Sequence[Any],

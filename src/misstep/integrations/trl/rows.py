@@ -10,8 +10,8 @@ from accelerate.utils import gather_object
 
 from misstep.core.errors import InputError, ScorerError, UsageError
 from misstep.core.trace import Trace
-from misstep.formats.layouts import names
-from misstep.formats.layouts.answers import is_bare_answer, to_reference
+from misstep.data.layouts import names
+from misstep.data.layouts.answers import is_bare_answer, to_reference
 from misstep.integrations.agents import Tools, offered_in
 from misstep.integrations.prompts import read_prompt
 

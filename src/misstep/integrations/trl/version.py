@@ -2,8 +2,7 @@
 
 from importlib import metadata, util
 
-from misstep.core.errors import UsageError
-from misstep.core.extras import install_command
+from misstep.core.errors import UsageError, install_command
 
 TESTED = "1.20"
 

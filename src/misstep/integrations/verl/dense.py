@@ -14,11 +14,13 @@ import numpy as np
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Trace
-from misstep.formats.layouts.answers import to_reference
+from misstep.credit.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
+from misstep.data.layouts.answers import to_reference
 from misstep.integrations.agents import offered_in
-from misstep.integrations.judging import (
-    Judge,
+from misstep.integrations.prompts import read_prompt
+from misstep.integrations.scorer import (
     MethodSpec,
+    ResponseScorer,
     RuleFiles,
     Scorers,
     as_method,
@@ -26,8 +28,6 @@ from misstep.integrations.judging import (
     reads_outcomes,
     without_policy,
 )
-from misstep.integrations.prompts import read_prompt
-from misstep.rl.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -60,7 +60,7 @@ class DenseRewardManager:
     ) -> None:
         self.tokenizer, self._max_length = tokenizer, max_length
         self._method = without_policy(as_method(method), "verl's trainer process")
-        self._judge = Judge.load(scorer, split, run_code, rules)
+        self._judge = ResponseScorer.load(scorer, split, run_code, rules)
         self._last: tuple[Tensor, Tensor] | None = None
         self.metrics: dict[str, float] = {}
         """Of the last batch."""

@@ -7,22 +7,21 @@ from functools import cache
 from typing import Any
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.text.thinking import opening_of, with_opening
 from misstep.core.trace import Step, Trace
 from misstep.credit import Method, Rollout
-from misstep.credit.kinds import needs_more_than_one_response
-from misstep.credit.parts import Spec
-from misstep.formats.layouts.agents.run import read_run
-from misstep.formats.layouts.answers import to_reference
-from misstep.formats.layouts.row import Row
+from misstep.credit.parts import Spec, needs_more_than_one_response
+from misstep.credit.responses import graded, total
+from misstep.data.layouts.agents.run import read_run
+from misstep.data.layouts.answers import to_reference
+from misstep.data.layouts.row import Row
 from misstep.integrations.agents import offered_in
-from misstep.integrations.judging import Judge, figures, without_policy
-from misstep.rl.responses import graded, total
-from misstep.text.thinking import opening_of, with_opening
+from misstep.integrations.scorer import ResponseScorer, figures, without_policy
 
 _PROBLEM_KEYS = ("question", "problem")
 _TURNS_OF_ONE_REPLY = 2  # verl counts the prompt
 _LOADING = threading.Lock()  # verl calls from many threads, and a model should load once
-_load = cache(Judge.load)
+_load = cache(ResponseScorer.load)
 
 
 def compute_outcome(

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from misstep.core.errors import UsageError
-from misstep.integrations.judging import as_method
+from misstep.integrations.scorer import as_method
 from misstep.integrations.verl.dense import DenseRewardManager
 
 ESTIMATOR = "misstep"

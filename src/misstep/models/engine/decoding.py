@@ -16,10 +16,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from misstep.models.engine.shared import attending_by_tree
+from misstep.models.engine.engine import attending_by_tree
 from misstep.models.engine.tree import Ids, Node, PrefixTree
 
-_MOST_LEVELS = 4
+_MAX_LEVELS = 4
 _SHORTEST_STRETCH, _LEAST_SAVING = 8, 64
 """In tokens. Below these, a copy for each row is cheaper than another product."""
 
@@ -179,7 +179,7 @@ def _levels(paths: Sequence[list[Node]]) -> tuple[list[list[_Stretch]], list[int
     """The stretches at each depth, and how many nodes of each path they cover."""
     levels: list[list[_Stretch]] = []
     covered, above = [0] * len(paths), [_Stretch(list(range(len(paths))), 0, 0)]
-    while len(levels) < _MOST_LEVELS:
+    while len(levels) < _MAX_LEVELS:
         above = [new for one in above for new in _stretches(paths, one.rows, one.last, one.last)]
         if not above:
             break

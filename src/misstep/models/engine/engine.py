@@ -3,7 +3,10 @@
 import gc
 import sys
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -11,13 +14,183 @@ import torch
 from torch import Tensor
 
 from misstep.core.errors import ScorerError, UsageError
-from misstep.models.engine.exactness import exactness_of
+from misstep.models.engine.attention import IMPLEMENTATION, Blocking, TreeAttention
+from misstep.models.engine.exactness import Exactness, exactness_of
 from misstep.models.engine.kernels import fast_products
-from misstep.models.engine.plain import answer_plainly
-from misstep.models.engine.request import Request, checked_request
-from misstep.models.engine.shared import answer_shared
-from misstep.models.engine.tree import PrefixTree
+from misstep.models.engine.tree import Ids, Node, PrefixTree
 from misstep.models.hardware import is_out_of_memory, release_memory
+
+# One request, checked, with a place for its answer.
+
+
+@dataclass(slots=True)
+class Request:
+    ids: Ids
+    positions: Sequence[int]
+    answer: Tensor | None = None
+
+    def is_finite(self) -> bool:
+        return self.answer is not None and bool(self.answer.isfinite().all())
+
+
+def checked_request(ids: Sequence[int], positions: Sequence[int], vocabulary: int) -> Request:
+    """On CUDA a bad index is an assertion on the device, which breaks every later call."""
+    request = Request(tuple(map(int, ids)), list(map(int, positions)))
+    for position in request.positions:
+        if not 0 <= position < len(ids):
+            raise ValueError(f"position {position} is outside a request of {len(ids)} tokens")
+    for token in (min(request.ids, default=0), max(request.ids, default=0)):
+        if not 0 <= token < vocabulary:
+            raise ScorerError(
+                f"token id {token} is not among the model's {vocabulary:,} embeddings; "
+                "the tokenizer does not belong to these weights"
+            )
+    return request
+
+
+# Answering requests in plain batches: sorted by length, and padded on the right.
+
+
+_SHORTEST_SHARE = 0.75
+"""A row shorter than this share of a batch's width starts a new batch: padding is wasted work."""
+
+
+def answer_plainly(
+    backbone: Any, exactness: Exactness, requests: Sequence[Request], *, batch_tokens: int
+) -> Iterator[int]:
+    """Fill in the answers, and yield the number of tokens in each forward pass, without padding."""
+    askers: dict[Ids, list[Request]] = {}
+    for request in requests:
+        askers.setdefault(request.ids, []).append(request)
+    device = backbone.device
+    for rows in _batches(list(askers), batch_tokens, exactness.padded_up_to):
+        width = len(rows[0])
+        if exactness.rope_remembers and width > exactness.padded_up_to:
+            backbone(input_ids=torch.tensor([rows[0][:1]], device=device), use_cache=False)
+        # Any id can pad, since the mask hides it; many checkpoints have no pad id.
+        ids = torch.tensor([row + (0,) * (width - len(row)) for row in rows], device=device)
+        mask = torch.arange(width) < torch.tensor([len(row) for row in rows])[:, None]
+        no_cache = {"use_cache": False} if getattr(backbone.config, "use_cache", False) else {}
+        states = backbone(input_ids=ids, attention_mask=mask.long().to(device), **no_cache)[0]
+        for index, row in enumerate(rows):
+            for request in askers[row]:
+                request.answer = states[index, list(request.positions)]
+        del states
+        yield sum(map(len, rows))
+
+
+def _batches(rows: list[Ids], batch_tokens: int, padded_up_to: float) -> Iterator[list[Ids]]:
+    """The longest first, so that a row that cannot fit in memory is found before any other work."""
+    batch: list[Ids] = []
+    for row in sorted(rows, key=len, reverse=True):
+        if batch:
+            width = len(batch[0])
+            shortest = width * _SHORTEST_SHARE if width <= padded_up_to else width
+            if len(row) < shortest or (len(batch) + 1) * width > batch_tokens:
+                yield batch
+                batch = []
+        batch.append(row)
+    if batch:
+        yield batch
+
+
+# Answering requests from a prefix tree, computing only the nodes that it lacks.
+
+
+_CPU_BLOCKING = Blocking(queries=128, call_cost=4_000)
+_GPU_BLOCKING = Blocking(queries=1024, call_cost=1_000_000)
+_CONTEXT_PER_TOKEN = 32
+"""Cached tokens that a pass may read for each token of its size. Each layer copies them once."""
+
+
+def answer_shared(
+    backbone: Any,
+    tree: PrefixTree,
+    requests: Sequence[Request],
+    *,
+    batch_tokens: int,
+    cache_bytes: int,
+) -> Iterator[int]:
+    """Fill in the answers, and yield the number of tokens in each forward pass.
+
+    Sorted requests walk the tree depth first. So beyond the cache's bound, only one path has to be
+    kept from one pass to the next, and a call shares all its prefixes even with no cache at all.
+    """
+    ordered = sorted(requests, key=_needed)
+    waiting = deque((request, tree.hold(_needed(request))) for request in ordered)
+    while waiting:
+        if nodes := _next_pass(tree, waiting, batch_tokens):
+            _compute(backbone, tree, nodes)
+            yield sum(len(node.ids) for node in nodes)
+        while waiting and waiting[0][1].tensors is not None:
+            request, last = waiting.popleft()
+            states = torch.cat([node.computed[1] for node in last.path()])
+            request.answer = states[list(request.positions)]
+            tree.release(last)
+        tree.evict(cache_bytes)
+
+
+def _needed(request: Request) -> tuple[int, ...]:
+    return request.ids[: max(request.positions) + 1]
+
+
+def _next_pass(tree: PrefixTree, waiting: deque[tuple[Request, Node]], room: int) -> list[Node]:
+    """The next uncomputed nodes, parents first, with the last one split to fit."""
+    chosen: dict[Node, None] = {}
+    context: set[Node] = set()
+    context_room = room * _CONTEXT_PER_TOKEN
+    for _, last in waiting:
+        if last.tensors is not None:
+            continue
+        for node in last.path():
+            if node.tensors is None and node not in chosen:
+                fitting = node if len(node.ids) <= room else tree.split(node, room)
+                chosen[fitting] = None
+                if not (room := room - len(fitting.ids)):
+                    return list(chosen)
+            elif node.tensors is not None and node not in context:
+                context.add(node)
+                context_room -= len(node.ids)
+        if context_room <= 0:
+            break
+    return list(chosen)
+
+
+def _compute(backbone: Any, tree: PrefixTree, nodes: Sequence[Node]) -> None:
+    device = backbone.device
+    blocking = _CPU_BLOCKING if device.type == "cpu" else _GPU_BLOCKING
+    attention = TreeAttention(nodes, blocking, device, backbone.dtype)
+    ids = [token for node in nodes for token in node.ids]
+    positions = [position for node in nodes for position in range(node.start, node.end)]
+    with attending_by_tree(backbone.config):
+        states: Tensor = backbone(
+            input_ids=torch.tensor([ids], device=device),
+            position_ids=torch.tensor([positions], device=device),
+            use_cache=False,
+            tree_attention=attention,
+        )[0][0]
+    if len(attention.new_2HKD) != backbone.config.num_hidden_layers:
+        raise RuntimeError(f"{type(backbone).__name__} did not attend by the prefix tree")
+    first = 0
+    for node in nodes:
+        tokens = slice(first, first := first + len(node.ids))
+        keys_values = torch.stack([layer[:, :, tokens] for layer in attention.new_2HKD])
+        tree.store(node, (keys_values, states[tokens].clone()))
+
+
+@contextmanager
+def attending_by_tree(config: Any) -> Iterator[None]:
+    """For one pass only, so that the model stays stock for plain batches and for its owner."""
+    own = config._attn_implementation
+    config._attn_implementation = IMPLEMENTATION
+    try:
+        yield
+    finally:
+        config._attn_implementation = own
+
+
+# The engine: sends each request down the fastest exact path, within the memory there is.
+
 
 _BATCH_TOKENS = {"cpu": 1024, "cuda": 8192}
 _OTHER_BATCH_TOKENS = 4096

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from misstep.core.lineage import Descendant
+from misstep.core.policy import Descendant
 
 Ids = tuple[int, ...]
 

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from misstep.core.budget import current_meter
 from misstep.core.errors import OutputError
 from misstep.core.language import Completion, Ending, LanguageModel, Prompt
-from misstep.core.spending import current_meter
 from misstep.models.language.arrivals import Arriving, arrivals
 
 _FILE = "replies.sqlite"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from misstep.core.language import Completion, Prompt
-from misstep.text.thinking import closing_of, markers, opening_of, with_opening
+from misstep.core.text.thinking import closing_of, markers, opening_of, with_opening
 
 
 def as_sent(prompt: Prompt, chat: str) -> tuple[Prompt, Callable[[Completion], Completion]]:

@@ -1,25 +1,72 @@
 """`LivePolicy`: it answers from the weights as they are now, and leaves the model as it was."""
 
+import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import ModelError, UsageError
-from misstep.core.spending import Cost, current_meter
-from misstep.core.token_model import Continuation, Draw, Passage, Reading
+from misstep.core.language import Ending, Prompt
+from misstep.core.token_model import Continuation, Logprobs, SampleRequest, TokenSpan
 from misstep.models.checkpoint import Checkpoint
+from misstep.models.engine.engine import usual_batch_tokens
+from misstep.models.engine.exactness import exactness_of
+from misstep.models.engine.tree import PrefixTree
 from misstep.models.hardware import is_out_of_memory
-from misstep.models.live.passes import readings
-from misstep.models.live.sampling import continuations
-from misstep.models.live.spelling import Spelling
-from misstep.models.live.weights import ImplicitRewards, Movement, compared, copied
+from misstep.models.live.logprobs import ImplicitRewards, Movement, compared, copied, readings
+from misstep.models.live.tokenizer import ChatTokenizer
+from misstep.models.local.generator import SharedWriting, write_plainly
+from misstep.models.local.tokenizer import Generation, PromptEncoder
+
+# Going on from token ids, by the same paths as a local model's replies.
 
 
-class LivePolicy(Spelling):
+def continuations(
+    model: Any,
+    wording: PromptEncoder,
+    draws: Sequence[SampleRequest],
+    *,
+    context: int,
+    batch_size: int,
+) -> list[Continuation]:
+    replies = [_reply(draw, wording, context) for draw in draws]
+    unwritten, exactness = [r for r in replies if r.ending is None], exactness_of(model.base_model)
+    sizes = {"batch_size": batch_size, "batch_tokens": usual_batch_tokens(model.device)}
+    # The tree lasts for one call, as the weights may change before the next.
+    SharedWriting(model, PrefixTree(), cache_bytes=0, **sizes).write(
+        [reply for reply in unwritten if reply.longest <= exactness.shared_up_to]
+    )
+    theirs = model.generation_config
+    try:
+        plain = [reply for reply in unwritten if reply.longest > exactness.shared_up_to]
+        write_plainly(model, exactness, plain, batch_size)
+    finally:
+        model.generation_config = theirs
+    return [
+        Continuation(tuple(reply.ids[len(draw.before) :]), reply.ending != Ending.END)
+        for draw, reply in zip(draws, replies, strict=True)
+    ]
+
+
+def _reply(draw: SampleRequest, wording: PromptEncoder, context: int) -> Generation:
+    given = copy.copy(wording)
+    given.encode = lru_cache(0)(lambda *_: (draw.before, ""))  # the prompt is tokens already
+    prompt = Prompt(
+        messages=(), max_tokens=draw.max_tokens, temperature=draw.temperature, seed=draw.seed
+    )
+    return Generation(prompt, given, context)
+
+
+# `LivePolicy`: it answers from the weights as they are now, and leaves the model as it was.
+
+
+class LivePolicy(ChatTokenizer):
     """A causal transformers model and its tokenizer, for the credit methods that ask the policy.
 
     Args:
@@ -40,25 +87,25 @@ class LivePolicy(Spelling):
         self._movement = Movement()
         self._implicit: ImplicitRewards | None = None
 
-    def read(self, passages: Sequence[Passage]) -> list[Reading]:
+    def read(self, passages: Sequence[TokenSpan]) -> list[Logprobs]:
         self._charge(passages)
         with self._running(passages):
             return readings(self._model, passages, self._name) if passages else []
 
-    def sample(self, draws: Sequence[Draw]) -> list[Continuation]:
+    def sample(self, draws: Sequence[SampleRequest]) -> list[Continuation]:
         self._charge_draws(draws)
-        with self._running([Passage(one.before, ()) for one in draws]):
+        with self._running([TokenSpan(one.before, ()) for one in draws]):
             limits = {"context": self._context, "batch_size": self._batch_size}
             sampled = continuations(self._model, self._wording, draws, **limits)
         current_meter().spent += Cost(generated_tokens=sum(len(one.tokens) for one in sampled))
         return sampled
 
-    def slopes(self, passages: Sequence[Passage], update: int) -> list[Sequence[float]]:
+    def slopes(self, passages: Sequence[TokenSpan], update: int) -> list[Sequence[float]]:
         self._charge(passages, 2)
         with self._running(passages):
             return self._movement.slopes(self._model, passages, update)
 
-    def log_ratios(self, passages: Sequence[Passage]) -> list[Sequence[float]]:
+    def log_ratios(self, passages: Sequence[TokenSpan]) -> list[Sequence[float]]:
         self._charge(passages, 2)
         with self._running(passages):
             implicit = self._reward_model()
@@ -66,7 +113,7 @@ class LivePolicy(Spelling):
 
     def learn_outcomes(
         self,
-        passages: Sequence[Passage],
+        passages: Sequence[TokenSpan],
         right: Sequence[bool],
         counted: Sequence[Sequence[bool]],
         *,
@@ -109,7 +156,7 @@ class LivePolicy(Spelling):
         return self._implicit
 
     @contextmanager
-    def _running(self, passages: Sequence[Passage]) -> Iterator[None]:
+    def _running(self, passages: Sequence[TokenSpan]) -> Iterator[None]:
         """With dropout off, and with failures named."""
         model, name = self._model, f"policy {self._name}"
         known = model.get_input_embeddings().weight.shape[0]

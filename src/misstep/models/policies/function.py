@@ -1,23 +1,26 @@
 """`py:MODULE:NAME`: a function `(problem, steps) -> next step` as a policy."""
 
+import hashlib
+import json
 import random
 import reprlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 
+from misstep.core.budget import Cost, current_meter
 from misstep.core.contract import on_trace
-from misstep.core.errors import BudgetError, ModelError, UsageError
+from misstep.core.errors import BudgetError, ModelError, OutputError, UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.language import likely_tokens
-from misstep.core.policy import Extension, Request, Stop
-from misstep.core.spending import Cost, current_meter
-from misstep.formats.values import to_plain
-from misstep.tasks.extraction import has_boxed_answer
-from misstep.text.thinking import added_replies
+from misstep.core.policy import Extension, Policy, Request, Stop
+from misstep.core.text.thinking import added_replies
+from misstep.data.answers.extraction import has_boxed_answer
+from misstep.data.values import to_plain
 
-MOST_CHARS = 20_000_000
+MAX_CHARS = 20_000_000
 """In a trace. It stands in for a model's context, so that huge steps cannot fill the memory."""
 _TRIES_WHEN_EMPTY = 3
 
@@ -41,7 +44,7 @@ class FunctionPolicy:
         _seed_globally(request.seed)
         kept, tokens = [step.text for step in request.trace.steps], 0
         new: list[str] = []
-        room = MOST_CHARS - sum(map(len, kept))
+        room = MAX_CHARS - sum(map(len, kept))
         while len(new) < request.steps:
             step = self._next_step(request, [*kept, *new])
             if not step:
@@ -113,3 +116,57 @@ def _blaming(name: str, doing: str) -> Iterator[None]:
     except (Exception, SystemExit) as error:
         cause = f"{type(error).__name__}: {error}".removesuffix(": ")
         raise ModelError(f"policy {name} failed{doing}: {cause}") from error
+
+
+# A function's extensions kept on disk as they come, as the cache keeps a model's replies.
+
+
+_FILE = "extensions.jsonl"
+
+
+class KeptPolicy:
+    """Each extension of an earlier run is used once, in place of the call that it came from."""
+
+    takes_batches = False
+
+    def __init__(self, policy: Policy, identity: object, folder: Path) -> None:
+        """`identity` is JSON that names all that decides an extension, apart from the request."""
+        self._policy, self._identity, self._path = policy, identity, folder / _FILE
+        self._earlier: dict[str, Extension] | None = None
+        self.batch_size = policy.batch_size
+
+    def likely_cost(self, request: Request, step_tokens: int) -> Cost:
+        return self._policy.likely_cost(request, step_tokens)
+
+    def extend(self, requests: Sequence[Request]) -> list[Extension]:
+        try:
+            if self._earlier is None:
+                self._earlier = self._read()
+            self._path.parent.mkdir(exist_ok=True)
+            extensions = []
+            with self._path.open("ab", buffering=0) as file:
+                for request in requests:
+                    if found := self._earlier.pop(key := self._key(request), None):
+                        current_meter().cached_calls += len(found.steps)
+                    else:
+                        [found] = self._policy.extend([request])
+                        # The line break comes first, to close a line that a kill has torn.
+                        file.write(f"\n{json.dumps([key, asdict(found)])}".encode())
+                    extensions.append(found)
+        except OSError as error:
+            raise OutputError(f"cannot write {self._path}: {error.strerror or error}") from error
+        return extensions
+
+    def _key(self, request: Request) -> str:
+        steps = [step.text for step in request.trace.steps]
+        asked = [request.trace.problem, steps, request.seed, request.steps, request.max_tokens]
+        return hashlib.sha256(json.dumps([self._identity, *asked]).encode()).hexdigest()
+
+    def _read(self) -> dict[str, Extension]:
+        found = {}
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
+            with suppress(ValueError, TypeError, KeyError):  # a damaged line is asked for again
+                key, fields = json.loads(line)
+                stop = fields["stop"] and Stop(fields["stop"])
+                found[key] = Extension(**fields | {"steps": tuple(fields["steps"]), "stop": stop})
+        return found

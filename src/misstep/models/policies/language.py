@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from misstep.core.budget import Cost
 from misstep.core.errors import UsageError
 from misstep.core.language import (
     Completion,
@@ -14,18 +15,17 @@ from misstep.core.language import (
     likely_prompt_tokens,
 )
 from misstep.core.policy import Extension, Request, Stop
-from misstep.core.spending import Cost
+from misstep.core.text.thinking import added_replies
 from misstep.core.trace import Message, Trace
+from misstep.data.answers.extraction import has_boxed_answer, marked_answer
 from misstep.models.transcript import with_passages
-from misstep.tasks.extraction import has_boxed_answer, marked_answer
-from misstep.text.thinking import added_replies
 
 SYSTEM = (
     "Solve the problem step by step. Leave a blank line between steps, "
     "and put the final answer in \\boxed{}."
 )
 _TRIES_WHEN_EMPTY = 3
-_MOST_PIECES = 12
+_MAX_PIECES = 12
 """Calls that one step may take, when it has separators inside a formula or a code block."""
 _BLOCKS = (("\\[", "\\]"), ("\\begin{", "\\end{"))
 _ROW_BREAK = re.compile(r"\\\\")
@@ -132,7 +132,7 @@ class LanguagePolicy:
             has_ended = draft.ending == Ending.END and bool(draft.request.trace.steps)
             return not has_ended and draft.calls < _TRIES_WHEN_EMPTY and self._room(draft) > 0
         is_inside = draft.request.steps == 1 and draft.ending != Ending.END and _is_open(draft.text)
-        if is_inside and draft.calls < _MOST_PIECES and self._room(draft) > 0:
+        if is_inside and draft.calls < _MAX_PIECES and self._room(draft) > 0:
             draft.text += self._prompting.separator
             return True
         return False
@@ -169,7 +169,7 @@ def _split(text: str, separator: str) -> list[str]:
     """At the separator, as stepwise sampling would, and so never inside a formula or code."""
     steps: list[list[str]] = []
     for piece in text.split(separator):
-        if steps and len(steps[-1]) < _MOST_PIECES and _is_open(separator.join(steps[-1])):
+        if steps and len(steps[-1]) < _MAX_PIECES and _is_open(separator.join(steps[-1])):
             steps[-1].append(piece)
         elif piece.strip():
             steps.append([piece])

@@ -5,11 +5,11 @@ import re
 from enum import Enum, auto
 from fractions import Fraction
 
-from misstep.maths.comparison import Comparison, Match, compare, distance, magnitude
-from misstep.maths.english import MEASURES
-from misstep.maths.evaluation import NOWHERE, Point
-from misstep.maths.nodes import Node, is_plain, literal, literals, walk
-from misstep.maths.values import Value
+from misstep.core.maths.comparison import Comparison, Match, compare, distance, magnitude
+from misstep.core.maths.english import MEASURES
+from misstep.core.maths.evaluation import NOWHERE, Point
+from misstep.core.maths.nodes import Node, is_plain, literal, literals, walk
+from misstep.core.maths.values import Value
 from misstep.scorers.checks.memory import Memory
 
 _CUT_SHORT = re.compile(r"\.\d*(?:33|66|67)$|…$|^(?:3\.14|1\.41|1\.73|2\.72|2\.24|0\.87|0\.71)$")

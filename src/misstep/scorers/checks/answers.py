@@ -8,10 +8,10 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from misstep.maths.comparison import Match
-from misstep.maths.display import shorten, show
-from misstep.maths.evaluation import value_of
-from misstep.maths.nodes import Node, is_plain, is_unknown, literals
+from misstep.core.maths.comparison import Match
+from misstep.core.maths.display import shorten, show
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.nodes import Node, is_plain, is_unknown, literals
 from misstep.scorers.checks.agreement import Precision, compare_written
 from misstep.scorers.checks.findings import Fault, Finding, refute
 from misstep.scorers.checks.memory import Line, Memory

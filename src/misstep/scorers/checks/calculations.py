@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from itertools import chain, pairwise
 
+from misstep.core.maths.display import shorten
+from misstep.core.maths.limits import MAX_STEP_CHARS, MAX_WORK_PER_STEP, Undecided, work_limit
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.maths.display import shorten
-from misstep.maths.limits import MAX_STEP_CHARS, MAX_WORK_PER_STEP, Undecided, work_limit
 from misstep.scorers.checks.corrections import Corrections, Slip
 from misstep.scorers.checks.findings import Fault, Finding, Held
 from misstep.scorers.checks.garbled import REASON, has_garbled_line
@@ -20,7 +20,7 @@ from misstep.scorers.checks.propagation import Propagation
 from misstep.scorers.checks.reading import StepReading, TraceReader
 
 _RELATIVE_KINDS = frozenset({"answer", "carried value", "substitution"})
-_MOST_EVIDENCE = 20
+_MAX_EVIDENCE = 20
 _STEPS_TO_RELAPSE = 3
 
 
@@ -76,7 +76,7 @@ class _Judge:
         if isinstance(finding, Held):
             outcome.held = outcome.held or finding.claim
             return
-        if len(outcome.slips) == _MOST_EVIDENCE or _rests_on_a_fault(
+        if len(outcome.slips) == _MAX_EVIDENCE or _rests_on_a_fault(
             finding, step, self._propagation
         ):
             return

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 
-from misstep.maths.display import show_value
-from misstep.maths.evaluation import value_of
-from misstep.maths.solving import solutions
-from misstep.maths.values import Number
+from misstep.core.maths.display import show_value
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.solving import solutions
+from misstep.core.maths.values import Number
 from misstep.scorers.checks.agreement import Precision
 from misstep.scorers.checks.entailment import follows
 from misstep.scorers.checks.findings import Fault, Held, Span, refute
 from misstep.scorers.checks.memory import Equation
 from misstep.scorers.checks.site import Site
 
-_MOST_ROOTS_SHOWN = 4
+_MAX_ROOTS_SHOWN = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Conclusion:
         expected = " and ".join(map(str, premises))
         reason = f"{claim} does not follow from {expected}"
         if roots := self._roots(premises):
-            shown = (show_value(root, as_fraction=True) for root in roots[:_MOST_ROOTS_SHOWN])
+            shown = (show_value(root, as_fraction=True) for root in roots[:_MAX_ROOTS_SHOWN])
             expected = f"{min(claim.unknowns)} = {' or '.join(shown)}"
             reason += f", which {'gives' if len(premises) == 1 else 'give'} {expected}"
         return refute(

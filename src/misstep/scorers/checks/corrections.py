@@ -4,19 +4,19 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from misstep.maths.cues import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
-from misstep.maths.display import show
-from misstep.maths.evaluation import value_of
-from misstep.maths.limits import Undecided
-from misstep.maths.nodes import Node, is_plain, literals, walk
-from misstep.maths.statement import Statement
+from misstep.core.maths.cues import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
+from misstep.core.maths.display import show
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.limits import Undecided
+from misstep.core.maths.nodes import Node, is_plain, literals, walk
+from misstep.core.maths.statement import Statement
 from misstep.scorers.checks.entailment import follows
 from misstep.scorers.checks.findings import Fault, Finding, Held
 from misstep.scorers.checks.memory import Equation, Memory
 from misstep.scorers.checks.passage import Passage
 
 _STEPS_IN_MIND = 10
-_MOST_PER_KEY = 8
+_MAX_PER_KEY = 8
 
 
 @dataclass(slots=True, eq=False)
@@ -58,7 +58,7 @@ class Corrections:
         keys: list[Hashable] = [("step", slip.step), ("wrong", fault.wrong)]
         keys += [("subject", subject_key(subject)) for subject in fault.subjects]
         for key in keys:
-            self._index.setdefault(key, deque(maxlen=_MOST_PER_KEY)).append(slip)
+            self._index.setdefault(key, deque(maxlen=_MAX_PER_KEY)).append(slip)
 
     def _open(self, *key: Hashable) -> list[Slip]:
         return [slip for slip in self._index.get(key, ()) if not slip.is_redone]
@@ -134,7 +134,7 @@ class Corrections:
         return is_new and bool(claim.polynomial and follows(fault.premises, claim, self._memory))
 
     def _named(self, passage: Passage) -> list[Slip]:
-        numbers = NAMES_A_STEP.findall(passage.text.lstrip(" *#"))[:_MOST_PER_KEY]
+        numbers = NAMES_A_STEP.findall(passage.text.lstrip(" *#"))[:_MAX_PER_KEY]
         return [slip for number in numbers for slip in self._open("step", int(number) - 1)]
 
     def _withdrawn(

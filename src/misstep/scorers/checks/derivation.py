@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from misstep.maths.alignment import has_same_shape
-from misstep.maths.nodes import is_unknown
-from misstep.maths.polynomials import likeness
+from misstep.core.maths.alignment import has_same_shape
+from misstep.core.maths.nodes import is_unknown
+from misstep.core.maths.polynomials import likeness
 from misstep.scorers.checks.memory import Equation, Line
 from misstep.scorers.checks.site import Site
 
@@ -51,7 +51,7 @@ _ASKS_TO_SOLVE = re.compile(
     r"(?:solve|find \S+ if) (?:for ⟨\d+⟩ |the equation |[:,\n] )*⟪\d+⟫ (?:for ⟨\d+⟩ )?(?:[.\n] )*"
 )
 _ONE_MORE_ROOT = re.compile(r"[\s,;\n]*(?:or|and)[\s,;\n]*")
-_LONGEST_LEAD_IN = 90
+_MAX_LEAD_IN_LENGTH = 90
 _LINES_BACK = 5
 
 
@@ -95,7 +95,7 @@ def cue_of(lead_in: str) -> Cue:
         return Cue.ADJACENT if "\n" in lead_in or "." in lead_in or not lead_in else Cue.NONE
     if opens_new_setting(lead_in):
         return Cue.NONE
-    if lead_in.count(" ") > _LONGEST_LEAD_IN:
+    if lead_in.count(" ") > _MAX_LEAD_IN_LENGTH:
         return Cue.UNCLEAR
     if _NAMES_ROOTS.search(lead_in):
         return Cue.WEAK

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
+from misstep.core.printable import INVISIBLE
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Verdict
-from misstep.text.invisible import INVISIBLE
 
 _UNSEEN = INVISIBLE.pattern
 _OTHER_DIGIT = r"(?![0-9])\d"

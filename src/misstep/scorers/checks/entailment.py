@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from misstep.maths.comparison import Match, distance, magnitude
-from misstep.maths.evaluation import Point, readings, value_of
-from misstep.maths.limits import PastLimit, Undecided
-from misstep.maths.nodes import Node, literals
-from misstep.maths.real_roots import can_search, real_solutions
-from misstep.maths.solving import is_combination, solutions
+from misstep.core.maths.comparison import Match, distance, magnitude
+from misstep.core.maths.evaluation import Point, readings, value_of
+from misstep.core.maths.limits import PastLimit, Undecided
+from misstep.core.maths.nodes import Node, literals
+from misstep.core.maths.real_roots import can_search, real_solutions
+from misstep.core.maths.solving import is_combination, solutions
 from misstep.scorers.checks.agreement import Precision, compare_written, looks_rounded
 from misstep.scorers.checks.memory import Equation, Memory
 
-_MOST_PREMISES = 12
+_MAX_PREMISES = 12
 _SOLVER_ERROR = 1e-6
 
 
@@ -144,7 +144,7 @@ def is_explained(
     for equation in known:
         if claim.unknowns <= equation.unknowns and follows([equation], claim, memory):
             return True
-    near = known[:_MOST_PREMISES]
+    near = known[:_MAX_PREMISES]
     polynomials = [equation.polynomial for equation in known if equation.polynomial]
     if claim.polynomial and is_combination(claim.polynomial, polynomials):
         return True
@@ -158,7 +158,7 @@ def is_explained(
     if len(known) < 3:
         return False
     assigned_first = sorted(known, key=lambda equation: not equation.is_assignment)
-    systems = (near, assigned_first[:_MOST_PREMISES], known[::-1][:_MOST_PREMISES])
+    systems = (near, assigned_first[:_MAX_PREMISES], known[::-1][:_MAX_PREMISES])
     return any(follows(system, claim, memory) for system in systems)
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from misstep.maths.nodes import symbol, walk
+from misstep.core.maths.nodes import symbol, walk
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import Precision, may_convert_units, precision_of
 from misstep.scorers.checks.conclusion import Conclusion

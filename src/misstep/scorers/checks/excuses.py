@@ -2,10 +2,10 @@
 
 import re
 
-from misstep.maths.comparison import Match, compare, magnitude
-from misstep.maths.english import MEASURES, singular
-from misstep.maths.limits import Undecided
-from misstep.maths.nodes import Node, bare, function, is_plain, literal, literals, walk
+from misstep.core.maths.comparison import Match, compare, magnitude
+from misstep.core.maths.english import MEASURES, singular
+from misstep.core.maths.limits import Undecided
+from misstep.core.maths.nodes import Node, bare, function, is_plain, literal, literals, walk
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import may_convert_units
 from misstep.scorers.checks.findings import Fault

@@ -2,12 +2,12 @@
 
 import re
 
-from misstep.maths.alignment import differing_parts
-from misstep.maths.comparison import Match, is_identity
-from misstep.maths.display import show
-from misstep.maths.limits import PastLimit, Undecided
-from misstep.maths.nodes import VECTOR_MARK, Node, is_plain, is_unknown, walk
-from misstep.maths.polynomials import expanded, likeness
+from misstep.core.maths.alignment import differing_parts
+from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.display import show
+from misstep.core.maths.limits import PastLimit, Undecided
+from misstep.core.maths.nodes import VECTOR_MARK, Node, is_plain, is_unknown, walk
+from misstep.core.maths.polynomials import expanded, likeness
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import Precision, compare_written, precision_of
 from misstep.scorers.checks.derivation import opens_new_setting, speaks_of_working
@@ -28,7 +28,7 @@ _CARRIES_ON = re.compile(
     r"(?: [^⟪:]{0,70}?(?:(?:we|to) (?:get|have|obtain)|gives(?: us)?|yields|as|:))?)"
     r" (?:[:\n] )*$"
 )
-_MOST_PARTS = 60
+_MAX_PARTS = 60
 
 
 def check_carried_expression(site: Site) -> Finding | None:
@@ -140,7 +140,7 @@ def _is_part_of_earlier(site: Site, now: Node) -> bool:
         for part in walk(form)
         if part.symbols == now.symbols and part.size > 2
     ]
-    return len(parts) > 4 * _MOST_PARTS or any(
+    return len(parts) > 4 * _MAX_PARTS or any(
         _is_equal(part, now, site.memory) or (part.op == "add" and _is_some_terms(part, now))
         for part in dict.fromkeys(parts)
     )

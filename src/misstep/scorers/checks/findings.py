@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from misstep.core.maths.display import shorten
+from misstep.core.maths.nodes import Node
+from misstep.core.maths.values import Value
 from misstep.core.verdict import Evidence
-from misstep.maths.display import shorten
-from misstep.maths.nodes import Node
-from misstep.maths.values import Value
 from misstep.scorers.checks.memory import Equation
 
 Span: TypeAlias = tuple[int, int]

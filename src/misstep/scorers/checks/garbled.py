@@ -8,10 +8,10 @@ same step does not cover for it.
 import re
 from collections.abc import Sequence
 
-from misstep.maths.sums import CALCULATION, NUMBER
+from misstep.core.maths.sums import CALCULATION, NUMBER
+from misstep.core.text.regions import find_regions
 from misstep.scorers.checks.findings import Finding
 from misstep.scorers.checks.layout import holds
-from misstep.text.regions import find_regions
 
 REASON = "a calculation has no result that can be read"
 

@@ -7,10 +7,10 @@ is no identity, nothing known explains it, and there is evidence that an identit
 import re
 from dataclasses import replace
 
-from misstep.maths.alignment import differing_parts, has_same_shape
-from misstep.maths.comparison import is_identity
-from misstep.maths.display import shorten, show
-from misstep.maths.nodes import (
+from misstep.core.maths.alignment import differing_parts, has_same_shape
+from misstep.core.maths.comparison import is_identity
+from misstep.core.maths.display import shorten, show
+from misstep.core.maths.nodes import (
     VECTOR_MARK,
     Node,
     bare,
@@ -20,7 +20,14 @@ from misstep.maths.nodes import (
     symbol,
     walk,
 )
-from misstep.maths.polynomials import degree, expanded, likeness, minus, show_polynomial, variables
+from misstep.core.maths.polynomials import (
+    degree,
+    expanded,
+    likeness,
+    minus,
+    show_polynomial,
+    variables,
+)
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.entailment import (
     follows,

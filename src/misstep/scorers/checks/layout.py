@@ -13,15 +13,15 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import accumulate
 
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.limits import MAX_STEP_CHARS, Undecided, work_limit
+from misstep.core.maths.reader import read_statements
+from misstep.core.maths.statement import Statement
+from misstep.core.maths.sums import CALCULATION, NUMBER, OPERATOR, is_only_sums
+from misstep.core.text.regions import find_regions
+from misstep.core.text.thinking import blanked
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
-from misstep.maths.evaluation import value_of
-from misstep.maths.limits import MAX_STEP_CHARS, Undecided, work_limit
-from misstep.maths.reader import read_statements
-from misstep.maths.statement import Statement
-from misstep.maths.sums import CALCULATION, NUMBER, OPERATOR, is_only_sums
-from misstep.text.regions import find_regions
-from misstep.text.thinking import blanked
 
 _BETWEEN_STEPS = "\n\n"
 _NEAR = Fraction(1, 4)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from misstep.maths.nodes import Node
-from misstep.maths.statement import Side
+from misstep.core.maths.nodes import Node
+from misstep.core.maths.statement import Side
 from misstep.scorers.checks.findings import Span
 
 

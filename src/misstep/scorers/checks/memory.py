@@ -6,11 +6,19 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
-from misstep.maths.display import shorten, show
-from misstep.maths.limits import Undecided
-from misstep.maths.nodes import VECTOR_MARK, Node, bare, function, is_unknown, literals, subtract
-from misstep.maths.polynomials import Polynomial, quotient, with_atoms
-from misstep.maths.statement import Side, Statement
+from misstep.core.maths.display import shorten, show
+from misstep.core.maths.limits import Undecided
+from misstep.core.maths.nodes import (
+    VECTOR_MARK,
+    Node,
+    bare,
+    function,
+    is_unknown,
+    literals,
+    subtract,
+)
+from misstep.core.maths.polynomials import Polynomial, quotient, with_atoms
+from misstep.core.maths.statement import Side, Statement
 
 _REMEMBERED = 24
 _MODULUS = re.compile(

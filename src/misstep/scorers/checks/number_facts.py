@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from fractions import Fraction
 
-from misstep.maths import number_theory
-from misstep.maths.display import shorten, show, show_value
-from misstep.maths.evaluation import evaluate
-from misstep.maths.nodes import Node, bare, build, function, literal, number, walk
-from misstep.maths.number_theory import Truth
+from misstep.core.maths import number_theory
+from misstep.core.maths.display import shorten, show, show_value
+from misstep.core.maths.evaluation import evaluate
+from misstep.core.maths.nodes import Node, bare, build, function, literal, number, walk
+from misstep.core.maths.number_theory import Truth
 from misstep.scorers.checks.findings import Finding, Held, refute
 from misstep.scorers.checks.numeric import check_congruence
 from misstep.scorers.checks.phrase_rules import Claim, Rule, whole_value
@@ -20,7 +20,7 @@ _QUALITIES: dict[str, Callable[[int], Truth]] = {
     "even": lambda n: Truth(n % 2 == 0),
     "odd": lambda n: Truth(n % 2 == 1),
 }
-_MOST_DIGITS_ADDED = 200
+_MAX_DIGITS_ADDED = 200
 
 
 def _verdict(claim: Claim, subject: str, quality: str, truth: Truth) -> Finding:
@@ -131,7 +131,7 @@ def _divisor_count(claim: Claim) -> Finding | None:
 
 def _digit_sum(claim: Claim) -> Finding | None:
     digits = str(abs(claim.integers[0]))
-    if claim.memory.conventions.bases or len(digits) > _MOST_DIGITS_ADDED:
+    if claim.memory.conventions.bases or len(digits) > _MAX_DIGITS_ADDED:
         return None
     return claim.equals(build("add", *(number(int(digit)) for digit in digits)))
 

@@ -5,15 +5,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
-from misstep.maths.alignment import differing_parts
-from misstep.maths.comparison import Comparison, Match, compare, distance, values
-from misstep.maths.display import shorten, show, show_value
-from misstep.maths.evaluation import value_of
-from misstep.maths.limits import PastLimit, Undecided
-from misstep.maths.modular import residue
-from misstep.maths.nodes import Node, bare, is_plain, literal, literals, rewrite, walk
-from misstep.maths.numerals import in_base
-from misstep.maths.values import Matrix, Value, integer, real, size_of
+from misstep.core.maths.alignment import differing_parts
+from misstep.core.maths.comparison import Comparison, Match, compare, distance, values
+from misstep.core.maths.display import shorten, show, show_value
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.limits import PastLimit, Undecided
+from misstep.core.maths.modular import residue
+from misstep.core.maths.nodes import Node, bare, is_plain, literal, literals, rewrite, walk
+from misstep.core.maths.numerals import in_base
+from misstep.core.maths.values import Matrix, Value, integer, real, size_of
 from misstep.scorers.checks.agreement import Precision, compare_written
 from misstep.scorers.checks.findings import Fault, Finding, Held, refute
 from misstep.scorers.checks.memory import Memory

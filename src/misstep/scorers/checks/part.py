@@ -4,21 +4,20 @@ from pathlib import Path
 
 from pydantic import Field
 
+from misstep.core.processes.sandbox import Sandbox
 from misstep.core.scorer import Scorer
+from misstep.scorers.checks.code.checker import ProgramChecker, read_tests
 from misstep.scorers.checks.scorer import Checks, ChecksWithRowTests
-from misstep.scorers.programs.checker import ProgramChecker
-from misstep.scorers.programs.tests_file import read_tests
-from misstep.scorers.site import Part, Site
-from misstep.workers.sandbox import Sandbox
+from misstep.scorers.config import BuildContext, ScorerConfig
 
 
-class ChecksPart(Part):
+class ChecksConfig(ScorerConfig):
     stands_alone = True
 
     tests: str | None = Field(default=None, min_length=1)
     """A Python file that is run after the code of every finished trace, or `row` for its own."""
 
-    def build(self, site: Site) -> Scorer:
+    def build(self, site: BuildContext) -> Scorer:
         tests = None
         if self.tests is not None:
             if not site.run_code:

@@ -2,10 +2,10 @@
 
 import re
 
-from misstep.maths.reader import read_statements
-from misstep.maths.statement import Statement
+from misstep.core.maths.reader import read_statements
+from misstep.core.maths.statement import Statement
 
-_LONGEST_CONTEXT = 240
+_MAX_CONTEXT_LENGTH = 240
 _SENTENCE_END = re.compile(r"[.?] ")
 _PLACEHOLDER = re.compile(r"[⟨⟪](\d+)[⟩⟫]")
 
@@ -48,11 +48,11 @@ class Passage:
         return self.wording_before(self._places[index][0])
 
     def wording_before(self, place: int) -> str:
-        return self.wording[max(place - _LONGEST_CONTEXT, 0) : place]
+        return self.wording[max(place - _MAX_CONTEXT_LENGTH, 0) : place]
 
     def after(self, index: int) -> str:
         end = self._places[index][1]
-        return self.wording[end : end + _LONGEST_CONTEXT]
+        return self.wording[end : end + _MAX_CONTEXT_LENGTH]
 
     def place(self, index: int) -> int:
         return self._places[index][0]
@@ -61,7 +61,7 @@ class Passage:
         """The wording between two statements; None stands for the start or the end of the step."""
         start = 0 if earlier is None else self._places[earlier][1]
         end = len(self.wording) if later is None else self._places[later][0]
-        return self.wording[max(start, end - 3 * _LONGEST_CONTEXT) : end]
+        return self.wording[max(start, end - 3 * _MAX_CONTEXT_LENGTH) : end]
 
     def mentioned(self, wording: str) -> list[Statement]:
         return [self.statements[int(index)] for index in _PLACEHOLDER.findall(wording)]

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from misstep.maths.evaluation import evaluate
-from misstep.maths.limits import Undecided
-from misstep.maths.nodes import Node
-from misstep.maths.statement import Statement
-from misstep.maths.values import integer
+from misstep.core.maths.evaluation import evaluate
+from misstep.core.maths.limits import Undecided
+from misstep.core.maths.nodes import Node
+from misstep.core.maths.statement import Statement
+from misstep.core.maths.values import integer
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.findings import Fault, Finding, Span
 from misstep.scorers.checks.memory import Memory

@@ -4,14 +4,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from misstep.maths.nodes import Node, bare, is_unknown, literal, literals, subtract
-from misstep.maths.statement import Statement
+from misstep.core.maths.nodes import Node, bare, is_unknown, literal, literals, subtract
+from misstep.core.maths.statement import Statement
 from misstep.scorers.checks.corrections import Slip
 from misstep.scorers.checks.findings import Finding, Held
 from misstep.scorers.checks.passage import Passage
 
 _STEPS_REMEMBERED = 30
-_MOST_CAUSES = 4
+_MAX_CAUSES = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class Propagation:
             own = []
             while pending and pending[-1].fault.span[1] <= statement.end:
                 own.append(pending.pop())
-            self._pass_on(statement, (*own, *causes)[:_MOST_CAUSES], own, step)
+            self._pass_on(statement, (*own, *causes)[:_MAX_CAUSES], own, step)
         for slip in used:
             slip.last_used = step
         return [slip for slip in used if slip.step < step]

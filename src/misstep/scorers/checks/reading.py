@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ParamSpec
 
-from misstep.maths.comparison import is_identity
-from misstep.maths.limits import PastLimit, Undecided, Work, work_limit
-from misstep.maths.nodes import bare, is_unknown
-from misstep.maths.statement import Side, Statement
+from misstep.core.maths.comparison import is_identity
+from misstep.core.maths.limits import PastLimit, Undecided, Work, work_limit
+from misstep.core.maths.nodes import bare, is_unknown
+from misstep.core.maths.statement import Side, Statement
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.answers import asked_for, check_answer
 from misstep.scorers.checks.chains import check_brackets, check_link, links_of
@@ -37,9 +37,9 @@ _RELATION_CHECKS = (
 )
 _PRESENTS_A_LINE = ("\n ", ": ", " get ", "we have ", " becomes ", " to ", " as ")
 _COST_OF_A_STATEMENT = 200
-_LONGEST_LEAD_IN = 600
-_MOST_GIVEN_NUMBERS = 50
-_MOST_SIDES_KEPT = 4
+_MAX_LEAD_IN_LENGTH = 600
+_MAX_GIVEN_NUMBERS = 50
+_MAX_SIDES_KEPT = 4
 
 
 @dataclass(slots=True)
@@ -79,7 +79,7 @@ class TraceReader:
         with work_limit() as work:
             for statement in problem.statements:
                 StepReading(problem, work).attempt(self._learn_from_problem, statement)
-        self.memory.given_numbers = frozenset(sorted(self.memory.numbers)[:_MOST_GIVEN_NUMBERS])
+        self.memory.given_numbers = frozenset(sorted(self.memory.numbers)[:_MAX_GIVEN_NUMBERS])
 
     def _learn_from_problem(self, statement: Statement) -> None:
         first = statement.sides[0].node
@@ -110,7 +110,7 @@ class TraceReader:
                     self._lead_in, last_line = "", index
                 self.memory.note_numbers(statement)
         self._lead_in += passage.between(last_line, None) + "\n "
-        self._lead_in = self._lead_in[-_LONGEST_LEAD_IN:]
+        self._lead_in = self._lead_in[-_MAX_LEAD_IN_LENGTH:]
         # Where two checks judge one claim, the later one, which is the more direct, stands.
         by_claim = {(type(finding), finding.span): finding for finding in reading.findings}
         reading.findings = sorted(by_claim.values(), key=lambda finding: finding.span)
@@ -167,7 +167,7 @@ class TraceReader:
         *earlier, last = nodes
         if is_unknown(last) and not earlier[0].symbols:
             earlier, last = [last], earlier[0]
-        for node in reversed(earlier[:_MOST_SIDES_KEPT]):
+        for node in reversed(earlier[:_MAX_SIDES_KEPT]):
             if node.symbols and (node is earlier[0] or not is_identity(node, last)):
                 self.memory.add(Equation(node, last, step, is_chosen, is_derived))
 

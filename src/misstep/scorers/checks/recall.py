@@ -2,11 +2,11 @@
 
 import re
 
-from misstep.maths.comparison import Match, is_identity
-from misstep.maths.display import shorten, show
-from misstep.maths.evaluation import value_of
-from misstep.maths.limits import Undecided
-from misstep.maths.nodes import Node, bare, is_unknown
+from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.display import shorten, show
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.limits import Undecided
+from misstep.core.maths.nodes import Node, bare, is_unknown
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import compare_written, may_convert_units
 from misstep.scorers.checks.entailment import is_explained

@@ -1,10 +1,10 @@
 """`A = 50 - 15` and then `A = 45`: one side is kept, and the other worked further."""
 
-from misstep.maths.alignment import differing_parts
-from misstep.maths.comparison import Match, is_identity
-from misstep.maths.display import show
-from misstep.maths.evaluation import value_of
-from misstep.maths.nodes import Node, bare, is_plain, is_unknown, walk
+from misstep.core.maths.alignment import differing_parts
+from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.display import show
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.nodes import Node, bare, is_plain, is_unknown, walk
 from misstep.scorers.checks.agreement import Precision, compare_written, may_convert_units
 from misstep.scorers.checks.conclusion import Conclusion
 from misstep.scorers.checks.derivation import Cue, Source, is_separate

@@ -4,8 +4,8 @@ A rewrite may drop solutions or use other known equations, so it is refuted only
 anything established gives it, and the wording says that it comes from the line before.
 """
 
-from misstep.maths.comparison import is_identity
-from misstep.maths.polynomials import likeness, variables
+from misstep.core.maths.comparison import is_identity
+from misstep.core.maths.polynomials import likeness, variables
 from misstep.scorers.checks.agreement import may_convert_units
 from misstep.scorers.checks.conclusion import Conclusion
 from misstep.scorers.checks.derivation import Cue, Source, is_separate
@@ -18,7 +18,7 @@ from misstep.scorers.checks.entailment import (
 from misstep.scorers.checks.findings import Finding
 from misstep.scorers.checks.memory import Equation
 
-_MOST_RIVALS = 6
+_MAX_RIVALS = 6
 
 
 def check_by_algebra(conclusion: Conclusion, source: Source) -> Finding | None:
@@ -72,6 +72,6 @@ def check_by_search(conclusion: Conclusion, source: Source) -> Finding | None:
     rivals = [
         known for known in memory.known() if known != earlier and known.symbols == claim.symbols
     ]
-    if any(follows_by_search(rival, claim, memory) for rival in rivals[:_MOST_RIVALS]):
+    if any(follows_by_search(rival, claim, memory) for rival in rivals[:_MAX_RIVALS]):
         return None
     return conclusion.refuted([earlier])

@@ -6,12 +6,12 @@ from dataclasses import replace
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
-from misstep.scorers.agent.calls import check_calls
 from misstep.scorers.checks.calculations import check_calculations
+from misstep.scorers.checks.code.checker import ProgramChecker, tests_of_row
 from misstep.scorers.checks.disguises import undisguised
+from misstep.scorers.checks.logic.consistency import check_consistency
 from misstep.scorers.checks.merging import merged
-from misstep.scorers.logic.consistency import check_consistency
-from misstep.scorers.programs.checker import ProgramChecker, tests_of_row
+from misstep.scorers.checks.tools.calls import check_calls
 
 
 class Checks:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from misstep.maths.nodes import Node
-from misstep.maths.statement import Statement
+from misstep.core.maths.nodes import Node
+from misstep.core.maths.statement import Statement
 from misstep.scorers.checks.memory import Equation, Line, Memory
 from misstep.scorers.checks.passage import Passage
 

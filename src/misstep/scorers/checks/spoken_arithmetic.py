@@ -4,14 +4,14 @@ import math
 from contextlib import suppress
 from fractions import Fraction
 
-from misstep.maths.calculus import derivative
-from misstep.maths.comparison import is_identity
-from misstep.maths.display import show, show_value
-from misstep.maths.evaluation import evaluate
-from misstep.maths.limits import Undecided
-from misstep.maths.nodes import Node, build, function, is_unknown, literal, number, subtract
-from misstep.maths.numerals import in_base
-from misstep.maths.values import real, size_of
+from misstep.core.maths.calculus import derivative
+from misstep.core.maths.comparison import is_identity
+from misstep.core.maths.display import show, show_value
+from misstep.core.maths.evaluation import evaluate
+from misstep.core.maths.limits import Undecided
+from misstep.core.maths.nodes import Node, build, function, is_unknown, literal, number, subtract
+from misstep.core.maths.numerals import in_base
+from misstep.core.maths.values import real, size_of
 from misstep.scorers.checks.findings import Fault, Finding, Held, refute
 from misstep.scorers.checks.identities import false_identity
 from misstep.scorers.checks.numeric import check_equality

@@ -3,12 +3,12 @@
 import re
 from itertools import islice, product
 
-from misstep.maths.calculus import derivative
-from misstep.maths.comparison import Match, is_identity
-from misstep.maths.display import shorten, show, show_value
-from misstep.maths.evaluation import value_of
-from misstep.maths.nodes import Node, bare, build, is_plain, is_unknown, substitute, walk
-from misstep.maths.polynomials import expanded, show_polynomial
+from misstep.core.maths.calculus import derivative
+from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.display import shorten, show, show_value
+from misstep.core.maths.evaluation import value_of
+from misstep.core.maths.nodes import Node, bare, build, is_plain, is_unknown, substitute, walk
+from misstep.core.maths.polynomials import expanded, show_polynomial
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import compare_written
 from misstep.scorers.checks.entailment import is_explained
@@ -17,7 +17,7 @@ from misstep.scorers.checks.memory import Equation, Memory
 from misstep.scorers.checks.site import Site
 
 _CONCLUDES = re.compile(r"(?:[.,\n] )*(?:so|then|thus|hence|therefore) (?:[,\n] )*")
-_MOST_COMBINATIONS = 32
+_MAX_COMBINATIONS = 32
 
 
 def check_substituted_link(
@@ -37,7 +37,7 @@ def _check_values(site: Site, left: Node, right: Node, span: tuple[int, int]) ->
     if len(options) < len(names):
         return None
     results = []
-    for choice in islice(product(*options), _MOST_COMBINATIONS):
+    for choice in islice(product(*options), _MAX_COMBINATIONS):
         filled = substitute(
             left, {n: build("group", v) for n, v in zip(names, choice, strict=True)}
         )

@@ -2,7 +2,7 @@
 
 import re
 
-from misstep.maths.solving import is_combination
+from misstep.core.maths.solving import is_combination
 from misstep.scorers.checks.conclusion import Conclusion
 from misstep.scorers.checks.entailment import fixes, has_plain_unknowns, is_explained, related
 from misstep.scorers.checks.findings import Finding
@@ -20,7 +20,7 @@ _CONCLUDES = re.compile(
     r"(?:\b(?:then|we (?:get|have|find|obtain)|gives(?: us)?|yields)|⇒) (?:that |[:\n] )*$"
 )
 _DOUBTS = re.compile(r"\b(?:if|try|check\w*|suppos\w+|assum\w+|formula|theorem|let|since)\b")
-_MOST_PREMISES = 12
+_MAX_PREMISES = 12
 
 
 def check_put_in(conclusion: Conclusion) -> Finding | None:
@@ -55,7 +55,7 @@ def check_combined(conclusion: Conclusion) -> Finding | None:
         for e in related(claim, site.memory)
         if not e.is_chosen or e.step >= site.step - 1 or not e.is_assignment
     ]
-    premises = _latest_that_fix(claim, current[:_MOST_PREMISES])
+    premises = _latest_that_fix(claim, current[:_MAX_PREMISES])
     outcome = conclusion.follows_from(premises) if len(premises) > 1 else None
     if outcome:
         return conclusion.held(premises[0])

@@ -4,11 +4,195 @@ It is Needleman and Wunsch's alignment with two more moves, two steps for one an
 in Gale and Church's alignment of sentences.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import ast
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
-from misstep.scorers.gold.measures import Piece
+from rapidfuzz.distance import Indel, Levenshtein
+from rouge_score.rouge_scorer import RougeScorer
+from sacrebleu.metrics.bleu import BLEU
+
+from misstep.core.trace import Step, Tool
+from misstep.data.layouts.agents.parameters import with_json_arguments
+from misstep.data.layouts.agents.react import react_calls
+from misstep.data.layouts.agents.tags import tagged_calls
+
+# Tool calls in a form that ignores how they were spelt. A gold step has them only as text.
+
+
+_OPENING = re.compile(r"(?<![\w.:/-])([A-Za-z_][\w.:/-]{0,127})\(\s{0,80}")
+_CLOSING = re.compile(r"\s{0,80}\)")
+_LINE_END = re.compile(r"\)[. \t\r]{0,8}$", re.MULTILINE)
+_DECODER = json.JSONDecoder(strict=False)
+_UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+
+
+class Call(NamedTuple):
+    name: str
+    arguments: str
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.arguments})"
+
+
+def calls_of(step: Step, tools: Collection[str], offered: Sequence[Tool] = ()) -> tuple[Call, ...]:
+    """Sorted, since calls in one step have no order. `tools` are the names known to be tools."""
+    written = step.calls or tagged_calls(step.text) or react_calls(step.text)
+    marked = [with_json_arguments(call, offered) for call in written]
+    found = [(call.name, call.arguments) for call in marked] or _written(step.text, tools)
+    return tuple(sorted(Call(name, _canonical(arguments)) for name, arguments in found))
+
+
+def _written(text: str, tools: Collection[str]) -> Iterator[tuple[str, str]]:
+    """`name({…})` with a JSON object anywhere, or a known tool with any arguments on a new line."""
+    position, last_end = 0, max((end.start() for end in _LINE_END.finditer(text)), default=-1)
+    while opening := _OPENING.search(text, position):
+        name, start = opening[1], opening.end()
+        end = _object_end(text, start)
+        starts_line = text[opening.start() - 1 : opening.start()] in ("", "\n")
+        if end is None and name in tools and starts_line and start <= last_end:
+            end = next(_LINE_END.finditer(text, start)).start()
+        if end is not None:
+            yield name, text[start:end]
+        position = end or start
+
+
+def _object_end(text: str, start: int) -> int | None:
+    if text.startswith("{", start):
+        with suppress(*_UNREADABLE):
+            _, end = _DECODER.raw_decode(text, start)
+            return end if _CLOSING.match(text, end) else None
+    return None
+
+
+def _canonical(arguments: str) -> str:
+    for read in (_DECODER.decode, _python_arguments):
+        with suppress(*_UNREADABLE):
+            value = _whole_numbers(read(arguments))
+            if isinstance(value, str):
+                return " ".join(value.split())
+            return json.dumps(value, sort_keys=True, ensure_ascii=False)
+    return " ".join(arguments.split())
+
+
+def _python_arguments(arguments: str) -> Any:
+    """`city='Paris', days=2`, or one literal. It is only parsed."""
+    if "\\" in arguments:
+        raise ValueError("Python's parser would warn of an unknown escape")
+    match ast.parse(f"f({arguments})", mode="eval").body:
+        case ast.Call(func=ast.Name(), args=[], keywords=keywords):
+            return {keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords}
+        case ast.Call(func=ast.Name(), args=[only], keywords=[]):
+            return ast.literal_eval(only)
+    raise ValueError("the arguments have no names")
+
+
+def _whole_numbers(value: Any) -> Any:
+    """JSON does not tell 2.0 from 2."""
+    if isinstance(value, dict):
+        return {key: _whole_numbers(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+# How alike two steps are, from 0 to 1.
+#
+# The libraries' own tokenisers are not used. ROUGE's keeps only a to z and digits, so `3 + 4` would
+# equal `3 - 4`, and Russian would equal nothing; some of BLEU's download a model.
+
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, so each sign is a token.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_TOKEN = re.compile(rf"\d++(?:[.,]\d++)*+|[^\W\d_{_UNSPACED}]++|\S")
+# A step's own number, and the calculator notes in GSM8K's solutions.
+_NOT_CONTENT = re.compile(
+    r"\A\W{0,6}step ?\d{1,6}[*:.)]{1,3}|<<[-+*/().,\d ]{1,80}=[^<>]{1,40}>>", re.I
+)
+_RIGHT_TOOL, _LIKE_ARGUMENTS = 0.25, 0.2
+"""Together below the threshold: one wrong digit in one of its calls makes a step wrong."""
+
+_unigrams = RougeScorer(["rouge1"], tokenizer=SimpleNamespace(tokenize=str.split))
+_bleu = BLEU(tokenize="none", effective_order=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One step, or two in a row, made ready to compare."""
+
+    text: str
+    tokens: tuple[str, ...]
+    calls: tuple[Call, ...] = ()
+
+    @classmethod
+    def of(cls, text: str, calls: tuple[Call, ...] = ()) -> "Piece":
+        text = " ".join(_NOT_CONTENT.sub("", unicodedata.normalize("NFC", text)).split())
+        return cls(text, tuple(_TOKEN.findall(text.casefold())), calls)
+
+    def __add__(self, other: "Piece") -> "Piece":
+        calls = tuple(sorted(self.calls + other.calls))
+        return Piece(f"{self.text} {other.text}".strip(), self.tokens + other.tokens, calls)
+
+
+def _edit(own: Piece, gold: Piece) -> float:
+    return Levenshtein.normalized_similarity(own.text, gold.text)
+
+
+def _overlap(own: Piece, gold: Piece) -> float:
+    return float(_unigrams.score(" ".join(gold.tokens), " ".join(own.tokens))["rouge1"].fmeasure)
+
+
+def _rouge(own: Piece, gold: Piece) -> float:
+    """ROUGE-L's F1 is 2·LCS / (m + n), and so is this. rouge-score finds the LCS in pure Python."""
+    return Indel.normalized_similarity(own.tokens, gold.tokens)
+
+
+def _sentence_bleu(own: Piece, gold: Piece) -> float:
+    return min(_bleu.sentence_score(" ".join(own.tokens), [" ".join(gold.tokens)]).score / 100, 1)
+
+
+MEASURES: Mapping[str, Callable[[Piece, Piece], float]] = {
+    "edit": _edit,
+    "overlap": _overlap,
+    "rouge": _rouge,
+    "bleu": _sentence_bleu,
+}
+
+
+def likeness(own: Piece, gold: Piece, measure: str) -> float:
+    """Where either side calls a tool, only the calls count."""
+    if own.text == gold.text:
+        return 1.0
+    if not own.calls and not gold.calls:
+        return MEASURES[measure](own, gold)
+    made, wanted = unmatched_calls(own, gold)
+    if not made and not wanted:
+        return 1.0
+    total = (len(own.calls) - len(made)) * (_RIGHT_TOOL + _LIKE_ARGUMENTS)
+    for call in made:
+        if other := next((one for one in wanted if one.name == call.name), None):
+            wanted.remove(other)
+            alike = MEASURES[measure](Piece.of(call.arguments), Piece.of(other.arguments))
+            total += _RIGHT_TOOL + _LIKE_ARGUMENTS * alike
+    return total / max(len(own.calls), len(gold.calls))
+
+
+def unmatched_calls(own: Piece, gold: Piece) -> tuple[list[Call], list[Call]]:
+    """Those that only the step makes, and those that only the gold step makes."""
+    made, wanted = Counter(own.calls), Counter(gold.calls)
+    return list((made - wanted).elements()), list((wanted - made).elements())
+
+
+# The matching of steps to gold steps, in order, that has the most likeness in all.
+
 
 _GAP_COST = 0.1
 """Or an unfinished trace would skip ahead to any gold step that fits a little better."""

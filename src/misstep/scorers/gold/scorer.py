@@ -15,9 +15,16 @@ from misstep.core.printable import counted, printable
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
-from misstep.scorers.gold.alignment import Link, align, joined
-from misstep.scorers.gold.calls import calls_of
-from misstep.scorers.gold.measures import MEASURES, Piece, likeness, unmatched_calls
+from misstep.scorers.gold.alignment import (
+    MEASURES,
+    Link,
+    Piece,
+    align,
+    calls_of,
+    joined,
+    likeness,
+    unmatched_calls,
+)
 
 MAX_CHARS = 100_000
 """Of a trace, and of its gold trace."""

@@ -13,15 +13,27 @@ from functools import partial
 from statistics import fmean
 from typing import NamedTuple
 
-from misstep.core.spending import Cost
+from misstep.core.budget import Cost
 from misstep.core.verdict import Verdict
-from misstep.scorers.judge.asking import NoAnswer, ask_each
-from misstep.scorers.judge.direct import ASK_FOR_WORD
-from misstep.scorers.judge.opinions import ASK_FOR_FIX, opinion, vote
+from misstep.scorers.judge.questions import NoAnswer, ask_each
 from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.style import Style, follow_up, with_follow_ups
-from misstep.scorers.judge.verdicts import STEP_WORD, WORD_FORMS, answers_own_question, word_score
-from misstep.scorers.judge.yes_no import ASK_FOR_YES, ask_for_chances
+from misstep.scorers.judge.styles import (
+    ASK_FOR_WORD,
+    ASK_FOR_YES,
+    Style,
+    ask_for_probabilities,
+    follow_up,
+    with_follow_ups,
+)
+from misstep.scorers.judge.verdicts import (
+    ASK_FOR_FIX,
+    STEP_WORD,
+    WORD_FORMS,
+    answers_own_question,
+    opinion,
+    vote,
+    word_score,
+)
 
 _FORMS = (*WORD_FORMS, STEP_WORD)
 _HEADING = re.compile(r"^[ #*_-]{0,9}step ?(\d{1,6})\b[*_:.) ]{0,5}", re.IGNORECASE | re.MULTILINE)
@@ -62,7 +74,9 @@ class AllSteps(Style):
             for i, critique in enumerate(critiques)
             if self.asks_about_whole and not isinstance(critique, NoAnswer)
         }
-        chances = dict(zip(closing, ask_for_chances(model, list(closing.values())), strict=True))
+        chances = dict(
+            zip(closing, ask_for_probabilities(model, list(closing.values())), strict=True)
+        )
         results = []
         for number, count in enumerate(steps):
             own = range(number * votes, (number + 1) * votes)

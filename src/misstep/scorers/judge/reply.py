@@ -10,9 +10,9 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 
 from misstep.core.language import Completion, Prompt
-from misstep.scorers.judge.quoting import QUOTATION, quoted_in
-from misstep.text.invisible import INVISIBLE
-from misstep.text.thinking import reply_of
+from misstep.core.printable import INVISIBLE
+from misstep.core.text.thinking import reply_of
+from misstep.scorers.judge.prompts import QUOTATION, quoted_in
 
 _AFTER_SEAL = re.compile(r"[\s*_#$]*(?:step ?\d+[\s*_:.]*)?(?:final )?[*_$]*", re.I)
 _BARE = re.compile(r"[\w.]*")

@@ -6,23 +6,30 @@ import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from misstep.core.scorer import Meaning, ScorerInfo
-from misstep.core.spending import Cost
+from pydantic import Field, field_validator
+
+from misstep.core.budget import Cost
+from misstep.core.processes.sandbox import Sandbox
+from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.scorers.judge.criteria import Criterion
-from misstep.scorers.judge.quoting import QUOTES_ARE_MATERIAL, quote_problem
-from misstep.scorers.judge.style import Style
-from misstep.scorers.judge.transcript import (
+from misstep.scorers.config import BuildContext
+from misstep.scorers.judge.all_steps import AllSteps
+from misstep.scorers.judge.code_style import CheckingCode
+from misstep.scorers.judge.prompts import (
+    QUOTES_ARE_MATERIAL,
     RESULTS_ARE_NOT_STEPS,
     is_cut,
     noting_cut,
+    quote_problem,
     quote_replies,
     quote_results,
     quote_step,
 )
+from misstep.scorers.judge.settings import Criterion, JudgingPart, read_criterion
+from misstep.scorers.judge.styles import Critique, Rating, Style, YesNo
 
 MAX_STEPS = 1_000
 MAX_CHARS = 1_000_000
@@ -174,3 +181,45 @@ def _by_style(questions: dict[bytes, _Question]) -> dict[Style, dict[bytes, _Que
     for key, question in questions.items():
         groups.setdefault(question.style, {})[key] = question
     return groups
+
+
+# The settings of `judge:MODEL`.
+
+
+_STYLES = {"rating": Rating, "critique": Critique, "all-steps": AllSteps, "yes-no": YesNo}
+
+
+class JudgeConfig(JudgingPart):
+    argument = "model"
+    escaped = ("criterion",)
+
+    style: Literal["rating", "critique", "all-steps", "code", "yes-no"] = "rating"
+    criterion: str = Field(default="correctness", max_length=20_000)
+    meaning: Meaning | None = None
+    """By default the criterion's."""
+
+    @field_validator("criterion")
+    @classmethod
+    def _is_not_misspelt(cls, text: str) -> str:
+        read_criterion(text)
+        return text
+
+    def build(self, site: BuildContext) -> Scorer:
+        criterion = read_criterion(self.criterion)
+        criterion = replace(criterion, meaning=self.meaning or criterion.meaning)
+        if criterion.is_about_calls and self.style == "all-steps":
+            raise site.error(
+                "style", "all-steps would show each call's result, which tool-use must not see"
+            )
+        return Judge(self.scorer_name(), self._style(site), criterion)
+
+    def _style(self, site: BuildContext) -> Style:
+        if self.style == "code":
+            if not site.run_code:
+                raise site.error("style", "code runs the judge's programs, so it needs --run-code")
+            return CheckingCode(self.judging(site), Sandbox())
+        if self.style == "yes-no":
+            given = self.model_dump(exclude_defaults=True).keys()
+            if stray := given & {"votes", "temperature", "max_tokens"}:
+                raise site.error(min(stray), "does not go with style=yes-no, which samples nothing")
+        return _STYLES[self.style](self.judging(site))

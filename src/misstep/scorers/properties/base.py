@@ -13,12 +13,11 @@ from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.models.sentences.protocols import Embeds
-from misstep.scorers.properties.roles import Role
-from misstep.scorers.properties.sentences import LONGEST_STEP, Sentence, sentences_of
+from misstep.scorers.properties.sentences import MAX_STEP_LENGTH, Role, Sentence, sentences_of
 
 PROBLEM = -1
 """Stands where a step's index would, for a sentence of the problem."""
-LONGEST_PROBLEM = 200_000
+MAX_PROBLEM_LENGTH = 200_000
 _TRACES_AT_ONCE = 64
 
 
@@ -45,9 +44,9 @@ class Reading:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         texts = [trace.problem, *(step.prose for step in trace.steps)]
-        self.has_long_problem = len(trace.problem) > LONGEST_PROBLEM
+        self.has_long_problem = len(trace.problem) > MAX_PROBLEM_LENGTH
         self.is_too_long = [
-            self.has_long_problem or len(text.strip()) > LONGEST_STEP for text in texts[1:]
+            self.has_long_problem or len(text.strip()) > MAX_STEP_LENGTH for text in texts[1:]
         ]
         groups = [
             [] if skip else [s for s in sentences_of(text) if s.role != Role.FILLER]
@@ -96,8 +95,8 @@ class Property:
 
 def _refusing_long_steps(reading: Reading, verdicts: Iterable[Verdict]) -> list[Verdict]:
     if reading.has_long_problem:
-        refusal = too_long(f"the problem may have at most {LONGEST_PROBLEM:,} characters")
+        refusal = too_long(f"the problem may have at most {MAX_PROBLEM_LENGTH:,} characters")
         return [refusal] * len(reading.trace.steps)
-    refusal = too_long(f"a step may have at most {LONGEST_STEP:,} characters")
+    refusal = too_long(f"a step may have at most {MAX_STEP_LENGTH:,} characters")
     pairs = zip(reading.is_too_long, verdicts, strict=True)
     return [refusal if is_too_long else verdict for is_too_long, verdict in pairs]

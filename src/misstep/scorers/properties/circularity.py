@@ -13,13 +13,7 @@ import numpy as np
 
 from misstep.core.verdict import Evidence, Verdict
 from misstep.models.sentences.protocols import Embeds
-from misstep.scorers.properties import roles
-from misstep.scorers.properties.arguments import (
-    Argument,
-    argument_in,
-    to_be_shown,
-    will_be_discharged,
-)
+from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (
     PROBLEM,
     Property,
@@ -28,9 +22,86 @@ from misstep.scorers.properties.base import (
     place,
     rounded,
 )
-from misstep.scorers.properties.likeness import SAME, adds_to, ramp, says_the_same
-from misstep.scorers.properties.roles import Role
-from misstep.scorers.properties.sentences import Sentence
+from misstep.scorers.properties.sentences import Role, Sentence, sentence_at
+from misstep.scorers.properties.similarity import SAME, adds_to, ramp, says_the_same
+
+# The parts of an argument in a sentence: what it claims, why, and what it takes for granted.
+
+
+_INFERS = re.compile(
+    r"\W{0,4}(?:and )?(?:so|thus|therefore|hence|then|consequently|it follows that|"
+    r"(?:this|that|which) (?:means|shows|proves|implies|confirms|gives)"
+    r"(?: that| us| me)?)\b[,:]? *",
+    re.I,
+)
+_STATES = re.compile(
+    r"(?:(?:and|but|now|indeed|we (?:know|have|get|see|conclude))(?: that)?,? )+", re.I
+)
+_CLAIM_FIRST = re.compile(r",? (?:because(?: of)?|since|as shown by|given that) ", re.I)
+_GROUND_FIRST = re.compile(r"(?:since|because|given that) (.{3,}?), (?:then )?", re.I | re.S)
+_THEN_CLAIM = re.compile(
+    r"[,;] (?:and )?(?:so|therefore|hence|thus|which (?:means|shows|proves))(?: that)?,? ", re.I
+)
+_ASSUMES = re.compile(r"\b(?:assum(?:e|ing)|suppos(?:e|ing))\b(?: that)?[,:]? *", re.I)
+_TO_SHOW = re.compile(
+    r"\b(?:prove|show|demonstrate|establish) that |\bwhy (?:is |does |do )?", re.I
+)
+# These suppose something in order to discharge it, and so take nothing for granted.
+_DISCHARGED = re.compile(
+    r"\b(?:contradiction|contrary|otherwise|induct\w+|loss of generality|wlog|cases?)\b", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    claim: Sentence
+    ground: Sentence | None
+    follows: bool
+    """It says that it follows from the sentence before."""
+    is_assumed: bool
+
+
+def argument_in(sentence: Sentence) -> Argument:
+    text = sentence.text
+
+    def part(start: int, end: int = len(text)) -> Sentence:
+        opening = _STATES.match(text, start, end)
+        start = opening.end() if opening else start
+        clause = text[start:end].rstrip(" .")
+        return sentence_at(clause, sentence.span[0] + start) if clause else sentence
+
+    if assumes := _ASSUMES.search(text):
+        return Argument(part(assumes.end()), None, follows=False, is_assumed=True)
+    infers = _INFERS.match(text)
+    start = infers.end() if infers else 0
+    claim, ground = part(start), None
+    if sentence.role == Role.CLAIM:
+        if found := _GROUND_FIRST.match(text, start):
+            claim, ground = part(found.end()), part(*found.span(1))
+        elif found := _CLAIM_FIRST.search(text, start):
+            claim, ground = part(start, found.start()), part(found.end())
+        elif found := _THEN_CLAIM.search(text, start):
+            claim, ground = part(found.end()), part(start, found.start())
+    return Argument(claim, ground, follows=infers is not None, is_assumed=False)
+
+
+def to_be_shown(sentence: Sentence) -> Sentence | None:
+    """The statement that a sentence of the problem asks to have proved or explained."""
+    found = _TO_SHOW.search(sentence.text)
+    statement = sentence.text[found.end() :].rstrip(" .?") if found else ""
+    return sentence_at(statement, 0) if statement else None
+
+
+def draws_a_conclusion(sentence: Sentence) -> bool:
+    return _INFERS.match(sentence.text) is not None
+
+
+def will_be_discharged(text: str) -> bool:
+    return _DISCHARGED.search(text) is not None
+
+
+# `circularity`: a claim that rests on itself, or on the thing to be shown.
+
 
 _CANDIDATES = 5
 _THE_ASSUMPTION = re.compile(r"\b(?:assumption|assumed|supposition|guess)\b", re.I)
@@ -129,7 +200,7 @@ class _Walk:
             findings = list(self._assume(sentence, argument.claim, step))
         else:
             findings = [*self._circles(sentence, argument, step), *self._use(sentence, argument)]
-        if roles.checks(sentence.text) and self.statements:
+        if sentences.checks(sentence.text) and self.statements:
             findings += self._vouching(row)
         self.known |= sentence.terms.numbers
         return findings
@@ -208,7 +279,7 @@ class _Walk:
             return
         where = f"{statement.quoted}, which {place(assumed.step)} assumed"
         assumed.is_tested |= bool(terms.numbers & self.given - statement.terms.numbers)
-        names_it = _THE_ASSUMPTION.search(sentence.text) and roles.checks(sentence.text)
+        names_it = _THE_ASSUMPTION.search(sentence.text) and sentences.checks(sentence.text)
         if sentence.role == Role.CLAIM and (names_it or self._same(argument.claim, statement)):
             self.assumption = None
             if assumed.is_tested and not assumed.is_the_goal:

@@ -12,9 +12,9 @@ from misstep.scorers.properties.base import (
     place,
     rounded,
 )
-from misstep.scorers.properties.likeness import ramp
 from misstep.scorers.properties.premises import Library
-from misstep.scorers.properties.roles import Role
+from misstep.scorers.properties.sentences import Role
+from misstep.scorers.properties.similarity import ramp
 
 _CLOSE = 0.5
 """The cosine that scores 1. Half of it scores 0.5."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from misstep.core.trace import Trace
 from misstep.core.verdict import Evidence, Verdict
 from misstep.models.sentences.protocols import Embeds, Infers, Relation
-from misstep.scorers.properties import roles
+from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (
     PROBLEM,
     Property,
@@ -17,8 +17,8 @@ from misstep.scorers.properties.base import (
     place,
     too_long,
 )
-from misstep.scorers.properties.likeness import have_other_subjects
-from misstep.scorers.properties.roles import Role
+from misstep.scorers.properties.sentences import Role
+from misstep.scorers.properties.similarity import have_other_subjects
 
 # Inference models see conflict between sentences that are only about different things. So the log
 # odds of a conflict move with the cosine. They are lower for a plan, and for a sentence that was
@@ -79,7 +79,7 @@ def _pairs(reading: Reading) -> Iterator[list[_Pair]]:
     usable = [not (s.is_bare or s.role == Role.QUESTION) for s in reading.sentences]
     before = PROBLEM
     for step, written in enumerate(reading.trace.steps):
-        pairs, is_correction = [], roles.corrects(written.prose)
+        pairs, is_correction = [], sentences.corrects(written.prose)
         for row in filter(usable.__getitem__, reading.rows(step)):
             for earlier, shift in _rivals(reading, row, before, usable):
                 excuse = _excuse(reading, earlier, row, cases, epochs)

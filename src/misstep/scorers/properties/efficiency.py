@@ -10,18 +10,15 @@ from dataclasses import dataclass
 
 from misstep.core.printable import counted
 from misstep.core.scorer import ScorerInfo
-from misstep.core.tools import ToolCall
-from misstep.core.trace import Step, Trace
+from misstep.core.trace import Step, ToolCall, Trace
 from misstep.core.verdict import Evidence, Verdict
-from misstep.scorers.agent.arguments import identity, only_reads
-from misstep.scorers.agent.failures import Cause, failure_of
-from misstep.scorers.properties import roles
+from misstep.data.answers.extraction import marked_answer
+from misstep.scorers.checks.tools.arguments import identity, only_reads
+from misstep.scorers.checks.tools.failures import Cause, failure_of
+from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import place, too_long
-from misstep.scorers.properties.documents import read_document
-from misstep.scorers.properties.roles import Role
-from misstep.scorers.properties.sentences import LONGEST_STEP, sentences_of
-from misstep.scorers.properties.terms import keys_in
-from misstep.tasks.extraction import marked_answer
+from misstep.scorers.properties.premises import read_document
+from misstep.scorers.properties.sentences import MAX_STEP_LENGTH, Role, keys_in, sentences_of
 
 KINDS = ("repeated", "repeated_call", "unused_result", "filler", "after_answer")
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+|[^\w\s]")
@@ -56,12 +53,12 @@ def _judge(trace: Trace) -> list[Verdict]:
 
 
 def _is_too_long(step: Step) -> bool:
-    return len(step.prose.strip()) > 10 * LONGEST_STEP
+    return len(step.prose.strip()) > 10 * MAX_STEP_LENGTH
 
 
 def _verdict(step: Step, found: list[_Waste]) -> Verdict:
     if _is_too_long(step):
-        return too_long(f"a step may have at most {10 * LONGEST_STEP:,} characters")
+        return too_long(f"a step may have at most {10 * MAX_STEP_LENGTH:,} characters")
     # No token is wasted twice: what covers the whole step leaves nothing for the rest.
     wastes = [w for w in found if w.kind == "after_answer"] or [
         w for w in found if w.kind != "unused_result" or not _is_repeated(w, found)
@@ -189,4 +186,4 @@ def _after_the_answer_in(steps: Sequence[Step], turn: range) -> Iterator[tuple[i
 
 
 def _retracts(step: Step) -> bool:
-    return roles.corrects(step.prose) and not roles.checks(step.prose)
+    return sentences.corrects(step.prose) and not sentences.checks(step.prose)

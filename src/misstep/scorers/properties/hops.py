@@ -1,10 +1,12 @@
 """`hops`: whether each claim is entailed by what was given, or by earlier claims that were."""
 
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from misstep.core.verdict import Evidence, Verdict
+from misstep.data.answers.extraction import marked_answer
 from misstep.models.sentences.protocols import Embeds, Infers, Relation
 from misstep.scorers.properties.base import (
     PROBLEM,
@@ -14,13 +16,112 @@ from misstep.scorers.properties.base import (
     place,
     too_long,
 )
-from misstep.scorers.properties.claims import Claim, claims_in, givens
-from misstep.scorers.properties.likeness import SAME
-from misstep.scorers.properties.premises import Library, Premise
-from misstep.scorers.properties.terms import keys_in
+from misstep.scorers.properties.premises import EXCERPT, Library, Premise
+from misstep.scorers.properties.sentences import Role, Sentence, keys_in
+from misstep.scorers.properties.similarity import SAME
+
+# The claims of a step that need support, each worded so that it can stand alone.
+
+
+_SOURCES = r"(?:results?|search(?:es)?|passages?|documents?|sources?|information|text|context)"
+_LEAD_IN = re.compile(
+    r"(?:(?:so|thus|therefore|hence|however|also|and|but|now|indeed|yes|no(?=[,.])|additionally|"
+    r"in (?:fact|summary|conclusion|addition)|specifically|"
+    r"(?:based on|according to|from) [^,]{1,80}(?=,)|"
+    r"(?:I|we) (?:can |have |now |also )*(?:know|found|see|learned|confirm(?:ed)?|conclude)"
+    rf"(?: from [\w ]{{1,40}}?)? that|(?:the|this|these) (?:\w+ ){{0,2}}{_SOURCES} (?:\w+ )?"
+    r"(?:show|indicate|confirm|say|state|mention)\w* that|this means(?: that)?)\b[,:.]? +)+",
+    re.I,
+)
+# About the work itself, and not about the world.
+_REPORT = re.compile(
+    rf"(?:I|we|my|the (?:user|question))\b(?! (?:get|have \S*\d))|"
+    rf"(?:\w+ ){{0,4}}{_SOURCES}\b|.*:[* ]{{0,4}}$",
+    re.I | re.S,
+)
+_HEDGE = re.compile(r"\b(?:might|may|likely|probably|possibly|seems?|I (?:think|believe|recall))\b")
+_PRONOUN = re.compile(r"(?:he|she|it|they|his|her|its|their|this|these)\b", re.I)
+_YES_OR_NO = re.compile(r"\W*(?:yes|no|true|false)\W*", re.I)
+_ASKING_WORD = re.compile(r"\b(?:what|which|whom?|where|when|how (?:many|much|old|long))\b", re.I)
+_LABEL = re.compile(r"\W*(?:(?:the )?(?:final |correct )?answer(?: is\b)?|question)\b[:* ]*", re.I)
+_CLOSED_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|has|have|can|could|will)\b", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    sentence: Sentence
+    text: str
+    """What has to be entailed."""
+    query: str
+    """What its premises are sought by."""
+    answer: str = ""
+    """A bare answer, which `text` has put into the question."""
+
+
+def claims_in(reading: Reading, step: int) -> Iterator[Claim]:
+    written = reading.trace.steps[step]
+    answer = None if written.calls else marked_answer(written.prose)
+    before = ""
+    for sentence in (reading.sentences[row] for row in reading.rows(step)):
+        text = _without(_LEAD_IN, sentence.text.replace("**", ""))
+        named = _without(_LABEL, text).strip(" .")
+        if (
+            answer
+            and named == answer.replace("**", "").strip(" .")
+            and (sentence.is_bare or named != text.strip(" ."))
+        ):
+            if not _YES_OR_NO.fullmatch(named) and (asked := _answered(reading, named)):
+                yield Claim(sentence, asked, asked, named)
+        elif _needs_support(sentence, text, beside_a_call=bool(written.calls)):
+            query = f"{before} {text}" if _PRONOUN.match(text) else text
+            yield Claim(sentence, text[:1].upper() + text[1:], query)
+        before = text
+
+
+def _needs_support(sentence: Sentence, text: str, *, beside_a_call: bool) -> bool:
+    if sentence.role != Role.CLAIM or sentence.is_bare or _REPORT.match(text):
+        return False
+    is_being_looked_up = beside_a_call and _HEDGE.search(text)
+    return bool(sentence.terms.words or sentence.terms.numbers) and not is_being_looked_up
+
+
+def givens(reading: Reading) -> list[str]:
+    """The problem, without questions of yes or no, which a model would take for statements.
+
+    A long one goes sentence by sentence, since much of it may be instructions.
+    """
+    sentences = (reading.sentences[row] for row in reading.rows(PROBLEM))
+    texts = [sentence.text for sentence in sentences if not _is_closed(sentence)]
+    return [" ".join(texts)] if sum(map(len, texts)) < EXCERPT else texts
+
+
+def _is_closed(sentence: Sentence) -> bool:
+    opening = _CLOSED_QUESTION.match(_without(_LABEL, sentence.text))
+    return sentence.role == Role.QUESTION and opening is not None
+
+
+def _answered(reading: Reading, answer: str) -> str:
+    """The problem's question with `answer` in place of its question word."""
+    sentences = [reading.sentences[row] for row in reading.rows(PROBLEM)]
+    for sentence in ([s for s in sentences if s.role == Role.QUESTION] or sentences)[-1:]:
+        question = _without(_LABEL, sentence.text).rstrip("?. ")
+        if words := list(_ASKING_WORD.finditer(question)):
+            word = words[0] if words[0].start() < 4 else words[-1]
+            return f"{question[: word.start()]}{answer}{question[word.end() :]}."
+        return f"{question}: {answer}."
+    return ""
+
+
+def _without(opening: re.Pattern[str], text: str) -> str:
+    found = opening.match(text)
+    return text[found.end() :] if found else text
+
+
+# `hops`: whether each claim is entailed by what was given, or by earlier claims that were.
+
 
 _CANDIDATES = 8
-_MOST_PREMISES = 3
+_MAX_PREMISES = 3
 _BEARS_ON = 0.4
 """The cosine from which a claim may rest on an unsupported one."""
 _Question: TypeAlias = tuple[str, str]
@@ -124,7 +225,7 @@ def _covering(claim: Claim, found: list[tuple[Premise, float]]) -> tuple[Premise
     left = [(premise, cosine, keys_in(premise.text)) for premise, cosine in found]
     # A model can find anything entailed by text that it cannot read, or that is beside the point.
     left = [one for one in left if one[2] & wanted or one[1] >= SAME]
-    while left and len(chosen) < _MOST_PREMISES:
+    while left and len(chosen) < _MAX_PREMISES:
         best = max(left, key=lambda one: len(one[2] & missing) / max(len(wanted), 1) + one[1] / 2)
         if len(chosen) > 1 and not best[2] & missing:
             break

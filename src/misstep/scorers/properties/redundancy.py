@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from misstep.core.verdict import Evidence, Verdict
-from misstep.scorers.properties import roles
-from misstep.scorers.properties.arguments import draws_a_conclusion
+from misstep.data.answers.extraction import marked_answer
 from misstep.scorers.properties.base import (
     PROBLEM,
     Property,
@@ -18,10 +17,9 @@ from misstep.scorers.properties.base import (
     place,
     rounded,
 )
-from misstep.scorers.properties.likeness import SAME, adds_to, ramp
-from misstep.scorers.properties.roles import Role
-from misstep.scorers.properties.sentences import Sentence
-from misstep.tasks.extraction import marked_answer
+from misstep.scorers.properties.circularity import draws_a_conclusion
+from misstep.scorers.properties.sentences import Role, Sentence, checks, corrects, repeats
+from misstep.scorers.properties.similarity import SAME, adds_to, ramp
 
 _CANDIDATES = 5
 _UNRELATED, _RELATED, _IDENTICAL = 0.2, 0.5, 0.95
@@ -57,12 +55,12 @@ def _judge(reading: Reading) -> Iterator[Verdict]:
         redoing, overlaps = False, []
         for row in rows:
             text = reading.sentences[row].text
-            redoing |= roles.repeats(text)
-            checking = 1.0 if redoing or roles.checks(text) else checking
+            redoing |= repeats(text)
+            checking = 1.0 if redoing or checks(text) else checking
             if overlap := _overlap(reading, row, known, checking, redoing):
                 overlaps.append(overlap)
         values = _values([reading.sentences[row] for row in rows])
-        if roles.corrects(prose) and (values - known or not all(o.share > 0.5 for o in overlaps)):
+        if corrects(prose) and (values - known or not all(o.share > 0.5 for o in overlaps)):
             checking = 0.0
             yield Verdict(1.0, reason="it corrects an earlier step")
         else:

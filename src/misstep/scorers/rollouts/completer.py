@@ -5,23 +5,22 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any, TypeVar
 
+from misstep.core.budget import Cost
 from misstep.core.errors import UsageError
 from misstep.core.language import derive_seed, likely_tokens
 from misstep.core.policy import Extension, Request, Stop
 from misstep.core.printable import counted
-from misstep.core.spending import Cost
+from misstep.core.text.thinking import added_replies, step_replies
 from misstep.core.trace import Step, Trace
-from misstep.models.policies.opening import OpenPolicy
-from misstep.search.scheduler import Scheduler
-from misstep.search.session import Sample, Work
-from misstep.tasks.correctness import is_correct
-from misstep.tasks.extraction import marked_answer
-from misstep.text.thinking import added_replies, step_replies
+from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.extraction import marked_answer
+from misstep.models.policies.loader import OpenPolicy
+from misstep.models.scheduler import Sample, Scheduler, Work
 
 ROLLOUTS, MAX_STEPS = 8, 40
-_MOST_STEPS = 1_000
+_MAX_STEPS = 1_000
 """Each prefix is read again by every rollout, so cost grows as the square."""
-TOO_LONG = f"of more than {_MOST_STEPS:,} steps"
+TOO_LONG = f"of more than {_MAX_STEPS:,} steps"
 NO_ANSWER = "with no reference answer"
 AGENT_RUN = "of an agent, whose tools a rollout cannot call"
 UNSOLVED = "on which every rollout fails from the start"
@@ -135,7 +134,7 @@ def objection(trace: Trace, answer: str | None) -> str | None:
 
 
 def objection_to_every_prefix(trace: Trace, answer: str | None) -> str | None:
-    return objection(trace, answer) or (TOO_LONG if len(trace.steps) > _MOST_STEPS else None)
+    return objection(trace, answer) or (TOO_LONG if len(trace.steps) > _MAX_STEPS else None)
 
 
 def open_lengths(trace: Trace) -> range:

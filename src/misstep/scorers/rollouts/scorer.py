@@ -10,12 +10,14 @@ from pathlib import Path
 
 from pydantic import Field
 
+from misstep.core.budget import Cost
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
-from misstep.core.spending import Cost
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.models.language.options import ModelOptions
-from misstep.models.policies.opening import open_named
+from misstep.models.policies.loader import open_named
+from misstep.models.scheduler import Work
+from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.rollouts.completer import (
     MAX_STEPS,
     ROLLOUTS,
@@ -26,8 +28,6 @@ from misstep.scorers.rollouts.completer import (
     objection_to_every_prefix,
     open_lengths,
 )
-from misstep.scorers.site import Part, Site, escape
-from misstep.search.session import Work
 
 _SAMPLING = {"system", "separator", "temperature", "top_p", "max_tokens"}
 # These change no score, and an address might hold a secret.
@@ -76,7 +76,7 @@ def _verdict(probe: Probe) -> Verdict:
     return Verdict(probe.share, abstention=abstention, reason=probe.reason)
 
 
-class RolloutsPart(ModelOptions, Part):
+class RolloutsConfig(ModelOptions, ScorerConfig):
     argument = "policy"
     escaped = ("system", "separator")
 
@@ -91,7 +91,7 @@ class RolloutsPart(ModelOptions, Part):
     top_p: float | None = None
     max_tokens: int | None = Field(default=None, gt=0)
 
-    def build(self, site: Site) -> Scorer:
+    def build(self, site: BuildContext) -> Scorer:
         given = self.model_dump(exclude_defaults=True, exclude={"kind", "policy"})
         policy = open_named(
             self.policy,

@@ -13,9 +13,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from misstep.core.errors import UsageError
-from misstep.formats.values import to_plain
-from misstep.scorers.site import Site, validated
-from misstep.scorers.toml_files import read_toml
+from misstep.data.values import to_plain
+from misstep.scorers.config import BuildContext, read_toml, validated
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64_000_000
@@ -105,7 +104,7 @@ def problem_key(problem: str) -> str:
 
 
 def read_rubric(path: Path) -> Rubric:
-    site = Site(str(path), path.parent)
+    site = BuildContext(str(path), path.parent)
     table = read_toml(path, "rubric", version=FORMAT_VERSION, max_bytes=MAX_BYTES)
     written = validated(_File, table, site)
     if not written.items and not written.problems:
@@ -121,14 +120,18 @@ def read_rubric(path: Path) -> Rubric:
     return Rubric(common, own)
 
 
-def _tables(entries: Sequence[Any], site: Site, key: str) -> Iterator[tuple[Site, dict[str, Any]]]:
+def _tables(
+    entries: Sequence[Any], site: BuildContext, key: str
+) -> Iterator[tuple[BuildContext, dict[str, Any]]]:
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, dict):
             raise site.error(f"{key}[{number}]", f"must be a table; start each with [[{key}]]")
         yield site.inside(f"{key}[{number}]"), entry
 
 
-def _named(entries: Sequence[Any], site: Site, taken: Mapping[str, Item]) -> dict[str, Item]:
+def _named(
+    entries: Sequence[Any], site: BuildContext, taken: Mapping[str, Item]
+) -> dict[str, Item]:
     items: dict[str, Item] = {}
     for place, entry in _tables(entries, site, "items"):
         item = validated(Item, entry, place)

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from misstep.core.contract import blaming, checked_score, on_trace
+from misstep.core.processes.worker import CallStopped, Worker
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
 from misstep.scorers.rubric.file import Item
-from misstep.workers.worker import CallStopped, Worker
 
 PATTERN_SECONDS = 1
 

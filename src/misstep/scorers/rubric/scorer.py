@@ -6,8 +6,9 @@ Weights are positive, and a pitfall scores 1 when it is avoided. Under the impli
 judge's one rating stands for each item that it was shown.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from statistics import fmean
@@ -15,23 +16,130 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from misstep.core.budget import Cost
 from misstep.core.contract import blaming, on_trace
 from misstep.core.errors import ScorerError, UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.language import Prompt
 from misstep.core.printable import printable
 from misstep.core.scorer import Scorer, ScorerInfo
-from misstep.core.spending import Cost
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.column import on_last_step
-from misstep.scorers.judge.asking import NoAnswer, ask, cost_of
-from misstep.scorers.judge.judging import Judging, JudgingPart
-from misstep.scorers.judge.transcript import is_cut, noting_cut
+from misstep.scorers.config import BuildContext
+from misstep.scorers.judge.prompts import (
+    QUOTES_ARE_MATERIAL,
+    RESULTS_ARE_NOT_STEPS,
+    has_turns,
+    is_cut,
+    noting_cut,
+    quote,
+    quote_problem,
+    quote_run,
+)
+from misstep.scorers.judge.questions import NoAnswer, ask, cost_of
+from misstep.scorers.judge.reply import Reply
+from misstep.scorers.judge.settings import Judging, JudgingPart
+from misstep.scorers.judge.verdicts import (
+    BARE_RATING,
+    LABELLED_RATING,
+    is_working,
+    number_and_scale,
+)
 from misstep.scorers.rubric.file import Item, Rubric, read_rubric
-from misstep.scorers.rubric.judged import STYLES, item_question, rubric_question
-from misstep.scorers.rubric.programs import run_checks
-from misstep.scorers.site import Site
+from misstep.scorers.rubric.programs import run_checks, whole_text
+
+# What a judge is asked about a rubric, and how its replies are read.
+#
+# - explicit: yes or no for each item (Rubrics as Rewards, arXiv 2507.17746).
+# - graded: 0 to 100 for each item (RLCF, arXiv 2507.18624), which takes the mean of 25 ratings.
+# - implicit: one rating from 1 to 10 for the whole rubric (Rubrics as Rewards), rescaled as
+#   (x − 1)/9. The source does not say how it rescales.
+
+
+_YES_OR_NO = (
+    re.compile(r"\bholds[* ]{0,3}[:=][\s*]{0,8}((?a:yes|no))\b(?! or |/)", re.IGNORECASE),
+    re.compile(r"\A[\s*]{0,8}((?a:yes|no))(?=[.,!*\n]|\Z)", re.IGNORECASE),
+)
+# No looser form: on these scales, many a result of the judge's working would be in range.
+_RATING = (LABELLED_RATING, BARE_RATING)
+_OF_A_RUN = "Judge the solution below, which is an agent's run: all of its steps together."
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    task: str
+    forms: tuple[re.Pattern[str], ...]
+    read: Callable[[Reply], float | None]
+    """From 0 to 1."""
+
+
+def _read_holds(reply: Reply) -> float | None:
+    last = reply.last(*_YES_OR_NO)
+    return None if last is None else float(last[1].lower() == "yes")
+
+
+def _rating_from(low: int, high: int) -> Callable[[Reply], float | None]:
+    def read(reply: Reply) -> float | None:
+        if (last := reply.last(*_RATING, unless=is_working)) is None:
+            return None
+        number, scale = number_and_scale(last)
+        is_share = scale is None and 0 < number < 1  # 0.9 is hardly meant out of 100
+        if is_share or scale not in (None, high) or not low <= number <= high:
+            return None
+        return (number - low) / (high - low)
+
+    return read
+
+
+STYLES = {
+    "explicit": Style(
+        "Is the statement true of the solution? Give your reasons briefly, and end with the line "
+        "`Holds: yes` or the line `Holds: no`.",
+        _YES_OR_NO,
+        _read_holds,
+    ),
+    "graded": Style(
+        "How far is the statement true of the solution? Give your reasons briefly, and end with a "
+        "line in the form `Rating: P`, where P is a number from 0 (not at all) to 100 (fully).",
+        _RATING,
+        _rating_from(0, 100),
+    ),
+    "implicit": Style(
+        "How well does the solution meet the rubric as a whole? Give your reasons briefly, and end "
+        "with a line in the form `Rating: P`, where P is a number from 1 (worst) to 10 (best).",
+        _RATING,
+        _rating_from(1, 10),
+    ),
+}
+
+
+def item_question(trace: Trace, item: Item, style: str) -> str:
+    return _question(trace, quote("statement", item.criterion or ""), style)
+
+
+def rubric_question(trace: Trace, items: Mapping[str, Item]) -> str:
+    lines = [
+        f"- {'Must not be true' if item.pitfall else 'Should be true'} "
+        f"(weight {item.importance:g}): {item.criterion}"
+        for item in items.values()
+    ]
+    return _question(trace, quote("rubric", "\n".join(lines)), "implicit")
+
+
+def _question(trace: Trace, standard: str, style: str) -> str:
+    """The item comes last, so that the questions about one trace share their start."""
+    if has_turns(trace):
+        opening = f"{_OF_A_RUN} {RESULTS_ARE_NOT_STEPS} {QUOTES_ARE_MATERIAL}"
+        solution = quote_run(trace.steps)
+    else:
+        opening = f"Judge the solution below. {QUOTES_ARE_MATERIAL}"
+        solution = quote("solution", whole_text(trace))
+    return "\n\n".join([opening, quote_problem(trace), solution, standard, STYLES[style].task])
+
+
+# A trace's score by a rubric: the weighted mean of its items, Σ w·s / Σ w.
+
 
 Result: TypeAlias = float | Abstention | NoAnswer
 
@@ -137,7 +245,7 @@ def _label(name: str, item: Item) -> str:
     return f"pitfall: {label}" if item.pitfall else label
 
 
-class RubricPart(JudgingPart):
+class RubricConfig(JudgingPart):
     argument = "path"
 
     path: str = Field(min_length=1)
@@ -147,7 +255,7 @@ class RubricPart(JudgingPart):
     module: str | None = Field(default=None, min_length=1)
     """Where the functions are that items name."""
 
-    def build(self, site: Site) -> Scorer:
+    def build(self, site: BuildContext) -> Scorer:
         path = site.folder / Path(self.path).expanduser()
         rubric = read_rubric(path)
         site.files.append(path)
@@ -157,14 +265,14 @@ class RubricPart(JudgingPart):
         functions = self._functions(rubric, site)
         return RubricScorer(rubric, self.scorer_name(), judging, self.style, functions)
 
-    def _check_unjudged(self, rubric: Rubric, site: Site) -> None:
+    def _check_unjudged(self, rubric: Rubric, site: BuildContext) -> None:
         if stray := self.model_fields_set - {"kind", "path", "module"}:
             raise site.error(min(stray), "goes with a judge; name one with model=MODEL")
         for name, item in rubric.every_item():
             if not item.checks:
                 raise site.error("model", f"missing, and only a judge can check {name!r}")
 
-    def _functions(self, rubric: Rubric, site: Site) -> dict[str, Callable[..., Any]]:
+    def _functions(self, rubric: Rubric, site: BuildContext) -> dict[str, Callable[..., Any]]:
         names = sorted({item.function for _, item in rubric.every_item() if item.function})
         if not names:
             return {}

@@ -7,17 +7,10 @@ from decimal import Decimal
 from pydantic import Field
 
 from misstep.core.printable import counted
-from misstep.core.tools import ToolCall
-from misstep.core.trace import Step, Trace
-from misstep.scorers.agent.failures import failure_of
-from misstep.scorers.rules.rule import (
-    CallRule,
-    Outcomes,
-    Rule,
-    Violation,
-    is_named,
-    name_of,
-)
+from misstep.core.trace import Step, ToolCall, Trace
+from misstep.scorers.checks.tools.failures import failure_of
+from misstep.scorers.config import BuildContext
+from misstep.scorers.rules.rule import CallRule, Outcomes, Rule, Violation, is_named, name_of
 from misstep.scorers.rules.values import (
     Bound,
     Limits,
@@ -30,7 +23,6 @@ from misstep.scorers.rules.values import (
     number,
     shown,
 )
-from misstep.scorers.site import Site
 
 
 class ForbiddenTools(CallRule):
@@ -61,7 +53,7 @@ class ArgumentLimit(Limits, CallRule):
     argument: Text | None = None
     optional: bool = False
 
-    def prepare(self, site: Site) -> None:
+    def prepare(self, site: BuildContext) -> None:
         super().prepare(site)
         self.require_some(site, "argument")
 
@@ -93,7 +85,7 @@ class Budget(CallRule):
     per: Text | None = None
     """An argument for each value of which there is a budget of its own."""
 
-    def prepare(self, site: Site) -> None:
+    def prepare(self, site: BuildContext) -> None:
         super().prepare(site)
         if self.argument and self.max_total is None:
             raise site.error("max_total", "missing; it limits the sum of the argument")

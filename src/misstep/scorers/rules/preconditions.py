@@ -10,18 +10,11 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import BeforeValidator
 
 from misstep.core.printable import printable
-from misstep.core.tools import ToolCall
-from misstep.core.trace import Step, Trace
-from misstep.scorers.agent.causes import Cause, cause_of
-from misstep.scorers.agent.failures import as_table, failure_of
+from misstep.core.trace import Step, ToolCall, Trace
+from misstep.scorers.checks.tools.failures import Cause, as_table, cause_of, failure_of
+from misstep.scorers.config import BuildContext
 from misstep.scorers.rules.limits import unreadable
-from misstep.scorers.rules.rule import (
-    CallRule,
-    Outcomes,
-    Violation,
-    is_named,
-    name_of,
-)
+from misstep.scorers.rules.rule import CallRule, Outcomes, Violation, is_named, name_of
 from misstep.scorers.rules.text import phrase_pattern
 from misstep.scorers.rules.values import (
     Limits,
@@ -33,7 +26,6 @@ from misstep.scorers.rules.values import (
     shown,
     values_at,
 )
-from misstep.scorers.site import Site
 
 _Subject: TypeAlias = tuple[tuple[str, ...], ...]
 """The values of the arguments that two calls must share."""
@@ -126,7 +118,7 @@ class EarlierResult(Limits, _AfterCall):
     result_of: Texts
     field: Text | None = None
 
-    def prepare(self, site: Site) -> None:
+    def prepare(self, site: BuildContext) -> None:
         super().prepare(site)
         self.require_some(site, "field")
 

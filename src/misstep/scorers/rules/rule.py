@@ -1,17 +1,21 @@
 """What every kind of rule has."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import reprlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from pydantic import Field
 
+from misstep.core.contract import blaming, on_trace
+from misstep.core.errors import ScorerError
+from misstep.core.importing import find_member, import_module
 from misstep.core.printable import printable
-from misstep.core.tools import ToolCall
-from misstep.core.trace import Step, Trace
-from misstep.scorers.agent.arguments import span_of
+from misstep.core.trace import Step, ToolCall, Trace
+from misstep.scorers.checks.tools.arguments import span_of
+from misstep.scorers.config import BuildContext, validated
 from misstep.scorers.rules.values import (
     Limits,
     Missing,
@@ -21,7 +25,6 @@ from misstep.scorers.rules.values import (
     Unreadable,
     argument_values,
 )
-from misstep.scorers.site import Site, validated
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,7 @@ class Rule(Table):
     kind: str
     description: str = ""
 
-    def prepare(self, site: Site) -> None:
+    def prepare(self, site: BuildContext) -> None:
         """Check what concerns several keys, and load what they name."""
 
     def check(self, trace: Trace) -> Outcomes:
@@ -75,7 +78,7 @@ class CallRule(Rule):
     when: dict[str, Any] | None = None
     _condition: Condition | None = None
 
-    def prepare(self, site: Site) -> None:
+    def prepare(self, site: BuildContext) -> None:
         if self.when is not None:
             self._condition = validated(Condition, self.when, site.inside("when"))
             self._condition.require_some(site.inside("when"), "argument")
@@ -107,3 +110,40 @@ def may_be(call: ToolCall, patterns: Sequence[str]) -> bool:
 
 def name_of(call: ToolCall) -> str:
     return printable(call.name, 80) or "an unreadable call"
+
+
+# A rule that is the user's own function.
+
+
+class FunctionRule(Rule):
+    """`function(step, before)` gives a reason or False for a violation, and else None or True."""
+
+    module: Text
+    function: Text
+    _call: Callable[[Step, Trace], Any]
+
+    def prepare(self, site: BuildContext) -> None:
+        with blaming(f"{site.source}, rule {self.name},", " to load"):
+            module = import_module(self.module, site.folder)
+        who = str(site.error("module" if module is None else "function", "")).removesuffix(": ")
+        found, file = find_member(module, self.module, self.function, site.folder, who)
+        if not callable(found):
+            raise site.error("function", f"{self.function} is not a function")
+        self._call = found
+        if file is not None and file not in site.files:
+            site.files.append(file)
+
+    def check(self, trace: Trace) -> Outcomes:
+        for index, step in enumerate(trace.steps):
+            where = f"{on_trace(trace)} at step {index + 1}"
+            with blaming(f"rule {self.name}", where):
+                said = self._call(step, replace(trace, steps=trace.steps[:index]))
+            if said is None or said is True:
+                yield []
+            elif said is False or (isinstance(said, str) and said):
+                yield [Violation(said or f"{self.function} refused the step", (0, len(step.text)))]
+            else:
+                raise ScorerError(
+                    f"rule {self.name} gave {reprlib.repr(said)}{where}; it must give a reason or "
+                    "False for a violation, and otherwise None or True"
+                )

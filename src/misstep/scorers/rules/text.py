@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from misstep.core.printable import INVISIBLE
 from misstep.core.trace import Step, Trace
-from misstep.scorers.agent.arguments import texts_in
+from misstep.scorers.checks.tools.arguments import texts_in
+from misstep.scorers.config import BuildContext
 from misstep.scorers.rules.rule import Outcomes, Rule, Violation
 from misstep.scorers.rules.values import Patterns, Texts, patterns, shown
-from misstep.scorers.site import Site
-from misstep.text.invisible import INVISIBLE
 
 _QUOTES = str.maketrans("‘’“”", "''\"\"")
 _UNSPACED = 0x0E00
@@ -31,7 +31,7 @@ class ForbiddenText(Rule):
     patterns: Patterns | None = None
     where: Literal["anywhere", "prose", "arguments"] = "anywhere"
 
-    def prepare(self, site: Site) -> None:
+    def prepare(self, site: BuildContext) -> None:
         if not self.phrases and not self.patterns:
             raise site.error("phrases", "missing; give phrases, patterns or both")
 

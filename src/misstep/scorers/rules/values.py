@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from misstep.core.printable import printable
-from misstep.core.tools import ToolCall
-from misstep.scorers.agent.arguments import read_arguments
-from misstep.scorers.site import Site
-from misstep.workers.worker import Worker
+from misstep.core.processes.worker import Worker
+from misstep.core.trace import ToolCall
+from misstep.scorers.checks.tools.arguments import read_arguments
+from misstep.scorers.config import BuildContext
 
 PATTERN_SECONDS = 2
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,30}(?:\.[0-9]{1,30})?")
@@ -76,7 +76,7 @@ class Limits(Table):
     matches: Pattern | None = None
     contains: Text | None = None
 
-    def require_some(self, site: Site, key: str) -> None:
+    def require_some(self, site: BuildContext, key: str) -> None:
         if all(getattr(self, limit) is None for limit in Limits.model_fields):
             choices = ", ".join(Limits.model_fields)
             raise site.error(key, f"nothing is asked of it; add one of {choices}")

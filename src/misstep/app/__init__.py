@@ -1,0 +1,1 @@
+"""The command line, tables, reports, servers and the flywheel: they parse, call and render."""

@@ -1,0 +1,182 @@
+"""The web server. It answers a write only after the store has committed it."""
+
+import json
+import socket
+import time
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Annotated, Literal
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from jinja2 import Environment
+from pydantic import BaseModel, Field
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from misstep.app.annotation.actions import AnnotatorActions, Refused
+from misstep.app.annotation.views import view_of
+from misstep.app.report.page import page_scripts, page_style, read_asset, security_policy
+from misstep.core.errors import MisstepError, UsageError
+from misstep.training.annotation.sheets import Queue
+from misstep.training.annotation.store import MAX_NAME_LENGTH, Store
+
+# Keeps other sites' pages away from a server on loopback, and large bodies out of its memory.
+
+
+MAX_BODY_BYTES = 64_000
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_request = scope["type"] == "http"
+        if refusal := is_request and _objection(scope["method"], Headers(scope=scope)):
+            status, cause = refusal
+            await JSONResponse({"error": cause}, status)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+
+def _objection(method: str, headers: Headers) -> tuple[int, str] | None:
+    host = headers.get("host", "").lower()
+    name, _, port = host.rpartition(":")
+    # A site that points its own name at loopback is same-origin to the browser. The port is
+    # free, since a tunnel may change it.
+    if (name if port.isdecimal() else host) not in _LOOPBACK_NAMES:
+        return 403, "This server answers only to 127.0.0.1 and localhost."
+    if method in ("GET", "HEAD"):
+        return None
+    is_foreign = headers.get("origin", f"http://{host}").lower() != f"http://{host}"
+    if is_foreign or headers.get("sec-fetch-site", "same-origin") != "same-origin":
+        return 403, "Only this server's own page may post to it."
+    # No form can send this type, and another site's script would first have to ask leave.
+    if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+        return 415, "The body must be application/json."
+    length = headers.get("content-length", "")
+    if "transfer-encoding" in headers or not length.isdecimal():
+        return 411, "The request must state its Content-Length."
+    if int(length) > MAX_BODY_BYTES:
+        return 413, f"The body is over the limit of {MAX_BODY_BYTES:,} bytes."
+    return None
+
+
+# The page, built from the report's styles and scripts and our own. It holds no trace.
+
+
+MAX_NOTE_LENGTH = 4_000
+# They share one scope, and each uses only those before it.
+_REPORT_SCRIPTS = ("dom.js", "maths.js", "pieces.js", "turns.js")
+_OWN_SCRIPTS = ("task.js", "controls.js", "app.js")
+
+
+def build_page() -> tuple[str, str]:
+    """The HTML, and the content security policy that goes with it."""
+    katex, _ = page_scripts(())
+    own = "\n".join([*map(read_asset, _REPORT_SCRIPTS), *map(_asset, _OWN_SCRIPTS)])
+    scripts = [katex, f'"use strict";\n{{\n{own}}}']
+    template = Environment(autoescape=True).from_string(_asset("page.html.jinja"))
+    html = template.render(
+        style=f"{page_style(['turns.css'])}\n{_asset('page.css')}",
+        scripts=scripts,
+        longest_name=MAX_NAME_LENGTH,
+        longest_note=MAX_NOTE_LENGTH,
+    )
+    return html, f"{security_policy(scripts)}; connect-src 'self'; frame-ancestors 'none'"
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
+
+
+# The web server. It answers a write only after the store has committed it.
+
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_RATINGS = {"+": 1, "=": 0, "-": -1}
+_STALE = "That was not saved, because this tab was out of date. It now shows where you are."
+
+
+class Visit(BaseModel):
+    annotator: str
+
+
+class Action(Visit):
+    token: str
+    action: Literal["+", "=", "-", "undo", "skip", "next", "work", "practice", "disputes"]
+    note: Annotated[str, Field(max_length=MAX_NOTE_LENGTH)] = ""
+
+
+def make_app(store: Store, clock: Callable[[], float] = time.time) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.add_middleware(Guard)
+    html, policy = build_page()
+
+    @app.get("/")
+    def page() -> Response:
+        headers = _HEADERS | {"Content-Security-Policy": policy}
+        return Response(html, media_type="text/html", headers=headers)
+
+    @app.post("/api/view")  # a post, since looking hands out an item
+    def view(visit: Visit) -> Response:
+        with store.transaction():
+            shown = view_of(AnnotatorActions(store, visit.annotator, clock()))
+        return _reply({"view": shown})
+
+    @app.post("/api/act")
+    def act(asked: Action) -> Response:
+        with store.transaction():
+            desk, status = AnnotatorActions(store, asked.annotator, clock()), 200
+            try:
+                result = {"note": _do(desk, asked)}
+            except Refused as refusal:
+                result, status = {"error": str(refusal)}, 409
+            shown = view_of(desk)
+        return _reply({**result, "view": shown}, status)
+
+    @app.exception_handler(RequestValidationError)
+    def malformed(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        return _reply({"error": f"{first['loc'][-1]}: {first['msg']}"}, 422)
+
+    @app.exception_handler(MisstepError)
+    def failed(_: Request, error: MisstepError) -> Response:
+        status = 422 if isinstance(error, UsageError) else 503
+        return _reply({"error": f"Nothing was saved: {error}."}, status)
+
+    return app
+
+
+def _do(desk: AnnotatorActions, asked: Action) -> str:
+    """Returns the note of a rating that was undone."""
+    if asked.token != desk.token:
+        raise Refused(_STALE)
+    if asked.action == "undo":
+        return desk.undo()
+    if asked.action in _RATINGS:
+        desk.rate(_RATINGS[asked.action], asked.note.strip())
+    elif asked.action == "skip":
+        desk.skip()
+    elif asked.action == "next":
+        desk.go_on()
+    else:
+        desk.switch(Queue(asked.action))
+    return ""
+
+
+def _reply(content: object, status: int = 200) -> Response:
+    """In ASCII, since a trace may hold half of a surrogate pair."""
+    return Response(json.dumps(content), status, _HEADERS, "application/json")
+
+
+def serve(app: FastAPI, listener: socket.socket) -> None:
+    """Until a signal, which is raised again once the requests under way have been answered."""
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
+    )
+    uvicorn.Server(config).run([listener])

@@ -1,0 +1,235 @@
+"""Write scored rows as one HTML file that works offline.
+
+Rows are streamed into the page as JSON, one a line, and its script draws those in view.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from misstep.app.report import turns
+from misstep.app.report.limits import as_name, as_text
+from misstep.app.report.page import Page, script_safe_json, write_page
+from misstep.app.report.pieces import cut_into_pieces
+from misstep.app.report.turns import MAX_FAULTS_A_STEP, Repeats, written_by_step
+from misstep.core.errors import UsageError
+from misstep.core.failures import StoredStep, is_undecided, why_failed
+
+# Scored rows reduced to what the page shows, each part bounded in size.
+
+
+_MAX_FIELDS = 40
+_MAX_PARTS = 200
+_MAX_FILES = 40
+_MAX_TOLD_BY_MARK_LENGTH = 30
+_TOOL_COLUMNS = ("tools", "functions", "available_tools")
+
+
+def to_record(row: Mapping[str, Any]) -> dict[str, Any]:
+    if "error" in row:
+        return identity_record(row)
+    steps, source = row["steps"], row.get("source") or {}
+    written = written_by_step(steps, is_agent_run=bool(row.get("is_agent_run")))
+    by_step = zip(steps, written, turns.received_by_step(steps), _labels(row), strict=True)
+    extras = {
+        "context": turns.context_entries(source.get("context", ())),
+        "tools": turns.tool_entries(row.get("tools") or ()),
+        "passages": turns.numbered_entries("passage", row.get("passages", ()), "passages"),
+        "gold": turns.numbered_entries("step", source.get("gold") or (), "source.gold"),
+        "calls": turns.count_calls(steps),
+        "hash": as_name(row.get("trace_sha256", "")),
+        "audit": _audit_record(row.get("scored_by")),
+    }
+    return {
+        **identity_record(row),
+        "problem": cut_into_pieces(row.get("problem", "")),
+        "steps": [
+            _filled({"text": text, **_verdict(step), "received": received, "label": label})
+            for step, text, received, label in by_step
+        ],
+        "score": row.get("score"),
+        **({"correct": row["correct"]} if "correct" in row else {}),
+        **_filled(extras),
+    }
+
+
+def identity_record(row: Mapping[str, Any]) -> dict[str, Any]:
+    """What any row has, and all that an error row has."""
+    shown_apart = _TOOL_COLUMNS if row.get("tools") else ()
+    fields = (item for item in fields_of(row).items() if item[0] not in shown_apart)
+    return {
+        # As text, since JavaScript rounds large integers.
+        "id": as_name(row.get("id", "")),
+        "fields": [[as_name(name), as_text(value)] for name, value in islice(fields, _MAX_FIELDS)],
+        **({"error": as_text(row["error"])} if "error" in row else {}),
+    }
+
+
+def fields_of(row: Mapping[str, Any]) -> Mapping[str, Any]:
+    fields = row.get("input")
+    if isinstance(fields, Mapping):
+        return fields
+    return {} if fields is None else {"input": fields}
+
+
+def _verdict(step: Mapping[str, Any]) -> dict[str, Any]:
+    evidence, parts = step.get("evidence") or [], step.get("parts") or {}
+
+    def named(key: str) -> list[str]:
+        names = dict.fromkeys(as_name(item[key]) for item in evidence if item.get(key))
+        return list(islice(names, MAX_FAULTS_A_STEP))
+
+    stored = StoredStep.of(step)
+    # A score that rests on a failure must not be drawn as a pass, nor as a fault.
+    is_hidden = is_undecided(stored) and stored.score is not None
+    return {
+        "speaker": as_name(step.get("speaker", "")),
+        "status": "failed" if is_hidden else step["status"],
+        "failure": as_text(why_failed(stored)),
+        "score": step.get("score"),
+        "reason": as_text(step.get("reason") or ""),
+        "abstention": step.get("abstention"),
+        "evidence": [_evidence_record(item, step["text"]) for item in evidence[:MAX_FAULTS_A_STEP]],
+        "tools": named("tool"),
+        "rules": named("rule"),
+        "depends_on": list(step.get("depends_on") or ()),
+        "corrected_in": step.get("corrected_in"),
+        "parts": [
+            (as_name(name), score and round(score, 4))
+            for name, score in islice(parts.items(), _MAX_PARTS)
+        ],
+        "partsLeftOut": max(len(parts) - _MAX_PARTS, 0) or None,
+        "critique": cut_into_pieces(step.get("critique") or ""),
+        "suggestion": cut_into_pieces(step.get("suggestion") or ""),
+    }
+
+
+def _evidence_record(item: Mapping[str, Any], text: str) -> dict[str, str]:
+    """The values are left out where the mark in the text already tells them."""
+    marked = text[slice(*item["span"])]
+    is_quoted = item["found"] == marked and len(item["expected"]) <= _MAX_TOLD_BY_MARK_LENGTH
+    is_told = marked and (is_quoted or item.get("tool") or item.get("rule"))
+    keys = ("kind",) if is_told else ("kind", "expected", "found")
+    return {key: as_text(item[key]) for key in keys}
+
+
+def _labels(row: Mapping[str, Any]) -> list[str | None]:
+    source = row.get("source") or {}
+    labels, neutral = source.get("labels") or [None] * len(row["steps"]), source.get("neutral", ())
+    words: list[str | None] = [
+        None if label is None else {0: "wrong", 1: "good"}.get(label, f"{label:.2f}")
+        for label in labels
+    ]
+    for index in set(neutral) & set(range(len(words))):
+        words[index] = "neutral"
+    return words
+
+
+def _audit_record(scored_by: object) -> dict[str, Any] | None:
+    if not isinstance(scored_by, Mapping) or "scorer" not in scored_by:
+        return None
+    settings = [f"{key} {scored_by[key]}" for key in ("aggregate", "threshold") if key in scored_by]
+    files = scored_by.get("files")
+    hashes = islice(files.items() if isinstance(files, Mapping) else (), _MAX_FILES)
+    return _filled(
+        {
+            "scorer": ", ".join([as_text(scored_by["scorer"]), *map(as_name, settings)]),
+            "version": as_name(scored_by.get("misstep", "")),
+            "files": [(as_text(name), digest and as_name(digest)) for name, digest in hashes],
+            "readsReferences": bool(scored_by.get("reads_references")) or None,
+        }
+    )
+
+
+def _filled(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if value not in (None, "", [])}
+
+
+# Which group a row belongs to, for a report that compares the values of an input field.
+
+
+_NO_VALUE = "(none)"
+_MAX_GROUP_LENGTH = 200
+_MAX_NAMES_LISTED = 60
+_ABSENT = object()
+
+
+class Grouping:
+    """Rows stream past, so whether any of them has the field is known only at the end."""
+
+    def __init__(self, field: str) -> None:
+        self._field = field
+        self._found = False
+        self._names: set[str] = set()
+
+    def group_of(self, row: Mapping[str, Any]) -> str:
+        fields = fields_of(row)
+        value = _look_up(fields, self._field)
+        if value is _ABSENT:  # the scored row's own, such as `correct` or `input.model`
+            value = _look_up(row, self._field)
+        if value is _ABSENT and not self._found and len(self._names) < _MAX_NAMES_LISTED:
+            self._names.update(as_text(name, _MAX_GROUP_LENGTH) for name in fields)
+        self._found |= value is not _ABSENT
+        return _NO_VALUE if value in (_ABSENT, None, "") else as_text(value, _MAX_GROUP_LENGTH)
+
+    def require_field(self) -> None:
+        if self._found:
+            return
+        names = ", ".join(map(repr, sorted(self._names)[:_MAX_NAMES_LISTED]))
+        choices = f"choose from {names}" if names else "these rows have no input fields"
+        raise UsageError(f"no row has an input field {self._field!r} to group by; {choices}")
+
+
+def _look_up(fields: object, path: str) -> object:
+    """`meta.model` is a field of that name or, failing that, `model` within `meta`."""
+    if not isinstance(fields, Mapping):
+        return _ABSENT
+    if path in fields:
+        return fields[path]
+    head, dot, rest = path.partition(".")
+    return _look_up(fields.get(head), rest) if dot else _ABSENT
+
+
+# Write scored rows as one HTML file that works offline.
+
+
+_PAGE = Page(
+    "scored.html.jinja",
+    scripts=("data.js", "turns.js", "audit.js", "trace.js", "summary.js", "tools.js", "app.js"),
+    styles=("turns.css",),
+)
+
+
+def write_report(
+    sources: Mapping[str, Iterable[dict[str, Any]]], out: Path, *, by: str | None = None
+) -> None:
+    """Draw the scored rows of each named run. A failure leaves an existing `out` as it was.
+
+    Args:
+        by: A field of the rows' `input` whose values are compared, such as `generator`.
+
+    Raises:
+        UsageError: If no row has the field `by`.
+    """
+    grouping = None if by is None else Grouping(by)
+    repeats = Repeats()
+
+    def about() -> str:
+        if grouping:
+            grouping.require_field()
+        return script_safe_json({"by": by, "runs": [{"name": name} for name in sources]})
+
+    runs = [_lines(rows, grouping, repeats) for rows in sources.values()]
+    write_page(_PAGE, out, title=", ".join(sources), runs=runs, about=about)
+
+
+def _lines(
+    rows: Iterable[dict[str, Any]], grouping: Grouping | None, repeats: Repeats
+) -> Iterator[str]:
+    for row in rows:
+        record = to_record(row)
+        if grouping:
+            record["group"] = grouping.group_of(row)
+        repeats.drop_from(record)
+        yield script_safe_json(record)

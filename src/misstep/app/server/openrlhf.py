@@ -1,0 +1,149 @@
+"""OpenRLHF's `/get_reward`: one number for each response."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+from misstep.app.server.guard import Refusal
+from misstep.app.server.schemas import RewardRequest
+from misstep.core.errors import InputError
+from misstep.core.text.splitting import split_steps
+from misstep.core.text.thinking import around_markers, marker_tokens, opening_of, with_opening
+from misstep.core.trace import Example, Trace
+from misstep.credit import Method, Rollout
+from misstep.credit.parts import READ_OUTCOMES, needs_more_than_one_response
+from misstep.credit.responses import total
+from misstep.data.layouts.answers import to_reference
+from misstep.data.records import ReadOptions, SourcedExample
+from misstep.data.runner.sinks import Row
+from misstep.data.stored.scored import as_read, to_scored_trace, unscored_row
+
+# The problem and the response in a text that was decoded with its chat template.
+
+
+_SPECIAL = re.compile(
+    r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|pad|turn\||(?:start|end)_of_turn)>"
+)
+_TURN = (
+    r"<\|im_start\|>{0}\n|<\|start_header_id\|>{0}<\|end_header_id\|>|<start_of_turn>{0}\n"
+    r"|<\|turn>{0}\n|<\|start\|>{0}(?:<\|message\|>)?"
+    r"|<[|｜]{0}[|｜]>"
+)
+_USER = re.compile(_TURN.format("user") + r"|\[INST\]", re.IGNORECASE)
+_ASSISTANT = re.compile(_TURN.format("(?:assistant|model)") + r"|\[/INST\]", re.IGNORECASE)
+_LEAST_KEPT_CHARS = 16
+"""Of a prompt that was cut. Fewer could match by chance."""
+_MAX_TRIES = 100
+
+
+def parted(query: str, prompt: str) -> tuple[str, str] | None:
+    """None if `query` does not hold `prompt`. The first marker counts: a policy can write more."""
+    if not prompt.strip():
+        turn = _ASSISTANT.search(query)
+        prompt, rest = (query[: turn.start()], query[turn.end() :]) if turn else ("", query)
+    elif (end := _end_of(prompt.strip(), query)) is None:
+        return None
+    else:
+        rest = query[end:]
+        # A prompt that was sent bare is followed by the rest of its template.
+        turn = _ASSISTANT.search(rest)
+        if turn and not _SPECIAL.sub("", rest[: turn.start()]).strip():
+            rest = rest[turn.end() :]
+    asked = _ASSISTANT.split(_USER.split(prompt)[-1])[0]
+    kept = marker_tokens(set(_SPECIAL.findall(rest)))
+    response = around_markers(rest, kept, lambda text: _SPECIAL.sub("", text))
+    return _SPECIAL.sub("", asked).strip(), with_opening(opening_of(prompt), response)
+
+
+def _end_of(prompt: str, query: str) -> int | None:
+    """Decoding may change spaces, accents and special tokens, and a long prompt loses its start."""
+    if (at := query.find(prompt)) >= 0:
+        return at + len(prompt)
+    sought, (text, ends) = _skeleton(prompt)[0], _skeleton(query)
+    if not sought:
+        return 0
+    if (at := text.find(sought)) >= 0:
+        return ends[at + len(sought) - 1]
+    tails = re.finditer(re.escape(sought[-_LEAST_KEPT_CHARS:]), text[: len(sought)])
+    kept = [tail.end() for tail in islice(tails, _MAX_TRIES) if sought.endswith(text[: tail.end()])]
+    return ends[kept[-1] - 1] if kept else None
+
+
+def _skeleton(text: str) -> tuple[str, list[int]]:
+    """The characters that any tokenizer keeps, and where each ends in `text`."""
+    kept, ends = [], []
+    for end, written in enumerate(_SPECIAL.sub(lambda token: " " * len(token[0]), text), 1):
+        for char in unicodedata.normalize("NFKD", written):
+            if not (char.isspace() or unicodedata.combining(char) or char == "\ufffd"):
+                kept.append(char)
+                ends.append(end)
+    return "".join(kept), ends
+
+
+# OpenRLHF's `/get_reward`: one number for each response.
+
+
+def read_responses(
+    request: RewardRequest, options: ReadOptions, method: Method
+) -> list[SourcedExample]:
+    count = len(request.query)
+    for name, given in ("prompts", request.prompts), ("labels", request.labels):
+        if given and len(given) != count:
+            raise Refusal(422, f"{name}: has {len(given):,} entries, but query has {count:,}")
+    prompts, labels = request.prompts or [""] * count, request.labels or [None] * count
+    responses = []
+    for number, (query, prompt) in enumerate(zip(request.query, prompts, strict=True)):
+        if (parts := parted(query, prompt)) is None:
+            raise Refusal(422, f"prompts[{number}]: is not in query[{number}]")
+        try:
+            answer = to_reference(labels[number])
+        except InputError as error:
+            raise Refusal(422, f"labels[{number}]: {error}") from None
+        steps = split_steps(parts[1], rule=options.split, min_chars=options.min_step_chars)
+        example = Example(Trace(parts[0], tuple(steps), number), answer)
+        responses.append(as_read(example, number, f"query[{number}]"))
+    _check_method(method, [one.example.answer for one in responses])
+    return responses
+
+
+def _check_method(method: Method, answers: list[str | None]) -> None:
+    rewards = method.table["rewards"]
+    for part in rewards:
+        if needs_more_than_one_response(part):
+            raise Refusal(
+                422,
+                f"the server's reward {part['kind']} needs the update or a problem's other "
+                "responses, which OpenRLHF does not send; use /v1/advantages",
+            )
+    if None in answers and all(part["kind"] in READ_OUTCOMES for part in rewards):
+        raise Refusal(422, f"labels[{answers.index(None)}]: the server's rewards need an answer")
+
+
+def reply_of(
+    responses: Sequence[SourcedExample], scored: Sequence[Row], method: Method
+) -> dict[str, Any]:
+    """`scored` holds a row for each response that has steps."""
+    if failed := [row["error"] for row in scored if "error" in row]:
+        raise Refusal(422, failed[0])
+    given, examples = iter(scored), [one.example for one in responses]
+    rows = [next(given) if one.trace.steps else unscored_row(one) for one in examples]
+    figures = [_figures(row, one.answer, method) for row, one in zip(rows, examples, strict=True)]
+    rewards, scores, faults, steps, coverage = ([one[i] for one in figures] for i in range(5))
+    logs = {"faults": faults, "steps": steps, "coverage": coverage}
+    return {"rewards": rewards, "scores": scores, "extra_logs": logs}
+
+
+def _figures(row: Row, answer: str | None, method: Method) -> list[float]:
+    """Each is credited alone, since OpenRLHF spreads a problem's responses over requests.
+
+    It filters groups by the score, so that is the outcome where there is one.
+    """
+    outcome = None if answer is None else float(row["correct"] is True)
+    scored = to_scored_trace(row)
+    [credit] = method.assign([Rollout(scored, outcome, reference=answer)])
+    steps = len(row["steps"])
+    faults = sum(step["status"] in ("fault", "corrected") for step in row["steps"])
+    score = (steps > 0 and scored.is_clean) if outcome is None else outcome
+    return list(map(float, (total(credit) or 0, score, faults, steps, row["coverage"])))

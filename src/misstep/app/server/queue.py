@@ -1,0 +1,142 @@
+"""Requests take turns on lanes, so that neither a large one nor a slow one holds up the rest."""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from misstep.data.runner.inputs import Item
+from misstep.data.runner.sinks import Row
+
+Lane = Callable[[Sequence[Item]], list[Row]]
+_Numbered = tuple[int, Item]
+"""A trace, and its place in its request."""
+
+_GATHERING_SECONDS = 0.005
+
+
+@dataclass(frozen=True, slots=True)
+class Batching:
+    traces: int
+    """The most in a batch."""
+    merges: bool = False
+    """Whether requests share batches."""
+    patience: float = 0.0
+    """The seconds that a batch may run before another starts beside it."""
+
+
+@dataclass(eq=False, slots=True)
+class _Request:
+    waiting: deque[_Numbered]
+    done: asyncio.Future[list[Row]]
+    size: int
+    results: dict[int, Row] = field(default_factory=dict)
+    goes_alone: bool = False
+
+
+_Share = tuple[_Request, list[_Numbered]]
+
+
+class Dispatcher:
+    """All its methods run in the event loop's thread."""
+
+    def __init__(
+        self,
+        lanes: Sequence[Lane],
+        batching: Batching,
+        on_batch: Callable[[int], None] = lambda traces: None,
+    ) -> None:
+        self._idle, self._batching = list(lanes), batching
+        self._threads, self._on_batch = ThreadPoolExecutor(len(lanes)), on_batch
+        self._turns: deque[_Request] = deque()
+        self._running: dict[asyncio.Future[list[Row]], float] = {}
+        self._alarm: asyncio.TimerHandle | None = None
+
+    async def score(self, items: Sequence[Item]) -> list[Row]:
+        """If it is cancelled, the traces that have not begun are dropped."""
+        if not items:
+            return []
+        done = asyncio.get_running_loop().create_future()
+        request = _Request(deque(enumerate(items)), done, len(items))
+        self._turns.append(request)
+        if self._batching.merges:
+            self._wake_in(_GATHERING_SECONDS)
+        else:
+            self._dispatch()
+        try:
+            return await request.done
+        finally:
+            request.waiting.clear()
+
+    def _wake_in(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        if self._alarm is not None and self._alarm.when() <= loop.time() + seconds:
+            return
+        if self._alarm is not None:
+            self._alarm.cancel()
+        self._alarm = loop.call_later(seconds, self._wake)
+
+    def _wake(self) -> None:
+        self._alarm = None
+        self._dispatch()
+
+    def _dispatch(self) -> None:
+        while self._idle and self._turns:
+            latest = max(self._running.values(), default=-math.inf)
+            if (wait := latest + self._batching.patience - time.monotonic()) > 0:
+                self._wake_in(wait)
+                return
+            if shares := self._next_batch():
+                self._start(self._idle.pop(), shares)
+
+    def _next_batch(self) -> list[_Share]:
+        shares, room, served = list[_Share](), self._batching.traces, list[_Request]()
+        while self._turns and room and not (shares and self._turns[0].goes_alone):
+            request = self._turns.popleft()
+            if own := [request.waiting.popleft() for _ in range(min(room, len(request.waiting)))]:
+                shares.append((request, own))
+                served.append(request)
+                room = room - len(own) if self._batching.merges and not request.goes_alone else 0
+        self._turns.extend(request for request in served if request.waiting)
+        return shares
+
+    def _start(self, lane: Lane, shares: list[_Share]) -> None:
+        items = [item for _, own in shares for _, item in own]
+        running = asyncio.get_running_loop().run_in_executor(self._threads, lane, items)
+        self._running[running] = time.monotonic()
+        self._on_batch(len(items))
+
+        def finish(_: object) -> None:
+            del self._running[running]
+            self._idle.append(lane)
+            if (failure := running.exception()) is None:
+                self._deliver(shares, running.result())
+            else:
+                self._fail(shares, failure)
+            self._dispatch()
+
+        running.add_done_callback(finish)
+
+    def _deliver(self, shares: list[_Share], results: list[Row]) -> None:
+        given = iter(results)
+        for request, own in shares:
+            request.results.update((number, next(given)) for number, _ in own)
+            if len(request.results) == request.size and not request.done.done():
+                request.done.set_result([request.results[n] for n in range(request.size)])
+
+    def _fail(self, shares: list[_Share], failure: BaseException) -> None:
+        """Requests that shared the batch try again alone, so that only the guilty one fails."""
+        for request, own in shares:
+            if request.done.done():
+                continue
+            if len(shares) == 1:
+                request.waiting.clear()
+                request.done.set_exception(failure)
+                continue
+            request.goes_alone = True
+            request.waiting.extendleft(reversed(own))
+            if request not in self._turns:
+                self._turns.appendleft(request)

@@ -1,5 +1,0 @@
-"""The command line: parse, call, print. Commands import their work late, to keep --help quick."""
-
-from misstep.cli.app import main
-
-__all__ = ["main"]

@@ -1,0 +1,168 @@
+"""A process that builds a function once, such as a scorer, and then answers calls to it."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, fields
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from misstep.core.budget import Meter, current_meter, metering
+from misstep.core.errors import MisstepError
+
+# What a worker does with a call, wherever it runs, and what the caller does with the reply.
+
+
+Builder = Callable[[], Callable[[Any], Any]]
+"""It is pickled, as are the arguments and results of what it builds."""
+
+_COUNTS = [field.name for field in fields(Meter) if field.name != "budget"]
+_charging = threading.Lock()
+
+
+class WorkerDied(MisstepError):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    result: Any
+    failure: MisstepError | None
+    meter: Meter
+
+    def taken(self) -> Any:
+        """The result, once the caller has been charged for it. A failure is raised."""
+        meter = current_meter()
+        with _charging:
+            for name in _COUNTS:
+                setattr(meter, name, getattr(meter, name) + getattr(self.meter, name))
+        if self.failure is not None:
+            raise self.failure
+        return self.result
+
+
+class Answerer:
+    """Builds its function at the first call, so that a failure to load is a reply like any."""
+
+    def __init__(self, build: Builder) -> None:
+        self._build = build
+        self._function: Callable[[Any], Any] | None = None
+
+    def __call__(self, argument: Any) -> Reply:
+        with metering() as meter:
+            try:
+                self._function = self._function or self._build()
+                return Reply(self._function(argument), None, meter)
+            except MisstepError as error:
+                return Reply(None, error, meter)
+            except Exception as error:  # it may not survive pickling
+                cause = f"a worker process failed: {type(error).__name__}: {error}"
+                return Reply(None, MisstepError(cause), meter)
+
+
+# A process that builds a function once, such as a scorer, and then answers calls to it.
+
+
+_SAFE_PATH, _ONLY_TO_START = "PYTHONSAFEPATH", "misstep"
+_INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
+_starting = threading.Lock()
+
+
+def usable_cores() -> int:
+    affinity = getattr(os, "sched_getaffinity", None)
+    return len(affinity(0)) if affinity else os.cpu_count() or 1
+
+
+class WorkerProcess:
+    """One call at a time. If it `restarts`, a process that died is replaced at the next call."""
+
+    def __init__(self, build: Builder, *, among: int = 1, restarts: bool = True) -> None:
+        """`among` is how many hands share the cores."""
+        self._build, self._restarts = build, restarts
+        self._threads = max(usable_cores() // among, 1)
+        self._lock = threading.Lock()  # another thread may close it during a call
+        self._start()
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._build, self._threads, theirs))
+        try:
+            with _shielded_start():
+                self._process.start()
+        except KeyboardInterrupt:  # held back until now, and nobody has this hand to close it
+            if self._process.pid is not None:
+                self._process.kill()
+            raise
+        finally:
+            theirs.close()
+
+    def __call__(self, argument: Any) -> Any:
+        with self._lock:
+            if self._restarts and not self._process.is_alive():
+                self._pipe.close()
+                self._start()
+        try:
+            self._pipe.send(argument)
+            reply = self._pipe.recv()
+        except (EOFError, OSError):
+            raise WorkerDied(f"a worker process {_fate(self._end())}") from None
+        return reply.taken()
+
+    def close(self) -> None:
+        self._restarts = False
+        self._end()
+
+    def _end(self) -> int | None:
+        with self._lock:
+            self._process.kill()
+            self._process.join()
+            return self._process.exitcode
+
+
+@contextmanager
+def _shielded_start() -> Iterator[None]:
+    """A starting child imports nothing from the current folder, and hears no interrupt."""
+    with _starting, ExitStack() as stack:
+        if not os.environ.get(_SAFE_PATH):
+            os.environ[_SAFE_PATH] = _ONLY_TO_START
+            stack.callback(os.environ.pop, _SAFE_PATH)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # now, as its start unblocks the signal
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
+
+
+def _fate(status: int | None) -> str:
+    if status is not None and status < 0:
+        hint = "; memory may have run out, so try fewer --workers" * (status == -9)
+        return f"was killed by {signal.Signals(-status).name}{hint}"
+    return f"exited with status {status}"
+
+
+def _serve(build: Builder, threads: int, pipe: Connection) -> None:
+    os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    if os.environ.get(_SAFE_PATH) == _ONLY_TO_START:
+        del os.environ[_SAFE_PATH]
+    for number in _INTERRUPTS:  # the parent decides what is still to be finished
+        signal.signal(number, signal.SIG_IGN)
+    if sys.platform != "win32":  # or a scorer's own children could never hear them
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
+    os.dup2(2, 1)  # what a scorer prints must not land among the rows
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+    answer = Answerer(build)
+    with suppress(EOFError, OSError):  # the parent is gone; a job's own errors are in the reply
+        while True:
+            pipe.send(answer(pipe.recv()))
+
+
+def _die_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        wait([parent.sentinel])
+        os._exit(1)

@@ -1,0 +1,248 @@
+"""Where the delimited formulas and the code stand in a text.
+
+The splitter, the checks and the report all ask here, so they agree on what a formula is.
+Time is linear in the length of the text, whatever is left unclosed in it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+_ENVIRONMENTS = (
+    r"(?:align|aligned|alignat|eqnarray|equation|gather|gathered|multline|split|cases|array"
+    r"|[pbvBV]?matrix)\*?"
+)
+_OPENER = re.compile(rf"\\\\|\\\$|`{{3,}}|`|\$\$|\$|\\\(|\\\[|\\begin\{{({_ENVIRONMENTS})\}}")
+_CLOSERS = {"$$": "$$", r"\(": r"\)", r"\[": r"\]", "`": "`"}
+_UNESCAPED_DOLLAR = re.compile(r"(?<!\\)\$")
+_TEXT_COMMAND = re.compile(r"\\(?:text\w*|mbox|math\w+|operatorname)\s*\{[^{}]*\}|\\[A-Za-z]+")
+_WORD = re.compile(r"[A-Za-z]{2,}")
+_PROSE_WORD = re.compile(
+    r"(?<![^\s(])(?:[A-Za-z][a-z]{2,}|is|of|to|in|or|on|so|at|if)(?![^\s,.:;)])"
+)
+_FUNCTION_NAMES = frozenset({"sin", "cos", "tan", "cot", "sec", "csc", "log", "mod", "gcd", "abc"})
+_MAX_INLINE_LENGTH = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Region:
+    """`start:end` includes the delimiters, and `body_start:body_end` is what they enclose.
+
+    An environment such as `align` is its own body, `\\begin` and `\\end` included.
+    """
+
+    kind: Literal["inline", "display", "code"]
+    start: int
+    end: int
+    body_start: int
+    body_end: int
+
+
+def find_regions(text: str) -> list[Region]:
+    """The formulas and code of `text`, in order and not overlapping. `$5 and $6` is money."""
+    regions: list[Region] = []
+    missing: set[str] = set()  # closers known not to occur again, so each is sought once
+    position = 0
+    while opener := _OPENER.search(text, position):
+        region = _close(text, opener, missing)
+        if region:
+            regions.append(region)
+        position = region.end if region else opener.end()
+    return regions
+
+
+def _close(text: str, opener: re.Match[str], missing: set[str]) -> Region | None:
+    mark, start, inside = opener[0], opener.start(), opener.end()
+    if mark in ("\\\\", r"\$"):
+        return None
+    if mark == "$":
+        end = _closing_dollar(text, inside)
+        return None if end is None else Region("inline", start, end + 1, inside, end)
+    closer = rf"\end{{{opener[1]}}}" if opener[1] else _CLOSERS.get(mark, "```")
+    if mark in ("`", r"\("):
+        end = text.find(closer, inside, inside + _MAX_INLINE_LENGTH)
+        body = text[inside : max(end, inside)]
+        if end < 0 or "\n\n" in body or mark in body:
+            return None
+    else:
+        end = -1 if closer in missing else text.find(closer, inside)
+        if end < 0:
+            missing.add(closer)
+            return None
+    after = end + len(closer)
+    if opener[1]:
+        return Region("display", start, after, start, after)
+    if mark.startswith("`"):
+        return Region("code", start, after, inside, end)
+    return Region("inline" if mark == r"\(" else "display", start, after, inside, end)
+
+
+def _closing_dollar(text: str, inside: int) -> int | None:
+    closer = _UNESCAPED_DOLLAR.search(text, inside, inside + _MAX_INLINE_LENGTH)
+    if closer is None:
+        return None
+    end = closer.start()
+    body = text[inside:end]
+    if not body.strip() or "\n\n" in body or "<<" in body:
+        return None
+    after = text[end + 1 : end + 3]
+    opens_a_price = after[:1].isdigit() or after == "<<" or bool(re.match(r"\.\d", after))
+    if opens_a_price and (body[0].isdigit() or body[0] in ". " or body[-1] == " "):
+        return None
+    plain = _TEXT_COMMAND.sub(" ", body)
+    words = [word for word in _PROSE_WORD.findall(plain) if word not in _FUNCTION_NAMES]
+    if body[0].isdigit() or text[inside - 2 : inside - 1].isdigit():
+        # A price: `$5 each and x$`, or `5$ + 6$`.
+        dangling = body.rstrip()[-1] in "+-*/=(×"
+        loose_end = body[-1].isspace() and _WORD.search(plain) is not None
+        if (words and plain == body) or dangling or loose_end or not body[0].strip():
+            return None
+    return None if len(words) > 3 and plain == body else end
+
+
+# Where code stands in a text without a fence, so that no step ends inside it.
+
+
+_IS_PROGRAM = re.compile(
+    r"^[ \t]*+(?:(?:async )?def \w++\(|class \w++(?:\(|:[ \t]*+$)|>>> |from [\w.]++ import "
+    r"|import [\w.]++(?: as \w++)?[ \t]*+$|(?:theorem|lemma) [\w.']++ ?[:({\[])",
+    re.MULTILINE,
+)
+_HEAD = r"(?:async|def|class|for|while|if|with|try|theorem|lemma|example)\b|[\w.]++(?: = |\()"
+_GOES_ON = r"[ \t]++\S|[)\]}|]|(?:elif|else|except|finally)\b"
+_SUITE_OR_SESSION = re.compile(
+    rf"^(?:@[^\n]*+\n){{0,9}}+(?:{_HEAD})[^\n]*+(?:\n(?:[ \t]*+\n)*+(?:{_GOES_ON})[^\n]*+)++"
+    r"|^[ \t]*+>>> [^\n]*+(?:\n[ \t]*+\S[^\n]*+)*+",
+    re.MULTILINE,
+)
+_BODY = re.compile(r"(?:[ \t]*+\n)*+(?:[ \t]++\S[^\n]*+(?:\n(?:[ \t]*+\n)*+|\Z))++")
+_RETURNS = re.compile(r"^[ \t]++(?:return|yield)\b", re.MULTILINE)
+
+
+def find_bare_code(text: str) -> Iterator[tuple[int, int]]:
+    """Python statements with all that is indented under them, `>>>` sessions and Lean theorems.
+
+    A text that begins with the indented body of a function completes a header in the problem.
+    """
+    body = _BODY.match(text)
+    is_body = body is not None and _RETURNS.search(body[0]) is not None
+    found = [body] if body and is_body else []
+    if _IS_PROGRAM.search(text):
+        found += _SUITE_OR_SESSION.finditer(text, found[0].end() if found else 0)
+    for code in found:
+        yield code.end() - len(code[0].lstrip()), code.start() + len(code[0].rstrip())
+
+
+# Hiding what must stay whole, so that a splitting rule cannot see a boundary inside it.
+
+
+BLOCK = "\x01"
+"""Stands for each character of a display formula, a code block or a table."""
+INLINE = "\x02"
+"""Stands for each character of an inline formula, inline code or a calculator mark."""
+
+_Span = tuple[int, int, str]
+
+_OTHER_SPACE = re.compile(r"[^\S \t\n]")
+_FENCE = re.compile(r"`{3,}|~{3,}")
+_PROSE_ENVIRONMENTS = frozenset({"document", "enumerate", "itemize", "proof", "solution"})
+_BLOCK_EDGE = re.compile(r"\\(begin|end)\{([A-Za-z]{1,30}\*?)\}|[\[<](/?)(asy|table)[\]>]")
+_CALCULATOR_MARK = re.compile(r"<<[^<>\n]{1,500}>>")
+_LINES_WITH_BARS = re.compile(r"(?:^[^\n|]*+\|[^\n]*+(?:\n|\Z)){2,}+", re.MULTILINE)
+_TABLE_RULE = re.compile(r"^(?=[^\n]*--)[-+|: \t]++$", re.MULTILINE)
+_BARRED_ROWS = re.compile(
+    r"(?:^[ \t]*+(?:\|[^\n|]*+\|[^\n]*\||\+[-=+]{3,}+)[ \t]*+(?:\n|\Z)){2,}+", re.MULTILINE
+)
+
+
+def mask(text: str) -> str:
+    """A text of the same length, with `BLOCK` and `INLINE` in place of what must stay whole.
+
+    Its only line end is `\\n`, and every kind of space is a plain one. A formula that ends a
+    sentence keeps the full stop as its last mark.
+    """
+    text = text.replace("\r\n\r\n", " \n\n ").replace("\r\n", " \n").replace("\r", "\n")
+    text = _OTHER_SPACE.sub(" ", text).replace(BLOCK, "_").replace(INLINE, "_")
+    text = _cover(text, _fenced_code(text))
+    for find in (_bare_code, _formulas, _environments, _calculator_marks, _tables, _barred_rows):
+        text = _cover(text, find(text))
+    return text
+
+
+def _cover(text: str, spans: Iterable[_Span]) -> str:
+    pieces, position = [], 0
+    for start, end, filler in spans:
+        start = max(start, position)
+        if end > start:
+            pieces += [text[position:start], filler * (end - start)]
+            position = end
+    return "".join([*pieces, text[position:]])
+
+
+def _fenced_code(text: str) -> Iterator[_Span]:
+    """A fence that begins a line and is never closed runs to the end, as in Markdown."""
+    opener = None
+    for fence in _FENCE.finditer(text):
+        if opener is None:
+            opener = fence if fence[0][0] == "`" or _begins_line(text, fence) else None
+        elif fence[0].startswith(opener[0]):
+            yield opener.start(), fence.end(), BLOCK
+            opener = None
+    if opener and _begins_line(text, opener):
+        yield opener.start(), len(text.rstrip()), BLOCK
+
+
+def _begins_line(text: str, found: re.Match[str]) -> bool:
+    return text[max(found.start() - 16, 0) : found.start()].rstrip(" \t")[-1:] in ("", "\n")
+
+
+def _bare_code(text: str) -> Iterator[_Span]:
+    return ((start, end, BLOCK) for start, end in find_bare_code(text))
+
+
+def _formulas(text: str) -> Iterator[_Span]:
+    for region in find_regions(text):
+        if region.kind == "display":
+            yield region.start, region.end, BLOCK
+        elif text[region.body_start : region.body_end].rstrip().endswith("."):
+            yield region.start, region.end - 1, INLINE
+            yield region.end - 1, region.end, "."
+        else:
+            yield region.start, region.end, INLINE
+
+
+def _environments(text: str) -> Iterator[_Span]:
+    """Any other LaTeX environment, an Asymptote drawing or an HTML table."""
+    opened: dict[str, list[int]] = {}
+    spans = []
+    for edge in _BLOCK_EDGE.finditer(text):
+        name = edge[2] or edge[4]
+        if name in _PROSE_ENVIRONMENTS:
+            continue
+        if edge[1] != "end" and not edge[3]:
+            opened.setdefault(name, []).append(edge.start())
+        elif opened.get(name):
+            spans.append((opened[name].pop(), edge.end(), BLOCK))
+    yield from sorted(spans)
+
+
+def _calculator_marks(text: str) -> Iterator[_Span]:
+    return ((*found.span(), INLINE) for found in _CALCULATOR_MARK.finditer(text))
+
+
+def _tables(text: str) -> Iterator[_Span]:
+    """Lines with `|x|` in them are a table only if one of them is a rule."""
+    for lines in _LINES_WITH_BARS.finditer(text):
+        if _TABLE_RULE.search(lines[0]):
+            yield _block(lines)
+
+
+def _barred_rows(text: str) -> Iterator[_Span]:
+    for lines in _BARRED_ROWS.finditer(text):
+        if "=" not in lines[0] or lines[0].lstrip().startswith("+"):
+            yield _block(lines)
+
+
+def _block(lines: re.Match[str]) -> _Span:
+    return lines.end() - len(lines[0].lstrip()), lines.start() + len(lines[0].rstrip()), BLOCK

@@ -1,0 +1,200 @@
+"""From the tokens that a policy sampled to an advantage for each. Every trainer goes this way."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from misstep.core.contract import why_no_scores
+from misstep.core.errors import InputError
+from misstep.core.scored import ScoredTrace
+from misstep.core.text.splitting import split_steps
+from misstep.core.text.thinking import opens_thinking
+from misstep.core.token_model import TokenModel
+from misstep.core.trace import Example, Message, Step, Tool, Trace, TraceId
+from misstep.credit import Credit, Method, Rollout, Tokens, token_advantages
+from misstep.credit.tokens import Decode
+from misstep.data.answers.correctness import is_correct
+from misstep.scorers.recipe import LoadedScorer
+
+MAX_STEPS_WITHOUT_VERDICT = 64
+OPENING_TOKENS = 24
+"""A marker that opens the thinking is among this many of a prompt's last tokens."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Response:
+    problem: str
+    token_ids: Sequence[int]
+    """As sampled, without the prompt."""
+    prompt_ids: Sequence[int] | None = None
+    """What it went on from, which may have opened the thinking."""
+    mask: Sequence[bool] | None = None
+    """True for each token that the policy wrote."""
+    cut_off: bool = False
+    reference: str | None = None
+    outcome: float | None = None
+    """Without it, the outcome is whether the final answer is the reference."""
+    context: tuple[Message, ...] = ()
+    id: TraceId = ""
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    passages: tuple[str, ...] = ()
+    gold: tuple[str, ...] | None = None
+    tools: tuple[Tool, ...] | None = None
+    turns: tuple[Step, ...] | None = None
+    """The steps of an agent's run. Any other response is split into steps."""
+
+
+@dataclass(frozen=True, slots=True)
+class ScoredResponse:
+    """A response that has been scored."""
+
+    rollout: Rollout
+    token_steps: NDArray[np.int32]
+    """For each token the index of its step, or −1 if it is masked."""
+
+
+def score_responses(
+    responses: Sequence[Response], recipe: LoadedScorer, decode: Decode, *, split: str = "auto"
+) -> list[ScoredResponse]:
+    """Scores them in one batch. A scorer's failure is raised, and never becomes a reward."""
+    examples = [_example(one, decode, split) for one in responses]
+    return [
+        _judged(response, scored, decode)
+        for response, scored in zip(responses, score_distinct(examples, recipe), strict=True)
+    ]
+
+
+def begins_in_thinking(response: Response, decode: Decode) -> bool:
+    """Whether the chat template opened the thinking."""
+    prompt = () if response.prompt_ids is None else response.prompt_ids
+    return opens_thinking(decode(list(prompt[-OPENING_TOKENS:])))
+
+
+def _example(response: Response, decode: Decode, split: str) -> Example:
+    steps = response.turns
+    if steps is None:
+        text, opened = decode(list(response.token_ids)), begins_in_thinking(response, decode)
+        steps = tuple(split_steps(text, rule=split, in_thinking=opened))
+    trace = Trace(
+        response.problem,
+        steps,
+        response.id,
+        response.context,
+        is_agent_run=response.turns is not None,
+        tools=response.tools,
+        passages=response.passages,
+    )
+    return Example(trace, response.reference, gold=response.gold)
+
+
+def assign(
+    method: Method,
+    rollouts: Sequence[Rollout],
+    groups: Sequence[Hashable],
+    update: int,
+    policy: TokenModel | None = None,
+) -> list[Credit]:
+    """Each rollout's credit, against the others with the same key in `groups`."""
+    members: dict[Hashable, list[int]] = {}
+    for index, key in enumerate(groups):
+        members.setdefault(key, []).append(index)
+    credits: dict[int, Credit] = {}
+    for indices in members.values():
+        assigned = method.assign(
+            [rollouts[index] for index in indices], update=update, policy=policy
+        )
+        credits.update(zip(indices, assigned, strict=True))
+    return [credits[index] for index in range(len(rollouts))]
+
+
+def per_token(judged: Sequence[ScoredResponse], credits: Sequence[Credit]) -> NDArray[np.float32]:
+    """Responses by tokens, with 0 where a token is masked and after a response's end."""
+    grid = token_advantages([one.advantages for one in credits], [j.token_steps for j in judged])
+    for row, credit in zip(grid, credits, strict=True):
+        if (own := credit.token_advantages) is not None:  # they may differ within a step
+            row[: own.size] = own
+    return grid
+
+
+def token_rewards(
+    judged: Sequence[ScoredResponse], credits: Sequence[Credit]
+) -> NDArray[np.float32]:
+    """For a critic: a step's reward falls on its last token, and the trace's on the last of all.
+
+    A step with no token of its own shares the one before it, so that the sum is kept.
+    """
+    grid = np.zeros((len(judged), max(one.token_steps.size for one in judged)), np.float32)
+    for row, one, credit in zip(grid, judged, credits, strict=True):
+        written = np.flatnonzero(one.token_steps >= 0)
+        ends = np.searchsorted(one.token_steps[written], range(len(credit.step_rewards)), "right")
+        given = [reward or 0.0 for reward in credit.step_rewards]
+        np.add.at(row, written[np.maximum(ends - 1, 0)], given)
+        row[written[-1]] += credit.trace_reward or 0.0
+    return grid
+
+
+def total(credit: Credit) -> float | None:
+    """A response's rewards as one number."""
+    given = [one for one in (credit.trace_reward, *credit.step_rewards) if one is not None]
+    return sum(given) if given else None
+
+
+def trace_to_score(example: Example, recipe: LoadedScorer) -> Trace:
+    """A missing reference is refused, or its problem would train with no rewards, unnoticed."""
+    reads = recipe.scorer.info.reads_references
+    trace = example.trace_for(reads_references=reads)
+    if reads and (cause := why_no_scores(recipe.scorer, trace)):
+        raise InputError(cause)
+    return trace
+
+
+def score_distinct(examples: Sequence[Example], recipe: LoadedScorer) -> list[ScoredTrace]:
+    """A policy that has settled repeats itself, so equal traces are scored once."""
+    traces = [trace_to_score(example, recipe) for example in examples]
+    distinct = {replace(trace, id=""): trace for trace in traces if trace.steps}
+    scored = dict(zip(distinct, recipe.score(list(distinct.values())), strict=True))
+    _require_verdicts(recipe, scored.values())
+    empty = ScoredTrace(trace=Trace("", ()), steps=(), score=None)
+    return [
+        replace(scored.get(replace(trace, id=""), empty), trace=example.trace)
+        for trace, example in zip(traces, examples, strict=True)
+    ]
+
+
+def _require_verdicts(recipe: LoadedScorer, scored: Iterable[ScoredTrace]) -> None:
+    """A trainer has no end at which to fail, and would learn from a broken scorer all the way."""
+    tally, name = recipe.in_training, recipe.scorer.info.name
+    if not tally.decided[name]:
+        tally.add(name, (step for one in scored for step in one.steps))
+        if tally.broken[name] >= MAX_STEPS_WITHOUT_VERDICT:
+            tally.require_verdicts()
+
+
+def graded(trace: Trace, reference: str | None) -> float | None:
+    """An undecided answer is not a right one, or writing one that cannot be read would pay."""
+    if reference is None or not reference.strip():
+        return None
+    return float(is_correct(trace, reference) is True)
+
+
+def _judged(response: Response, scored: ScoredTrace, decode: Decode) -> ScoredResponse:
+    outcome = response.outcome
+    if outcome is None:
+        outcome = graded(scored.trace, response.reference)
+    tokens = Tokens(
+        response.token_ids, scored.steps, decode, mask=response.mask, prompt=response.prompt_ids
+    )
+    steps = tokens.steps
+    counts = np.bincount(steps[steps >= 0], minlength=len(scored.steps))[: len(scored.steps)]
+    rollout = Rollout(
+        scored,
+        outcome,
+        cut_off=response.cut_off,
+        reference=response.reference,
+        fields={**response.fields, "step_tokens": counts.tolist()},
+        tokens=tokens,
+    )
+    return ScoredResponse(rollout, steps)

@@ -1,0 +1,1 @@
+"""Files in and out, grading answers, and the runner of long jobs."""

@@ -1,0 +1,223 @@
+"""Telling the container from the content, and from the name only where that leaves doubt."""
+
+import codecs
+import gzip
+import io
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, Any
+
+from misstep.core.errors import InputError
+from misstep.data import limits
+from misstep.data.containers.json_rows import read_json
+from misstep.data.containers.record import Record, Vocabulary, unread
+from misstep.data.containers.shards import is_sharded, whole_shards
+from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points
+from misstep.data.values import to_plain
+
+# From a path or standard input to text, through gzip and whichever encoding was used.
+
+
+HEAD_BYTES = 1 << 18
+"""How much of a file is looked at to tell its encoding and its container."""
+
+_BYTE_ORDER_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an old Office document; save it as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
+    b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
+    b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
+    b"ARROW1": "an Arrow file; save it as Parquet",
+    b"%PDF-": "a PDF; save its text as a .txt file",
+    b"version https://git-lfs": "a Git LFS pointer, not the data; run git lfs pull",
+}
+_STRAY_BYTE = re.compile("[\udc80-\udcff]")
+_MULTIBYTE = re.compile("[^\x00-\x7f\udc80-\udcff]")
+_AS_WINDOWS_1252 = "misstep.windows-1252"
+
+
+def _read_as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError):
+        raise error
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error(_AS_WINDOWS_1252, _read_as_windows_1252)
+
+
+class Bytes(io.RawIOBase):
+    """A stream whose start can be looked at, even in a pipe.
+
+    Damage ends the stream early and is noted in `damage`, so the rows before it are still read.
+    """
+
+    def __init__(self, file: IO[bytes] | gzip.GzipFile) -> None:
+        self._read = getattr(file, "read1", file.read)
+        self.damage: str | None = None
+        head = bytearray()
+        while len(head) < HEAD_BYTES and (chunk := self._next(HEAD_BYTES)):
+            head += chunk
+        self.head = bytes(head)
+        self._unread = io.BytesIO(self.head)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        chunk = self._unread.read(len(buffer)) or self._next(len(buffer))
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def _next(self, size: int) -> bytes:
+        try:
+            return b"" if self.damage else self._read(size)
+        except EOFError:
+            self.damage = "the gzip data is cut off"
+        except (zlib.error, gzip.BadGzipFile) as error:
+            self.damage = f"the gzip data is damaged ({error})"
+        except OSError as error:
+            self.damage = f"reading failed ({error.strerror or error})"
+        return b""
+
+
+def open_bytes(path: str | Path, name: str, stack: ExitStack) -> tuple[Bytes, Path | None]:
+    """The unpacked content, and the path at which exactly that content lies, if there is one."""
+    try:
+        file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder; name a file in it") from None
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror or error}") from error
+    content = Bytes(file)
+    on_disk = Path(path) if str(path) != "-" and Path(path).is_file() else None
+    if content.head.startswith(b"\x1f\x8b"):
+        content, on_disk = Bytes(gzip.GzipFile(fileobj=io.BufferedReader(content))), None
+    if content.damage and not content.head:
+        raise InputError(f"cannot read {name}: {content.damage}")
+    for magic, what in _FOREIGN.items():
+        if content.head.startswith(magic):
+            raise InputError(f"cannot read {name}: it is {what}")
+    return content, on_disk
+
+
+def open_text(content: Bytes) -> tuple[IO[str], str]:
+    """The text with `\\n` for every line end, and a copy of its start."""
+    encoding = _encoding(content.head)
+    errors = _AS_WINDOWS_1252 if encoding.startswith("utf-8") else "replace"
+    head = io.TextIOWrapper(io.BytesIO(content.head), encoding, errors).read()
+    return io.TextIOWrapper(io.BufferedReader(content), encoding, errors), head
+
+
+def _encoding(head: bytes) -> str:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if head.startswith(mark):
+            return encoding
+    even, odd = head[0:4096:2].count(0), head[1:4096:2].count(0)
+    if max(even, odd) > max(len(head[:4096]) // 20, 4 * min(even, odd)):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    # Some Windows-1252 pairs, such as `×½`, are valid UTF-8, so the file decides and not the pair.
+    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
+    is_windows = len(_STRAY_BYTE.findall(text)) > len(_MULTIBYTE.findall(text))
+    return "cp1252" if is_windows else "utf-8"
+
+
+# Telling the container from the content, and from the name only where that leaves doubt.
+
+
+_JSON_START = re.compile(
+    r'[\s\ufeff]*+(?:```jsonl?\s++)?(?:\[\s*+){0,2}\{\s*+["}]|\s*+\[\s*+\]\s*+\Z'
+)
+_JSON_LINE = re.compile(r'^\{\s*+"[^"\n]*+"\s*+:', re.MULTILINE)
+_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_TEXT_SUFFIXES = (".txt", ".md", ".tex")
+
+
+def name_of(path: str | Path) -> str:
+    return "<stdin>" if str(path) == "-" else str(to_plain(str(path)))
+
+
+def suffix_of(path: str | Path) -> str:
+    """The extension that names the container: `.csv` for `a.CSV.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def read_records(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
+    """The rows of a file, its shards, or standard input for `-`, with memory for one at a time."""
+    for file in whole_shards(Path(path)) if is_sharded(path) else [path]:
+        yield from _read_file(file, vocabulary)
+
+
+def _read_file(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
+    name = name_of(path)
+    with ExitStack() as stack:
+        content, on_disk = open_bytes(path, name, stack)
+        if content.head.startswith(b"PAR1"):
+            from misstep.data.containers.parquet import read_parquet  # slow to import
+
+            yield from read_parquet(on_disk or _seekable(content, stack), name)
+            return
+        records = _read_text_records(content, name, suffix_of(path), vocabulary)
+        # The last row before damage may be a part of a row that still parses.
+        last = None
+        for record in records:
+            if last:
+                yield last
+            last = record
+        if content.damage:
+            cause = f"{content.damage}, so nothing from here on was read"
+            yield Record(last.place, last.cells, cause) if last else unread(name, cause)
+        elif last:
+            yield last
+
+
+def _seekable(content: Bytes, stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    shutil.copyfileobj(content, copy)
+    return copy
+
+
+def _read_text_records(
+    content: Bytes, name: str, suffix: str, vocabulary: Vocabulary
+) -> Iterator[Record]:
+    file, head = open_text(content)
+    if _JSON_START.match(head):
+        return read_json(file, name, vocabulary)
+    # JSON Lines whose first line is something else, unless they are a solution's code block.
+    may_be_json = suffix not in _TABLE_SUFFIXES + _TEXT_SUFFIXES
+    if may_be_json and (line := _JSON_LINE.search(head)) and "```" not in head[: line.start()]:
+        return read_json(file, name, vocabulary)
+    if 100 * (len(_CONTROL.findall(head)) - 1) > len(head):
+        raise InputError(f"cannot read {name}: it is not text, gzip or Parquet")
+    header = find_header(head, vocabulary)
+    is_table = header is not None and header.is_unmistakable(vocabulary)
+    if suffix in _JSON_SUFFIXES and not (header and is_table and header.last_line == 1):
+        return read_json(file, name, vocabulary)
+    if header and (is_table or suffix in _TABLE_SUFFIXES or vocabulary.demands_columns):
+        rows = read_table(file, name, header, vocabulary)
+        return with_decimal_points(rows, vocabulary, has_semicolons=header.delimiter == ";")
+    if suffix == ".parquet":
+        raise InputError(f"cannot read {name}: it is not a Parquet file")
+    return _read_solution(file, name)
+
+
+def _read_solution(file: IO[str], name: str) -> Iterator[Record]:
+    text = file.read(limits.ROW_CHARS + 1)
+    if len(text) > limits.ROW_CHARS:
+        raise InputError(f"{name} is longer than the limit of {limits.ROW_CHARS:,} characters")
+    if text.strip():
+        yield Record(f"{name}:1", {"solution": to_plain(text)}, None, "text")

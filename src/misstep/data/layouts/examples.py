@@ -1,0 +1,274 @@
+"""From one row of any layout to its examples."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from misstep.core.errors import InputError
+from misstep.core.trace import Example, Message, Trace, TraceId
+from misstep.data import limits
+from misstep.data.layouts import chat, names, pools, solutions
+from misstep.data.layouts.datasets import read_dataset
+from misstep.data.layouts.harnesses.batch import is_result
+from misstep.data.layouts.harnesses.detection import read_generations
+from misstep.data.layouts.harnesses.generations import Generations
+from misstep.data.layouts.labels import find_labels
+from misstep.data.layouts.logs import read_log, read_next_turn
+from misstep.data.layouts.references import find_gold, find_passages, find_roles, sure_answer
+from misstep.data.layouts.row import BlankError, LayoutError, Row, Solution
+from misstep.data.records import BadRow, ReadOptions, Roles, SourcedExample
+from misstep.data.stored.source import make_source
+from misstep.data.values import decode_cell, describe, is_blank
+
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:\.0)?")
+
+
+def read_row(
+    row: Row, row_id: TraceId, number: int, place: str, options: ReadOptions
+) -> Iterator[SourcedExample | BadRow]:
+    """Raises InputError, before it yields anything, if the whole row is bad."""
+    if generations := read_generations(row, options):
+        yield from _read_generations(row, generations, row_id, number, place, options)
+        return
+    solution = None if options.solution_column else read_dataset(row) or read_log(row, options)
+    members = [] if solution or options.solution_column else pools.preferred_members(row)
+    if solution is None and not members:
+        chosen = solutions.choose_column(row, options) or _api_choices(row)
+        if chosen and pools.is_pool(row, *chosen, options):
+            members = list(pools.listed_members(row, *chosen, options))
+        elif chosen and (options.solution_column or not _is_last_resort(chosen[0])):
+            solution = _read_column(row, chosen, options)
+        else:
+            members = list(pools.named_members(row))
+            # Beside a worked `answer`, a single such object is more likely metadata.
+            if len(members) < (2 if chosen else 1):
+                solution = solutions.read_numbered_columns(row)
+                solution = solution or _read_column(row, chosen, options)
+            if not solution:
+                solutions.refuse_rival_of_objects(row, [one.column for one in members], options)
+    if solution:
+        example, problem_column = _example(row, row_id, solution, options)
+        used = [*solution.columns, *own_columns(row, problem_column, options)]
+        origin = {"layout": solution.layout, "row": number}
+        roles = find_roles(row, solution, problem_column, options)
+        yield _sourced(row, example, used, place, origin, roles)
+        return
+    find_problem(row, options)  # a fault here belongs to the row, not to each of its solutions
+    columns = tuple(dict.fromkeys(member.column for member in members))
+    for member in members:
+        member_id = f"{row_id}/{member.name}"
+        try:
+            yield _read_member(member, columns, member_id, number, place, options)
+        except InputError as error:
+            yield _bad_member(member_id, member.index, member.row, place, error)
+
+
+def _bad_member(member_id: TraceId, index: int, row: Row, place: str, error: Exception) -> BadRow:
+    return BadRow(member_id, place, f"solution {index + 1}: {error}", row.cells, blank_in(error))
+
+
+def blank_in(error: object) -> Example | None:
+    return error.example if isinstance(error, BlankError) else None
+
+
+def _read_generations(
+    row: Row, found: Generations, row_id: TraceId, number: int, place: str, options: ReadOptions
+) -> Iterator[SourcedExample | BadRow]:
+    """Several replies to one prompt are a pool."""
+    is_pool = len(found.replies) > 1
+    for index, (own, reply) in enumerate(zip(found.rows(row), found.replies, strict=True)):
+        trace_id = f"{row_id}/{index}" if is_pool else row_id
+        origin: dict[str, Any] = {"layout": found.roles.layout, "row": number}
+        if is_pool:
+            origin["pool"] = {"index": index, "lists": [], "paths": list(map(list, found.lists))}
+        try:
+            solution = solutions.read_solution(own, found.column, reply, options, found.prompt)
+            solution = found.around(solution)
+            example, problem_column = _example(own, trace_id, solution, options)
+        except InputError as error:
+            if not is_pool:
+                raise
+            yield _bad_member(trace_id, index, own, place, error)
+            continue
+        roles = find_roles(own, solution, problem_column, options, found.roles)
+        used = [found.column, *own.present("input" if roles.problem == "input" else "")]
+        yield _sourced(own, example, used, place, origin, roles)
+
+
+def _is_last_resort(column: str) -> bool:
+    return names.canonical(column) in names.LAST_RESORT
+
+
+def _api_choices(row: Row) -> tuple[str, Any] | None:
+    for column in row.filled("choices"):
+        value = row.structure(column)
+        if isinstance(value, list) and isinstance(value[0], dict) and "index" in value[0]:
+            return column, value
+    return None
+
+
+def _read_column(row: Row, chosen: tuple[str, Any] | None, options: ReadOptions) -> Solution:
+    if chosen is None:
+        raise LayoutError(
+            f"no solution found; {row.list_columns()}. Name the one that holds it "
+            "with --solution-column, and the problem's with --problem-column"
+        )
+    if not options.solution_column:
+        solutions.refuse_rival_of_column(row, *chosen, options)
+    return solutions.read_solution(row, *chosen, options)
+
+
+def _read_member(
+    member: pools.Member,
+    columns: tuple[str, ...],
+    member_id: str,
+    number: int,
+    place: str,
+    options: ReadOptions,
+) -> SourcedExample:
+    row, value = member.row, member.row.cells[member.column]
+    solution = read_next_turn(row, member.column, value, options)
+    solution = solution or solutions.read_solution(row, member.column, value, options)
+    own = {} if member.lists else {"generator": member.name}
+    if isinstance(value, dict) and not chat.is_chat(value):
+        inner = solutions.inner_solution(Row(value), options)
+        own |= {key: item for key, item in value.items() if not inner or key != inner[0]}
+    # The solution's own `answer` is what the model gave, never the reference.
+    visible = {key: item for key, item in own.items() if names.canonical(key) != "answer"}
+    seen = Row(visible | row.cells, doubts=row.doubts)
+    example, problem_column = _example(seen, member_id, solution, options)
+    used = [*solution.columns, *([problem_column] if problem_column else [])]
+    pool = {"index": member.index, "lists": list(member.lists)}
+    origin = {"layout": "pool", "row": number, "pool": pool}
+    whole = replace(solution, layout="pool", columns=columns)
+    roles = find_roles(seen, whole, problem_column, options)
+    if not member.lists and len(columns) == 1:
+        roles = _nested_roles(row, member.column, own, roles)
+    sourced = _sourced(row, example, used, place, origin, roles)
+    extra = {key: item for key, item in own.items() if key not in row.cells and key not in used}
+    return replace(sourced, example=replace(example, fields={**sourced.example.fields, **extra}))
+
+
+def _nested_roles(row: Row, column: str, own: dict[str, Any], roles: Roles) -> Roles:
+    """For a row's one object with a solution: the paths into it. `own` are its other keys."""
+    path = f"{column}.{solutions.solution_key(row, column)}"
+    problem, reference = (
+        f"{column}.{name}" if name in own and name not in row.cells else name
+        for name in (roles.problem, roles.reference)
+    )
+    return Roles("nested", path if problem == column else problem, path, reference)
+
+
+def _example(
+    row: Row, trace_id: TraceId, solution: Solution, options: ReadOptions
+) -> tuple[Example, str | None]:
+    if len(solution.steps) > limits.STEPS:
+        raise InputError(f"{len(solution.steps):,} steps are over the limit of {limits.STEPS:,}")
+    column, problem, context = None, solution.problem, solution.context
+    if problem is None or options.problem_column:
+        column, problem, asked = find_problem(row, options, solution.columns)
+        context = asked + context
+    trace = Trace(
+        problem,
+        solution.steps,
+        trace_id,
+        context,
+        is_agent_run=solution.is_agent_run,
+        tools=solution.tools,
+        passages=find_passages(row, solution),
+    )
+    answer = sure_answer(row, solution, options)
+    if not any(step.text.strip() for step in solution.steps):
+        is_cell = not solution.steps and solution.columns and not solution.is_agent_run
+        subject = repr(solution.columns[0]) if is_cell else "the solution"
+        raise BlankError(subject, Example(replace(trace, steps=()), answer))
+    labels = find_labels(row, solution, options.label_column)
+    return Example(trace, answer, labels, gold=find_gold(row, solution, options)), column
+
+
+def own_columns(row: Row, problem_column: str | None, options: ReadOptions) -> list[str]:
+    """An id under another name, such as `idx`, also stays among the other fields."""
+    ids = [] if options.id_column else row.present("id")[:1]
+    return [*ids, problem_column] if problem_column else ids
+
+
+def _sourced(
+    row: Row, example: Example, used: list[str], place: str, origin: dict[str, Any], roles: Roles
+) -> SourcedExample:
+    fields = {column: value for column, value in row.cells.items() if column not in used}
+    example = replace(example, fields=fields)
+    return SourcedExample(example, place, origin | make_source(row.cells, example), roles)
+
+
+def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
+    if options.id_column:
+        column, value = row.flagged(options.id_column, "--id-column")
+    else:
+        # A batch's own `id` is the provider's, and matches nothing of the user's.
+        columns = row.filled(*(["custom_id"] if is_result(row.cells) else []), *names.ID)
+        column, value = next(((c, row.cells[c]) for c in columns), ("", None))
+    if is_blank(value):
+        return default if (sample := sample_id(row)) is None else sample
+    if isinstance(value, list | dict):
+        if options.id_column or names.canonical(column) == "id":
+            raise InputError(f"{column!r} must be text or a number, but is {describe(value)}")
+        return default
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if row.is_table and isinstance(value, str):
+        if not (integer := _INTEGER.fullmatch(value.strip())):
+            return value.strip()
+        value = int(integer[1])
+        row.settle(column, value)
+    return value if type(value) is int else str(value)
+
+
+def sample_id(row: Row) -> str | None:
+    """AgentProcessBench knows a run by the numbers of its query and of the sample."""
+    numbers = [row.get("query_index"), row.get("sample_index")]
+    return None if None in numbers else "/".join(str(n).removesuffix(".0") for n in numbers)
+
+
+def find_problem(
+    row: Row, options: ReadOptions, taken: tuple[str, ...] = ()
+) -> tuple[str | None, str, tuple[Message, ...]]:
+    """The column, the problem, and the turns that came before it."""
+    if options.problem_column:
+        column, value = row.flagged(options.problem_column, "--problem-column")
+    else:
+        columns = row.filled(*names.PROBLEM, *names.CHAT) or row.present(*names.PROBLEM)
+        if not (columns := [column for column in columns if column not in taken]):
+            return None, "", ()
+        column, value = columns[0], row.cells[columns[0]]
+        _refuse_rival_problems(row)
+    decoded = decode_cell(value) if isinstance(value, str) else value
+    if chat.is_chat(decoded):
+        row.settle(column, decoded)
+        turns = chat.read_turns(decoded, column)
+        while turns and turns[-1].role == "assistant":
+            turns.pop()
+        problem, context = chat.split_question(turns)
+        return column, problem or "", context
+    if isinstance(value, list | dict) and value:
+        raise InputError(
+            f"{column!r} must be text or chat messages, but is {describe(value)}; "
+            "name the problem with --problem-column"
+        )
+    problem = "" if is_blank(value) else str(value)
+    # Alpaca's layout: the task under `instruction`, and what it is applied to under `input`.
+    is_alpaca = not options.problem_column and names.canonical(column) == "instruction"
+    if is_alpaca and isinstance(rest := row.get("input"), str):
+        problem = f"{problem}\n\n{rest}"
+    return column, problem, ()
+
+
+def _refuse_rival_problems(row: Row) -> None:
+    texts = {c: row.cells[c] for c in row.filled("problem", "question")}
+    if len(texts) > 1 and all(isinstance(text, str) for text in texts.values()):
+        (first, one), (second, other), *_ = texts.items()
+        if one.strip() not in other and other.strip() not in one:
+            raise LayoutError(
+                f"both {first!r} and {second!r} could be the problem; "
+                "choose one with --problem-column"
+            )

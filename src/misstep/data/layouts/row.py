@@ -1,0 +1,119 @@
+"""A row whose columns are found by any spelling of their names, and what is made of it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from misstep.core.errors import InputError
+from misstep.core.trace import Example, Message, Step, Tool
+from misstep.data.containers.record import Doubt, Record
+from misstep.data.layouts.names import canonical
+from misstep.data.records import Roles
+from misstep.data.values import decode_cell, describe, is_blank
+
+Labels = tuple[float | None, ...]
+_INDEX = re.compile(r"\d{1,9}")
+
+
+class LayoutError(InputError):
+    """The row's columns say nothing, or too much. If all rows do so, the file is refused."""
+
+
+class BlankError(InputError):
+    """The model wrote nothing. That is a bad row, but still one of its problem's responses."""
+
+    def __init__(self, subject: str, example: Example) -> None:
+        super().__init__(f"{subject} is empty, so there is nothing to score")
+        self.example = example
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Solution:
+    """What a layout finds in a row."""
+
+    layout: str
+    steps: tuple[Step, ...]
+    columns: tuple[str, ...] = ()
+    """The columns that the steps came from, and which so are not among the other fields."""
+    listed: bool = False
+    """Whether the row gave the steps one by one, so that its labels can be trusted to match."""
+    problem: str | None = None
+    context: tuple[Message, ...] = ()
+    labels: Labels | None = None
+    answer: str | None = None
+    gold: str | None = None
+    is_agent_run: bool = False
+    tools: tuple[Tool, ...] | None = None
+    messages: int | None = None
+    """How long a run's list of messages is."""
+    roles: Roles | None = None
+    """Where the parts came from, if `columns` do not tell."""
+
+
+@dataclass(slots=True)
+class Row:
+    cells: dict[str, Any]
+    is_table: bool = False
+    is_padded: bool = False
+    """As in Parquet, each object has the keys of the others in its column, as nulls."""
+    doubts: Mapping[str, Doubt] = field(default_factory=dict)
+    hides_thinking: bool = False
+    """These two are as in a `Record`."""
+    rivals: dict[str, dict[str, str]] = field(default_factory=dict)
+    """Shared by the rows of a file: for a solution, the columns and paths that held a reply."""
+    _columns: dict[str, list[str]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._columns = {}
+        for column in self.cells:
+            self._columns.setdefault(canonical(column), []).append(column)
+
+    @classmethod
+    def of(cls, record: Record) -> "Row":
+        is_table = record.container == "table"
+        return cls(
+            dict(record.cells), is_table, record.is_padded, record.doubts, record.hides_thinking
+        )
+
+    def present(self, *names: str) -> list[str]:
+        """The columns that go by one of `names`, in the order of `names`."""
+        return [column for name in names for column in self._columns.get(name, ())]
+
+    def filled(self, *names: str) -> list[str]:
+        return [column for column in self.present(*names) if not is_blank(self.cells[column])]
+
+    def get(self, name: str) -> Any:
+        columns = self.filled(name)
+        return self.cells[columns[0]] if columns else None
+
+    def structure(self, column: str) -> Any:
+        """The cell, with a list or object that is spelled as text decoded."""
+        value = self.cells[column]
+        return decode_cell(value) if isinstance(value, str) else value
+
+    def settle(self, column: str, value: Any) -> None:
+        """Note what a table's cell turned out to stand for."""
+        if self.is_table and column in self.cells:
+            self.cells[column] = value
+
+    def flagged(self, path: str, flag: str) -> tuple[str, Any]:
+        """The column that a flag names and its value. For a path into a column, the path."""
+        for column in [path] if path in self.cells else self.present(canonical(path)):
+            return column, self.cells[column]
+        value: Any = self.cells
+        for part in path.split("."):
+            value = decode_cell(value) if isinstance(value, str) else value
+            if isinstance(value, dict) and (keys := Row(value).present(canonical(part))):
+                value = value[keys[0]]
+            elif isinstance(value, list) and _INDEX.fullmatch(part) and int(part) < len(value):
+                value = value[int(part)]
+            else:
+                raise LayoutError(f"{flag} names {path!r}, but {self.list_columns()}")
+        return path, value
+
+    def list_columns(self) -> str:
+        if not self.cells:
+            return "the row has no columns"
+        shown = ", ".join(map(describe, list(self.cells)[:30]))
+        return f"the columns are {shown}{', …' if len(self.cells) > 30 else ''}"

@@ -1,0 +1,112 @@
+"""A job's batches on several cores, or on a Ray cluster."""
+
+import contextvars
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import count, islice
+from queue import SimpleQueue
+from typing import Any
+
+from misstep.core.budget import current_meter
+from misstep.core.errors import UsageError
+from misstep.core.processes.pool import Builder, WorkerProcess, usable_cores
+from misstep.data.runner.batches import (
+    BATCH_ROWS,
+    MAX_ROWS_IN_FLIGHT,
+    Finished,
+    Numbered,
+    Worker,
+    processor,
+)
+from misstep.data.runner.ray_cluster import Cluster
+from misstep.data.runner.sinks import Sink
+
+SECONDS_ALONE = 2.0
+"""A shorter job is over before workers could start."""
+_BATCHES_A_WORKER = 2
+_MAX_WORKERS = MAX_ROWS_IN_FLIGHT // _BATCHES_A_WORKER
+
+
+@dataclass(frozen=True, slots=True)
+class Executor:
+    build: Builder
+    workers: int | None
+    """The user's choice, if there was one."""
+    cluster: Cluster | None
+    say: Callable[[str], None]
+
+    @classmethod
+    def of(
+        cls,
+        copy_job: Callable[[], Worker],
+        workers: int | None,
+        cluster: Cluster | None,
+        say: Callable[[str], None],
+        *,
+        is_plain_program: bool,
+    ) -> "Executor | None":
+        """`copy_job` is pickled. Only a plain program is copied unasked."""
+        if cluster is None and (workers or 0) > _MAX_WORKERS:
+            raise UsageError(f"--workers is at most {_MAX_WORKERS} without --ray")
+        if cluster is None and (workers or (usable_cores() if is_plain_program else 1)) == 1:
+            return None
+        if not is_plain_program and current_meter().budget is not None:
+            raise UsageError(
+                f"--budget does not go with {'--ray' if cluster else '--workers'}, since workers "
+                "cannot share one account; size the run with --dry-run and --limit"
+            )
+        return cls(partial(processor, copy_job), workers, cluster, say)
+
+    @property
+    def at_once(self) -> bool:
+        return self.workers is not None or self.cluster is not None
+
+    def finish(self, left: Iterator[Numbered], sink: Sink) -> Generator[Finished, None, None]:
+        if self.cluster is None:
+            return _on_cores(left, self.build, self.workers or min(usable_cores(), _MAX_WORKERS))
+        from misstep.data.runner.ray_executor import on_ray
+
+        return on_ray(left, self.build, self.cluster, self.workers, sink, self.say)
+
+
+@contextmanager
+def crew(
+    build: Builder, size: int
+) -> Iterator[tuple[list[WorkerProcess], Callable[..., Future[Any]]]]:
+    """Worker processes, and a way to wait for each of them in a thread."""
+    with ExitStack() as stack:
+        threads = ThreadPoolExecutor(size)
+        stack.callback(threads.shutdown, cancel_futures=True)  # last, once the hands are gone
+        hire = partial(WorkerProcess, build, among=size, restarts=False)
+        hands = [stack.enter_context(closing(hire())) for _ in range(size)]
+        yield hands, lambda work, batch: threads.submit(contextvars.copy_context().run, work, batch)
+
+
+def _on_cores(
+    left: Iterator[Numbered], build: Builder, workers: int
+) -> Generator[Finished, None, None]:
+    most = min(MAX_ROWS_IN_FLIGHT // (_BATCHES_A_WORKER * workers), BATCH_ROWS)
+    # They start small, so that a short input of slow rows keeps every worker busy too.
+    sizes = (min(1 + number // workers, most) for number in count())
+    idle, pending = SimpleQueue[WorkerProcess](), set[Future[Finished]]()
+
+    def work(batch: list[Numbered]) -> Finished:
+        hand = idle.get()
+        try:
+            return list(hand(batch))
+        finally:
+            idle.put(hand)
+
+    with crew(build, workers) as (hands, submit):
+        for hand in hands:
+            idle.put(hand)
+        while (batch := list(islice(left, next(sizes)))) or pending:
+            if batch:
+                pending.add(submit(work, batch))
+            has_room = batch and len(pending) < _BATCHES_A_WORKER * workers
+            done, pending = wait(pending, 0 if has_room else None, FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield future.result()

@@ -1,0 +1,1 @@
+"""The formats that Misstep writes, each with a format version."""

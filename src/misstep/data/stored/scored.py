@@ -1,0 +1,244 @@
+"""Scored files: JSON Lines with one row for each trace. See docs/reference/scored-files.md."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from misstep.core.errors import InputError
+from misstep.core.failures import stored_failure
+from misstep.core.scored import ScoredStep, ScoredTrace, Status
+from misstep.core.scoring import unjudged
+from misstep.core.trace import Example, Reference, Trace
+from misstep.core.verdict import Abstention, Evidence
+from misstep.core.version import __version__
+from misstep.data.layouts.answers import find_answer
+from misstep.data.layouts.labels import find_labels
+from misstep.data.layouts.row import Row, Solution
+from misstep.data.records import BadRow, ReadOptions, SourcedExample
+from misstep.data.stored.files import check_version, read_stored
+from misstep.data.stored.source import make_source, reference_of, stored_labels
+from misstep.data.stored.traces import (
+    messages_to_json,
+    setting_to_json,
+    stored_trace,
+    trace_sha256,
+    turn_to_json,
+)
+from misstep.data.values import to_plain
+
+FORMAT_VERSION = 1
+_ABSTENTIONS = {abstention.value: abstention for abstention in Abstention}
+
+
+def to_row(
+    sourced: SourcedExample,
+    scored: ScoredTrace,
+    *,
+    scored_by: Mapping[str, Any],
+    correct: bool | None,
+) -> dict[str, Any]:
+    """`correct` is written only for an example that has a reference answer."""
+    example = sourced.example
+    steps = zip(scored.steps, example.trace.steps, strict=False)
+    return {
+        "format_version": FORMAT_VERSION,
+        "id": example.trace.id,
+        "problem": example.trace.problem,
+        **setting_to_json(example.trace),
+        "steps": [_step_to_json(verdict) | turn_to_json(step) for verdict, step in steps],
+        "first_error": scored.first_error,
+        "first_uncorrected_error": scored.first_uncorrected_error,
+        **({"failed_steps": list(failed)} if (failed := scored.failed_steps) else {}),
+        "score": scored.score,
+        "coverage": scored.coverage,
+        **({} if example.answer is None else {"correct": correct}),
+        "trace_sha256": trace_sha256(scored.trace),
+        "scored_by": dict(scored_by),
+        "input": dict(example.fields),
+        "source": dict(sourced.source),
+    }
+
+
+def _step_to_json(step: ScoredStep) -> dict[str, Any]:
+    return {
+        "text": step.text,
+        "start": step.start,
+        "end": step.end,
+        "score": step.score,
+        "status": step.status.value,
+        "reason": to_plain(step.reason),
+        "abstention": None if step.abstention is None else str(step.abstention),
+        "evidence": list(map(_evidence_to_json, step.evidence)),
+        "depends_on": list(step.depends_on),
+        "corrected_in": step.corrected_in,
+        "parts": dict(step.parts),
+        **({"failure": to_plain(step.failure)} if step.failure else {}),
+        **({"critique": to_plain(step.critique)} if step.critique else {}),
+        **({"suggestion": to_plain(step.suggestion)} if step.suggestion else {}),
+    }
+
+
+def _evidence_to_json(evidence: Evidence) -> dict[str, Any]:
+    return {
+        "kind": evidence.kind,
+        "span": list(evidence.span),
+        "expected": to_plain(evidence.expected),
+        "found": to_plain(evidence.found),
+        **({"tool": to_plain(evidence.tool)} if evidence.tool else {}),
+        **({"rule": evidence.rule} if evidence.rule else {}),
+    }
+
+
+def _evidence_from_json(fields: Mapping[str, Any]) -> Evidence:
+    return Evidence(
+        fields["kind"],
+        (fields["span"][0], fields["span"][1]),
+        fields["expected"],
+        fields["found"],
+        tool=fields.get("tool", ""),
+        rule=fields.get("rule", ""),
+    )
+
+
+def to_scored_trace(row: Mapping[str, Any]) -> ScoredTrace:
+    """The verdicts of a row that `read_scored` gave."""
+    steps = tuple(map(step_from_json, row["steps"]))
+    return ScoredTrace(trace=stored_trace(row), steps=steps, score=row["score"])
+
+
+def step_from_json(step: Mapping[str, Any]) -> ScoredStep:
+    abstention = _ABSTENTIONS.get(step["abstention"], Abstention.NO_SCORE)
+    return ScoredStep(
+        text=step["text"],
+        start=step["start"],
+        end=step["end"],
+        score=step["score"],
+        status=Status(step["status"]),
+        reason=step["reason"],
+        abstention=abstention if step["score"] is None else None,
+        evidence=tuple(map(_evidence_from_json, step["evidence"])),
+        depends_on=tuple(step["depends_on"]),
+        corrected_in=step["corrected_in"],
+        parts=step["parts"],
+        failure=stored_failure(step),
+        critique=step.get("critique", ""),
+        suggestion=step.get("suggestion", ""),
+    )
+
+
+def error_row(bad: BadRow) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "id": bad.id,
+        "error": str(bad),
+        **({} if bad.blank is None else {"blank": _blank_to_json(bad.blank)}),
+        "input": dict(bad.fields),
+    }
+
+
+def _blank_to_json(example: Example) -> dict[str, Any]:
+    trace = example.trace
+    source = {"context": messages_to_json(trace.context), "answer": example.answer}
+    return {"problem": trace.problem, **setting_to_json(trace), "source": source}
+
+
+def blank_row(row: Mapping[str, Any]) -> dict[str, Any] | None:
+    """For the error row of an empty solution, a scored row with no steps and no right answer."""
+    if not (blank := row.get("blank")):
+        return None
+    graded = {} if blank["source"].get("answer") is None else {"correct": False}
+    unscored: dict[str, Any] = {"steps": [], "score": None, "scored_by": {}}
+    return {**blank, "id": row["id"], "input": row["input"], **unscored, **graded}
+
+
+def read_scored(*paths: str | Path) -> Iterator[dict[str, Any]]:
+    """The rows of a scored file, error rows included. Any other row raises InputError."""
+
+    def read(cells: Mapping[str, Any]) -> dict[str, Any]:
+        if not is_scored(cells):
+            raise InputError("this is not a scored row; run `misstep score` on the file first")
+        return _validated(cells)
+
+    return (row for path in paths for _, row in read_stored(path, read))
+
+
+def is_scored(cells: Mapping[str, Any]) -> bool:
+    return "format_version" in cells and any(
+        name in cells for name in ("scored_by", "coverage", "error")
+    )
+
+
+def _validated(cells: Mapping[str, Any]) -> dict[str, Any]:
+    from misstep.data.stored.scored_schema import validated  # pydantic is slow to import
+
+    check_version(cells, FORMAT_VERSION)
+    return validated(cells)
+
+
+def from_row(cells: Mapping[str, Any], place: str, options: ReadOptions) -> SourcedExample | BadRow:
+    """A scored row as input again: what was read the first time, and none of the verdicts."""
+    row = _validated(cells)
+    if "error" in row:
+        first_place, found, message = row["error"].partition(": ")
+        if not found:
+            first_place, message = place, row["error"]
+        blank = blank_row(row)
+        posed = Example(stored_trace(blank), blank["source"].get("answer")) if blank else None
+        return BadRow(row["id"], first_place, message, row["input"], posed)
+    source = row.get("source") or {}
+    trace, gold = stored_trace(row), source.get("gold")
+    steps = trace.steps
+    example = Example(
+        trace,
+        source.get("answer"),
+        stored_labels(source),
+        row["input"],
+        gold=None if gold is None else tuple(gold),
+    )
+    others, listed = Row(row["input"]), Solution(layout="columns", steps=steps, listed=True)
+    if options.answer_column or not source:
+        example = replace(example, answer=find_answer(others, listed, options.answer_column))
+    if options.label_column or not source:
+        example = replace(example, labels=find_labels(others, listed, options.label_column))
+    if not source:
+        own = {"id": row["id"], "problem": row["problem"], "steps": [step.text for step in steps]}
+        source = {"layout": "columns", "row": 0, **make_source(own | row["input"], example)}
+    source = {key: value for key, value in source.items() if key != "neutral"}
+    return SourcedExample(example, place, source | reference_of(example))
+
+
+# A trace as a scored row with no verdicts: the one form of input that keeps all of any trace.
+
+
+_NO_SCORER = "none"
+
+
+def as_read(example: Example, number: int = 0, place: str = "") -> SourcedExample:
+    """An example that came from no file, as if from a row of plain columns."""
+    trace = example.trace
+    steps = [step.text for step in trace.steps]
+    cells = {"id": trace.id, "problem": trace.problem, "steps": steps, "answer": example.answer}
+    source = make_source(cells | dict(example.fields), example)
+    return SourcedExample(example, place, {"layout": "columns", "row": number, **source})
+
+
+def unscored_row(example: Example, number: int = 0, correct: bool | None = None) -> dict[str, Any]:
+    trace = example.trace
+    blank = ScoredTrace(trace=trace, steps=tuple(map(unjudged, trace.steps)), score=None)
+    scored_by = {"scorer": _NO_SCORER, "misstep": __version__}
+    return to_row(as_read(example, number), blank, scored_by=scored_by, correct=correct)
+
+
+def row_of_trace(trace: Trace) -> dict[str, Any]:
+    """With its reference, and whether it is open."""
+    reference = trace.reference or Reference()
+    fields = {} if reference.tests is None else {"test_list": [reference.tests]}
+    bare = replace(trace, reference=None)
+    row = unscored_row(Example(bare, reference.answer, fields=fields, gold=reference.steps))
+    return row | {"is_open": True} if trace.is_open else row
+
+
+def is_unscored(cells: Mapping[str, Any]) -> bool:
+    scored_by = cells.get("scored_by")
+    return isinstance(scored_by, dict) and scored_by.get("scorer") == _NO_SCORER

@@ -1,5 +1,0 @@
-"""Flawed traces with a known first error, made from correct ones."""
-
-from misstep.labelling.inject.method import Inject as make_method
-
-__all__ = ["make_method"]

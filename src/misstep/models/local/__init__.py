@@ -1,0 +1,1 @@
+"""A transformers causal model on this machine, as a language model."""

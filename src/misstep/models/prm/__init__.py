@@ -1,0 +1,1 @@
+"""Process reward models: their layouts, heads and checkpoints."""

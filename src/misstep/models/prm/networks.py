@@ -1,0 +1,257 @@
+"""The networks that score steps: a causal model or an encoder, and the heads that read them."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.functional import linear
+from torch.nn.utils.rnn import pad_sequence
+from transformers import (
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+)
+
+from misstep.core.errors import UsageError
+from misstep.models.checkpoint import Checkpoint
+from misstep.models.engine import Engine
+from misstep.models.engine.exactness import PADDED_ENCODERS
+from misstep.models.hardware import is_out_of_memory, release_memory
+from misstep.models.prm.declaration import Declaration
+from misstep.models.prm.detection import find_head, is_pooled
+from misstep.models.prm.layouts import Encoded
+
+# From hidden states to scores, always in fp32: a logit can overflow fp16, and bf16 rounds it.
+
+
+_LAYOUT_HEADS = {"qwen": "score", "skywork": "v_head.summary"}
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """Linear layers with a ReLU between them; for a language model, also its scale and cap."""
+
+    layers: Sequence[tuple[Tensor, Tensor | None]]
+    scale: float = 1.0
+    cap: float | None = None
+
+    def __call__(self, states: Tensor) -> Tensor:
+        values = states.float()
+        for depth, (weight, bias) in enumerate(self.layers):
+            values = linear(values.relu() if depth else values, weight, bias)
+        if self.scale != 1:
+            values = values * self.scale
+        return values if self.cap is None else (values / self.cap).tanh() * self.cap
+
+    @property
+    def outputs(self) -> int:
+        return len(self.layers[-1][0])
+
+
+def read_head(checkpoint: Checkpoint, declaration: Declaration, device: torch.device) -> Head:
+    """The reward head, straight from the weights, at the precision in which it was saved."""
+    head = declaration.head or find_head(checkpoint) or _LAYOUT_HEADS.get(declaration.layout)
+    if declaration.head is None:
+        checkpoint.refuse_missing(_stock_head(checkpoint) - checkpoint.shapes.keys())
+    head = head or "score"
+    saved = {name for name in checkpoint.shapes if name.startswith(f"{head}.")}
+    deep = f"{head}.weight" not in saved and (
+        declaration.layout == "qwen" or bool(saved & {f"{head}.0.weight", f"{head}.2.weight"})
+    )
+    layers = [f"{head}.0", f"{head}.2"] if deep else [head]
+    weights, biases = ({f"{layer}.{kind}" for layer in layers} for kind in ("weight", "bias"))
+    if others := saved - weights - biases:
+        raise UsageError(
+            f"{checkpoint.name}: cannot place {min(others)}: a head is one linear layer, or two "
+            "with a ReLU between them"
+        )
+    needs_bias = deep or head == "v_head.summary"
+    checkpoint.refuse_missing((weights | biases if needs_bias else weights) - saved)
+    config = checkpoint.config.get_text_config()
+    width = getattr(config, "word_embed_proj_dim", config.hidden_size)  # OPT narrows its output
+    if checkpoint.shapes[f"{layers[0]}.weight"][1:] != (width,):
+        raise UsageError(f"{checkpoint.name}: the head {head} does not take {width} inputs")
+    tensors = {name: checkpoint.tensor(name).to(device) for name in saved}
+    return Head([(tensors[f"{layer}.weight"], tensors.get(f"{layer}.bias")) for layer in layers])
+
+
+def _stock_head(checkpoint: Checkpoint) -> set[str]:
+    """The weights that stock transformers would expect outside the backbone of a classifier."""
+    name = checkpoint.architecture
+    if not name.endswith("Classification") or not hasattr(transformers, name):
+        return set()
+    with checkpoint.reading("its architecture"), torch.device("meta"):
+        model = getattr(transformers, name)(checkpoint.config)
+    return {key for key in model.state_dict() if not key.startswith(f"{model.base_model_prefix}.")}
+
+
+def language_head(model: Any, name: str, tokens: Sequence[int] | None = None) -> Head:
+    """A language model's output layer: for all tokens, or only the rows of `tokens`."""
+    layer, config = model.get_output_embeddings(), model.config.get_text_config()
+    rows = slice(None) if tokens is None else list(tokens)
+    bias = None if layer.bias is None else layer.bias[rows].float()
+    scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)
+    cap = getattr(config, "final_logit_softcapping", None)
+    head = Head([(layer.weight[rows].float(), bias)], scale, cap)
+    # An architecture may do more to its logits than is known here, so compare on two tokens.
+    probe = torch.tensor([[1, 2]], device=model.device)
+    with torch.no_grad():
+        stock = model(input_ids=probe).logits[0].float()
+        ours = head(model.base_model(input_ids=probe)[0][0])
+    if (ours - stock[:, rows]).abs().max() > 0.05 * stock.abs().max():
+        raise UsageError(f"{name}: the output layer of {type(model).__name__} is not supported")
+    return head
+
+
+def check_outputs(outputs: int, declaration: Declaration, name: str) -> None:
+    if declaration.readout == "softmax":
+        fits = outputs > max(declaration.good_class, 1)
+    else:
+        fits = declaration.readout == "tokens" or outputs == 1
+    if not fits:
+        wanted = f" of class {declaration.good_class}" if declaration.readout == "softmax" else ""
+        raise UsageError(
+            f"{name}: the readout {declaration.readout}{wanted} does not suit a head with "
+            f"{outputs} outputs; softmax takes two or more, sigmoid and raw take one"
+        )
+
+
+def read_out(logits: Tensor, declaration: Declaration) -> list[float]:
+    """One score a row. A row that overflowed gives NaN, never a confident 0 or 1."""
+    if declaration.readout in ("softmax", "tokens"):
+        scores = logits.softmax(-1)[:, declaration.good_class]
+    else:
+        scores = logits[:, 0].sigmoid() if declaration.readout == "sigmoid" else logits[:, 0]
+    return scores.where(logits.isfinite().all(-1), torch.nan).tolist()
+
+
+# A causal model with a head: the engine gives hidden states, and only those reach the head.
+
+
+class CausalModel:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        declaration: Declaration,
+        *,
+        device: torch.device,
+        dtype: torch.dtype,
+        batch_tokens: int | None,
+        cache_bytes: int | None,
+    ) -> None:
+        self._declaration = declaration
+        if declaration.readout == "tokens":
+            tokens = _verdict_tokens(checkpoint.tokenizer, declaration)
+            model = checkpoint.load(AutoModelForCausalLM, device, dtype)
+            self._head, backbone = language_head(model, checkpoint.name, tokens), model.base_model
+        else:
+            self._head = read_head(checkpoint, declaration, device)
+            check_outputs(self._head.outputs, declaration, checkpoint.name)
+            backbone = checkpoint.load(AutoModel, device, dtype)
+        self.engine = Engine(backbone, batch_tokens=batch_tokens, cache_bytes=cache_bytes)
+
+    @property
+    def tokens_computed(self) -> int:
+        return self.engine.tokens_computed
+
+    def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
+        states = self.engine.hidden_states([(one.ids, one.positions) for one in inputs])
+        scores = iter(read_out(self._head(torch.cat(states)), self._declaration))
+        return [list(islice(scores, len(one.positions))) for one in inputs]
+
+
+def _verdict_tokens(tokenizer: Any, declaration: Declaration) -> list[int]:
+    """The bad token and then the good one, each as the tokenizer writes it alone."""
+    texts = (declaration.bad_token, declaration.good_token)
+    ids = [id_ for text in texts for id_ in tokenizer.encode(text, add_special_tokens=False)[-1:]]
+    if len(set(ids) - {tokenizer.unk_token_id}) != 2:
+        raise UsageError(f"{texts[1]!r} and {texts[0]!r} must be two tokens of the tokenizer")
+    return ids
+
+
+# An encoder with a token or `[CLS]` head, run as the stock model in right-padded batches.
+#
+# Every token sees every other, so prefixes share nothing. The stock class is used whole because
+# encoders pool and project in many ways; all that follows the last layer runs in fp32.
+
+
+_BATCH_TOKENS = 4096
+
+
+class EncoderModel:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        declaration: Declaration,
+        *,
+        device: torch.device,
+        dtype: torch.dtype,
+        batch_tokens: int | None,
+    ) -> None:
+        if declaration.readout in ("tokens", "log-ratio"):
+            raise UsageError(
+                f"{checkpoint.name}: the readout {declaration.readout} needs a causal model"
+            )
+        self._pooled = is_pooled(checkpoint)
+        if self._pooled and declaration.scope == "step":
+            raise UsageError(
+                f"{checkpoint.name}: a [CLS] head scores no single steps; use scope=prefix"
+            )
+        kind = (
+            AutoModelForSequenceClassification if self._pooled else AutoModelForTokenClassification
+        )
+        self._model = checkpoint.load(kind, device, dtype)
+        check_outputs(checkpoint.config.num_labels, declaration, checkpoint.name)
+        _widen_head(self._model)
+        self._declaration, self._config = declaration, checkpoint.config
+        self._batch_tokens = batch_tokens or _BATCH_TOKENS
+        self._lock = threading.Lock()
+        self.tokens_computed = 0
+
+    def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
+        waiting = sorted(dict.fromkeys(inputs), key=lambda one: -len(one.ids))
+        found: dict[Encoded, list[float]] = {}
+        with self._lock, torch.no_grad():
+            while len(found) < len(waiting):
+                width = len(waiting[len(found)].ids)
+                batch = waiting[len(found) : len(found) + max(self._batch_tokens // width, 1)]
+                if self._config.model_type not in PADDED_ENCODERS:
+                    batch = [one for one in batch if len(one.ids) == width]
+                try:
+                    found |= zip(batch, self._run(batch), strict=True)
+                except (RuntimeError, MemoryError) as error:
+                    if len(batch) == 1 or not is_out_of_memory(error):
+                        raise
+                    self._batch_tokens = len(batch) // 2 * width
+                    release_memory(self._model.device)
+        return [found[one] for one in inputs]
+
+    def _run(self, batch: Sequence[Encoded]) -> list[list[float]]:
+        def padded(rows: Sequence[Sequence[int]], filler: int = 0) -> Tensor:
+            tensors = [torch.tensor(row) for row in rows]
+            return pad_sequence(tensors, True, filler).to(self._model.device)
+
+        tensors = {
+            "input_ids": padded([one.ids for one in batch], self._config.pad_token_id or 0),
+            "attention_mask": padded([[1] * len(one.ids) for one in batch]),
+        }
+        if batch[0].segments and getattr(self._config, "type_vocab_size", 0) > 1:
+            tensors["token_type_ids"] = padded([one.segments for one in batch])
+        logits = self._model(**tensors).logits
+        self.tokens_computed += sum(len(one.ids) for one in batch)
+        return [
+            read_out(row[None] if self._pooled else row[list(one.positions)], self._declaration)
+            for one, row in zip(batch, logits, strict=True)
+        ]
+
+
+def _widen_head(model: Any) -> None:
+    heads = [module for module in model.children() if module is not model.base_model]
+    for module in filter(None, [*heads, getattr(model.base_model, "pooler", None)]):
+        module.float().register_forward_pre_hook(lambda _, given: (given[0].float(), *given[1:]))

@@ -1,0 +1,82 @@
+"""Finding sentence models, and loading each once for all the scorers that name it."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from misstep.core.errors import UsageError
+from misstep.models.checkpoint import locate, require_extra
+
+if TYPE_CHECKING:
+    from misstep.models.sentences.encoders import EmbeddingModel, InferenceModel
+
+KEPT_MODELS = 4
+"""So many stay loaded, with their caches, for later calls of `misstep.score`."""
+_POOLING_FILES = ["modules.json", "sentence_bert_config.json", "*Pooling/config.json"]
+_Model = TypeVar("_Model")
+
+_kept: dict[Hashable, Any] = {}
+_loading = threading.Lock()
+
+
+def open_embeddings(
+    name: str, base: Path, device: str | None = None, dtype: str | None = None
+) -> "EmbeddingModel":
+    require_extra()
+    from misstep.models.sentences.encoders import EmbeddingModel
+
+    folder = locate(name, base)
+    if folder != base / Path(name).expanduser():
+        _fetch_pooling(name, folder)
+    return _keep(EmbeddingModel, folder, name, device, dtype)
+
+
+def open_inference(
+    name: str, base: Path, device: str | None = None, dtype: str | None = None
+) -> "InferenceModel":
+    require_extra()
+    from misstep.models.sentences.encoders import InferenceModel
+
+    return _keep(InferenceModel, locate(name, base), name, device, dtype)
+
+
+@cache
+def _fetch_pooling(name: str, snapshot: Path) -> None:
+    """Add the files that only sentence-transformers reads to a snapshot from the hub."""
+    from huggingface_hub import snapshot_download
+
+    if (snapshot / "modules.json").is_file() and any(snapshot.glob("*Pooling")):
+        return
+    try:
+        snapshot_download(name, revision=snapshot.name, allow_patterns=_POOLING_FILES)
+    except Exception as error:
+        raise UsageError(
+            f"{name}: cannot fetch its pooling settings from the hub ({type(error).__name__}); "
+            f"run `hf download {name}` first, or name a folder"
+        ) from error
+
+
+def _keep(
+    load: Callable[[Path, str, str | None, str | None], _Model],
+    folder: Path,
+    name: str,
+    device: str | None,
+    dtype: str | None,
+) -> _Model:
+    files = sorted([*folder.glob("*"), *folder.glob("*Pooling/*")])
+    key = (load, folder.resolve(), device, dtype, _versions(files))
+    with _loading:
+        model: _Model | None = _kept.pop(key, None)
+        if model is None:
+            while len(_kept) >= KEPT_MODELS:
+                del _kept[next(iter(_kept))]
+            model = load(folder, name, device, dtype)
+        _kept[key] = model
+        return model
+
+
+def _versions(files: Iterable[Path]) -> Hashable:
+    """Changes when a model is saved again in the same folder."""
+    return tuple((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file())

@@ -1,1 +1,0 @@
-"""Jobs that stream rows and can be resumed."""

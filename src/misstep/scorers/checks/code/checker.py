@@ -1,0 +1,122 @@
+"""The code and formal proofs in a trace's steps. docs/reference/code.md has the rules."""
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from misstep.core.errors import UsageError
+from misstep.core.processes.sandbox import Sandbox
+from misstep.core.trace import Trace
+from misstep.core.verdict import Verdict
+from misstep.scorers.checks.code.blocks import GIVEN, Line, read_blocks
+from misstep.scorers.checks.code.coq import script as coq
+from misstep.scorers.checks.code.findings import Ledger
+from misstep.scorers.checks.code.lean import script as lean
+from misstep.scorers.checks.code.python import cells as python
+from misstep.scorers.checks.code.python.syntax import parse
+
+_WORDS = (  # quicker to look for than `_SIGN`, which needs one of them
+    *("print(", "def ", "import ", "class ", "assert ", " in range(", ">>> "),
+    *("heorem ", "emma ", "xample", "Require ", "Goal ", "orollary ", "roposition "),
+)
+_SIGN = re.compile(rf"^[ \t]*+{python.SIGN}|{coq.SIGN}|{lean.SIGN}", re.MULTILINE)
+
+
+class ProgramChecker:
+    """With no sandbox, nothing is run."""
+
+    def __init__(self, sandbox: Sandbox | None = None, tests: str | None = None) -> None:
+        self._sandbox, self._tests = sandbox, tests
+
+    def check(self, trace: Trace) -> list[Verdict | None]:
+        """None for a step about which there is nothing to say."""
+        return self.read(trace)[0]
+
+    def read(self, trace: Trace) -> tuple[list[Verdict | None], Trace]:
+        """The verdicts, and the trace with its code blanked out: `=` means something else there."""
+        tests = self._tests_for(trace)
+        texts = (trace.problem, *(step.text for step in trace.steps))
+        if not trace.steps or not (tests or any(map(_may_hold_code, texts))):
+            return [None] * len(trace.steps), trace
+        blocks, ledger, code = read_blocks(trace), Ledger(), list[Line]()
+        if lean_script := lean.read_script(trace, blocks):
+            from misstep.scorers.checks.code.lean.checker import check_lean
+
+            check_lean(trace, lean_script, ledger, self._sandbox)
+            code += [line for command in lean_script.steps for line in command.lines]
+        elif coq_script := coq.read_script(blocks):
+            from misstep.scorers.checks.code.coq.checker import check_coq
+
+            check_coq(trace, coq_script, ledger, self._sandbox)
+            code += [line for sentence in coq_script.steps for line in sentence.lines]
+        cells = python.read_cells([block for block in blocks if block.tag or not code])
+        if tests or any(cell.step != GIVEN for cell in cells):
+            from misstep.scorers.checks.code.python.checker import check_python
+
+            check_python(trace, blocks, cells, ledger, sandbox=self._sandbox, tests=tests)
+            code += [line for cell in cells for line in cell.lines]
+        return [ledger.verdict(step) for step in range(len(trace.steps))], _without(trace, code)
+
+    def _tests_for(self, trace: Trace) -> list[str]:
+        """An open trace may not have written its function yet."""
+        if self._sandbox is None or trace.is_open:
+            return []
+        return [tests for tests in (self._tests, tests_of_row(trace)) if tests]
+
+
+def tests_of_row(trace: Trace) -> str | None:
+    """The tests that came with the trace's row."""
+    return None if trace.reference is None else trace.reference.tests
+
+
+def _may_hold_code(text: str) -> bool:
+    if "```" in text or "~~~" in text:
+        return True
+    return any(word in text for word in _WORDS) and _SIGN.search(text) is not None
+
+
+def _without(trace: Trace, code: Sequence[Line]) -> Trace:
+    letters: dict[int, list[str]] = {}
+    for line in (line for line in code if line.step != GIVEN):
+        if line.step not in letters:
+            letters[line.step] = list(trace.steps[line.step].text)
+        text, (start, end) = letters[line.step], line.span
+        text[start:end] = " " * len(text[start:end])
+    steps = (
+        replace(step, text="".join(letters[index])) if index in letters else step
+        for index, step in enumerate(trace.steps)
+    )
+    return replace(trace, steps=tuple(steps))
+
+
+# The user's file of tests.
+
+
+MAX_BYTES = 1_000_000
+
+
+def read_tests(path: Path) -> str:
+    """Its source, once it is known to parse and to be able to fail."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise UsageError(f"{path}: a file of tests may have {MAX_BYTES:,} bytes at most")
+        source = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except OSError as error:
+        raise UsageError(f"cannot read the tests in {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise UsageError(f"{path}: the tests are not UTF-8 text") from None
+    source = source.replace("\r\n", "\n").replace("\r", "\n")
+    tree = parse(source)
+    if isinstance(tree, SyntaxError):
+        raise UsageError(f"{path}, line {tree.lineno or 1}: {tree.msg}")
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and node.name.startswith("test") and node.args.args:
+            raise UsageError(f"{path}, line {node.lineno}: a test cannot take arguments")
+    runs = (node for node in tree.body if not isinstance(node, ast.Import | ast.ImportFrom))
+    if all(isinstance(n, ast.FunctionDef) and not n.name.startswith("test") for n in runs):
+        raise UsageError(f"{path} tests nothing: write assert statements, or test_ functions")
+    return source

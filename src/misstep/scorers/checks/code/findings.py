@@ -1,0 +1,156 @@
+"""What was found in the code of each step, and the verdicts that follow."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from misstep.core.aggregation import UNFINISHED
+from misstep.core.printable import printable
+from misstep.core.processes.sandbox import Limits, Outcome
+from misstep.core.scored import NO_FAULT
+from misstep.core.trace import Trace
+from misstep.core.verdict import Abstention, Evidence, Verdict
+from misstep.scorers.checks.code.blocks import GIVEN, Line, joined
+
+_MAX_EVIDENCE = 20
+
+
+@dataclass(slots=True, eq=False)
+class Fault:
+    step: int
+    reason: str
+    evidence: Evidence
+    corrected_in: int | None = None
+
+    def correct(self, step: int) -> None:
+        if self.corrected_in is None:
+            self.corrected_in = max(step, self.step)
+
+
+def brief(text: str, width: int = 200) -> str:
+    return printable(" ".join(text[: 20 * width].split()), width)
+
+
+def past_limit(what: str, outcome: Outcome, limits: Limits) -> tuple[str, Abstention]:
+    """The reason and the abstention for a program that was stopped or that died."""
+    if outcome.stopped == "time":
+        limit = f"{limits.cpu_seconds} s of processor time, or {limits.wall_seconds:g} s in all"
+        return f"{what} ran past the limit of {limit}", Abstention.TIMED_OUT
+    if outcome.stopped == "output":
+        return f"{what} wrote more than {limits.output_bytes:,} bytes", Abstention.TOO_LONG
+    return f"{what} ended its process early, with status {outcome.status}", Abstention.TOO_LONG
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._faults: dict[int, list[Fault]] = defaultdict(list)
+        self._held: dict[int, dict[Line, str]] = defaultdict(dict)
+        self._passed_over: dict[int, str] = {}
+        self._doubts: dict[int, tuple[str, Abstention]] = {}
+        self._causes: dict[int, set[int]] = defaultdict(set)
+
+    def fault(self, at: Line, kind: str, reason: str, expected: str, found: str) -> Fault:
+        evidence = Evidence(kind, at.span, brief(expected, 1000), brief(found, 1000))
+        fault = Fault(at.step, brief(reason, 380), evidence)
+        self._faults[at.step].append(fault)
+        return fault
+
+    def held(self, lines: Iterable[Line], claim: str) -> None:
+        """A later claim about a step replaces an earlier one."""
+        for line in lines:
+            self._held[line.step].pop(line, None)
+            self._held[line.step][line] = claim
+
+    def pass_over(self, lines: Iterable[Line], reason: str) -> None:
+        """For code that claims nothing that could be checked. It counts as prose does."""
+        for line in lines:
+            self._held[line.step].pop(line, None)
+            self._passed_over.setdefault(line.step, brief(reason, 380))
+
+    def abstain(
+        self, lines: Iterable[Line], reason: str, why: Abstention = Abstention.UNREADABLE
+    ) -> None:
+        """Unreadable by default: code that escapes a check must not do better than a fault."""
+        for step in {line.step for line in lines}:
+            known = self._doubts.get(step)
+            if known is None or (why in UNFINISHED and known[1] not in UNFINISHED):
+                self._doubts[step] = brief(reason, 380), why
+
+    def depends(self, lines: Iterable[Line], cause: Fault) -> None:
+        for step in {line.step for line in lines if line.step > cause.step > GIVEN}:
+            self._causes[step].add(cause.step)
+
+    def is_unchecked(self, lines: Iterable[Line]) -> bool:
+        return any(line.step in self._doubts for line in lines)
+
+    def verdict(self, step: int) -> Verdict | None:
+        causes = tuple(sorted(self._causes.get(step, ())))
+        faults = sorted(self._faults.get(step, ()), key=lambda f: f.corrected_in is not None)
+        reason, why = self._doubts.get(step, ("", None))
+        if faults and not (faults[0].corrected_in is not None and why in UNFINISHED):
+            fixes = [fault.corrected_in for fault in faults if fault.corrected_in is not None]
+            return Verdict(
+                0.0,
+                reason=faults[0].reason,
+                evidence=tuple(fault.evidence for fault in faults[:_MAX_EVIDENCE]),
+                depends_on=causes,
+                corrected_in=max(fixes) if len(fixes) == len(faults) else None,
+            )
+        if causes and why not in UNFINISHED:
+            steps = " and step ".join(str(cause + 1) for cause in causes)
+            reason, why = f"rests on the fault in step {steps}", Abstention.UNREADABLE
+        if why is not None:
+            return Verdict(None, reason=reason, abstention=why, depends_on=causes)
+        if claims := self._held.get(step):
+            return Verdict(1.0, reason=f"{NO_FAULT}: {next(reversed(claims.values()))}")
+        if reason := self._passed_over.get(step, ""):
+            return Verdict(None, reason=reason, abstention=Abstention.NOTHING_TO_CHECK)
+        return None
+
+
+# What Coq and Lean proofs have in common.
+
+
+MAX_PROOF_CHARS = 500_000
+TOO_LONG = f"the proof is past the limit of {MAX_PROOF_CHARS:,} characters"
+
+
+def blanked(lines: Sequence[Line], spans: Callable[[str], Iterable[tuple[int, int]]]) -> list[Line]:
+    """The lines with spaces in place of `spans`, which are found in their joined text."""
+    text, pieces, position = joined(lines), [], 0
+    for start, end in spans(text):
+        blank = "\n".join(" " * len(row) for row in text[start:end].split("\n"))
+        pieces += [text[position:start], blank]
+        position = end
+    rows = "".join([*pieces, text[position:]]).split("\n") if lines else []
+    return [Line(row, line.step, line.offset) for row, line in zip(rows, lines, strict=True)]
+
+
+def none_found(trace: Trace, ledger: Ledger, *, is_run: bool) -> None:
+    """No fault, since the proof may be written in a way that was not recognised."""
+    if is_run and not trace.is_open:
+        last = Line("", len(trace.steps) - 1, 0)
+        ledger.abstain([last], "no formal proof of a theorem was found in the steps")
+
+
+def stray(ledger: Ledger, lines: Sequence[Line]) -> None:
+    ledger.pass_over(lines, "the tactic was not run: it belongs to no theorem")
+
+
+def shortcut(ledger: Ledger, at: Line, word: str, does: str) -> Fault:
+    return ledger.fault(at, "unproved", f"`{word}` {does}", "a proof", word)
+
+
+def assumes(ledger: Ledger, at: Line, name: str) -> Fault:
+    reason = f"the proof assumes `{name}`, which the problem does not give"
+    return ledger.fault(at, "unproved", reason, "no new assumption", name)
+
+
+def another_statement(ledger: Ledger, at: Line, asked: str) -> Fault:
+    reason = f"does not prove what was asked: {brief(asked)}"
+    return ledger.fault(at, "statement", reason, asked, at.text)
+
+
+def goals_left(ledger: Ledger, at: Line, goal: str) -> Fault:
+    reason = f"the proof ends with a goal left: {goal}"
+    return ledger.fault(at, "unproved", reason, "no goals", goal)

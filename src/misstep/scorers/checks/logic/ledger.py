@@ -1,0 +1,149 @@
+"""The claims in force, and the cheap search for those that a new one may conflict with."""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from misstep.scorers.checks.logic.claims import Claim, Constraint, Kind, Lapse, Variable
+
+_End: TypeAlias = tuple[Variable, bool]
+"""A variable, and whether a claim pushes it up."""
+
+MAX_CLAIMS = 4_000
+_MAX_REPEATS = 8
+_NUMBER = Variable("", "1")
+
+
+def _ends(constraint: Constraint) -> list[_End]:
+    """A bound on one variable pushes it against the numbers, which count as one more."""
+    ends = [(variable, weight > 0) for variable, weight in constraint.terms]
+    if len({is_up for _, is_up in ends}) == 1:
+        ends.append((_NUMBER, not ends[0][1]))
+    if constraint.relation in "=≠":
+        ends += [(variable, not is_up) for variable, is_up in ends]
+    return ends
+
+
+@dataclass(slots=True)
+class _Reach:
+    claims: dict[Claim, int]
+    """Each with its distance."""
+    meets_a_number: bool = False
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._ends: dict[Claim, list[_End]] = {}
+        self._pushing: dict[_End, dict[Claim, None]] = {}
+        self._repeats: dict[Constraint, list[Claim]] = {}
+        self._scales: dict[str, dict[Claim, None]] = {}
+        self._counted_from: dict[str, set[str]] = {}
+
+    def holds(self, constraint: Constraint) -> bool:
+        return bool(self._repeats.get(constraint))
+
+    def add(self, claim: Claim) -> None:
+        constraint = claim.constraint
+        self._ends[claim] = _ends(constraint)
+        for end in self._ends[claim]:
+            if end[0] != _NUMBER:  # bounds on unrelated unknowns have nothing to do with each other
+                self._pushing.setdefault(end, {})[claim] = None
+        self._scales.setdefault(constraint.scale, {})[claim] = None
+        if constraint.kind is Kind.RANK:
+            end_of_scale = "top" if len(constraint.terms) > 1 else "bottom"
+            self._counted_from.setdefault(constraint.scale, set()).add(end_of_scale)
+        repeats = self._repeats.setdefault(constraint, [])
+        repeats.append(claim)
+        if len(repeats) > _MAX_REPEATS:
+            self.remove(repeats[1])
+        if len(self._ends) > MAX_CLAIMS:
+            self.remove(next(iter(self._ends)))
+
+    def remove(self, claim: Claim) -> None:
+        for end in self._ends.pop(claim):
+            self._pushing.get(end, {}).pop(claim, None)
+        self._repeats[claim.constraint].remove(claim)
+        del self._scales[claim.constraint.scale][claim]
+
+    def forget(self, lapse: Lapse) -> None:
+        for claim in list(filter(lapse, self._ends)):
+            self.remove(claim)
+
+    def suspects(self, claim: Claim) -> list[list[Claim]]:
+        """The claims that may conflict with `claim`, those on the shortest loop with it first.
+
+        A conflict needs a loop, in which what one claim pushes up the next pushes down.
+        """
+        constraint = claim.constraint
+        ends = _ends(constraint)
+        if constraint.kind is Kind.RANK or self._meets_a_rank(constraint, ends):
+            others = self._scales.get(constraint.scale, {})
+            named = set(constraint.variables)
+            near = [one for one in others if named.intersection(one.constraint.variables)]
+            far = [one for one in others if named.isdisjoint(one.constraint.variables)]
+            return [group for group in (near, far) if group]
+        opposed = {name for name, is_up in ends if self._pushing.get((name, not is_up))}
+        if not opposed.issuperset(constraint.variables) or self._fits_its_bounds(constraint):
+            return []
+        ups, downs = (self._reach(ends, is_up=is_up) for is_up in (True, False))
+        loops: dict[int, list[Claim]] = {}
+        for other, distance in ups.claims.items():
+            if other in downs.claims:
+                loops.setdefault(distance + downs.claims[other], []).append(other)
+        groups = [loops[length] for length in sorted(loops)]
+        reached = ups.claims | downs.claims
+        is_bounded = ups.meets_a_number and downs.meets_a_number
+        if is_bounded or not all(_is_a_link(one.constraint) for one in (claim, *reached)):
+            rest = [one for one in reached if not (one in ups.claims and one in downs.claims)]
+            groups += [rest] if rest else []
+        return groups
+
+    def _meets_a_rank(self, constraint: Constraint, ends: list[_End]) -> bool:
+        """Whether an ordering may put too much between a ranked thing and its end of the scale."""
+        counted_from = self._counted_from.get(constraint.scale, set())
+        if len(counted_from) != 1:
+            return bool(counted_from)
+        reach = self._reach(ends, is_up=counted_from == {"bottom"})
+        return any(one.constraint.kind is Kind.RANK for one in reach.claims)
+
+    def _fits_its_bounds(self, new: Constraint) -> bool:
+        """Whether `new` bounds an unknown that has only bounds, and plainly fits between them."""
+        (variable, weight), *more = new.terms
+        if more or new.relation in "=≠":
+            return False
+        opposed = (one.constraint for one in self._pushing[variable, weight < 0])
+        room = -new.bound
+        return all(
+            len(one.terms) == 1 and one.bound < room and one.relation in ">≥" for one in opposed
+        )
+
+    def _reach(self, ends: list[_End], *, is_up: bool) -> _Reach:
+        """What lies above a claim, or below it."""
+        reach = _Reach({})
+        seen = {end for end in ends if end[1] == is_up}
+        pending = deque((end, 0) for end in ends if end in seen)
+        while pending:
+            (variable, is_up), distance = pending.popleft()
+            reach.meets_a_number |= variable == _NUMBER
+            for other in self._pushing.get((variable, not is_up), ()):
+                reach.claims.setdefault(other, distance)
+                is_a_link = _is_a_link(other.constraint)
+                for end in self._ends[other]:
+                    if (
+                        end not in seen
+                        and end[0] != variable
+                        and (end[1] == is_up or not is_a_link)
+                    ):
+                        seen.add(end)
+                        pending.append((end, distance + 1))
+        return reach
+
+
+def _is_a_link(constraint: Constraint) -> bool:
+    """Whether it holds one thing against one other, or against a number."""
+    terms = constraint.terms
+    return (
+        constraint.kind is not Kind.ALGEBRA
+        or len(terms) == 1
+        or (len(terms) == 2 and terms[0][1] == -terms[1][1])
+    )

@@ -1,0 +1,247 @@
+"""Go through a trace once, and list what it asserts and where earlier claims lapse."""
+
+import re
+from collections.abc import Iterator
+
+from misstep.core.maths.cues import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
+from misstep.core.maths.limits import MAX_STEP_CHARS
+from misstep.core.trace import Trace
+from misstep.scorers.checks.logic import changes
+from misstep.scorers.checks.logic.claims import PROBLEM, SIZE, Claim, Constraint, Kind, Lapse
+from misstep.scorers.checks.logic.clauses import Clause, clauses_of
+from misstep.scorers.checks.logic.formulas import INEQUALITY
+from misstep.scorers.checks.logic.leads import LEAD
+from misstep.scorers.checks.logic.orderings import ORDINAL
+from misstep.scorers.checks.logic.scales import ENDS, PLACES
+from misstep.scorers.checks.logic.scope import OPTION, Scope, Standing
+from misstep.scorers.checks.logic.sentences import Sentence, naming_words, sentences_of, undelimited
+from misstep.scorers.checks.logic.states import AUXILIARY, OPPOSITES
+
+_OFFERS_OPTIONS = re.compile(
+    r"\b(?:options|choices|which of|which (?:one|statement)|conclusions?|hypothesis|candidates|"
+    r"claims?|says?|said|prove|show that|decide|evaluate)\b|\?$"
+)
+_UNTRUSTED = re.compile(
+    r"\b(?:liars?|lying|lies(?! [a-z])|knaves?|true or false|false|disprove|inconsistent|"
+    r"(?:is|are) (?:wrong|mistaken)|(?:one|two|three) of (?:\w+ ){1,3}(?:is|are) true|"
+    r"(?:is|are) (?:\w+ ){1,2}(?:true|correct|consistent)\?)"
+)
+_MAY_OPPOSE = re.compile(
+    r"[<>≤≥≠⩽⩾](?<!<<)(?<!>>)(?![<>])|!=|\\(?:[lgn]eq?|[lg]t|[lg]eqslant|not)(?![a-z])|n['’]t\b"
+    r"|st\b(?<!cost)(?<!must)(?<!just)(?<![Ff]irst)|[ *](?:than|[Nn]ot?|NOT|cannot|exceeds?|same|"
+    r"equally|precedes?|"
+    r"as \w+ (?:\w+ )?as|zero|non-?\w+|"
+    rf"(?:is|are|be|\w+ed|came|in) (?:the )?(?:{ORDINAL})|from (?:the )?(?:{'|'.join(ENDS)})|"
+    rf"{'|'.join([*PLACES, *OPPOSITES, 'positive'])})\b|^[Nn]ot? |¬|\\neg|\\lnot"
+)
+_PASSIVE = re.compile(
+    r"(?:ed|en) (?:by|with|to)\b|(?:halv|doubl|crement|creas|swapp|updat|chang)ed"
+)
+_ROUND = re.compile(r"\b(?:circle|circular|round table|around (?:a|the)|ring|globe)\b")
+_GOES_IN_CIRCLES = re.compile(
+    r"\b(?:scissors|(?:non-?|in|not )transitiv|condorcet|beats\b|defeats\b|majority|"
+    r"cyclic(?:al)? (?:pref|dom|order|rel)|(?:preferences?|relation) (?:is|are) c(?:ycl|ircul)|"
+    r"grass (?:>|is str))",
+    re.IGNORECASE,
+)
+_CONCLUDES = re.compile(r"\b(?:so|thus|hence|therefore|then|means|implies|follows|conclude)\b")
+_ASSIGNMENT = re.compile(
+    r"(?<![\w^*/+-])(?<![*/+-] )([A-Za-z])(?:_\{?\w{1,4}\}?)? ?= ?((?:(?! and | or )[^,;\n]){1,80})"
+)
+_VALUE = re.compile(r"(?:^|=) ?(-?[\d.]*\d|-?\\frac\{\d+\}\{\d+\})(?![\w^(/]| ?[-+*/×=\\])")
+_TAKES_BACK = re.compile(
+    r"\b(?:misread|misspoke|retract|take (?:that|it) back|on (?:second thought|reflection)|"
+    r"backwards|i meant|revis(?:e|ed|ing|ion)|reconsider\w*|in fact,? no|instead|error|typo|"
+    r"(?:was|were|is) (?:wrong|incorrect|mistaken)|(?:to|me|let's) (?:correct|fix)|apolog\w+|"
+    r"erred|mistakenly|(?:wrong|incorrect|erroneous)ly|wrong (?:way|order)|mixed (?:\w+ )?up|"
+    r"never mind|re-?(?:read|examin|visit)\w*|mis(?:interpret|underst|stat|cop)\w+|"
+    r"i (?:had|got) (?:\w+ ){1,3}(?:wrong|reversed))\b"
+)
+_STEPS_TO_REVISE = 3
+
+
+def read_trace(trace: Trace) -> Iterator[Claim | Lapse]:
+    texts = [trace.problem, *(step.prose for step in trace.steps)]
+    texts = [text if len(text) <= MAX_STEP_CHARS else "" for text in texts]
+    if not any(map(_may_conflict, texts)):
+        return
+    reader = _Reader("\n".join(texts))
+    yield from reader.read_problem(texts[0])
+    for index, text in enumerate(texts[1:]):
+        before = trace.steps[index - 1] if index else None
+        if before and (
+            before.calls or before.replies or before.speaker != trace.steps[index].speaker
+        ):
+            yield changes.everything  # a result or another speaker may rightly change a mind
+        yield from reader.read_step(text, index)
+
+
+def _may_conflict(text: str) -> bool:
+    """Equations and plain statements alone never do, and most traces have nothing else."""
+    if not _MAY_OPPOSE.search(text):
+        return False
+    return any(
+        _opposes(constraint)
+        for sentence in sentences_of(text)
+        if _MAY_OPPOSE.search(sentence.text)
+        for clause in clauses_of(sentence, 0, reads_formulas=bool(INEQUALITY.search(sentence.text)))
+        for constraint in clause.constraints
+    )
+
+
+def _opposes(constraint: Constraint) -> bool:
+    if constraint.kind is Kind.STATE:
+        return constraint.terms[0][1] < 0
+    return constraint.relation != "=" or constraint.kind in (Kind.ORDER, Kind.RANK)
+
+
+def reconsiders(text: str) -> bool:
+    return bool(RECONSIDERS.search(text) or _TAKES_BACK.search(text.lower()))
+
+
+def withdrawn_steps(text: str, step: int) -> set[int]:
+    """The steps that `text` admits to be wrong: those that it names, or else the latest."""
+    if not WITHDRAWS.search(text) or text.rstrip().endswith("?"):
+        return set()
+    named = {int(number) - 1 for number in NAMES_A_STEP.findall(" " + text)}
+    return named or {step - 1, step}
+
+
+def _reused_letters(text: str) -> set[str]:
+    """Those that are given several values, and so name no one quantity."""
+    values: dict[str, set[str]] = {}
+    for letter, rest in _ASSIGNMENT.findall(undelimited(text.replace("\n", ";"))):
+        values.setdefault(letter, set()).update(_VALUE.findall(rest)[-1:])
+    return {letter for letter, seen in values.items() if len(seen) > 1}
+
+
+class _Reader:
+    def __init__(self, whole: str) -> None:
+        # Equations alone are left to the other checks, so most traces need no formula parsed.
+        self._reads_formulas = INEQUALITY.search(whole) is not None
+        self._reused = _reused_letters(whole)
+        self._is_round = _ROUND.search(whole) is not None
+        self._is_transitive = _GOES_IN_CIRCLES.search(whole) is None
+        self._since_an_event: set[Claim] = set()
+        self._scope = Scope()
+        self._branched_in: int | None = None
+        self._revising_until = self._reconsidered_in = PROBLEM - 1
+
+    def read_problem(self, text: str) -> Iterator[Claim | Lapse]:
+        is_trusted = not _UNTRUSTED.search(text.lower())
+        for sentence in sentences_of(text):
+            if _OFFERS_OPTIONS.search(sentence.lower) or OPTION.match(sentence.lower):
+                is_trusted = False
+            standing = self._scope.read(sentence, PROBLEM, ends_step=False)
+            self._scope.reset()
+            if is_trusted:
+                yield from self._read(sentence, PROBLEM, standing)
+
+    def read_step(self, text: str, step: int) -> Iterator[Claim | Lapse]:
+        sentences = list(sentences_of(text))
+        for sentence in sentences:
+            standing = self._scope.read(sentence, step, ends_step=sentence is sentences[-1])
+            if reconsiders(sentence.text):
+                # "Wait, let me check that." is often a step of its own.
+                self._reconsidered_in, self._revising_until = step, step + _STEPS_TO_REVISE
+                if steps := withdrawn_steps(sentence.text, step):
+                    yield _made_in(steps - {PROBLEM})
+            if standing.branches:
+                yield self._branch(step, sentence, standing)
+            yield from self._read(sentence, step, standing)
+
+    def _branch(self, step: int, sentence: Sentence, standing: Standing) -> Lapse:
+        since, self._branched_in = self._branched_in, step
+        if sentence.lower.startswith(("or ", "or,", "alternatively", "otherwise")):
+            since = min(max(step - 1, 0), step if since is None else since)
+        return lambda claim: (
+            (since is not None and claim.step >= since)
+            or (standing.has_values and claim.constraint.kind is Kind.ALGEBRA)
+        )
+
+    def _read(self, sentence: Sentence, step: int, standing: Standing) -> Iterator[Claim | Lapse]:
+        start = standing.asserted_from
+        if clauses := self._after_a_bare_now(sentence, start):
+            recent = self._since_an_event
+            yield lambda claim: claim not in recent and not changes.is_timeless(claim.constraint)
+        else:
+            yield from changes.fresh_starts(sentence.lower)
+            if start is not None and not changes.is_dated(sentence.lower):
+                clauses = clauses_of(sentence, start, reads_formulas=self._reads_formulas)
+        stated = [clause for clause in clauses if _is_no_event(clause)]
+        before, after = _around(sentence, stated)
+        yield from changes.lapses_at(before)
+        if "=" in sentence.text:
+            yield self._assignments(sentence, clauses)
+        revises = step <= self._revising_until
+        is_concluded = _CONCLUDES.search(sentence.lower) is not None
+        for clause in clauses:
+            for constraint in clause.constraints:
+                about = _about(constraint)
+                if self._is_fixed(constraint, about):
+                    claim = Claim(
+                        constraint, step, clause.span, clause.text, about, revises, is_concluded
+                    )
+                    self._since_an_event.add(claim)
+                    yield claim
+        kinds = {clause.constraints[0].kind for clause in stated}
+        is_all_read = not after and LEAD.fullmatch(before.removeprefix("Now "))
+        only_compares = is_all_read and kinds and kinds <= {Kind.COMPARISON, Kind.ORDER}
+        if "=" in sentence.text or not (only_compares or changes.only_thinks(sentence.lower)):
+            self._since_an_event = set()
+        if after:
+            yield from changes.lapses_at(after)
+        if kinds - {Kind.STATE} or (kinds and step == self._reconsidered_in):
+            self._revising_until = min(step, self._revising_until)  # the correction is made
+
+    def _after_a_bare_now(self, sentence: Sentence, start: int | None) -> list[Clause]:
+        """In "Now B > A", the word tells of a change only if something may have happened."""
+        first, _, rest = sentence.lower.partition(" ")
+        if start != 0 or first != "now" or changes.is_dated(rest):
+            return []
+        clauses = clauses_of(sentence, len(first), reads_formulas=self._reads_formulas)
+        firsts = [clause.constraints[0] for clause in clauses if clause.constraints]
+        is_plain = all(one.kind is Kind.COMPARISON or changes.is_timeless(one) for one in firsts)
+        return clauses if firsts and is_plain and changes.is_dated(sentence.lower) else []
+
+    def _assignments(self, sentence: Sentence, clauses: list[Clause]) -> Lapse:
+        """`x = …` binds `x` anew, unless it is read as a claim about a letter with one value."""
+        assigned = {found[1] for found in _ASSIGNMENT.finditer(undelimited(sentence.text))}
+        claimed = {name for clause in clauses for one in clause.constraints for name in _about(one)}
+        return changes.about(assigned - (claimed - self._reused))
+
+    def _is_fixed(self, constraint: Constraint, about: frozenset[str]) -> bool:
+        if constraint.kind is Kind.ALGEBRA:
+            is_reused = constraint.relation == "=" and about & self._reused
+            return not is_reused and about.isdisjoint(self._scope.unsettled)
+        if not self._is_transitive and constraint.kind in (Kind.COMPARISON, Kind.ORDER):
+            return changes.is_timeless(constraint)
+        return not (self._is_round and constraint.scale.endswith(("right", "east", "early")))
+
+
+def _around(sentence: Sentence, clauses: list[Clause]) -> tuple[str, str]:
+    """The words before the first of `clauses`, and those between and after them."""
+    edges = [0, *(edge - sentence.start for clause in clauses for edge in clause.span), None]
+    first, *rest = (sentence.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+    return first, " ".join(rest).strip(" .,")
+
+
+def _is_no_event(clause: Clause) -> bool:
+    if not clause.constraints:
+        return False
+    verb = AUXILIARY.search(clause.text)
+    is_state = verb is not None and verb[1] in ("is", "are") and not _PASSIVE.search(clause.text)
+    return is_state or clause.constraints[0].kind is not Kind.STATE
+
+
+def _about(constraint: Constraint) -> frozenset[str]:
+    names = [name for _, name in constraint.variables if name != SIZE]
+    short = {name for name in names if name.isalpha()} | {name.split()[0] for name in names}
+    return naming_words(" , ".join(names)) | short
+
+
+def _made_in(steps: set[int]) -> Lapse:
+    first = min(steps, default=None)
+    return lambda claim: (
+        claim.step in steps or (claim.is_concluded and first is not None and claim.step > first)
+    )

@@ -1,0 +1,1 @@
+"""Scorers that are made of others: vetoes, ensembles, escalation and calibration."""

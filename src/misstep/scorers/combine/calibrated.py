@@ -1,0 +1,65 @@
+"""`kind = "calibrated"`: a scorer's numbers as chances that the step is good."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from misstep.core.contract import checked_info, checked_verdicts
+from misstep.core.scorer import Meaning, Scorer
+from misstep.core.stats import MAX_SLOPE, Curve, Polyline, Sigmoid, log_odds
+from misstep.core.trace import Trace
+from misstep.core.verdict import Verdict
+from misstep.scorers.combine.veto import Wrapper
+from misstep.scorers.config import BuildContext, ScorerConfig, Table
+from misstep.scorers.kinds import build_part
+
+_Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_KEYS = {"temperature": {"temperature"}, "platt": {"slope", "intercept"}, "isotonic": {"points"}}
+
+
+class Calibrated(Wrapper):
+    def __init__(self, scorer: Scorer, curve: Curve) -> None:
+        info = checked_info(scorer)
+        mark = hashlib.sha256(repr(curve).encode()).hexdigest()[:8]
+        meaning = Meaning.VALIDITY if info.meaning == Meaning.PROGRESS else info.meaning
+        super().__init__(f"calibrated({info.name}; {mark})", [scorer], meaning, (0.0, 1.0))
+        self._scorer, self._curve = scorer, curve
+
+    def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
+        return [list(map(self._scaled, one)) for one in checked_verdicts(self._scorer, traces)]
+
+    def _scaled(self, verdict: Verdict) -> Verdict:
+        if verdict.score is None:
+            return verdict
+        chance = float(self._curve(log_odds(verdict.score, self._scorer.info.range)))
+        parts = {**verdict.parts, "uncalibrated": verdict.score}
+        return replace(verdict, score=chance, parts=parts)
+
+
+class CalibratedConfig(ScorerConfig):
+    scorer: Table
+    method: Literal["temperature", "platt", "isotonic"]
+    temperature: _Finite = Field(default=1.0, ge=1 / MAX_SLOPE)
+    slope: _Finite = Field(default=1.0, gt=0)
+    intercept: _Finite = 0.0
+    points: list[tuple[_Finite, _Finite]] = Field(default_factory=list, min_length=1)
+
+    def build(self, site: BuildContext) -> Scorer:
+        given, needed = self.model_fields_set - {"kind", "scorer", "method"}, _KEYS[self.method]
+        if stray := given - needed:
+            raise site.error(min(stray), f"does not go with the method {self.method!r}")
+        if missing := needed - given:
+            raise site.error(min(missing), f"missing; the method {self.method!r} needs it")
+        rises = all(a[0] < b[0] and a[1] <= b[1] for a, b in pairwise(self.points))
+        if not rises or not all(0 <= chance <= 1 for _, chance in self.points):
+            raise site.error("points", "must be rising pairs of log-odds and a chance from 0 to 1")
+        return Calibrated(build_part(self.scorer, site.inside("scorer")), self._curve())
+
+    def _curve(self) -> Curve:
+        if self.method == "isotonic":
+            return Polyline(self.points)
+        return Sigmoid(self.slope / self.temperature, self.intercept)

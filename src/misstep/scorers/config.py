@@ -1,0 +1,141 @@
+"""What every kind of scorer is built from: its settings, and the place where they were written."""
+
+import codecs
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from misstep.core.errors import UsageError
+from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.text.options import ESCAPES
+
+Number = Annotated[float, Field(strict=True)]
+Table = dict[str, Any]
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+@dataclass(frozen=True, slots=True)
+class BuildContext:
+    """Where a part was written down."""
+
+    source: str
+    """The recipe or spec, for messages."""
+    folder: Path
+    """What paths are relative to."""
+    keys: tuple[str, ...] = ()
+    files: list[Path] = field(default_factory=list)
+    """Collects every file that the parts read."""
+    run_code: bool = False
+    """Whether the user allows programs to run. No recipe can set it."""
+
+    def inside(self, key: str) -> "BuildContext":
+        return replace(self, keys=(*self.keys, key))
+
+    def error(self, key: str, message: str) -> UsageError:
+        return UsageError(f"{self.source}: {'.'.join((*self.keys, key))}: {message}")
+
+
+class ScorerConfig(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    argument: ClassVar[str | None] = None
+    """The key that ARG sets, if the kind can be written `KIND:ARG,key=value,...`."""
+    stands_alone: ClassVar[bool] = False
+    """Whether the kind can be written `KIND,key=value,...`."""
+    escaped: ClassVar[tuple[str, ...]] = ()
+    """Options in which a spec may write `ESCAPES`."""
+
+    kind: str
+
+    def build(self, site: BuildContext) -> Scorer:
+        raise NotImplementedError
+
+
+class Undeclared(ScorerConfig):
+    """A source of bare numbers, whose meaning and range the user declares."""
+
+    meaning: Meaning = Meaning.VALIDITY
+    range: tuple[Number, Number] = (0.0, 1.0)
+
+    @field_validator("range", mode="before")
+    @classmethod
+    def _from_spec(cls, given: Any) -> Any:
+        if not isinstance(given, str):
+            return given
+        try:
+            low, high = map(float, given.split(":"))
+        except ValueError:
+            raise ValueError("write it as LOW:HIGH, like range=-1:1 or range=-inf:inf") from None
+        return low, high
+
+    @field_validator("range")
+    @classmethod
+    def _rises(cls, bounds: tuple[float, float]) -> tuple[float, float]:
+        if not bounds[0] < bounds[1]:
+            raise ValueError("the lowest score must come first, then the highest")
+        return bounds
+
+    def info(self, name: str) -> ScorerInfo:
+        return ScorerInfo(name, meaning=self.meaning, range=self.range)
+
+
+def escape(value: str) -> str:
+    """An option's value as it is written in a spec."""
+    return "".join(ESCAPES.get(character, character) for character in value)
+
+
+def validated(model: type[_Model], table: Mapping[str, Any], site: BuildContext) -> _Model:
+    """`table` as `model`, or an error that names the first wrong key and never its value."""
+    try:
+        return model.model_validate(table)
+    except ValidationError as failure:
+        # A misspelt key is also a missing one, and the misspelling is the better clue.
+        first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        key = str(first["loc"][0])
+        keys = ", ".join(model.model_fields)
+        if first["type"] == "extra_forbidden":
+            raise site.error(key, f"unknown key; the keys here are {keys}") from None
+        if first["type"] == "missing" and len(first["loc"]) == 1:
+            raise site.error(key, f"missing; the keys here are {keys}") from None
+        if first["type"] == "dict_type":
+            raise site.error(key, 'must be a table with a kind, like {kind = "checks"}') from None
+        message = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        raise site.error(key, message) from None
+
+
+# The TOML files that users write: recipes and rubrics.
+
+
+def read_toml(path: Path, what: str, *, version: int, max_bytes: int) -> Table:
+    """The version is checked first: a newer file's keys would only give confusing errors."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot read the {what}: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise UsageError(f"{path}: longer than the limit of {max_bytes:,} bytes for a {what}")
+    try:
+        table = tomllib.loads(_decoded(data))
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path}: not valid TOML: {error}") from None
+    if (found := table.get("format_version")) != version:
+        if isinstance(found, int) and found > version:
+            raise UsageError(
+                f"{path}: format_version: {found} is not known to this Misstep; upgrade it"
+            )
+        problem = "missing" if found is None else f"{found!r} is not known to this Misstep"
+        raise UsageError(f"{path}: format_version: {problem}; use format_version = {version}")
+    return table
+
+
+def _decoded(data: bytes) -> str:
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError:
+        return data.decode("cp1252", errors="replace")

@@ -1,0 +1,1 @@
+"""The jobs that score files, filter scored rows and draft rubrics."""

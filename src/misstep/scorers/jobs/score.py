@@ -1,0 +1,149 @@
+"""The `score` job: files of solutions in, scored rows and a report out."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, redirect_stdout
+
+from misstep.core.budget import Cost
+from misstep.core.contract import takes_batches, why_no_scores
+from misstep.core.failures import stored_failure
+from misstep.core.scored import ScoredTrace
+from misstep.core.trace import Trace
+from misstep.core.version import __version__
+from misstep.data.answers.correctness import is_correct
+from misstep.data.records import BadRow, SourcedExample
+from misstep.data.runner.batches import BATCH_ROWS
+from misstep.data.runner.executors import Executor
+from misstep.data.runner.inputs import Item, read_items, run_name, run_settings
+from misstep.data.runner.job import retry_failed, run_job
+from misstep.data.runner.paths import small_digests
+from misstep.data.runner.row_order import keep_all_but
+from misstep.data.runner.run import Plan, ReportWriter, Run
+from misstep.data.runner.sinks import Row, encode_rows
+from misstep.data.stored.scored import error_row, to_row
+from misstep.data.stored.source import original_row
+from misstep.data.stored.traces import turn_to_json
+from misstep.scorers.column import showing_columns
+from misstep.scorers.jobs.summary import Summary
+from misstep.scorers.recipe import LoadedScorer
+
+
+class ScoringJob:
+    def __init__(self, recipe: LoadedScorer) -> None:
+        self._recipe = recipe
+        info, aggregation = recipe.scorer.info, recipe.aggregation
+        self.scored_by: dict[str, object] = {
+            "scorer": info.name,
+            "meaning": str(info.meaning),
+            "aggregate": aggregation.name,
+            **({"weights": list(aggregation.weights)} if aggregation.weights else {}),
+            "threshold": recipe.threshold,
+            **({"reads_references": True} if info.reads_references else {}),
+            **({"files": small_digests(recipe.files)} if recipe.files else {}),
+            **({"run_code": True} if recipe.run_code else {}),
+            "misstep": __version__,
+        }
+
+    def process(self, items: Sequence[Item]) -> list[Row]:
+        examples = (item.example for item in items if isinstance(item, SourcedExample))
+        # What a scorer prints must not land among the rows.
+        with redirect_stdout(sys.stderr), showing_columns(examples):
+            items = [self._admit(item) for item in items]
+            scored = iter(self._recipe.score(self._traces(items)))
+        return [
+            error_row(item) if isinstance(item, BadRow) else self._row(item, next(scored))
+            for item in items
+        ]
+
+    def likely_cost(self, items: Sequence[Item]) -> Cost:
+        return self._recipe.likely_cost(self._traces(map(self._admit, items)))
+
+    def _traces(self, items: Iterable[Item]) -> list[Trace]:
+        reads = self._recipe.scorer.info.reads_references
+        examples = (item.example for item in items if isinstance(item, SourcedExample))
+        return [example.trace_for(reads_references=reads) for example in examples]
+
+    def made_from(self, row: Row, item: Item) -> bool:
+        item = self._admit(item)
+        if isinstance(item, BadRow):
+            return bool(row.get("error") == error_row(item)["error"])
+        is_ours = row.get("scored_by") == self.scored_by
+        return (
+            is_ours and not _may_do_better(row) and _as_read(row) == _as_read(_unscored_row(item))
+        )
+
+    def _admit(self, item: Item) -> Item:
+        """`item`, or a bad row if it was read well but this recipe cannot score it."""
+        if isinstance(item, BadRow):
+            return item
+        [trace] = self._traces([item])
+        objection = why_no_scores(self._recipe.scorer, trace)
+        objection = objection or self._recipe.aggregation.objection(len(trace.steps))
+        if objection is None:
+            return item
+        return BadRow(trace.id, item.place, objection, original_row(_unscored_row(item)))
+
+    def _row(self, item: SourcedExample, scored: ScoredTrace) -> Row:
+        answer = item.example.answer
+        correct = None if answer is None else is_correct(scored.trace, answer)
+        return to_row(item, scored, scored_by=self.scored_by, correct=correct)
+
+
+def _may_do_better(row: Row) -> bool:
+    """Whether a model failed on it, as opposed to a program that would fail alike again."""
+    return any(map(stored_failure, row.get("steps", ())))
+
+
+def _unscored_row(item: SourcedExample) -> Row:
+    trace = item.example.trace
+    blank = ScoredTrace(trace=trace, steps=(), score=None)
+    steps = [{"text": step.text, **turn_to_json(step)} for step in trace.steps]
+    return to_row(item, blank, scored_by={}, correct=None) | {"steps": steps}
+
+
+def _as_read(row: Row) -> bytes:
+    """What a row holds of its input, in a form that writing and reading back does not change."""
+    read = {key: row[key] for key in ("id", "problem", "input", "source")}
+    steps = [[step["text"], step.get("calls")] for step in row["steps"]]
+    return encode_rows([read | {"steps": steps}])
+
+
+def score_files(
+    run: Run,
+    recipe: LoadedScorer,
+    on_row: Callable[[Row], None] = lambda row: None,
+    spread: Executor | None = None,
+    write_report: ReportWriter | None = None,
+) -> Summary:
+    """Score the rows of the input in order. The outputs change only if all goes well."""
+    plan, job, summary = _plan(run, recipe), ScoringJob(recipe), Summary()
+    items = plan.read()
+    # Where a batch saves no time, it would only be finished work to lose in a crash.
+    batch_rows = BATCH_ROWS if takes_batches(recipe.scorer) else 1
+    with plan.open_sink() as sink:
+        retry_failed(sink, _may_do_better)
+        cost_of = job.likely_cost
+        with closing(
+            run_job(job, items, sink, batch_rows=batch_rows, cost_of=cost_of, spread=spread)
+        ) as rows:
+            for row in rows:
+                summary.add(row)
+                on_row(row)
+        if summary.verdicts.broken.total() and summary.verdicts.decided.total():
+            keep_all_but(sink, _may_do_better)
+        if run.report is not None and write_report is not None:
+            write_report({run_name(run.inputs): sink.rows()}, run.report)
+    return summary
+
+
+def likely_scoring_cost(run: Run, recipe: LoadedScorer, on_problem: Callable[[str], None]) -> Cost:
+    return _plan(run, recipe).likely_cost(ScoringJob(recipe).likely_cost, on_problem)
+
+
+def _plan(run: Run, recipe: LoadedScorer) -> Plan[Item]:
+    return Plan(
+        run,
+        protected=recipe.files,
+        read=lambda: read_items(run.files, run.options, run.limit),
+        deciding=lambda: run_settings(run.files, recipe.settings(), run.options, run.limit),
+    )

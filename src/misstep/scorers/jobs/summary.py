@@ -1,0 +1,116 @@
+"""Counts over scored rows."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from misstep.core.aggregation import UNFINISHED
+from misstep.core.failures import StoredStep, VerdictCounts, is_undecided, why_failed
+from misstep.core.scored import Status
+from misstep.data.runner.sinks import Row
+from misstep.data.stored.scored import blank_row
+from misstep.scorers.checks.tools.calls import FLAWED_SCHEMA
+
+
+class Finding(StrEnum):
+    """What a row's verdicts come to: the first of these that applies."""
+
+    FAULT = "fault"
+    FAILED = "failed"
+    CORRECTED = "corrected"
+    NO_FAULT_FOUND = "no_fault_found"
+
+
+def failed_steps(row: Row) -> list[int]:
+    """The steps that the scorer failed on. They may hide a fault, so such a row is no pass."""
+    return [i for i, step in enumerate(row["steps"]) if why_failed(StoredStep.of(step))]
+
+
+def decided_faults(row: Row) -> list[int]:
+    """The faulty steps, corrected or not, but for any that scored low for want of a verdict."""
+    return [
+        index
+        for index, step in enumerate(row["steps"])
+        if step["status"] in (Status.FAULT, Status.CORRECTED)
+        and not is_undecided(StoredStep.of(step))
+    ]
+
+
+def finding_of(row: Row) -> Finding:
+    has_fault = row["first_uncorrected_error"] is not None
+    if failed_steps(row):
+        faults = decided_faults(row) if has_fault else []
+        stands = any(row["steps"][index]["status"] == Status.FAULT for index in faults)
+        return Finding.FAULT if stands else Finding.FAILED
+    if has_fault:
+        return Finding.FAULT
+    return Finding.NO_FAULT_FOUND if row["first_error"] is None else Finding.CORRECTED
+
+
+@dataclass(slots=True)
+class Summary:
+    traces: int = 0
+    faulty: int = 0
+    """Traces with a fault that was not corrected."""
+    unfinished: int = 0
+    """Of the rest, traces with a step that was too long to score."""
+    failed: int = 0
+    """Of the rest, traces with a step on which the scorer failed in another way."""
+    corrected: int = 0
+    """Of the rest, traces whose faults were all corrected."""
+    unscored: int = 0
+    """Traces with no fault found, and no score either."""
+    bad_rows: int = 0
+    steps: int = 0
+    scored_steps: int = 0
+    answers: int = 0
+    """Traces that came with a reference answer."""
+    blanks: int = 0
+    """Bad rows that came with one, and have an empty solution."""
+    right: int = 0
+    right_through_fault: int = 0
+    undecided: int = 0
+    by_tool: Counter[str] = field(default_factory=Counter)
+    """Faulty steps, corrected or not, for each tool that their evidence names."""
+    by_rule: Counter[str] = field(default_factory=Counter)
+    flawed_schemas: Counter[str] = field(default_factory=Counter)
+    """Steps whose calls were not checked in full, for each reason."""
+    saw_references: bool = False
+    verdicts: VerdictCounts = field(default_factory=VerdictCounts)
+
+    @property
+    def no_fault_found(self) -> int:
+        return self.traces - self.faulty - self.unfinished - self.failed - self.corrected
+
+    def add(self, row: Row) -> None:
+        if "error" in row:
+            self.bad_rows += 1
+            self.blanks += "correct" in (blank_row(row) or ())
+            return
+        finding, scored_by = finding_of(row), row.get("scored_by", {})
+        faulty = finding == Finding.FAULT
+        self.traces += 1
+        if faulty:
+            self.faulty += 1
+        elif any(step["abstention"] in UNFINISHED for step in row["steps"]):
+            self.unfinished += 1
+        elif finding == Finding.FAILED:
+            self.failed += 1
+        elif finding == Finding.CORRECTED:
+            self.corrected += 1
+        elif row["score"] is None:
+            self.unscored += 1
+        self.steps += len(row["steps"])
+        self.scored_steps += sum(step["score"] is not None for step in row["steps"])
+        self.saw_references |= bool(scored_by.get("reads_references"))
+        self.verdicts.add(scored_by.get("scorer", ""), map(StoredStep.of, row["steps"]))
+        for step in row["steps"]:
+            self.flawed_schemas.update(FLAWED_SCHEMA.findall(step["reason"]))
+            if step["status"] in (Status.FAULT, Status.CORRECTED):
+                self.by_tool.update({e["tool"] for e in step["evidence"] if e.get("tool")})
+                self.by_rule.update({e["rule"] for e in step["evidence"] if e.get("rule")})
+        if "correct" in row:
+            self.answers += 1
+            self.right += row["correct"] is True
+            self.right_through_fault += row["correct"] is True and faulty
+            self.undecided += row["correct"] is None

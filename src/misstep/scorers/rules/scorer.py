@@ -1,0 +1,145 @@
+"""The `rules` scorer: 0 for a step that breaks a rule, and 1 for one that keeps all that apply."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from misstep.core.errors import UsageError
+from misstep.core.processes.worker import CallStopped
+from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.trace import Trace
+from misstep.core.verdict import Abstention, Evidence, Verdict
+from misstep.scorers.config import BuildContext, ScorerConfig, read_toml, validated
+from misstep.scorers.rules.limits import AllowedTools, ArgumentLimit, Budget, ForbiddenTools
+from misstep.scorers.rules.preconditions import Confirmation, EarlierResult, Order
+from misstep.scorers.rules.rule import FunctionRule, Rule, Violation
+from misstep.scorers.rules.text import ForbiddenText
+from misstep.scorers.rules.values import PATTERN_SECONDS, Table
+
+# Reading a rules file.
+
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1_000_000
+KINDS: dict[str, type[Rule]] = {
+    "forbidden-tools": ForbiddenTools,
+    "allowed-tools": AllowedTools,
+    "forbidden-text": ForbiddenText,
+    "argument": ArgumentLimit,
+    "budget": Budget,
+    "order": Order,
+    "result": EarlierResult,
+    "confirmation": Confirmation,
+    "function": FunctionRule,
+}
+
+
+class _File(Table):
+    format_version: int
+    rules: Any = None
+
+
+def read_rules(path: Path, files: list[Path]) -> list[Rule]:
+    """`files` gains the file and the modules that it names."""
+    files.append(path)
+    site = BuildContext(str(path), path.parent, files=files)
+    table = read_toml(path, "rules file", version=FORMAT_VERSION, max_bytes=MAX_BYTES)
+    entries = validated(_File, table, site).rules
+    if not entries:
+        raise UsageError(f"{path}: there are no rules; start each with [[rules]]")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise site.error("rules", "must be a list of tables; start each with [[rules]]")
+    rules: dict[str, Rule] = {}
+    for number, entry in enumerate(entries, 1):
+        rule = _rule(entry, place := site.inside(f"rules[{number}]"))
+        if rules.setdefault(rule.name, rule) is not rule:
+            raise place.error("name", f"{rule.name!r} came before")
+    return list(rules.values())
+
+
+def _rule(entry: dict[str, Any], site: BuildContext) -> Rule:
+    kind = entry.get("kind")
+    if not isinstance(kind, str) or kind not in KINDS:
+        problem = "missing" if kind is None else f"unknown kind {kind!r}"
+        raise site.error("kind", f"{problem}; use one of {', '.join(KINDS)}")
+    if not isinstance(entry.get("when", {}), dict):
+        raise site.error("when", 'must be a table, like { argument = "amount", min = 100 }')
+    rule = validated(KINDS[kind], entry, site)
+    rule.prepare(site)
+    return rule
+
+
+# The `rules` scorer: 0 for a step that breaks a rule, and 1 for one that keeps all that apply.
+
+
+_MAX_EVIDENCE = 20
+"""For one rule in one step."""
+_Outcome = list[Violation] | Abstention | None
+
+
+class RulesConfig(ScorerConfig):
+    argument = "path"
+
+    path: str = Field(min_length=1)
+
+    def build(self, site: BuildContext) -> Scorer:
+        rules = read_rules(site.folder / Path(self.path).expanduser(), site.files)
+        return Rules(rules, f"rules:{self.path}")
+
+
+class Rules:
+    is_binding = True
+
+    def __init__(self, rules: Sequence[Rule], name: str) -> None:
+        self._rules = rules
+        self.info = ScorerInfo(name)
+
+    def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
+        return [
+            [
+                self._verdict(outcomes)
+                for outcomes in zip(*(_outcomes(rule, trace) for rule in self._rules), strict=True)
+            ]
+            for trace in traces
+        ]
+
+    def _verdict(self, outcomes: Sequence[_Outcome]) -> Verdict:
+        parts: dict[str, float | None] = {}
+        reasons, evidence, stopped = [], [], []
+        for rule, found in zip(self._rules, outcomes, strict=True):
+            if isinstance(found, Abstention):
+                stopped.append(rule.name)
+                parts[f"rule {rule.name}"] = None
+            elif found is not None:
+                parts[f"rule {rule.name}"] = float(not found)
+                why = f" ({rule.description})" if rule.description else ""
+                reasons += [f"breaks rule {rule.name}: {one.reason}{why}" for one in found[:1]]
+                evidence += [
+                    Evidence(
+                        "rule", one.span, one.expected, one.found, tool=one.tool, rule=rule.name
+                    )
+                    for one in found[:_MAX_EVIDENCE]
+                ]
+        if reasons:
+            return Verdict(0.0, reason="; ".join(reasons), evidence=tuple(evidence), parts=parts)
+        if stopped:
+            reason = (
+                f"a pattern of rule {stopped[0]} took over {PATTERN_SECONDS} seconds in this trace"
+            )
+            return Verdict(None, reason=reason, abstention=Abstention.TIMED_OUT, parts=parts)
+        if parts:
+            return Verdict(1.0, reason="no rule is broken", parts=parts)
+        return Verdict(None, reason="no rule applies", abstention=Abstention.NOTHING_TO_CHECK)
+
+
+def _outcomes(rule: Rule, trace: Trace) -> Iterator[_Outcome]:
+    """A rule that times out gives up on the trace, or each later step could take as long."""
+    left = len(trace.steps)
+    try:
+        for outcome in rule.check(trace):
+            left -= 1
+            yield outcome
+    except CallStopped:
+        yield from [Abstention.TIMED_OUT] * left

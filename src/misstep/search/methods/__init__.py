@@ -1,0 +1,1 @@
+"""The search methods, one to a module."""

@@ -1,0 +1,100 @@
+"""How scored traces rank against their rivals, so that abstaining never pays.
+
+A trace's worth is its score, brought to 0..1. Two kinds of trace have no usable score:
+
+- One with a step that could not be read, timed out or was too long is worth 0.
+- One in which there was nothing to check is worth as much as the worst rival with no fault found.
+  It thus never outranks such a rival, and under the checks `1 + 1 = 2` gains nothing over prose.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from misstep.core.aggregation import unit_score
+from misstep.core.scored import ScoredTrace
+
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_RELATION = re.compile(r"[=<>≤≥≡]|\\[lg]e|\bis (?:prime|even|odd)")
+_MARKER = re.compile(r"^\W{0,6}(?:step ?\d+|\d+[.)] )", re.IGNORECASE | re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Rank:
+    """Greater is better. The later fields only break ties."""
+
+    worth: float
+    score: float
+    """Tells apart large logits, whose worths round to the same number."""
+    is_verified: bool
+    is_earned: bool
+    """Its score is its own, and not a top mark that a trivial claim would get as well."""
+    is_borrowed: bool = field(default=False, compare=False)
+    """There was nothing to check, so its score is a rival's."""
+
+
+def rank_rivals(rivals: Sequence[ScoredTrace], bounds: tuple[float, float]) -> list[Rank]:
+    """One rank for each of several traces of one problem. `bounds` is the scorer's range."""
+    verified = [not one.failed_steps for one in rivals]
+    clean = [
+        one.score
+        for one, is_verified in zip(rivals, verified, strict=True)
+        if is_verified and one.score is not None and one.first_uncorrected_error is None
+    ]
+    ranks = []
+    for one, is_verified in zip(rivals, verified, strict=True):
+        score = min(clean, default=bounds[1]) if one.score is None else one.score
+        if is_verified:
+            is_earned = one.score is not None and (score < bounds[1] or _is_worked(one))
+            ranks.append(Rank(unit_score(score, bounds), score, True, is_earned, one.score is None))
+        else:
+            ranks.append(Rank(0.0, -math.inf, False, False))
+    return ranks
+
+
+def is_idle(scored: ScoredTrace) -> bool:
+    """Whether the last step is a repeat, or got its score for a trivial claim."""
+    *earlier, last = scored.steps
+    if any(step.text == last.text for step in earlier):
+        return True
+    given = [scored.trace.problem, *(step.text for step in earlier)]
+    return last.score is not None and _is_trivial(last.text, given)
+
+
+def result_of(scored: ScoredTrace) -> str | None:
+    """The number that the last step's calculation comes to, put right if it was refuted."""
+    last = scored.steps[-1]
+    stated = last.evidence[-1].expected if last.evidence else last.text.rpartition("=")[2]
+    found = _NUMBER.search(stated) if "=" in last.text else None
+    return found[0] if found else None
+
+
+def _is_worked(scored: ScoredTrace) -> bool:
+    """Prose that got a score was read by something other than the checks, and has earned it."""
+    given = [scored.trace.problem]
+    texts = (step.text for step in scored.steps if step.score is not None)
+    return any(not (_is_trivial(text, given) or _is_bare_claim(text)) for text in texts)
+
+
+def _is_bare_claim(text: str) -> bool:
+    """As `7 is prime` is. It shows no work, but it is not idle: `x = 7` may well be progress."""
+    return len(_numbers(text)) < 2 and bool(_RELATION.search(text))
+
+
+def _is_trivial(text: str, given: Sequence[str]) -> bool:
+    """As `5 = 5`, `5 × 1 = 5` and `1 + 1 = 2` are, and a sum of numbers that come from nowhere."""
+    if len(numbers := _numbers(text)) < 2:
+        return False
+    known = _numbers("\n".join(given))
+    if len(known) > 1 and numbers[: len(known)] == known:
+        return False  # it is the very sum that was asked for
+    operands = set(numbers[:-1])
+    if operands <= {"0", "1", "2"} or operands <= {"0", "1", numbers[-1]}:
+        return True
+    # A problem with next to no digits, perhaps as it spells them out, tells nothing of the source.
+    return operands.isdisjoint(known) and (len(known) > 1 or all(len(n) == 1 for n in operands))
+
+
+def _numbers(text: str) -> list[str]:
+    return _NUMBER.findall(_MARKER.sub("", text))

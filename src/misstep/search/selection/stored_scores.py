@@ -1,0 +1,110 @@
+"""The verdicts that a scored file holds, as a scorer, so that they are not paid for twice."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from misstep.core.errors import InputError, UsageError
+from misstep.core.failures import stored_failure
+from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.trace import Trace
+from misstep.core.verdict import Abstention, Verdict
+from misstep.data.containers.detection import read_records
+from misstep.data.containers.record import Record
+from misstep.data.containers.shards import is_on_disk
+from misstep.data.layouts.names import KnownColumns
+from misstep.data.records import ReadOptions
+from misstep.data.runner.sinks import Row
+from misstep.data.stored.scored import is_scored
+from misstep.data.stored.scored_schema import validated
+from misstep.data.stored.traces import stored_trace
+from misstep.scorers.recipe import LoadedScorer
+
+_SETTINGS = (
+    *("scorer", "meaning", "aggregate", "weights", "threshold"),
+    *("reads_references", "run_code"),
+)
+
+
+class _Earlier:
+    def __init__(self, info: ScorerInfo, verdicts: dict[int, list[Verdict]]) -> None:
+        self.info, self._verdicts = info, verdicts
+
+    def has_scores(self, trace: Trace) -> bool:
+        return _key(trace) in self._verdicts
+
+    def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
+        return [self._verdicts[_key(trace)] for trace in traces]
+
+
+def earlier_recipe(files: Sequence[Path]) -> LoadedScorer | None:
+    """None unless all are scored files. A pipe is not looked into, as that would use it up."""
+    if not all(map(_is_scored, files)):
+        return None
+    verdicts: dict[int, list[Verdict]] = {}
+    settings: dict[str, Any] = {}
+    for row in _rows(files):
+        own = {key: (row.get("scored_by") or {}).get(key) for key in _SETTINGS}
+        if own != (settings := settings or own):
+            raise UsageError(
+                f"row {row['id']} was scored in another way than the first, so their scores "
+                "cannot be compared; name a --scorer to score them all again"
+            )
+        verdicts[_key(stored_trace(row))] = [_verdict(step) for step in row["steps"]]
+    if settings.get("meaning") not in tuple(Meaning):
+        return None
+    # A scored file does not record the scorer's range.
+    numbers = [v.score for each in verdicts.values() for v in each]
+    numbers += [settings["threshold"]] if isinstance(settings["threshold"], int | float) else []
+    is_unit = all(number is None or 0 <= number <= 1 for number in numbers)
+    info = ScorerInfo(
+        f"{settings['scorer']}, as scored before",
+        meaning=Meaning(settings["meaning"]),
+        range=(0.0, 1.0) if is_unit else (-math.inf, math.inf),
+        reads_references=bool(settings["reads_references"]),
+    )
+    return LoadedScorer.of(_Earlier(info, verdicts)).with_settings(
+        aggregate=settings["aggregate"],
+        weights=settings["weights"],
+        threshold=settings["threshold"],
+    )
+
+
+def _records(file: Path) -> Iterator[Record]:
+    return read_records(file, KnownColumns(ReadOptions()))
+
+
+def _is_scored(file: Path) -> bool:
+    with suppress(InputError):
+        first = next(_records(file), None) if is_on_disk(file) else None
+        return first is not None and is_scored(first.cells)
+    return False
+
+
+def _rows(files: Sequence[Path]) -> Iterator[Row]:
+    """Damaged rows are passed over here, and reported when the pools are read."""
+    for record in chain.from_iterable(map(_records, files)):
+        if is_scored(record.cells) and "error" not in record.cells:
+            with suppress(InputError):
+                yield validated(record.cells)
+
+
+def _key(trace: Trace) -> int:
+    """Runs with one id and the same words may differ in their tools' results."""
+    return hash(replace(trace, id=str(trace.id)))
+
+
+def _verdict(step: Row) -> Verdict:
+    known = step["score"] is None and step["abstention"] in tuple(Abstention)
+    abstention = Abstention(step["abstention"]) if known else None
+    return Verdict(
+        step["score"],
+        reason=step["reason"],
+        abstention=abstention,
+        corrected_in=step["corrected_in"],
+        failure=stored_failure(step),
+    )

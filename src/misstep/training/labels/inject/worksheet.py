@@ -1,0 +1,203 @@
+"""A trace as a spreadsheet: which calculation each number comes from."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from misstep.core.trace import Trace
+from misstep.data.answers.extraction import trace_answer
+from misstep.data.answers.normal_form import Answer
+from misstep.training.labels.inject.calculations import Calculation, read_step
+from misstep.training.labels.inject.numbers import Number, find_numbers, separator_of
+
+# The numbers that a solution may use without working them out.
+
+
+_ALWAYS = (0, 1, 2, 100)
+_IMPLIED = {
+    re.compile(rf"\b(?:{words})", re.IGNORECASE): tuple(map(Fraction, values.split()))
+    for words, values in {
+        "half|halv": ".5 50",
+        "thrice|tripl|third|triang|tricycle|trio": "3",
+        "quadrupl|fourth|square|legs|wheels|tires": "4",
+        "quarter": "4 25 .25",
+        "fifth|pentagon|weekday|workday": "5",
+        "nickel": "5 .05",
+        "dime": "10 .1",
+        "penn[yi]|cents?\\b": ".01",
+        "sixth|hexagon|insect": "6",
+        "seventh": "7",
+        "eighth|octagon|spider|octop": "8",
+        "tenth|decade": "10",
+        "dozen|inch": "12",
+        "yard": "3",
+        "ounce": "16",
+        "minute": "60",
+        "kilo|kg\\b|km\\b|milli|ml\\b": "1000",
+    }.items()
+}
+_CONVERSIONS = {
+    ("week", "da[yi]"): (7,),
+    ("fortnight", "da[yi]"): (14,),
+    ("month", "week"): (4,),
+    ("month", "da[yi]"): (30, 31),
+    ("year|annual", "month"): (12,),
+    ("year|annual", "week"): (52,),
+    ("year|annual", "da[yi]"): (365,),
+    ("hour", "da[yi]"): (24,),
+}
+
+
+def stated_values(problem: str) -> Counter[Fraction]:
+    """How often the problem states each."""
+    stated = Counter(number.value for number in find_numbers(problem))
+    # The tokenizer passes over digits in what it takes for a label or a list's marker.
+    digits = re.findall(r"(?<![0-9.,])[0-9]{1,15}(?![0-9]|[.,][0-9])", problem)
+    return stated | Counter(map(Fraction, digits))
+
+
+def implied_values(problem: str, solution: str) -> set[Fraction]:
+    """What words and units stand for, and the other forms of each percentage."""
+    text = f"{problem}\n{solution}"
+    values = set(map(Fraction, _ALWAYS))
+    for words, implied in _IMPLIED.items():
+        if words.search(text):
+            values.update(implied)
+    lower = text.lower()
+    for units, factors in _CONVERSIONS.items():
+        if all(re.search(unit, lower) for unit in units):
+            values.update(map(Fraction, factors))
+    for percent in re.findall(
+        r"(?<![0-9.])([0-9]{1,4}(?:\.[0-9]{1,4})?) ?(?:\\?%|percent)", problem
+    ):
+        share = Fraction(percent) / 100
+        values |= {share, 1 + share, abs(1 - share)}
+    return values
+
+
+# A trace as a spreadsheet: which calculation each number comes from.
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The calculations whose result a number may be. With none, it is given."""
+
+    candidates: tuple[Calculation, ...] = ()
+    is_certain: bool = True
+
+
+@dataclass(slots=True)
+class Worksheet:
+    steps: tuple[str, ...]
+    numbers: list[Number]
+    calculations: list[Calculation]
+    stated: Counter[Fraction]
+    answer: Number | None
+    """Where the final answer stands, if it is a number."""
+    separator: str
+    """How the writer groups thousands."""
+    sources: dict[Number, Source] = field(default_factory=dict)
+    unexplained: list[Number] = field(default_factory=list)
+    """Neither given nor worked out on the page, so perhaps worked out in the writer's head."""
+    unused: set[Calculation] = field(default_factory=set)
+    """Those whose result no later calculation takes up, and that do not give the answer."""
+
+    @property
+    def calculating_steps(self) -> list[int]:
+        return sorted({calculation.step for calculation in self.calculations})
+
+
+def read_worksheet(trace: Trace) -> Worksheet:
+    steps = tuple(step.text for step in trace.steps)
+    read = [read_step(text, index) for index, text in enumerate(steps)]
+    numbers = [number for found, _ in read for number in found]
+    final = Answer.read(trace_answer(trace) or "").number
+    answers = (n for n in reversed(numbers) if final and n.value == abs(final.value))
+    large = (separator_of(n.written) for n in numbers if n.value >= 1000 and not n.in_note)
+    problem = "\n".join([*(turn.text for turn in trace.context), *trace.passages, trace.problem])
+    sheet = Worksheet(
+        steps=steps,
+        numbers=numbers,
+        calculations=[calculation for _, found in read for calculation in found],
+        stated=stated_values(problem),
+        answer=next(answers, None),
+        separator=max(large, default=""),
+    )
+    _find_sources(sheet, implied_values(problem, "\n".join(steps)))
+    if _brings_its_own_numbers(sheet):
+        operands = {number for c in sheet.calculations for number in c.operands}
+        sheet.unexplained = [number for number in sheet.unexplained if number not in operands]
+    taken_up = [n for c in sheet.calculations for e in c.expressions for n in e.numbers]
+    used = {c for n in (*taken_up, sheet.answer) if n for c in sheet.sources[n].candidates}
+    sheet.unused = set(sheet.calculations) - used
+    return sheet
+
+
+def _find_sources(sheet: Worksheet, implied: set[Fraction]) -> None:
+    result_of = {number: c for c in sheet.calculations for number in c.results}
+    operand_of = {n: c for c in sheet.calculations for e in c.expressions for n in e.numbers}
+    makers: dict[Fraction, list[Calculation]] = defaultdict(list)
+    uses: dict[Fraction, list[Calculation]] = defaultdict(list)
+    for calculation in sheet.calculations:
+        makers[calculation.shown].append(calculation)
+        for value, count in _operand_counts(calculation).items():
+            uses[value] += [calculation] * count
+    given = implied | set(sheet.stated)
+    for number in sheet.numbers:
+        value, user = number.value, operand_of.get(number)
+        if number in result_of:
+            sheet.sources[number] = Source((result_of[number],))
+            continue
+        candidates = tuple(c for c in makers[value] if c is not user and _may_give(c, number, user))
+        if not candidates:
+            is_partial = user is not None and number not in user.operands
+            if value not in given and not number.is_name and not is_partial:
+                sheet.unexplained.append(number)
+                given.add(value)
+            sheet.sources[number] = Source()
+        elif len(candidates) == 1 and value not in given and candidates[0] not in uses[value]:
+            sheet.sources[number] = Source(candidates)
+        elif _takes_up(candidates, user, uses[value], sheet.stated[value]) or (
+            number is sheet.answer and candidates[-1] is sheet.calculations[-1]
+        ):
+            sheet.sources[number] = Source(candidates[-1:])
+        else:
+            sheet.sources[number] = Source(candidates, is_certain=False)
+
+
+def _brings_its_own_numbers(sheet: Worksheet) -> bool:
+    """Whether the problem leaves it to the steps to give the data, as in generated chains.
+
+    Nobody works out most of a solution's starting numbers in their head.
+    """
+    operands = (number for c in sheet.calculations for number in c.operands)
+    starting = [number.value for number in operands if not sheet.sources[number].candidates]
+    strays = {number.value for number in sheet.unexplained}.intersection(starting)
+    is_mostly_new = sum(value in strays for value in starting) * 2 > len(starting)
+    return is_mostly_new and len(strays) > sheet.stated.total()
+
+
+def _operand_counts(calculation: Calculation) -> Counter[Fraction]:
+    return Counter(number.value for number in calculation.operands)
+
+
+def _place(calculation: Calculation) -> tuple[int, int]:
+    return calculation.step, calculation.expressions[0].start
+
+
+def _may_give(maker: Calculation, number: Number, user: Calculation | None) -> bool:
+    if user is not None:
+        return _place(maker) < _place(user)
+    return maker.step <= number.step  # "He eats 32, because 2 × 16 = 32" tells the result first
+
+
+def _takes_up(
+    makers: tuple[Calculation, ...], user: Calculation | None, uses: list[Calculation], stated: int
+) -> bool:
+    """Whether a number with two roles must be the latest result, which has no other use.
+
+    Its other roles must have had their uses already, or this might be one of those.
+    """
+    later = [use for use in uses if _place(use) > _place(makers[-1])]
+    return later == [user] and len(uses) - 1 >= len(makers) - 1 + bool(stated)

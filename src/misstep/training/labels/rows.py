@@ -1,0 +1,172 @@
+"""A labelled trace as a row of a label file, or in ProcessBench's or PRM800K's layout."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from misstep.core.errors import UsageError
+from misstep.core.trace import Trace
+from misstep.core.version import __version__
+from misstep.data.answers.correctness import is_correct
+from misstep.data.containers.writer import write_rows
+from misstep.data.layouts.labels import Neutral
+from misstep.data.runner.sinks import Row
+from misstep.data.stored.labels import (
+    FORMAT_VERSION,
+    WRONG_BELOW,
+    LabelledTrace,
+    original_cell,
+    variant_id,
+)
+from misstep.models.transcript import opening_of, turns_of
+from misstep.training.labels.method import LeftOut
+
+FORMATS = ("trl", "processbench", "prm800k")
+_NO_LABEL = LeftOut("with no step labelled")
+_IN_DOUBT = LeftOut("with an unlabelled step before any error, which ProcessBench cannot hold")
+
+
+def write_labels(
+    traces: Iterable[LabelledTrace],
+    out: Path | None,
+    *,
+    method: str,
+    settings: Mapping[str, Any] | None = None,
+    soft: bool = False,
+    layout: str = "trl",
+) -> int:
+    """Write a label file whole, or to standard output for None, and return how many rows it has.
+
+    A trace that `layout` cannot hold, such as one with no label, is not written.
+    """
+    made_by, written = labelled_by(method, settings or {}), 0
+    check_format(layout)
+
+    def rows() -> Iterator[Row]:
+        nonlocal written
+        for one in traces:
+            if not isinstance(row := to_row(one, layout, made_by, soft=soft), LeftOut):
+                written += 1
+                yield row
+
+    write_rows(rows(), out)
+    return written
+
+
+def labelled_by(method: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in settings.items() if value is not None}
+    return {"method": method, **given, "misstep": __version__}
+
+
+def check_format(layout: str) -> None:
+    if layout not in FORMATS:
+        raise UsageError(f"unknown --format {layout!r}; use one of {', '.join(FORMATS)}")
+
+
+def to_row(
+    one: LabelledTrace,
+    layout: str,
+    made_by: Mapping[str, Any],
+    *,
+    soft: bool,
+    fields: Mapping[str, Any] | None = None,
+) -> Row | LeftOut:
+    """`fields` are the other columns of the source row."""
+    if len(one.labels) != len(one.trace.steps):
+        raise ValueError(f"{len(one.labels)} labels for {len(one.trace.steps)} steps")
+    if all(label is None for label in one.labels):
+        return _NO_LABEL
+    if layout == "processbench":
+        return _processbench_row(one, {} if one.variant else fields or {})
+    if layout == "prm800k":
+        return _prm800k_row(one, made_by["method"])
+    return _trl_row(_under_source_id(one, fields or {}), made_by, soft)
+
+
+def _under_source_id(one: LabelledTrace, fields: Mapping[str, Any]) -> LabelledTrace:
+    """A label file's row is read as `ID/VARIANT`. Written so, a column of numbers would be lost."""
+    source_id, variant = fields.get("id"), fields.get("variant")
+    if source_id is None or not variant or variant_id(source_id, variant) != one.trace.id:
+        return one
+    trace = replace(one.trace, id=source_id)
+    return replace(one, trace=trace, variant=str(variant_id(variant, one.variant)))
+
+
+def _texts(trace: Trace) -> list[str]:
+    """As a reward model reads them: in a run, each step comes after the results of the last."""
+    return [turn.given + turn.written for turn in turns_of(trace)]
+
+
+def _trl_row(one: LabelledTrace, made_by: Mapping[str, Any], soft: bool) -> Row:
+    """A step without a label opens the next completion, so a trainer reads it but has no target."""
+    labels = {index: label for index, label in enumerate(one.labels) if label is not None}
+    texts, ends = _texts(one.trace), [0, *(index + 1 for index in labels)]
+    return {
+        "prompt": opening_of(one.trace),
+        "completions": ["\n".join(texts[start:end]) for start, end in pairwise(ends)],
+        "labels": [float(label) if soft else label >= WRONG_BELOW for label in labels.values()],
+        "id": one.trace.id,
+        "variant": one.variant,
+        "answer": one.answer or "",
+        "method": made_by["method"],
+        "neutral": [isinstance(label, Neutral) for label in labels.values()],
+        "reasons": [one.reasons[index] if one.reasons else "" for index in labels],
+        **{name: [values[i] for i in labels] for name, values in one.step_details.items()},
+        "original": original_cell(one.trace, list(labels)),
+        "labelled_by": dict(made_by),
+        "format_version": FORMAT_VERSION,
+        **one.details,
+    }
+
+
+def _processbench_row(one: LabelledTrace, fields: Mapping[str, Any]) -> Row | LeftOut:
+    first = one.first_error
+    if None in one.labels[:first]:
+        return _IN_DOUBT
+    stated = fields.get("final_answer_correct")
+    correct = is_correct(one.trace, one.answer) if one.answer else None
+    return {
+        "id": str(variant_id(one.trace.id, one.variant)),
+        "generator": str(fields.get("generator") or ""),
+        "problem": opening_of(one.trace),
+        "steps": _texts(one.trace),
+        "final_answer_correct": stated if isinstance(stated, bool) else correct,
+        "label": -1 if first is None else first,
+        "answer": one.answer or "",
+    }
+
+
+def _prm800k_row(one: LabelledTrace, method: str) -> Row:
+    """As in phase 2, where the steps were written first. Ratings may go on after an error."""
+    texts, ratings = _texts(one.trace), list(map(_rating, one.labels))
+    while ratings[-1] is None:
+        ratings.pop()
+    ending = "solution" if len(ratings) == len(texts) else "give_up"
+    steps = [
+        {
+            "completions": [{"text": text, "rating": rating, "flagged": False}],
+            "human_completion": None,
+            "chosen_completion": None if rating == -1 else 0,
+        }
+        for text, rating in zip(texts, ratings, strict=False)
+    ]
+    return {
+        "id": str(variant_id(one.trace.id, one.variant)),
+        "labeler": method,
+        "is_quality_control_question": False,
+        "is_initial_screening_question": False,
+        "question": {
+            "problem": opening_of(one.trace),
+            "ground_truth_answer": one.answer or "",
+            "pre_generated_steps": texts,
+        },
+        "label": {"steps": steps, "finish_reason": "found_error" if -1 in ratings else ending},
+    }
+
+
+def _rating(label: float | None) -> int | None:
+    if label is None:
+        return None
+    return 0 if isinstance(label, Neutral) else 1 if label >= WRONG_BELOW else -1

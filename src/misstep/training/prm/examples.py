@@ -1,0 +1,181 @@
+"""What each objective learns from: traces with targets, or pairs of a better and a worse trace."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+
+from misstep.core.errors import InputError
+from misstep.core.trace import Trace
+from misstep.data.answers.correctness import is_correct
+from misstep.data.layouts.row import Labels
+from misstep.models.transcript import setting_of, turns_of
+from misstep.training.pairs.branches import at_most, forks
+from misstep.training.prm.corpus import WRONG_BELOW, Labelled
+from misstep.training.prm.settings import Settings
+
+PAIRED = ("step-pairs", "trace-pairs")
+PER_STEP = ("hard", "soft", "regression")
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingExample:
+    """One trace with a target for each step or for the whole, or two of which the first wins."""
+
+    traces: tuple[Trace, ...]
+    targets: Labels
+    problem_key: str
+    place: str
+
+
+def choose_objective(traces: Sequence[Labelled], asked: str) -> str:
+    if asked != "auto":
+        return asked
+    if any(trace.preferred is not None for trace in traces):
+        return "trace-pairs"
+    if labels := {label for trace in traces for label in trace.labels or ()}:
+        return "hard" if labels <= {0, 1, None} else "soft"
+    if any(trace.outcome is not None for trace in traces):
+        return "outcome"
+    raise InputError(
+        "no row has labels. Name the column of step labels with --label-column, or that of "
+        "outcomes with --outcome-column; --objective outcome also learns from reference answers"
+    )
+
+
+def make_lessons(
+    traces: Sequence[Labelled], objective: str, settings: Settings
+) -> tuple[list[TrainingExample], Counter[str]]:
+    """The lessons, and how many traces were left out for each reason."""
+    left_out: Counter[str] = Counter()
+    if objective in PAIRED:
+        lessons = list(_pairs(traces, objective, settings, left_out))
+    else:
+        targets_of = _step_targets(objective) if objective in PER_STEP else _outcome_target
+        lessons = []
+        for item in traces:
+            if targets := targets_of(item):
+                lessons.append(
+                    TrainingExample((item.trace,), targets, item.problem_key, item.place)
+                )
+            else:
+                left_out["without a label"] += 1
+    if not lessons:
+        raise InputError(f"nothing to learn from: --objective {objective} needs {_need(objective)}")
+    return lessons, left_out
+
+
+def _need(objective: str) -> str:
+    if objective in PER_STEP:
+        return "step labels; name their column with --label-column"
+    if objective not in PAIRED:
+        return "outcomes, reference answers or step labels; see --outcome-column"
+    if objective == "trace-pairs":
+        return "rows with chosen and rejected, or a right and a wrong trace of one problem"
+    return "rows with chosen and rejected, or traces that part at steps with different labels"
+
+
+def _step_targets(objective: str) -> Callable[[Labelled], Labels | None]:
+    def targets(item: Labelled) -> Labels | None:
+        if objective == "hard":
+            for label in item.labels or ():
+                if label not in (0, 1, None):
+                    raise InputError(
+                        f"{item.place}: the label {label:g} is soft, and --objective hard would "
+                        "have to round it; use --objective soft or regression"
+                    )
+        return item.labels
+
+    return targets
+
+
+def _outcome_target(item: Labelled) -> Labels | None:
+    outcome = _outcome(item)
+    return None if outcome is None else (outcome,)
+
+
+def _outcome(item: Labelled) -> float | None:
+    """The first that is known: a stated outcome, a preference, the answer, the step labels."""
+    if item.outcome is not None:
+        return item.outcome
+    if item.preferred is not None:
+        return float(item.preferred)
+    if item.answer and (correct := is_correct(item.trace, item.answer)) is not None:
+        return float(correct)
+    if item.labels and item.trace.is_agent_run:  # it may have recovered from an earlier fault
+        return None if (last := item.labels[-1]) is None else float(last >= WRONG_BELOW)
+    if item.labels and (item.is_flawed or item.labels[-1] is not None):
+        return float(not item.is_flawed)
+    return None
+
+
+_Pair = tuple[Labelled, Labelled, int | None]
+"""The better, the worse, and the index of the step that is compared, if one is."""
+
+
+def _pairs(
+    traces: Sequence[Labelled], objective: str, settings: Settings, left_out: Counter[str]
+) -> Iterator[TrainingExample]:
+    by_step = objective == "step-pairs"
+    pairs = list(_stated_pairs(traces, by_step))
+    problems = defaultdict(list)
+    for item in traces:
+        if item.preferred is None:
+            problems[item.problem_key, setting_of(item.trace), item.trace.passages].append(item)
+    for (key, *_), items in problems.items():
+        found = list(_forks(items) if by_step else _right_and_wrong(items))
+        pairs += at_most(settings.pairs_per_problem, found, seed=settings.seed, problem_key=key)
+    used = {id(item) for better, worse, _ in pairs for item in (better, worse)}
+    if unused := len(traces) - len(used):
+        left_out["in no pair"] += unused
+    for better, worse, index in pairs:
+        end = None if index is None else index + 1
+        both = tuple(replace(item.trace, steps=item.trace.steps[:end]) for item in (better, worse))
+        yield TrainingExample(both, (1.0,), better.problem_key, better.place)
+
+
+def _stated_pairs(traces: Sequence[Labelled], by_step: bool) -> Iterator[_Pair]:
+    for better, worse in pairwise(traces):
+        rows = [(item.place, str(item.trace.id).rpartition("/")[0]) for item in (better, worse)]
+        if better.preferred and worse.preferred is False and rows[0] == rows[1]:
+            steps = enumerate(zip(_texts(better), _texts(worse), strict=False))
+            fork = next((index for index, (one, other) in steps if one != other), None)
+            if fork is not None if by_step else _texts(better) != _texts(worse):
+                yield better, worse, fork if by_step else None
+
+
+def _right_and_wrong(items: list[Labelled]) -> Iterator[_Pair]:
+    judged = [(item, outcome) for item in items if (outcome := _outcome(item)) is not None]
+    right = [item for item, outcome in judged if outcome >= WRONG_BELOW]
+    wrong = [item for item, outcome in judged if outcome < WRONG_BELOW]
+    for better, worse in product(right, wrong):
+        if _texts(better) != _texts(worse):
+            yield better, worse, None
+
+
+def _forks(items: list[Labelled]) -> Iterator[_Pair]:
+    """Steps that follow the same steps and results, and have different labels."""
+    for place, branches in forks((item for item in items if item.labels), _as_read):
+        index, is_written = divmod(place, 2)
+        if not is_written:
+            continue  # they part at a tool's result, which was not the policy's choice
+        siblings = filter(None, (_first_labelled(branch, index) for branch in branches))
+        for (better, high), (worse, low) in product(siblings, repeat=2):
+            if high > low:
+                yield better, worse, index
+
+
+def _first_labelled(items: list[Labelled], index: int) -> tuple[Labelled, float] | None:
+    for item in items:
+        if item.labels and (label := item.labels[index]) is not None:
+            return item, label
+    return None
+
+
+def _as_read(item: Labelled) -> list[str]:
+    """In turn, what came before a step and the step."""
+    return [text for turn in turns_of(item.trace) for text in turn]
+
+
+def _texts(item: Labelled) -> list[str]:
+    return [step.text for step in item.trace.steps]

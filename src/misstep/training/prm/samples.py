@@ -1,0 +1,226 @@
+"""Lessons as token ids, laid out exactly as scoring will lay them out."""
+
+import hashlib
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from misstep.core.trace import Trace
+from misstep.models.prm.declaration import Declaration
+from misstep.models.prm.layouts import Encoded, Layout
+from misstep.training.prm.corpus import WRONG_BELOW
+from misstep.training.prm.examples import TrainingExample
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sample:
+    """Inputs that stay together in a batch. Their positions, end to end, match the targets;
+    a pair has two inputs and one target."""
+
+    rows: tuple[Encoded, ...]
+    targets: tuple[float, ...]
+    weights: tuple[float, ...]
+    problem_key: str
+    is_pair: bool = False
+
+    @property
+    def width(self) -> int:
+        return max(len(row.ids) for row in self.rows)
+
+    @property
+    def tokens(self) -> int:
+        return sum(len(row.ids) for row in self.rows)
+
+    @property
+    def is_flawed(self) -> bool:
+        return min(self.targets, default=1) < WRONG_BELOW
+
+
+@dataclass(slots=True)
+class TooLong:
+    """What did not fit the longest input."""
+
+    left_out: int = 0
+    """Traces or pairs of which nothing is learnt."""
+    shortened: int = 0
+    """Traces whose leading steps are learnt."""
+    labels_lost: int = 0
+    places: list[str] = field(default_factory=list)
+    """The first few."""
+
+
+def make_samples(
+    lessons: Iterable[TrainingExample],
+    layout: Layout,
+    declaration: Declaration,
+    limit: int,
+    *,
+    whole: bool,
+) -> tuple[list[Sample], TooLong]:
+    """`whole` says that a lesson's one target is about its traces up to their ends."""
+    samples, too_long = [], TooLong()
+    for lesson in lessons:
+        if whole:
+            rows, targets = _whole(lesson, layout, limit)
+        elif declaration.scope == "prefix":
+            rows, targets = _each_prefix(lesson, layout, limit)
+        else:
+            rows, targets = _each_step(lesson, layout, limit)
+        if lost := sum(target is not None for target in lesson.targets) - len(targets):
+            too_long.labels_lost += lost
+            too_long.shortened += bool(targets)
+            too_long.left_out += not targets
+            if len(too_long.places) < 5:
+                too_long.places.append(lesson.place)
+        if targets:
+            samples.append(
+                Sample(
+                    rows=tuple(rows),
+                    targets=tuple(targets),
+                    weights=(1.0,) * len(targets),
+                    problem_key=lesson.problem_key,
+                    is_pair=len(lesson.traces) == 2,
+                )
+            )
+    return samples, too_long
+
+
+_Made = tuple[list[Encoded], list[float]]
+
+
+def _whole(lesson: TrainingExample, layout: Layout, limit: int) -> _Made:
+    """An outcome says nothing about part of a trace, so it is all or nothing."""
+    rows = []
+    for trace in lesson.traces:
+        row = layout.fit(trace, limit)
+        if len(row.positions) != (len(trace.steps) if layout.marks_steps else 1):
+            return [], []
+        rows.append(replace(row, positions=row.positions[-1:], starts=row.starts[:1]))
+    return rows, [target for target in lesson.targets if target is not None]
+
+
+def _each_step(lesson: TrainingExample, layout: Layout, limit: int) -> _Made:
+    """Steps after the last label cannot affect the loss, so they are never computed."""
+    row = layout.fit(lesson.traces[0], limit)
+    labelled = {p: y for p, y in zip(row.positions, lesson.targets, strict=False) if y is not None}
+    ids = row.ids[: max(labelled, default=0) + 1]
+    return [Encoded(ids, tuple(labelled))], list(labelled.values())
+
+
+def _each_prefix(lesson: TrainingExample, layout: Layout, limit: int) -> _Made:
+    rows, targets = [], []
+    for count, target in enumerate(lesson.targets, 1):
+        if target is not None:
+            row = layout.fit(_prefix(lesson.traces[0], count), limit)
+            if not row.positions:
+                break
+            rows.append(row)
+            targets.append(target)
+    return rows, targets
+
+
+def _prefix(trace: Trace, count: int) -> Trace:
+    return replace(trace, steps=trace.steps[:count])
+
+
+# Which samples are held out, and which make each update.
+#
+# All of it follows from the data, the seed and the update's number, so a resumed run and each of
+# several processes work it out alike without any saved state.
+
+
+_PADDING_SHARE = 0.1
+
+
+def split_by_problem(
+    samples: Sequence[Sample], share: float, seed: int
+) -> tuple[list[Sample], list[Sample]]:
+    """Training and validation samples. Each gets a problem or more, if there are two."""
+    keys = sorted(
+        {sample.problem_key for sample in samples},
+        key=lambda key: hashlib.sha256(f"{seed}/{key}".encode()).digest(),
+    )
+    count = min(max(round(share * len(keys)), 1), len(keys) - 1) if share else 0
+    held = set(keys[:count])
+    return (
+        [sample for sample in samples if sample.problem_key not in held],
+        [sample for sample in samples if sample.problem_key in held],
+    )
+
+
+def class_weights(samples: Sequence[Sample], *, even_traces: bool) -> tuple[float, float]:
+    """The weights that give good and wrong targets half of an epoch's loss each."""
+    kinds = _kinds(samples, even_traces)
+    good = wrong = 0.0
+    for kind in kinds:
+        drawn = min(map(len, kinds)) / len(kind)
+        good += drawn * sum(sum(sample.targets) for sample in kind)
+        wrong += drawn * sum(1 - target for sample in kind for target in sample.targets)
+    if not good or not wrong:
+        return 1.0, 1.0
+    return (good + wrong) / (2 * good), (good + wrong) / (2 * wrong)
+
+
+def weighted(samples: Sequence[Sample], good: float, wrong: float) -> list[Sample]:
+    return [
+        replace(sample, weights=tuple(y * good + (1 - y) * wrong for y in sample.targets))
+        for sample in samples
+    ]
+
+
+def _kinds(samples: Sequence[Sample], even_traces: bool) -> list[list[Sample]]:
+    flawed = [sample for sample in samples if sample.is_flawed]
+    clean = [sample for sample in samples if not sample.is_flawed]
+    return [flawed, clean] if even_traces and flawed and clean else [list(samples)]
+
+
+class Schedule:
+    """With `even_traces`, an epoch has all of the rarer of flawed and clean samples, and as many
+    of the others, which take turns from one epoch to the next."""
+
+    def __init__(
+        self, samples: Sequence[Sample], *, batch_size: int, seed: int, even_traces: bool
+    ) -> None:
+        self._kinds = _kinds(samples, even_traces)
+        for kind in self._kinds:
+            random.Random(seed).shuffle(kind)
+        self._batch_size, self._seed = batch_size, seed
+        self._drawn = min(map(len, self._kinds))
+        self.updates_per_epoch = math.ceil(self._drawn * len(self._kinds) / batch_size)
+        self._epoch = -1
+        self._order: list[Sample] = []
+
+    def batch(self, update: int) -> list[Sample]:
+        """The samples of an update, which counts from 0."""
+        epoch, index = divmod(update, self.updates_per_epoch)
+        if epoch != self._epoch:
+            turns = range(epoch * self._drawn, (epoch + 1) * self._drawn)
+            self._order = [kind[turn % len(kind)] for kind in self._kinds for turn in turns]
+            random.Random(f"{self._seed}/{epoch}").shuffle(self._order)
+            self._epoch = epoch
+        # Even sizes, as a last batch of one or two samples would give a very noisy update.
+        start, end = (i * len(self._order) // self.updates_per_epoch for i in (index, index + 1))
+        return self._order[start:end]
+
+
+def passes(samples: Sequence[Sample], tokens: int) -> Iterator[list[int]]:
+    """Indices of samples of like length: at most `tokens` a pass, a tenth of them padding.
+
+    A sample is never divided, so a pass of one sample may be over both limits.
+    """
+    group: list[int] = []
+    rows = real = 0
+    for index in sorted(range(len(samples)), key=lambda index: -samples[index].width):
+        sample = samples[index]
+        if group:
+            padded = (rows + len(sample.rows)) * samples[group[0]].width
+            filled = real + len(sample.rows) * sample.width
+            if padded > tokens or padded - filled > _PADDING_SHARE * padded:
+                yield group
+                group, rows, real = [], 0, 0
+        group.append(index)
+        rows += len(sample.rows)
+        real += len(sample.rows) * sample.width
+    if group:
+        yield group
