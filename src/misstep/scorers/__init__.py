@@ -1,1 +1,1 @@
-"""Whatever judges steps."""
+"""Whatever judges steps: checks, PRMs, judges, rules and gold traces, and ways to combine them."""

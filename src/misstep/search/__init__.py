@@ -1,1 +1,1 @@
-"""Spending compute where step scores point. It knows only the protocols."""
+"""Search guided by step scores, and selection among finished solutions."""

@@ -1,1 +1,1 @@
-"""Finding formulas in text, and splitting text into steps."""
+"""Finding formulas, boxes and thinking in text, and splitting text into steps."""

@@ -1,1 +1,1 @@
-"""Language models that write text, on this machine or behind a server."""
+"""What local and remote language models share: options, the reply cache and token budgets."""

@@ -1,1 +1,1 @@
-"""People's labels: a store, the queues that hand out its traces, and the page that shows them."""
+"""People's labels: their store, what goes into it, and what is exported from it."""

@@ -1,1 +1,1 @@
-"""Reinforcement learning on step rewards: what trainers share, and a reference loop."""
+"""The reference loop for reinforcement learning on step rewards."""
