@@ -1,6 +1,6 @@
 """Reading examples from a file in any container and any layout."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,17 +24,27 @@ _MAX_LAYOUTS_TOLD = 3
 
 
 def read_examples(
-    path: str | Path, options: ReadOptions | None = None, *, id_prefix: str = ""
+    path: str | Path,
+    options: ReadOptions | None = None,
+    *,
+    id_prefix: str = "",
+    records: Iterable[Record] | None = None,
 ) -> Iterator[SourcedExample | BadRow]:
     """Stream the traces of a file, or of standard input for `-`, in order.
 
     A bad row is yielded in its place. A file that cannot be opened, is empty, or has no row in a
     known layout raises InputError before anything is yielded. A row without an id gets its index
-    from 0, after `id_prefix` if there is one.
+    from 0, after `id_prefix` if there is one. `records` take the place of the file's, and
+    `path` then only names them.
     """
     options = options or ReadOptions()
     return read_rows(
-        path, options, KnownColumns(options), partial(_read_record, rivals={}), id_prefix
+        path,
+        options,
+        KnownColumns(options),
+        partial(_read_record, rivals={}),
+        id_prefix,
+        records=records,
     )
 
 
@@ -44,13 +54,17 @@ def read_rows(
     columns: KnownColumns,
     read: Callable[[Record, int, TraceId, ReadOptions], list[SourcedExample | BadRow]],
     id_prefix: str,
+    *,
+    records: Iterable[Record] | None = None,
 ) -> Iterator[SourcedExample | BadRow]:
     """`read` gets each well-formed record with its number and default id; it may raise."""
     # Bad rows at the start wait until some row shows that the file is of a kind that we read.
     waiting: list[BadRow] | None = []
     telling = None
     told: list[Roles] = []
-    for number, record in enumerate(lm_eval.surveyed(by_trace(read_records(path, columns)))):
+    if records is None:
+        records = read_records(path, columns, options.encoding)
+    for number, record in enumerate(lm_eval.surveyed(by_trace(records))):
         index = record.cells.get("doc_id") if lm_eval.is_sample(record.cells) else None
         index = index if type(index) is int else number
         default_id = f"{id_prefix}{index}" if id_prefix else index

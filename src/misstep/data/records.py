@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from misstep.core.text.encodings import check_encoding
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, TraceId
 
@@ -70,6 +71,10 @@ class ReadOptions:
     split: str = "auto"
     """The rule for free text. Steps that come as a list are never split or merged."""
     min_step_chars: int = 0
+    encoding: str | None = None
+    """Of a file's text. UTF-8, UTF-16 and Windows-1252 are found without it."""
 
     def __post_init__(self) -> None:
         check_rule(self.split, self.min_step_chars)
+        if self.encoding is not None:
+            check_encoding(self.encoding)

@@ -1,6 +1,5 @@
 """What every kind of scorer is built from: its settings, and the place where they were written."""
 
-import codecs
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from misstep.core.errors import UsageError
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.text.encodings import decode_file
 from misstep.core.text.options import ESCAPES
 
 Number = Annotated[float, Field(strict=True)]
@@ -119,8 +119,9 @@ def read_toml(path: Path, what: str, *, version: int, max_bytes: int) -> Table:
         raise UsageError(f"{path}: cannot read the {what}: {error.strerror}") from None
     if len(data) > max_bytes:
         raise UsageError(f"{path}: longer than the limit of {max_bytes:,} bytes for a {what}")
+    text = decode_file(data, str(path))
     try:
-        table = tomllib.loads(_decoded(data))
+        table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path}: not valid TOML: {error}") from None
     if (found := table.get("format_version")) != version:
@@ -131,11 +132,3 @@ def read_toml(path: Path, what: str, *, version: int, max_bytes: int) -> Table:
         problem = "missing" if found is None else f"{found!r} is not known to this Misstep"
         raise UsageError(f"{path}: format_version: {problem}; use format_version = {version}")
     return table
-
-
-def _decoded(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")

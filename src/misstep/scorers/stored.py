@@ -15,6 +15,7 @@ from misstep.core.contract import checked_score
 from misstep.core.errors import InputError, ScorerError
 from misstep.core.scorer import ScorerInfo
 from misstep.core.scoring import choose_threshold
+from misstep.core.text.encodings import DecodedText
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Verdict
 from misstep.data.containers.detection import open_bytes, open_text
@@ -122,19 +123,21 @@ def _rows(path: Path, name: str) -> Iterator[tuple[str, Any]]:
             content, _ = open_bytes(path, str(path), files)
         except InputError as error:
             raise ScorerError(f"scorer {name}: {error}") from None
-        text, head = open_text(content)
+        text, head = open_text(content, str(path))
         if head.lstrip().startswith("["):
-            rows = _parse(text.read(), f"scorer {name}: {path}")
+            rows = _parse(text.read(), text, f"scorer {name}: {path}")
             yield from ((f"{path}, row {number}", row) for number, row in enumerate(rows, 1))
         else:
             for number, line in enumerate(text, 1):
                 if line.strip():
-                    yield f"{path}:{number}", _parse(line, f"scorer {name}: {path}:{number}")
+                    yield f"{path}:{number}", _parse(line, text, f"scorer {name}: {path}:{number}")
         if content.damage:
             raise ScorerError(f"scorer {name}: {content.damage}")
 
 
-def _parse(text: str, who: str) -> Any:
+def _parse(text: str, file: DecodedText, who: str) -> Any:
+    if cause := file.misfit(text, "save it as UTF-8"):
+        raise ScorerError(f"{who}: {cause}")
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -117,6 +117,7 @@ class ReadingFlags:
     label_column: options.LabelColumn = None
     split: options.Split = "auto"
     min_step_chars: options.MinStepChars = 0
+    encoding: options.Encoding = None
 
     def checked(self) -> ReadOptions:
         return ReadOptions(**asdict(self))

@@ -227,6 +227,15 @@ MinStepChars = Annotated[
         rich_help_panel=READING,
     ),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="The input's encoding, such as mac-roman or gbk. "
+        "UTF-8, UTF-16 and Windows-1252 are found without it.",
+        rich_help_panel=READING,
+    ),
+]
 
 
 def read_weights(text: str | None) -> list[float] | None:

@@ -11,7 +11,7 @@ from misstep.app.cli.terminal import Terminal
 from misstep.core.errors import UsageError
 
 
-@grouped()
+@grouped(without=("encoding",))
 def serve(
     *,
     port: Annotated[

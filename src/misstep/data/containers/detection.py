@@ -1,6 +1,5 @@
 """Telling the container from the content, and from the name only where that leaves doubt."""
 
-import codecs
 import gzip
 import io
 import re
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from misstep.core.errors import InputError
+from misstep.core.text.encodings import DecodedText, line_of_misfit
 from misstep.data import limits
 from misstep.data.containers.json_rows import read_json
 from misstep.data.containers.record import Record, Vocabulary, unread
@@ -25,15 +25,8 @@ from misstep.data.values import to_plain
 
 
 HEAD_BYTES = 1 << 18
-"""How much of a file is looked at to tell its encoding and its container."""
+"""How much of a file is looked at to tell its container."""
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an old Office document; save it as CSV",
@@ -44,18 +37,6 @@ _FOREIGN = {
     b"%PDF-": "a PDF; save its text as a .txt file",
     b"version https://git-lfs": "a Git LFS pointer, not the data; run git lfs pull",
 }
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-_MULTIBYTE = re.compile("[^\x00-\x7f\udc80-\udcff]")
-_AS_WINDOWS_1252 = "misstep.windows-1252"
-
-
-def _read_as_windows_1252(error: UnicodeError) -> tuple[str, int]:
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error(_AS_WINDOWS_1252, _read_as_windows_1252)
 
 
 class Bytes(io.RawIOBase):
@@ -113,25 +94,10 @@ def open_bytes(path: str | Path, name: str, stack: ExitStack) -> tuple[Bytes, Pa
     return content, on_disk
 
 
-def open_text(content: Bytes) -> tuple[IO[str], str]:
-    """The text with `\\n` for every line end, and a copy of its start."""
-    encoding = _encoding(content.head)
-    errors = _AS_WINDOWS_1252 if encoding.startswith("utf-8") else "replace"
-    head = io.TextIOWrapper(io.BytesIO(content.head), encoding, errors).read()
-    return io.TextIOWrapper(io.BufferedReader(content), encoding, errors), head
-
-
-def _encoding(head: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if head.startswith(mark):
-            return encoding
-    even, odd = head[0:4096:2].count(0), head[1:4096:2].count(0)
-    if max(even, odd) > max(len(head[:4096]) // 20, 4 * min(even, odd)):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    # Some Windows-1252 pairs, such as `×½`, are valid UTF-8, so the file decides and not the pair.
-    text = codecs.getincrementaldecoder("utf-8")("surrogateescape").decode(head)
-    is_windows = len(_STRAY_BYTE.findall(text)) > len(_MULTIBYTE.findall(text))
-    return "cp1252" if is_windows else "utf-8"
+def open_text(content: Bytes, name: str, encoding: str | None = None) -> tuple[DecodedText, str]:
+    """The text, and a copy of its start."""
+    head = DecodedText(io.BytesIO(content.head), name, encoding).read()
+    return DecodedText(io.BufferedReader(content), name, encoding), head
 
 
 # Telling the container from the content, and from the name only where that leaves doubt.
@@ -156,13 +122,15 @@ def suffix_of(path: str | Path) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
-def read_records(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
+def read_records(
+    path: str | Path, vocabulary: Vocabulary, encoding: str | None = None
+) -> Iterator[Record]:
     """The rows of a file, its shards, or standard input for `-`, with memory for one at a time."""
     for file in whole_shards(Path(path)) if is_sharded(path) else [path]:
-        yield from _read_file(file, vocabulary)
+        yield from _read_file(file, vocabulary, encoding)
 
 
-def _read_file(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
+def _read_file(path: str | Path, vocabulary: Vocabulary, encoding: str | None) -> Iterator[Record]:
     name = name_of(path)
     with ExitStack() as stack:
         content, on_disk = open_bytes(path, name, stack)
@@ -171,7 +139,7 @@ def _read_file(path: str | Path, vocabulary: Vocabulary) -> Iterator[Record]:
 
             yield from read_parquet(on_disk or _seekable(content, stack), name)
             return
-        records = _read_text_records(content, name, suffix_of(path), vocabulary)
+        records = _read_text_records(content, name, suffix_of(path), vocabulary, encoding)
         # The last row before damage may be a part of a row that still parses.
         last = None
         for record in records:
@@ -192,9 +160,9 @@ def _seekable(content: Bytes, stack: ExitStack) -> IO[bytes]:
 
 
 def _read_text_records(
-    content: Bytes, name: str, suffix: str, vocabulary: Vocabulary
+    content: Bytes, name: str, suffix: str, vocabulary: Vocabulary, encoding: str | None
 ) -> Iterator[Record]:
-    file, head = open_text(content)
+    file, head = open_text(content, name, encoding)
     if _JSON_START.match(head):
         return read_json(file, name, vocabulary)
     # JSON Lines whose first line is something else, unless they are a solution's code block.
@@ -202,7 +170,9 @@ def _read_text_records(
     if may_be_json and (line := _JSON_LINE.search(head)) and "```" not in head[: line.start()]:
         return read_json(file, name, vocabulary)
     if 100 * (len(_CONTROL.findall(head)) - 1) > len(head):
-        raise InputError(f"cannot read {name}: it is not text, gzip or Parquet")
+        raise InputError(
+            f"cannot read {name}: it is not text, gzip or Parquet, or needs another --encoding"
+        )
     header = find_header(head, vocabulary)
     is_table = header is not None and header.is_unmistakable(vocabulary)
     if suffix in _JSON_SUFFIXES and not (header and is_table and header.last_line == 1):
@@ -215,9 +185,11 @@ def _read_text_records(
     return _read_solution(file, name)
 
 
-def _read_solution(file: IO[str], name: str) -> Iterator[Record]:
+def _read_solution(file: DecodedText, name: str) -> Iterator[Record]:
     text = file.read(limits.ROW_CHARS + 1)
     if len(text) > limits.ROW_CHARS:
         raise InputError(f"{name} is longer than the limit of {limits.ROW_CHARS:,} characters")
+    if cause := file.misfit(text):
+        raise InputError(f"{name}:{line_of_misfit(text)}: {cause}")
     if text.strip():
         yield Record(f"{name}:1", {"solution": to_plain(text)}, None, "text")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from misstep.core.errors import InputError
+from misstep.core.text.encodings import DecodedText
 from misstep.data import limits
 from misstep.data.containers.record import Record, Vocabulary, unread
 from misstep.data.values import TOO_DEEP, describe, to_plain
@@ -140,13 +141,14 @@ _LINE_END = re.compile(r"\n")
 _NEXT_LINE_OF_ITS_OWN = re.compile(r'\n(?![ \t]*+(?:[]}\n]|"[^"\n]*+"\s?[:,\]]))')
 
 
-def read_json(file: IO[str], name: str, vocabulary: Vocabulary) -> Iterator[Record]:
-    return _Reader(Cursor(file), name, vocabulary).rows()
+def read_json(file: DecodedText, name: str, vocabulary: Vocabulary) -> Iterator[Record]:
+    return _Reader(file, name, vocabulary).rows()
 
 
 class _Reader:
-    def __init__(self, cursor: Cursor, name: str, vocabulary: Vocabulary) -> None:
-        self._cursor = cursor
+    def __init__(self, file: DecodedText, name: str, vocabulary: Vocabulary) -> None:
+        self._file = file
+        self._cursor = Cursor(file)
         self._name = name
         self._vocabulary = vocabulary
         self._rows_read = 0
@@ -165,7 +167,7 @@ class _Reader:
                 yield from self._wrapper(offset)
             else:
                 record = self._row(in_array=False)
-                if self._rows_read == 1 and self._holds_columns(record.cells):
+                if self._rows_read == 1 and not record.error and self._holds_columns(record.cells):
                     yield from _transposed(record)
                 else:
                     yield record
@@ -196,14 +198,14 @@ class _Reader:
             value, end = cursor.decode()
             value = to_plain(value)
         except InputError as error:
-            return unread(place, str(error), cursor.skip_past(self._next_row(in_array)))
+            text = cursor.skip_past(self._next_row(in_array))
+            return unread(place, self._file.misfit(text) or str(error), text)
         if _is_chat(value):
             value = {"messages": value}
-        if isinstance(value, dict):
-            cursor.advance(end)
-            return Record(place, value)
         text = cursor.peek(end)
         cursor.advance(end)
+        if isinstance(value, dict):
+            return Record(place, value, self._file.misfit(text))
         if not in_array:
             text += cursor.skip_past(_LINE_END)
         return unread(place, f"a row must be a JSON object, but this is {describe(value)}", text)

@@ -11,6 +11,7 @@ from typing import IO
 
 from misstep.core.errors import InputError
 from misstep.core.printable import counted
+from misstep.core.text.encodings import DecodedText
 from misstep.data import limits
 from misstep.data.containers.record import Doubt, Record, Vocabulary, unread
 from misstep.data.values import to_plain, unguard_cell
@@ -114,8 +115,10 @@ class _Lines:
 
 
 def read_table(
-    file: IO[str], name: str, header: Header, vocabulary: Vocabulary
+    file: DecodedText, name: str, header: Header, vocabulary: Vocabulary
 ) -> Iterator[Record]:
+    if cause := file.misfit("".join(header.names)):
+        raise InputError(f"{name}:{header.last_line}: {cause}")
     columns = _column_names(header, name, vocabulary)
     lines = _Lines(file)
     for _ in range(header.last_line):
@@ -145,7 +148,9 @@ def read_table(
             continue  # a later line of the row that was just reported
         broken_until = 0
         if not _is_empty(cells) and not _repeats(header, cells):
-            yield _record(place, columns, cells, header)
+            record = _record(place, columns, cells, header)
+            cause = file.misfit("".join(cells))
+            yield replace(record, error=cause) if cause else record
 
 
 def _explain(error: Exception, last_line: int) -> str:

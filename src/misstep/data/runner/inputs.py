@@ -60,12 +60,15 @@ def run_settings(
     files: Sequence[Path], scoring: Mapping[str, object], options: ReadOptions, limit: int | None
 ) -> dict[str, object]:
     """All that decides the rows, under the names by which a refusal to resume calls it."""
+    reading = asdict(options)
+    if options.encoding is None:
+        del reading["encoding"]  # stored runs lack it, and their waiting rows hash these settings
     return {
         "input": [[file.name, digest(file)] for file in files],
         **scoring,
         "--limit": limit,
         "version of Misstep": __version__,
-        **{f"--{name.replace('_', '-')}": value for name, value in asdict(options).items()},
+        **{f"--{name.replace('_', '-')}": value for name, value in reading.items()},
     }
 
 

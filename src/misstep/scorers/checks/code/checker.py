@@ -8,6 +8,7 @@ from pathlib import Path
 
 from misstep.core.errors import UsageError
 from misstep.core.processes.sandbox import Sandbox
+from misstep.core.text.encodings import decode_file
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.scorers.checks.code.blocks import GIVEN, Line, read_blocks
@@ -104,12 +105,9 @@ def read_tests(path: Path) -> str:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise UsageError(f"{path}: a file of tests may have {MAX_BYTES:,} bytes at most")
-        source = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
         raise UsageError(f"cannot read the tests in {path}: {error.strerror}") from None
-    except UnicodeError:
-        raise UsageError(f"{path}: the tests are not UTF-8 text") from None
-    source = source.replace("\r\n", "\n").replace("\r", "\n")
+    source = decode_file(data, str(path))
     tree = parse(source)
     if isinstance(tree, SyntaxError):
         raise UsageError(f"{path}, line {tree.lineno or 1}: {tree.msg}")
