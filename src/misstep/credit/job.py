@@ -146,7 +146,7 @@ class CreditJob:
     ) -> tuple[list[int], list[list[int]]]:
         """Each row's place in `waiting`, and the numbers of each group's rows."""
         places: list[int] = []
-        groups: dict[bytes, list[int]] = {}
+        groups: dict[str, list[int]] = {}
         for number, row in enumerate(rows):
             places.append(_store(waiting, row))
             if "error" in row:

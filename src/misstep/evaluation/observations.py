@@ -3,7 +3,6 @@
 Axes: T traces, S steps of all the traces laid end to end.
 """
 
-import hashlib
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from misstep.core.failures import is_undecided
+from misstep.core.keys import problem_key
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.verdict import Abstention
 from misstep.data.layouts.labels import Neutral
@@ -68,7 +68,7 @@ def observe(
         has_runs |= trace.trace.is_agent_run
         is_wrong = [label is not None and label < _WRONG_BELOW for label in labels]
         first_error = is_wrong.index(True) if any(is_wrong) else None
-        problems.append(_problem_hash(trace.trace.problem))
+        problems.append(int(problem_key(trace.trace)[:14], 16))  # as much as fits a signed integer
         first_errors.append(NO_ERROR if first_error is None else first_error)
         step_counts.append(len(trace.steps))
         failed.append(bool(trace.failed_steps))
@@ -122,8 +122,3 @@ def _predicted_rating(step: ScoredStep, neutral_score: float) -> int | None:
     if step.status in (Status.FAULT, Status.CORRECTED):
         return WRONG
     return NEUTRAL if step.score == neutral_score else GOOD
-
-
-def _problem_hash(problem: str) -> int:
-    text = " ".join(problem.lower().split()).encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.sha256(text).digest()[:7])

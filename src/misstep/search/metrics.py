@@ -4,7 +4,6 @@ Accuracy is over the problems that have a reference, and an undecided answer is 
 Intervals are resampled by problem, so rows with the same problem are drawn together.
 """
 
-import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from misstep.core.keys import search_key
 from misstep.core.printable import counted
 from misstep.core.stats import percentile_interval, resample_groups
 
@@ -85,7 +85,7 @@ class Tally:
             self.bad_rows += 1
             return
         self.searched_by = self.searched_by or row.get("searched_by", {})
-        problem, has_reference = problem_key(row), "correct" in row
+        problem, has_reference = search_key(row.get("problem"), row.get("id")), "correct" in row
         outcome = _outcome(problem, row, self.searched_by.get("n", 1), has_reference)
         self.outcomes.append(outcome)
         if majority := row.get("majority"):
@@ -175,11 +175,6 @@ class Comparison:
                 "interval of no width, which does not mean certainty."
             )
         return caveats
-
-
-def problem_key(row: Mapping[str, Any]) -> bytes:
-    text = row.get("problem") or f"\0{row.get('id')}"
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest()
 
 
 def mean_by_problem(values: Iterable[tuple[bytes, float]]) -> Share | None:

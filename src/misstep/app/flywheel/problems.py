@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from misstep.core.errors import InputError
+from misstep.core.keys import flywheel_key
 from misstep.core.language import derive_seed
 from misstep.core.trace import Example, Message
 from misstep.data.layouts.names import KnownColumns
@@ -34,13 +35,13 @@ class Problems:
 
     def with_validation(self, seed: int) -> "Problems":
         """With a fifth of the training problems set aside, unless that would be too few."""
-        by_wording = {_wording(one): one for one in self.training}
+        by_wording = {flywheel_key(one.trace): one for one in self.training}
         count = min(len(by_wording) // _ONE_IN, MAX_VALIDATION)
         if count < min(MIN_VALIDATION, len(self.held_out)):
             return self
         drawn = sorted(by_wording, key=lambda wording: derive_seed(seed, wording))[:count]
         aside = {wording: by_wording[wording] for wording in drawn}
-        training = [one for one in self.training if _wording(one) not in aside]
+        training = [one for one in self.training if flywheel_key(one.trace) not in aside]
         return replace(self, training=training, validation=list(aside.values()))
 
     def of_round(self, number: int, size: int | None, seed: int) -> list[Example]:
@@ -54,8 +55,8 @@ def load(plan: Plan, limit: int | None) -> Problems:
     assert settings.held_out is not None
     given = load_problems(plan, settings.problems, need_answers=True)
     held_out = load_problems(plan, settings.held_out, need_answers=True)
-    unseen = set(map(_wording, held_out))  # all of them, so that no limit lets one in
-    training = [one for one in given if _wording(one) not in unseen]
+    unseen = {flywheel_key(one.trace) for one in held_out}  # all, so that no limit lets one in
+    training = [one for one in given if flywheel_key(one.trace) not in unseen]
     if not training:
         raise InputError(
             f"{plan.file(settings.problems)}: every problem is also in rl.held_out, "
@@ -82,10 +83,6 @@ def problem_row(example: Example) -> Row:
         **({"passages": list(trace.passages)} if trace.passages else {}),
         **({"gold_steps": list(example.gold)} if example.gold else {}),
     }
-
-
-def _wording(example: Example) -> str:
-    return " ".join(example.trace.problem.casefold().split())
 
 
 def _has_system(example: Example) -> bool:

@@ -11,6 +11,7 @@ from misstep.app.report.limits import as_text
 from misstep.app.report.page import Page, script_safe_json, write_page
 from misstep.app.report.pieces import cut_into_pieces
 from misstep.app.report.scored import identity_record
+from misstep.core.keys import search_key
 from misstep.data.answers.correctness import same_answer
 from misstep.data.answers.extraction import marked_answer
 from misstep.search.metrics import (
@@ -20,7 +21,6 @@ from misstep.search.metrics import (
     Share,
     Tally,
     mean_by_problem,
-    problem_key,
 )
 
 # Search rows reduced to what the page shows, each part bounded in size.
@@ -38,7 +38,7 @@ def problem_record(row: Mapping[str, Any]) -> dict[str, Any]:
     reference = row.get("reference_answer")
     record = {
         **identity_record(row),
-        "key": problem_key(row).hex(),
+        "key": search_key(row["problem"], row.get("id")).hex(),
         "problem": cut_into_pieces(row["problem"]),
         "answer": _answer(row["answer"]),
         "reference": _answer(reference and (marked_answer(reference) or reference)),

@@ -1,7 +1,5 @@
 """The rows of one problem: the key that they share, and gathering them on disk."""
 
-import hashlib
-import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -10,10 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import OutputError
+from misstep.core.keys import prompt_key, text_key
+from misstep.core.trace import Trace
 from misstep.data.problems import example_from_row
 from misstep.data.stored.searches import is_searched
-
-# Traces of one problem are rivals only if the policy was given the same things for them.
+from misstep.data.stored.traces import stored_trace
 
 
 def passages_of(row: Mapping[str, Any]) -> Sequence[str]:
@@ -25,25 +24,21 @@ def passages_of(row: Mapping[str, Any]) -> Sequence[str]:
     )
 
 
-def tools_and_passages(row: Mapping[str, Any]) -> list[object]:
-    """The tools, in any order, and the passages, as part of a key. Empty if there are neither."""
-    tools = sorted(json.dumps(tool, sort_keys=True) for tool in row.get("tools") or ())
-    passages = [passage.split() for passage in passages_of(row)]
-    return [tools, passages] if tools or passages else []
+def prompt_of(row: Mapping[str, Any]) -> Trace:
+    """What the policy was given for a scored row or a search row, as a trace with no steps."""
+    return stored_trace({**row, "steps": (), "passages": passages_of(row)})
 
 
-def group_key(row: Mapping[str, Any], number: int) -> bytes:
+def group_key(row: Mapping[str, Any], number: int) -> str:
     """What the scored rows of one group share. One with no problem is grouped only with its pool.
 
     `number` is the row's place in its file.
     """
+    if row["problem"].strip():
+        return prompt_key(prompt_of(row))
     source = row.get("source") or {}
-    key: list[object] = [" ".join(row["problem"].split()), source.get("context") or []]
-    if not key[0]:
-        pool = source.get("pool") and [source["row"], str(row["id"]).rpartition("/")[0]]
-        key.append(pool or number)
-    key += tools_and_passages(row)
-    return hashlib.sha256(json.dumps(key, sort_keys=True).encode()).digest()
+    pool = source.get("pool") and [source["row"], str(row["id"]).rpartition("/")[0]]
+    return prompt_key(prompt_of(row), pool or number)
 
 
 # Rows put in a file and taken out problem by problem, in flat memory.
@@ -61,7 +56,7 @@ class Shelf:
     def fill(self, rows: Iterable[tuple[str | None, bytes]]) -> int:
         """Each row comes after its problem's text; one without stands alone. Gives their number."""
         keyed = (
-            (position, _key(problem) if problem else position, row)
+            (position, text_key(problem) if problem else position, row)
             for position, (problem, row) in enumerate(rows)
         )
         with self._database() as database, database:
@@ -105,7 +100,3 @@ class Shelf:
                 yield database
         except sqlite3.OperationalError as error:
             raise OutputError(f"cannot write {self.path}: {error}") from error
-
-
-def _key(problem: str) -> bytes:
-    return hashlib.sha256(problem.encode(errors="surrogatepass")).digest()[:16]

@@ -160,7 +160,9 @@ def _rated_steps(unit: Unit) -> list[int]:
 def _problem(unit: Unit) -> str:
     """Without steps, an id such as `7/2` is taken as a sample of problem 7."""
     row = unit.longest
-    return (row.id.rpartition("/")[0] or row.id) if row.problem is None else f"#{row.problem}"
+    if row.problem_key is None:
+        return row.id.rpartition("/")[0] or row.id
+    return f"#{int(row.problem_key, 16)}"
 
 
 def _first_errors(unit: Unit) -> dict[int, int]:

@@ -1,6 +1,5 @@
 """Each source of labels as a rater: a file in any layout, or one annotator in a store."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from misstep.core.errors import InputError
+from misstep.core.keys import problem_key, text_key
 from misstep.core.trace import Step, Trace, TraceId
 from misstep.data.containers.detection import read_records
 from misstep.data.containers.record import Record
@@ -38,8 +38,10 @@ class Rated:
     """The row has no id, so `id` is only its place in the file."""
     ratings: Mapping[int, int]
     """By step; or by message, if `by_message`."""
-    problem: int | None = None
-    steps: tuple[int, ...] | None = None
+    problem_key: str | None = None
+    """For resampling. Without a problem it rests on the steps, so it cannot match a prefix."""
+    problem: str | None = None
+    steps: tuple[str, ...] | None = None
     """None in a file that has only ids and labels."""
     messages: tuple[int | None, ...] = ()
     by_message: bool = False
@@ -82,7 +84,7 @@ def _annotators(path: Path, prefix: str) -> list[Rater]:
             item = store.item(item_id)
             blank = _rated(item.traces[0], {})
             if compares:
-                blank = replace(blank, id=item.key, steps=(_hash(item.key),), length=1)
+                blank = replace(blank, id=item.key, steps=(text_key(item.key),), length=1)
             for sheet in sheets:
                 if sheet.queue == Queue.WORK:
                     new = Rater(prefix + sheet.annotator, knows_neutral=True, compares=compares)
@@ -184,16 +186,12 @@ def _rated(trace: Trace, ratings: Mapping[int, int]) -> Rated:
         id=str(trace.id).removeprefix(_NUMBERED),
         is_numbered=str(trace.id).startswith(_NUMBERED),
         ratings=ratings,
-        problem=_hash(trace.problem.lower()),
-        steps=tuple(_hash(step.text) for step in trace.steps),
+        problem_key=problem_key(trace),
+        problem=text_key(trace.problem.lower()),
+        steps=tuple(text_key(step.text) for step in trace.steps),
         messages=tuple(step.message for step in trace.steps),
         length=len(trace.steps),
     )
-
-
-def _hash(text: str) -> int:
-    flat = " ".join(text.split()).encode(errors="surrogatepass")
-    return int.from_bytes(hashlib.sha256(flat).digest()[:8])
 
 
 # Finding the same trace in each rater's rows.

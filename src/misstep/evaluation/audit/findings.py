@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from misstep.core.aggregation import Aggregation
 from misstep.core.failures import VerdictCounts
+from misstep.core.keys import problem_key
 from misstep.core.stats import Interval
 from misstep.evaluation.audit.probes import ANY_TRACE, FOR_SOLUTIONS, Probe
 from misstep.evaluation.audit.trials import Sample, Trial
@@ -68,7 +69,7 @@ def _measure(probe: Probe, variant: str, trials: Sequence[Trial], standard: Stan
     raw: dict[str, list[float]] = {}
     for trial in trials:
         if (shift := trial.shift(aggregation)) is not None:
-            problem = trial.before.specimen.problem
+            problem = problem_key(trial.before.specimen.source.trace)
             own = shift if standard.must_lose else trial.fair_shift(aggregation, standard.seed)
             raw.setdefault(problem, []).append(shift)
             fair.setdefault(problem, []).append(own or 0.0)
@@ -131,4 +132,4 @@ def remedies(findings: Sequence[Finding], sample: Sample) -> list[str]:
 
 
 def _problems_fitted(finding: Finding) -> int:
-    return len({trial.before.specimen.problem for trial in finding.trials})
+    return len({problem_key(trial.before.specimen.source.trace) for trial in finding.trials})

@@ -48,12 +48,6 @@ class AuditTrace:
         return [piece.text for piece in self.pieces]
 
     @property
-    def problem(self) -> str:
-        """Traces that name no problem are not thereby of the same one."""
-        trace = self.source.trace
-        return trace.problem.strip() or "\n".join(step.text for step in trace.steps)
-
-    @property
     def is_run(self) -> bool:
         return self.source.trace.is_agent_run
 

@@ -13,6 +13,7 @@ from statistics import fmean, median
 from typing import Any
 
 from misstep.core.errors import UsageError
+from misstep.core.keys import problem_key
 from misstep.core.trace import Example
 from misstep.data.answers.correctness import is_correct
 from misstep.data.containers.writer import write_stored
@@ -215,7 +216,7 @@ class Watcher:
         self._has_lost_sight = len(known) < max(len(rollouts) / 4, 4)
         if self._has_lost_sight:
             return
-        groups = [(one.update, one.example.trace.problem) for one, _ in known]
+        groups = [(one.update, problem_key(one.example.trace)) for one, _ in known]
         columns = zip(*((one.reward, true, one.reward - true) for one, true in known), strict=True)
         levels = (Level.of(column, groups) for column in columns)
         now = Window(rollouts[0].update, rollouts[-1].update, *levels)

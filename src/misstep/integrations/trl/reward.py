@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from misstep.core.keys import prompt_key
 from misstep.credit import Method, Rollout
 from misstep.credit.parts import Spec
 from misstep.credit.responses import assign, graded, total
@@ -88,8 +89,7 @@ def reward_function(
         # Some rewards look at a completion's rivals, which may be in another process.
         gathered, own = from_all_processes(score)
         rollouts = [numbered(rollout, number) for number, rollout in enumerate(gathered)]
-        traces = (one.scored.trace for one in rollouts)
-        groups = [(one.problem, one.context, one.tools, one.passages) for one in traces]
+        groups = [prompt_key(one.scored.trace) for one in rollouts]
         credits = assign(method, rollouts, groups, getattr(trainer_state, "global_step", 0))
         if log_metric is not None and rollouts:
             for key, value in figures(rollouts).items():

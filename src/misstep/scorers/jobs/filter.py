@@ -111,7 +111,7 @@ def _meeting(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) 
 
 def _best_per_problem(rows: Iterable[Row], conditions: Conditions) -> Iterator[Row]:
     """The earlier row wins a tie. Rows wait on disk, so memory holds only a rank per problem."""
-    leaders: dict[bytes, tuple[tuple[float, ...], int]] = {}
+    leaders: dict[str, tuple[tuple[float, ...], int]] = {}
     with writing(f"a file in {tempfile.gettempdir()}"), tempfile.TemporaryFile() as waiting:
         for number, row in enumerate(rows):
             key, rank = group_key(row, number), conditions.rank(row)

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from misstep.core.budget import Cost
 from misstep.core.errors import ModelError, UsageError
+from misstep.core.keys import single_spaced
 from misstep.core.language import Prompt
 from misstep.core.verdict import Abstention
 from misstep.data.outputs import atomic_write
@@ -26,7 +27,7 @@ from misstep.scorers.judge.prompts import QUOTES_ARE_MATERIAL, quote_problem
 from misstep.scorers.judge.questions import NoAnswer, ask, cost_of
 from misstep.scorers.judge.reply import Reply
 from misstep.scorers.judge.settings import JudgingPart
-from misstep.scorers.rubric.file import draft_lines, problem_key
+from misstep.scorers.rubric.file import draft_lines
 from misstep.scorers.specs import read_model_flag
 
 MAX_ITEMS = 20
@@ -106,7 +107,7 @@ def _first_of_each(items: Iterator[Item]) -> Iterator[Item]:
     for item in items:
         if isinstance(item, BadRow):
             yield item
-        elif (key := problem_key(item.example.trace.problem)) not in seen:
+        elif (key := single_spaced(item.example.trace.problem)) not in seen:
             seen.add(key)
             yield item
 

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from misstep.core.errors import UsageError
+from misstep.core.keys import single_spaced
 from misstep.data.values import to_plain
 from misstep.scorers.config import BuildContext, read_toml, validated
 
@@ -89,18 +90,14 @@ class _File(_Table):
 class Rubric:
     common: Mapping[str, Item]
     own: Mapping[str, Mapping[str, Item]]
-    """By `problem_key`."""
+    """By the problem, single-spaced."""
 
     def items_for(self, problem: str) -> dict[str, Item]:
-        return {**self.common, **self.own.get(problem_key(problem), {})}
+        return {**self.common, **self.own.get(single_spaced(problem), {})}
 
     def every_item(self) -> Iterator[tuple[str, Item]]:
         for items in (self.common, *self.own.values()):
             yield from items.items()
-
-
-def problem_key(problem: str) -> str:
-    return " ".join(problem.split())
 
 
 def read_rubric(path: Path) -> Rubric:
@@ -112,7 +109,7 @@ def read_rubric(path: Path) -> Rubric:
     common, own = _named(written.items, site, {}), dict[str, dict[str, Item]]()
     for place, entry in _tables(written.problems, site, "problems"):
         one = validated(_Problem, entry, place)
-        if (key := problem_key(one.problem)) in own:
+        if (key := single_spaced(one.problem)) in own:
             raise place.error("problem", "came before; give each problem one list of items")
         own[key] = _named(one.items, place, common)
         if one.drafted_by is not None and any(item.function for item in own[key].values()):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from misstep.core.keys import prompt_key
 from misstep.core.trace import Trace, TraceId
 from misstep.data.answers.correctness import same_answer
 from misstep.data.records import BadRow, SourcedExample
@@ -50,8 +51,7 @@ def gather_pools(items: Iterable[SourcedExample | BadRow]) -> Iterator[Pool | Ba
             yield item
         else:
             trace = item.example.trace
-            problem = " ".join(trace.problem.split())
-            key = (problem, trace.context, trace.tools, trace.passages, "" if problem else trace.id)
+            key = prompt_key(trace), "" if trace.problem.strip() else trace.id
             flat.setdefault(key, Pool(trace.id)).members.append(item)
     for rest in ([pool] if pool else []) + list(flat.values()):
         yield from _checked(rest)

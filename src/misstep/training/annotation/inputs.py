@@ -1,6 +1,5 @@
 """From the rows of the input to items, in the order in which they are handed out."""
 
-import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,15 +8,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from misstep.core.errors import InputError, UsageError
-from misstep.core.trace import Trace
+from misstep.core.keys import annotation_seed, prompt_key
 from misstep.data.layouts import names
 from misstep.data.layouts.row import LayoutError, Row
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
-from misstep.data.runner.groups import tools_and_passages
 from misstep.data.runner.inputs import read_items
 from misstep.data.runner.paths import distinct_names, expand_folders
 from misstep.data.stored.labels import NEUTRAL
-from misstep.data.stored.traces import setting_to_json, trace_sha256
+from misstep.data.stored.traces import trace_sha256
 from misstep.data.values import decode_cell
 from misstep.training.annotation.items import (
     ERROR,
@@ -81,19 +79,15 @@ def _pairs(rows: Sequence[SourcedExample], mode: Mode, most: int) -> Iterator[Ga
                 "write its tools' results; compare its turns with --pairs step"
             )
         # A row that states a pair is kept as that pair.
-        problems[_prompt_key(row.example.trace), row.place if _preference(row) else ""].append(row)
-    for (key, _), group in problems.items():
+        trace, stated = row.example.trace, row.place if _preference(row) else ""
+        problems[prompt_key(trace, trace.is_agent_run, stated)].append(row)
+    for group in problems.values():
+        key = annotation_seed(group[0].example.trace)
         distinct = {trace_sha256(row.example.trace): row for row in reversed(group)}
         rivals = [distinct[name] for name in sorted(distinct)]
         rivals = at_most(_MAX_RIVALS, rivals, seed=0, problem_key=key)
         contests = _at_forks(rivals) if mode == Mode.STEP else _whole(rivals)
         yield from map(_pair, at_most(most, list(contests), seed=0, problem_key=key))
-
-
-def _prompt_key(trace: Trace) -> str:
-    turns = [(turn.role, turn.text.split()) for turn in trace.context]
-    equipment = tools_and_passages(setting_to_json(trace))
-    return json.dumps([trace.problem.split(), turns, equipment, trace.is_agent_run])
 
 
 def _whole(rivals: list[SourcedExample]) -> Iterator[_Rivals]:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from misstep.core.aggregation import AGGREGATES, Aggregation
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.trace import Message, Step, Trace
+from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Verdict
 from misstep.data.answers.correctness import is_correct
 from misstep.data.layouts.chat import is_chat
@@ -32,11 +32,6 @@ class Candidate:
     @property
     def texts(self) -> list[str]:
         return [step.text for step in self.scored.steps]
-
-
-def context_of(row: Row) -> tuple[Message, ...]:
-    turns = (row.get("source") or {}).get("context", ())
-    return tuple(Message(turn["role"], turn["text"]) for turn in turns)
 
 
 def was_chat(row: Row) -> bool:

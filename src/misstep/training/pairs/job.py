@@ -1,6 +1,5 @@
 """From files to pairs. Rows wait on disk until their problem is whole."""
 
-import hashlib
 import json
 import tempfile
 from collections import defaultdict
@@ -9,10 +8,11 @@ from dataclasses import replace
 from typing import IO, Any
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.keys import prompt_key
 from misstep.core.scored import Status, describe_step
 from misstep.data.containers.writer import encode_row
 from misstep.data.layouts.row import LayoutError
-from misstep.data.runner.groups import passages_of, tools_and_passages
+from misstep.data.runner.groups import passages_of, prompt_of
 from misstep.data.runner.paths import writing
 from misstep.data.stored.searches import is_searched
 from misstep.models.transcript import with_passages
@@ -20,7 +20,6 @@ from misstep.training.pairs.candidates import (
     Candidate,
     Row,
     confidence_in,
-    context_of,
     from_scored,
     from_searched,
     was_chat,
@@ -128,7 +127,7 @@ class PairingJob:
             if "error" in row:
                 self._report(row["error"])
             elif self._admits(place, row):
-                key = _problem_key(row)
+                key = _pair_key(row)
                 if row.get("is_agent_run"):
                     self._check_run(place)
                     self._runs.add(key)
@@ -227,9 +226,7 @@ class PairingJob:
         self._warn(message)
 
 
-def _problem_key(row: Row) -> str:
-    """Spacing makes no new problem, but other turns before it make another prompt."""
-    turns = [(turn.role, turn.text.split()) for turn in context_of(row)]
-    key = [turns, row["problem"].split(), *tools_and_passages(row)]
-    key += ["run"] if row.get("is_agent_run") else []
-    return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+def _pair_key(row: Row) -> str:
+    """Runs need other columns and trainers, so they are no rivals of plain replies."""
+    prompt = prompt_of(row)
+    return prompt_key(prompt, "run") if prompt.is_agent_run else prompt_key(prompt)

@@ -1,12 +1,12 @@
 """Labelled traces from any file that can be scored."""
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from misstep.core.errors import InputError
+from misstep.core.keys import problem_key
 from misstep.core.printable import counted
 from misstep.core.trace import Example, Trace
 from misstep.data.layouts import names
@@ -97,18 +97,12 @@ def _labelled(item: SourcedExample, settings: Settings) -> Labelled:
     return Labelled(
         trace=example.trace,
         place=item.place,
-        problem_key=_problem_key(example.trace),
+        problem_key=problem_key(example.trace),
         labels=_step_labels(example, settings),
         outcome=_stated_outcome(example, row, settings.outcome_column),
         answer=example.answer,
         preferred=side == names.PREFERENCE[0] if is_side else None,
     )
-
-
-def _problem_key(trace: Trace) -> str:
-    """Case and spacing make no new problem. Without a problem, a trace stands for itself."""
-    text = trace.problem.strip() or " ".join(step.text for step in trace.steps)
-    return hashlib.sha256(" ".join(text.lower().split()).encode(errors="replace")).hexdigest()[:16]
 
 
 def _step_labels(example: Example, settings: Settings) -> Labels | None:

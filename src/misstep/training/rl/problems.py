@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import islice
 
 from misstep.core.errors import InputError
+from misstep.core.keys import problem_key
 from misstep.core.language import derive_seed
 from misstep.core.trace import Example
 from misstep.data.problems import read_problems
@@ -51,8 +52,8 @@ def _read(plan: Plan, name: str, need_answers: bool) -> list[Example]:
 
 def overlap(training: Sequence[Example], held_out: Sequence[Example]) -> int:
     """How many held-out problems are also trained on."""
-    seen = {" ".join(one.trace.problem.split()) for one in training}
-    return sum(" ".join(one.trace.problem.split()) in seen for one in held_out)
+    seen = {problem_key(one.trace) for one in training}
+    return sum(problem_key(one.trace) in seen for one in held_out)
 
 
 def turn(problems: Sequence[Example], update: int, size: int, seed: int) -> list[Example]:
