@@ -1,6 +1,6 @@
 """Process rewards: a score and a reason for every step of a reasoning trace."""
 
-from misstep.api import score
+from misstep.api import Result, ascore, load_scorer, read, score, score_many, to_frame, write
 from misstep.core.errors import MisstepError
 from misstep.core.scored import ScoredStep, ScoredTrace
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
@@ -13,6 +13,7 @@ __all__ = [
     "Evidence",
     "Meaning",
     "MisstepError",
+    "Result",
     "ScoredStep",
     "ScoredTrace",
     "Scorer",
@@ -21,5 +22,11 @@ __all__ = [
     "Trace",
     "Verdict",
     "__version__",
+    "ascore",
+    "load_scorer",
+    "read",
     "score",
+    "score_many",
+    "to_frame",
+    "write",
 ]

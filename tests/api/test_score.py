@@ -17,13 +17,15 @@ STEPS = ["There are 14 boxes.", "14 × 6 = 86"]
 
 def test_public_names_and_signature_are_pinned():
     assert sorted(misstep.__all__) == [
-        *("Abstention", "Evidence", "Meaning", "MisstepError", "ScoredStep", "ScoredTrace"),
-        *("Scorer", "ScorerInfo", "Step", "Trace", "Verdict", "__version__", "score"),
+        *("Abstention", "Evidence", "Meaning", "MisstepError", "Result", "ScoredStep"),
+        *("ScoredTrace", "Scorer", "ScorerInfo", "Step", "Trace", "Verdict", "__version__"),
+        *("ascore", "load_scorer", "read", "score", "score_many", "to_frame", "write"),
     ]
     assert list(inspect.signature(misstep.score).parameters) == [
-        *("problem", "steps_or_text", "scorer", "aggregate", "weights", "threshold", "split"),
-        *("min_step_chars", "id", "run_code", "tools", "rules", "passages", "gold"),
+        *("problem", "steps_or_text", "answer", "scorer", "aggregate", "weights", "threshold"),
+        *("split", "min_step_chars", "id", "run_code", "tools", "rules", "passages", "gold"),
     ]
+    assert inspect.signature(misstep.ascore) == inspect.signature(misstep.score)
 
 
 @pytest.mark.parametrize("given", [STEPS, tuple(STEPS), "\n\n".join(STEPS)])
@@ -43,7 +45,7 @@ def test_display():
 
 
 def test_docstring_example():
-    assert doctest.testmod(api) == (0, 1)
+    assert doctest.testmod(api.scoring) == (0, 1)
 
 
 def test_from_threads():

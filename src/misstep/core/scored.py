@@ -77,6 +77,8 @@ class ScoredTrace:
     steps: tuple[ScoredStep, ...]
     score: float | None
     """The aggregate over the steps; None if none was scored, or one was too long."""
+    correct: bool | None = None
+    """Whether the final answer is the reference. None without one, or if that is undecided."""
 
     @property
     def first_error(self) -> int | None:

@@ -1,6 +1,6 @@
 """A scorer with the settings that go with it, and the TOML file that records one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated
@@ -39,6 +39,14 @@ class LoadedScorer:
     """The scorer as a recipe in the current folder would spell it, if one could."""
     in_training: VerdictCounts = field(default_factory=VerdictCounts, compare=False, repr=False)
     """What became of the steps that a trainer sent, up to the first verdict."""
+    digests: Mapping[str, str | None] | None = field(default=None, compare=False, repr=False)
+    """Of `files` as they were at loading, for a scorer that is kept between calls."""
+
+    def __repr__(self) -> str:
+        return (
+            f"<LoadedScorer {self.scorer.info.name} aggregate={self.aggregation.name} "
+            f"threshold={self.threshold:g}>"
+        )
 
     @classmethod
     def of(

@@ -17,7 +17,7 @@ from misstep.scorers.function import as_scorer
 from misstep.scorers.kinds import KINDS, build_part, part_class
 from misstep.scorers.recipe import LoadedScorer, read_recipe
 
-ScorerSpec: TypeAlias = str | os.PathLike[str] | Scorer | Callable[..., Any]
+ScorerSpec: TypeAlias = str | os.PathLike[str] | Scorer | LoadedScorer | Callable[..., Any]
 _Part = TypeVar("_Part", bound=ScorerConfig)
 
 _FORMS = (
@@ -43,6 +43,8 @@ def load_scorer(
     A setting given here wins over a recipe's, which wins over the default. Only with `run_code`
     may a scorer run programs, in the sandbox.
     """
+    if len(specs) == 1 and isinstance(specs[0], LoadedScorer):
+        run_code = run_code or specs[0].run_code
     recipes = [load_one(spec, run_code) for spec in specs or ["checks"]]
     recipe = recipes[0] if len(recipes) == 1 else _vetoed(recipes)
     recipe = replace(recipe, run_code=run_code)
@@ -60,7 +62,8 @@ def under(recipe: LoadedScorer, veto: LoadedScorer) -> LoadedScorer:
     files = tuple(dict.fromkeys((*recipe.files, *veto.files)))
     both = {"kind": "veto", "scorer": recipe.table, "by": veto.table}
     table = both if recipe.table and veto.table else None
-    return replace(recipe, scorer=Veto(recipe.scorer, by=veto.scorer), files=files, table=table)
+    scorer = Veto(recipe.scorer, by=veto.scorer)
+    return replace(recipe, scorer=scorer, files=files, table=table, digests=None)
 
 
 def _vetoed(recipes: Sequence[LoadedScorer]) -> LoadedScorer:
@@ -82,6 +85,13 @@ def _vetoed(recipes: Sequence[LoadedScorer]) -> LoadedScorer:
 
 
 def load_one(spec: ScorerSpec, run_code: bool) -> LoadedScorer:
+    if isinstance(spec, LoadedScorer):
+        if spec.run_code != run_code:
+            raise UsageError(
+                f"scorer {spec.scorer.info.name} was loaded with run_code={spec.run_code}, "
+                "so it must be used with the same"
+            )
+        return spec
     if isinstance(spec, os.PathLike):
         return read_recipe(Path(spec), run_code=run_code)
     if not isinstance(spec, str):

@@ -7,12 +7,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import Any
 
-from misstep.data.runner.inputs import Item
-from misstep.data.runner.sinks import Row
-
-Lane = Callable[[Sequence[Item]], list[Row]]
-_Numbered = tuple[int, Item]
+Lane = Callable[[Sequence[Any]], list[Any]]
+"""It gives one result for each trace of a batch."""
+_Numbered = tuple[int, Any]
 """A trace, and its place in its request."""
 
 _GATHERING_SECONDS = 0.005
@@ -31,9 +30,9 @@ class Batching:
 @dataclass(eq=False, slots=True)
 class _Request:
     waiting: deque[_Numbered]
-    done: asyncio.Future[list[Row]]
+    done: asyncio.Future[list[Any]]
     size: int
-    results: dict[int, Row] = field(default_factory=dict)
+    results: dict[int, Any] = field(default_factory=dict)
     goes_alone: bool = False
 
 
@@ -52,10 +51,10 @@ class Dispatcher:
         self._idle, self._batching = list(lanes), batching
         self._threads, self._on_batch = ThreadPoolExecutor(len(lanes)), on_batch
         self._turns: deque[_Request] = deque()
-        self._running: dict[asyncio.Future[list[Row]], float] = {}
+        self._running: dict[asyncio.Future[list[Any]], float] = {}
         self._alarm: asyncio.TimerHandle | None = None
 
-    async def score(self, items: Sequence[Item]) -> list[Row]:
+    async def score(self, items: Sequence[Any]) -> list[Any]:
         """If it is cancelled, the traces that have not begun are dropped."""
         if not items:
             return []
@@ -120,7 +119,7 @@ class Dispatcher:
 
         running.add_done_callback(finish)
 
-    def _deliver(self, shares: list[_Share], results: list[Row]) -> None:
+    def _deliver(self, shares: list[_Share], results: list[Any]) -> None:
         given = iter(results)
         for request, own in shares:
             request.results.update((number, next(given)) for number, _ in own)

@@ -1,6 +1,5 @@
 """A process that builds a function once, such as a scorer, and then answers calls to it."""
 
-import multiprocessing
 import os
 import signal
 import sys
@@ -8,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, fields
-from multiprocessing import resource_tracker
+from multiprocessing import resource_tracker, util
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -82,25 +81,32 @@ class WorkerProcess:
     """One call at a time. If it `restarts`, a process that died is replaced at the next call."""
 
     def __init__(self, build: Builder, *, among: int = 1, restarts: bool = True) -> None:
-        """`among` is how many hands share the cores."""
+        """`among` is how many workers share the cores."""
         self._build, self._restarts = build, restarts
         self._threads = max(usable_cores() // among, 1)
         self._lock = threading.Lock()  # another thread may close it during a call
         self._start()
 
     def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")  # a fork would copy other threads' locks
+        # A fork would copy other threads' locks, and `spawn` would run the user's script again.
+        from loky.backend import get_context
+
+        context = get_context("loky")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._build, self._threads, theirs))
+        watched, self._lifeline = context.Pipe(duplex=False)
+        arguments = (self._build, self._threads, theirs, watched)
+        self._process = context.Process(target=_serve, args=arguments)
+        # At exit Python waits for its children, and a half-read stream has not closed them.
+        self._kill = util.Finalize(self, _kill, (self._process,), exitpriority=0)
         try:
             with _shielded_start():
                 self._process.start()
-        except KeyboardInterrupt:  # held back until now, and nobody has this hand to close it
-            if self._process.pid is not None:
-                self._process.kill()
+        except KeyboardInterrupt:  # held back until now, and nobody has this worker to close it
+            self._kill()
             raise
         finally:
             theirs.close()
+            watched.close()
 
     def __call__(self, argument: Any) -> Any:
         with self._lock:
@@ -120,20 +126,30 @@ class WorkerProcess:
 
     def _end(self) -> int | None:
         with self._lock:
-            self._process.kill()
+            self._kill()
             self._process.join()
-            return self._process.exitcode
+            status: int | None = self._process.exitcode
+            return status
+
+
+def _kill(process: Any) -> None:
+    if process.is_alive():
+        with suppress(ProcessLookupError):
+            os.kill(process.pid, signal.SIGTERM if sys.platform == "win32" else signal.SIGKILL)
 
 
 @contextmanager
 def _shielded_start() -> Iterator[None]:
     """A starting child imports nothing from the current folder, and hears no interrupt."""
+    from loky.backend import resource_tracker as loky_tracker
+
     with _starting, ExitStack() as stack:
         if not os.environ.get(_SAFE_PATH):
             os.environ[_SAFE_PATH] = _ONLY_TO_START
             stack.callback(os.environ.pop, _SAFE_PATH)
         if sys.platform != "win32":
-            resource_tracker.ensure_running()  # now, as its start unblocks the signal
+            for tracker in resource_tracker, loky_tracker:
+                tracker.ensure_running()  # now, as its start unblocks the signal
             before = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
@@ -146,7 +162,7 @@ def _fate(status: int | None) -> str:
     return f"exited with status {status}"
 
 
-def _serve(build: Builder, threads: int, pipe: Connection) -> None:
+def _serve(build: Builder, threads: int, pipe: Connection, lifeline: Connection) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     if os.environ.get(_SAFE_PATH) == _ONLY_TO_START:
         del os.environ[_SAFE_PATH]
@@ -155,14 +171,13 @@ def _serve(build: Builder, threads: int, pipe: Connection) -> None:
     if sys.platform != "win32":  # or a scorer's own children could never hear them
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
     os.dup2(2, 1)  # what a scorer prints must not land among the rows
-    threading.Thread(target=_die_with_parent, daemon=True).start()
+    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
     answer = Answerer(build)
     with suppress(EOFError, OSError):  # the parent is gone; a job's own errors are in the reply
         while True:
             pipe.send(answer(pipe.recv()))
 
 
-def _die_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        wait([parent.sentinel])
-        os._exit(1)
+def _die_with_parent(lifeline: Connection) -> None:
+    wait([lifeline])
+    os._exit(1)

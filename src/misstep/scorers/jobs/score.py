@@ -1,8 +1,8 @@
 """The `score` job: files of solutions in, scored rows and a report out."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing, redirect_stdout
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing, nullcontext, redirect_stdout
 
 from misstep.core.budget import Cost
 from misstep.core.contract import takes_batches, why_no_scores
@@ -19,7 +19,7 @@ from misstep.data.runner.job import retry_failed, run_job
 from misstep.data.runner.paths import small_digests
 from misstep.data.runner.row_order import keep_all_but
 from misstep.data.runner.run import Plan, ReportWriter, Run
-from misstep.data.runner.sinks import Row, encode_rows
+from misstep.data.runner.sinks import Row, Sink, encode_rows
 from misstep.data.stored.scored import error_row, to_row
 from misstep.data.stored.source import original_row
 from misstep.data.stored.traces import turn_to_json
@@ -29,8 +29,9 @@ from misstep.scorers.recipe import LoadedScorer
 
 
 class ScoringJob:
-    def __init__(self, recipe: LoadedScorer) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: LoadedScorer, *, guards_stdout: bool = True) -> None:
+        """With `guards_stdout`, all that the process prints during a batch goes to stderr."""
+        self._recipe, self._guards_stdout = recipe, guards_stdout
         info, aggregation = recipe.scorer.info, recipe.aggregation
         self.scored_by: dict[str, object] = {
             "scorer": info.name,
@@ -39,7 +40,7 @@ class ScoringJob:
             **({"weights": list(aggregation.weights)} if aggregation.weights else {}),
             "threshold": recipe.threshold,
             **({"reads_references": True} if info.reads_references else {}),
-            **({"files": small_digests(recipe.files)} if recipe.files else {}),
+            **({"files": recipe.digests or small_digests(recipe.files)} if recipe.files else {}),
             **({"run_code": True} if recipe.run_code else {}),
             "misstep": __version__,
         }
@@ -47,13 +48,22 @@ class ScoringJob:
     def process(self, items: Sequence[Item]) -> list[Row]:
         examples = (item.example for item in items if isinstance(item, SourcedExample))
         # What a scorer prints must not land among the rows.
-        with redirect_stdout(sys.stderr), showing_columns(examples):
+        guard = redirect_stdout(sys.stderr) if self._guards_stdout else nullcontext()
+        with guard, showing_columns(examples):
             items = [self._admit(item) for item in items]
             scored = iter(self._recipe.score(self._traces(items)))
         return [
-            error_row(item) if isinstance(item, BadRow) else self._row(item, next(scored))
+            error_row(item) if isinstance(item, BadRow) else self.row(item, next(scored))
             for item in items
         ]
+
+    def run(
+        self, items: Iterable[Item], sink: Sink, spread: Executor | None
+    ) -> Generator[Row, None, None]:
+        """A row for each item, in order."""
+        # Where a batch saves no time, it would only be finished work to lose in a crash.
+        size = BATCH_ROWS if takes_batches(self._recipe.scorer) else 1
+        return run_job(self, items, sink, batch_rows=size, cost_of=self.likely_cost, spread=spread)
 
     def likely_cost(self, items: Sequence[Item]) -> Cost:
         return self._recipe.likely_cost(self._traces(map(self._admit, items)))
@@ -83,7 +93,7 @@ class ScoringJob:
             return item
         return BadRow(trace.id, item.place, objection, original_row(_unscored_row(item)))
 
-    def _row(self, item: SourcedExample, scored: ScoredTrace) -> Row:
+    def row(self, item: SourcedExample, scored: ScoredTrace) -> Row:
         answer = item.example.answer
         correct = None if answer is None else is_correct(scored.trace, answer)
         return to_row(item, scored, scored_by=self.scored_by, correct=correct)
@@ -118,14 +128,9 @@ def score_files(
     """Score the rows of the input in order. The outputs change only if all goes well."""
     plan, job, summary = _plan(run, recipe), ScoringJob(recipe), Summary()
     items = plan.read()
-    # Where a batch saves no time, it would only be finished work to lose in a crash.
-    batch_rows = BATCH_ROWS if takes_batches(recipe.scorer) else 1
     with plan.open_sink() as sink:
         retry_failed(sink, _may_do_better)
-        cost_of = job.likely_cost
-        with closing(
-            run_job(job, items, sink, batch_rows=batch_rows, cost_of=cost_of, spread=spread)
-        ) as rows:
+        with closing(job.run(items, sink, spread)) as rows:
             for row in rows:
                 summary.add(row)
                 on_row(row)

@@ -1,90 +1,37 @@
-"""Scoring one trace from Python."""
-
-from __future__ import annotations
+"""One example from the arguments of `score`: texts, steps or an SDK's messages."""
 
 import json
-import os
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from misstep.core.errors import InputError
-from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Reference, Step, Trace, TraceId
-
-if TYPE_CHECKING:
-    from misstep.scorers.specs import ScorerSpec
+from misstep.core.trace import Example, Step, Trace, TraceId
 
 
-class _Displayed(ScoredTrace):
-    """Adds the notebook view, which `core` cannot reach from below."""
-
-    __slots__ = ()
-
-    def _repr_html_(self) -> str:
-        from misstep.app.report.notebook import trace_html
-
-        return trace_html(self)
-
-
-def score(
-    problem: str | Iterable[Mapping[str, Any]],
-    steps_or_text: str | Iterable[str] | Iterable[Mapping[str, Any]] | None = None,
-    *,
-    scorer: ScorerSpec | Sequence[ScorerSpec] = "checks",
-    aggregate: str | None = None,
-    weights: Sequence[float] | None = None,
-    threshold: float | None = None,
-    split: str = "auto",
-    min_step_chars: int = 0,
-    id: TraceId = "",
-    run_code: bool = False,
-    tools: Sequence[Mapping[str, Any] | str] | None = None,
-    rules: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
-    passages: str | Iterable[str] = (),
-    gold: str | Iterable[str] | None = None,
-) -> ScoredTrace:
-    """Give every step of one solution or run a score and a reason. Safe to call from any thread.
-
-    >>> score("What is 14 × 6?", ["14 × 6 = 86"]).first_error
-    0
-
-    Args:
-        problem: What was asked. Or, with no second argument, the messages of a chat or a run.
-        steps_or_text: The steps, one text to split into steps, or the messages that followed.
-        scorer: A spec as for `--scorer`, a `Scorer`, or a function `(problem, steps) -> scores`.
-            With a list of `"checks"` and another scorer, the checks veto the other.
-        aggregate: min, product, last, mean or weighted. The default follows the scorer's meaning.
-        weights: One per step, for the weighted aggregate.
-        threshold: A step that scores below this is a fault. By default, the middle of the range.
-        split: The rule by which a text is split, as for `--split`.
-        min_step_chars: When a text is split, shorter steps are merged with a neighbour.
-        id: The id under which a `file:` scorer finds this trace.
-        run_code: Let the scorer run programs, in a bubblewrap sandbox.
-        tools: The tools that were offered, as they were sent to the model, or their names.
-        rules: A rules file, or several. A step that breaks a rule is a fault.
-        passages: Texts on which the steps should rest.
-        gold: A solution known to be right, for a scorer that reads references.
-
-    Raises:
-        MisstepError: If the input or a setting is wrong, or the scorer fails.
-    """
-    from misstep.scorers.specs import load_scorer, with_rules  # to keep `import misstep` quick
-
+def example_of(
+    problem: Any,
+    steps_or_text: Any,
+    answer: Any,
+    split: str,
+    min_step_chars: int,
+    trace_id: TraceId,
+    tools: Any,
+    passages: Any,
+    gold: Any,
+) -> Example:
     trace = _as_trace(problem, steps_or_text, tools, split, min_step_chars)
     given = [passages] if isinstance(passages, str) else passages or ()
-    trace = replace(trace, id=id, passages=_as_texts(given, "passage"))
+    trace = replace(trace, id=trace_id, passages=_as_texts(given, "passage"))
     if gold is not None:
-        steps = _as_steps(gold, split, min_step_chars, "gold step")
-        trace = replace(trace, reference=Reference(steps=tuple(step.text for step in steps)))
-    specs = [scorer] if isinstance(scorer, str) or not isinstance(scorer, Sequence) else scorer
-    recipe = load_scorer(
-        specs, aggregate=aggregate, weights=weights, threshold=threshold, run_code=run_code
-    )
-    recipe = with_rules(recipe, [rules] if isinstance(rules, str | os.PathLike) else rules or ())
-    [scored] = recipe.score([trace])
-    return _Displayed(trace=scored.trace, steps=scored.steps, score=scored.score)
+        gold = tuple(step.text for step in _as_steps(gold, split, min_step_chars, "gold step"))
+    if answer is not None:
+        from misstep.api.rows import plain
+        from misstep.data.layouts.answers import to_reference
+
+        answer = to_reference(answer if hasattr(answer, "dtype") else plain(answer))
+    return Example(trace, answer, gold=gold)
 
 
 def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -> Trace:

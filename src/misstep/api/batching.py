@@ -1,0 +1,113 @@
+"""Calls of `ascore` that overlap in time: they share a scorer, and are scored in batches."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from types import MethodType
+from typing import TYPE_CHECKING
+
+from misstep.api.results import Result
+from misstep.core.awaiting import callers_loop
+from misstep.core.errors import MisstepError
+from misstep.core.trace import Example
+
+if TYPE_CHECKING:
+    from misstep.app.server.queue import Dispatcher
+    from misstep.scorers.recipe import LoadedScorer
+
+Scoring = Callable[["LoadedScorer", Sequence[Example]], list[Result]]
+
+_ASYNC_CALLS = 256
+"""The most calls of an `async def` function that are under way at once."""
+_BATCHES = 8
+_PATIENCE_SECONDS = 1.0
+"""Batches share one scorer, so a second gains only if the first is stuck."""
+
+
+@dataclass(slots=True)
+class _Shared:
+    dispatcher: asyncio.Future[Dispatcher]
+    calls: int = 0
+
+
+_shared: dict[Hashable, _Shared] = {}
+
+
+async def score_in_batch(
+    settings: Sequence[object],
+    load: Callable[[], LoadedScorer],
+    example: Callable[[], Example],
+    score: Scoring,
+) -> Result:
+    """Calls with equal `settings` share what `load` gives. All three functions run in threads."""
+    loop = asyncio.get_running_loop()
+    key = (loop, _identity(settings))
+    if (shared := _shared.get(key)) is None:
+        opening = loop.run_in_executor(None, _dispatcher, loop, load, score)
+        shared = _shared[key] = _Shared(opening)
+    shared.calls += 1
+    try:
+        dispatcher = await asyncio.shield(shared.dispatcher)
+        # Cached, since a batch that fails is tried again and the steps may be a generator.
+        [result] = await dispatcher.score([cache(example)])
+    finally:
+        shared.calls -= 1
+        if not shared.calls:
+            del _shared[key]
+    if isinstance(result, Exception):
+        raise result
+    assert isinstance(result, Result)
+    return result
+
+
+def _identity(setting: object) -> Hashable:
+    if isinstance(setting, list | tuple):
+        return tuple(map(_identity, setting))
+    if isinstance(setting, os.PathLike):
+        return os.PathLike, os.fspath(setting)
+    if isinstance(setting, str | int | float | MethodType):
+        return setting
+    return object, id(setting)
+
+
+def _dispatcher(
+    loop: asyncio.AbstractEventLoop, load: Callable[[], LoadedScorer], score: Scoring
+) -> Dispatcher:
+    from misstep.app.server.queue import Batching, Dispatcher
+    from misstep.core.contract import takes_batches
+    from misstep.data.runner.batches import BATCH_ROWS
+    from misstep.scorers.function import AsyncScorer, FunctionScorer
+
+    recipe = load()
+    scorer, lane = recipe.scorer, partial(_score_batch, loop, partial(score, recipe))
+    if isinstance(scorer, FunctionScorer) and takes_batches(scorer):
+        return Dispatcher([lane] * _ASYNC_CALLS, Batching(1))  # no call need wait for another
+    # A user's synchronous code may not be safe in two threads at once.
+    may_overlap = recipe.table is not None or isinstance(scorer, AsyncScorer)
+    lanes = [lane] * (_BATCHES if may_overlap else 1)
+    if not takes_batches(scorer):
+        return Dispatcher(lanes, Batching(1))
+    return Dispatcher(lanes, Batching(BATCH_ROWS, merges=True, patience=_PATIENCE_SECONDS))
+
+
+def _score_batch(
+    loop: asyncio.AbstractEventLoop,
+    score: Callable[[Sequence[Example]], list[Result]],
+    calls: Sequence[Callable[[], Example]],
+) -> list[Result | MisstepError]:
+    """A call with bad input gets its error, and the scorer gets the others."""
+    callers_loop.set(loop)  # the thread serves no other
+    read = list(map(_read, calls))
+    results = iter(score([one for one in read if isinstance(one, Example)]))
+    return [next(results) if isinstance(one, Example) else one for one in read]
+
+
+def _read(call: Callable[[], Example]) -> Example | MisstepError:
+    try:
+        return call()
+    except MisstepError as error:
+        return error

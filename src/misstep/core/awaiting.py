@@ -1,0 +1,55 @@
+"""Waiting for a user's coroutine from synchronous code, on whichever thread it is called."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Awaitable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+_Result = TypeVar("_Result")
+_POLL_SECONDS = 0.5
+_starting = threading.Lock()
+
+callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
+"""The loop that waits for this thread's work. The caller's clients and locks belong to it."""
+
+
+def run_coroutine(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
+    """Its result. It runs on the caller's loop, or on one that lasts as long as the process.
+
+    A new loop for each call would break any client that keeps its connections.
+    """
+    with _starting:
+        loop = callers_loop.get() or _background_loop(os.getpid())
+    if loop is asyncio._get_running_loop():  # a scorer that scores: its loop waits for this call
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(asyncio.run, coroutine).result()
+    future = asyncio.run_coroutine_threadsafe(coroutine, loop)
+    try:
+        while not wait([future], _POLL_SECONDS).done and not future.done():
+            if loop is callers_loop.get() and not loop.is_running():
+                raise RuntimeError("the event loop has stopped")
+        return future.result()
+    finally:
+        future.cancel()
+
+
+async def all_of(awaitables: Iterable[Awaitable[_Result]]) -> list[_Result]:
+    """Their results, in order. They run at the same time, and the first failure ends the rest."""
+    tasks = [asyncio.ensure_future(one) for one in awaitables]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+@cache
+def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
+    """One for each process, since a fork does not copy the thread."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="misstep-async", daemon=True).start()
+    return loop
