@@ -152,3 +152,22 @@ def test_the_command_takes_an_async_scorer(tmp_path):
     given = json.dumps(ROWS[0])
     out = subprocess.check_output(command, input=given, cwd=tmp_path, text=True, timeout=120)
     assert json.loads(out)["score"] == 0.1
+
+
+def test_cancelling_a_call_cancels_its_coroutine():
+    async def main():
+        begun, ended = asyncio.Event(), asyncio.Event()
+
+        async def stuck(problem, steps):
+            try:
+                begun.set()
+                await asyncio.Event().wait()
+            finally:
+                ended.set()
+
+        call = asyncio.create_task(misstep.ascore("?", "a", scorer=stuck))
+        await begun.wait()
+        call.cancel()
+        return await asyncio.wait_for(ended.wait(), 60)
+
+    assert asyncio.run(main())

@@ -11,7 +11,7 @@ from types import MethodType
 from typing import TYPE_CHECKING
 
 from misstep.api.results import Result
-from misstep.core.awaiting import callers_loop
+from misstep.core.awaiting import Caller, current_caller
 from misstep.core.errors import MisstepError
 from misstep.core.trace import Example
 
@@ -34,6 +34,12 @@ class _Shared:
     calls: int = 0
 
 
+@dataclass(slots=True)
+class _Call:
+    example: Callable[[], Example]
+    is_waiting: bool = True
+
+
 _shared: dict[Hashable, _Shared] = {}
 
 
@@ -50,11 +56,13 @@ async def score_in_batch(
         opening = loop.run_in_executor(None, _dispatcher, loop, load, score)
         shared = _shared[key] = _Shared(opening)
     shared.calls += 1
+    # Cached, since a batch that fails is tried again and the steps may be a generator.
+    call = _Call(cache(example))
     try:
         dispatcher = await asyncio.shield(shared.dispatcher)
-        # Cached, since a batch that fails is tried again and the steps may be a generator.
-        [result] = await dispatcher.score([cache(example)])
+        [result] = await dispatcher.score([call])
     finally:
+        call.is_waiting = False
         shared.calls -= 1
         if not shared.calls:
             del _shared[key]
@@ -97,17 +105,17 @@ def _dispatcher(
 def _score_batch(
     loop: asyncio.AbstractEventLoop,
     score: Callable[[Sequence[Example]], list[Result]],
-    calls: Sequence[Callable[[], Example]],
+    calls: Sequence[_Call],
 ) -> list[Result | MisstepError]:
     """A call with bad input gets its error, and the scorer gets the others."""
-    callers_loop.set(loop)  # the thread serves no other
+    current_caller.set(Caller(loop, lambda: any(call.is_waiting for call in calls)))
     read = list(map(_read, calls))
     results = iter(score([one for one in read if isinstance(one, Example)]))
     return [next(results) if isinstance(one, Example) else one for one in read]
 
 
-def _read(call: Callable[[], Example]) -> Example | MisstepError:
+def _read(call: _Call) -> Example | MisstepError:
     try:
-        return call()
+        return call.example()
     except MisstepError as error:
         return error

@@ -69,12 +69,12 @@ def _has_verdicts(cells: Mapping[str, Any]) -> bool:
 
 def _stored_result(record: Record, number: int) -> Result:
     from misstep.data.records import BadRow
-    from misstep.data.stored.scored import _validated, error_row
+    from misstep.data.stored.scored import validated_row, error_row
 
     try:
         if record.error or not _has_verdicts(record.cells):
             raise InputError(record.error or "this row is not scored, though those before it are")
-        return result_of(_validated(record.cells))
+        return result_of(validated_row(record.cells))
     except InputError as error:
         return result_of(error_row(BadRow(number, record.place, str(error), record.cells)))
 

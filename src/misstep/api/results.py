@@ -1,8 +1,8 @@
 """What scoring gives back in Python: a scored trace with its row, alone or in a frame."""
 
+import pickle
 import sys
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -51,7 +51,7 @@ class Result(ScoredTrace):
 
     def to_dict(self) -> dict[str, Any]:
         """The row that `misstep score` writes."""
-        return deepcopy(dict(self._row))
+        return dict(pickle.loads(pickle.dumps(self._row)))  # a copy, and quicker than deepcopy's
 
     def __repr__(self) -> str:
         if self.error is not None:

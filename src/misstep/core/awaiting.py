@@ -3,18 +3,28 @@
 import asyncio
 import os
 import threading
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
 
 _Result = TypeVar("_Result")
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.2
 _starting = threading.Lock()
 
-callers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
-"""The loop that waits for this thread's work. The caller's clients and locks belong to it."""
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The asynchronous code that waits for a thread's work."""
+
+    loop: asyncio.AbstractEventLoop
+    """Its clients and locks belong to this."""
+    is_waiting: Callable[[], bool]
+
+
+current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
@@ -22,16 +32,17 @@ def run_coroutine(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
 
     A new loop for each call would break any client that keeps its connections.
     """
+    caller = current_caller.get()
     with _starting:
-        loop = callers_loop.get() or _background_loop(os.getpid())
+        loop = caller.loop if caller else _background_loop(os.getpid())
     if loop is asyncio._get_running_loop():  # a scorer that scores: its loop waits for this call
         with ThreadPoolExecutor(1) as thread:
             return thread.submit(asyncio.run, coroutine).result()
     future = asyncio.run_coroutine_threadsafe(coroutine, loop)
     try:
         while not wait([future], _POLL_SECONDS).done and not future.done():
-            if loop is callers_loop.get() and not loop.is_running():
-                raise RuntimeError("the event loop has stopped")
+            if caller and not (loop.is_running() and caller.is_waiting()):
+                raise RuntimeError("the call was cancelled, or its event loop has stopped")
         return future.result()
     finally:
         future.cancel()
