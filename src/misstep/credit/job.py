@@ -1,13 +1,11 @@
 """Adding advantages to the rows of a scored file, one problem at a time."""
 
-import json
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import count, islice
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from misstep.core.budget import Cost, current_meter, metering
 from misstep.core.errors import InputError, UsageError
@@ -21,9 +19,8 @@ from misstep.credit.group import cell
 from misstep.credit.options import Number
 from misstep.credit.parts import READ_OUTCOMES, TELL_TOKENS_APART, VERDICT_REWARDS
 from misstep.credit.policy_prompts import with_tokens
-from misstep.data.runner.groups import group_key
-from misstep.data.runner.paths import writing
-from misstep.data.runner.sinks import Row, encode_rows
+from misstep.data.runner.groups import Groups, group_by, group_key, in_order
+from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row, to_scored_trace
 from misstep.scorers.config import read_toml
 from misstep.scorers.recipe import FORMAT_VERSION, MAX_BYTES
@@ -119,63 +116,53 @@ class CreditJob:
     ) -> Iterator[Row]:
         """The rows in their order. None comes before all have credit, so a failure writes nothing.
 
-        Any row may add to any group, so they wait on disk, and memory holds only their places.
+        Any row may add to any group, so they wait on disk, and memory holds one group at a time.
         """
-        with _waiting_room() as waiting:
-            places, groups = self._gather(rows, waiting, on_bad_row)
-            policy = self._rehearsal
-            if self._policy is not None and self._method.needs_policy and groups:
+        with group_by(self._counted(rows, on_bad_row), _key) as groups:
+            total, policy = _count_checked(groups), self._rehearsal
+            if self._policy is not None and self._method.needs_policy and total:
                 # A missing column or a trace that is too long is found before any weights load.
-                self._rehearse(waiting, places, groups)
+                self._rehearse(groups)
                 policy = self._policy.load()
-            for done, members in enumerate(groups):
-                on_group(done, len(groups))
-                own = [_load(waiting, places[number]) for number in members]
-                for number, row in zip(members, self._credited(own, policy), strict=True):
-                    places[number] = _store(waiting, row)
-            self._check_rewarded()
-            for place in places:
-                yield _load(waiting, place)
+
+            def credited() -> Iterator[tuple[int, Row]]:
+                done = count()
+                for group in groups:
+                    if group.key is None:
+                        yield from group.members
+                        continue
+                    on_group(next(done), total)
+                    positions, own = zip(*group.members, strict=True)
+                    yield from zip(positions, self._credited(own, policy), strict=True)
+                self._check_rewarded()
+
+            yield from in_order(credited())
 
     def likely_cost(self, rows: Iterable[Row], on_bad_row: Callable[[Row], None]) -> Cost:
-        with _waiting_room() as waiting:
-            return self._rehearse(waiting, *self._gather(rows, waiting, on_bad_row))
+        with group_by(self._counted(rows, on_bad_row), _key) as groups:
+            _count_checked(groups)
+            return self._rehearse(groups)
 
-    def _gather(
-        self, rows: Iterable[Row], waiting: IO[bytes], on_bad_row: Callable[[Row], None]
-    ) -> tuple[list[int], list[list[int]]]:
-        """Each row's place in `waiting`, and the numbers of each group's rows."""
-        places: list[int] = []
-        groups: dict[str, list[int]] = {}
-        for number, row in enumerate(rows):
-            places.append(_store(waiting, row))
+    def _counted(self, rows: Iterable[Row], on_bad_row: Callable[[Row], None]) -> Iterator[Row]:
+        for row in rows:
             if "error" in row:
                 self.counts.bad_rows += 1
                 on_bad_row(row)
             else:
                 name = row["scored_by"].get("scorer", "")
                 current_meter().verdicts.add(name, map(StoredStep.of, row["steps"]))
-            # Left out of its group, a blank would do better than a wrong attempt.
-            if (member := _as_member(row)) is None:
-                continue
-            members = groups.setdefault(group_key(member, number), [])
-            members.append(number)
-            if len(members) > MAX_GROUP:
-                raise InputError(
-                    f"trace {row['id']}: its problem has over {MAX_GROUP:,} traces, the limit"
-                )
-        return places, list(groups.values())
+            yield row
 
-    def _rehearse(self, waiting: IO[bytes], places: list[int], groups: list[list[int]]) -> Cost:
+    def _rehearse(self, groups: Groups) -> Cost:
         counts, self.counts = self.counts, CreditCounts()
         with metering() as meter:
-            for members in groups:
-                rows = [_load(waiting, places[number]) for number in members]
-                self._credited(rows, self._rehearsal)
+            for group in groups:
+                if group.key is not None:
+                    self._credited([row for _, row in group.members], self._rehearsal)
         self.counts = counts
         return meter.spent
 
-    def _credited(self, given: list[Row], policy: TokenModel | None) -> list[Row]:
+    def _credited(self, given: Sequence[Row], policy: TokenModel | None) -> list[Row]:
         rows = list(filter(None, map(_as_member, given)))
         meanings = {str(row["scored_by"].get("meaning")) for row in rows} - {"None"}
         if len(meanings) > 1:
@@ -271,6 +258,25 @@ def _as_member(row: Row) -> Row | None:
     return blank_row(row) if "error" in row else row
 
 
+def _key(row: Row, position: int) -> str | None:
+    """Left out of its group, a blank would do better than a wrong attempt."""
+    member = _as_member(row)
+    return None if member is None else group_key(member, position)
+
+
+def _count_checked(groups: Groups) -> int:
+    """The number of groups that get credit, of which none may be over the limit."""
+    total = 0
+    for group in groups:
+        total += group.key is not None
+        if group.size > MAX_GROUP:
+            _, row = next(islice(group.members, MAX_GROUP, None))
+            raise InputError(
+                f"trace {row['id']}: its problem has over {MAX_GROUP:,} traces, the limit"
+            )
+    return total
+
+
 def check_policy(method: Method, policy: str | None, system: str | None) -> None:
     """Before the model is looked for."""
     if policy is None and (method.needs_policy or system is not None):
@@ -289,21 +295,3 @@ def _focuses(method: Method) -> bool:
     table = method.table
     judges = any(part["kind"] in VERDICT_REWARDS for part in table["rewards"])
     return judges and bool(table["advantage"].get("focus"))
-
-
-@contextmanager
-def _waiting_room() -> Iterator[IO[bytes]]:
-    with writing(f"a file in {tempfile.gettempdir()}"), tempfile.TemporaryFile() as waiting:
-        yield waiting
-
-
-def _store(file: IO[bytes], row: Row) -> int:
-    place = file.seek(0, 2)
-    file.write(encode_rows([row]))
-    return place
-
-
-def _load(file: IO[bytes], place: int) -> Row:
-    file.seek(place)
-    row: Row = json.loads(file.readline())
-    return row

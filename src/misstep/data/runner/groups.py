@@ -1,11 +1,12 @@
 """The rows of one problem: the key that they share, and gathering them on disk."""
 
+import pickle
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from misstep.core.errors import OutputError
 from misstep.core.keys import prompt_key, text_key
@@ -13,6 +14,9 @@ from misstep.core.trace import Trace
 from misstep.data.problems import example_from_row
 from misstep.data.stored.searches import is_searched
 from misstep.data.stored.traces import stored_trace
+
+Row: TypeAlias = dict[str, Any]
+_Row = TypeVar("_Row", bound=Mapping[str, Any])
 
 
 def passages_of(row: Mapping[str, Any]) -> Sequence[str]:
@@ -41,35 +45,77 @@ def group_key(row: Mapping[str, Any], number: int) -> str:
     return prompt_key(prompt_of(row), pool or number)
 
 
-# Rows put in a file and taken out problem by problem, in flat memory.
+# Rows wait in SQLite, which sorts them on disk, so memory stays flat. They are pickled, which
+# is several times faster than JSON, and only the process that wrote them reads them.
 
 
-_PROBLEMS = "SELECT problem, count(*) FROM rows GROUP BY problem ORDER BY min(position)"
+_GROUPS = "SELECT key, count(*) FROM rows GROUP BY key ORDER BY min(position)"
+_MEMBERS = "SELECT position, row FROM rows WHERE key = ? ORDER BY position"
+
+
+class Group(NamedTuple):
+    key: str | None
+    """None for a row that stands alone."""
+    size: int
+    members: Iterator[tuple[int, Row]]
+    """Each row after its position in the input, in that order. They are read as asked for."""
+
+
+@dataclass(frozen=True, slots=True)
+class Groups:
+    """Groups in the order of their first rows. They can be gone through more than once."""
+
+    _database: sqlite3.Connection
+
+    def __iter__(self) -> Iterator[Group]:
+        for key, size in self._database.execute(_GROUPS):
+            yield Group(key if isinstance(key, str) else None, size, self._members(key))
+
+    def _members(self, key: str | int) -> Iterator[tuple[int, Row]]:
+        for position, row in self._database.execute(_MEMBERS, (key,)):
+            yield position, pickle.loads(row)
+
+
+@contextmanager
+def group_by(
+    rows: Iterable[_Row], key: Callable[[_Row, int], str | None] = group_key
+) -> Iterator[Groups]:
+    """The rows in groups, wherever they stand. All are read on entry.
+
+    `key` is given each row and its position. A row whose key is None stands alone.
+    """
+    with _database() as database:
+        _fill(database, ((n, key(row, n), pickle.dumps(row)) for n, row in enumerate(rows)))
+        yield Groups(database)
+
+
+def in_order(members: Iterable[tuple[int, Row]]) -> Iterator[Row]:
+    """The rows by their positions, which undoes `group_by`. None comes before all are read."""
+    with _database() as database:
+        _fill(database, ((position, None, pickle.dumps(row)) for position, row in members))
+        for (row,) in database.execute("SELECT row FROM rows ORDER BY position"):
+            yield pickle.loads(row)
 
 
 @dataclass(frozen=True, slots=True)
 class Shelf:
-    """Problems come in the order of their first rows, and a problem's rows in their own."""
+    """Bytes grouped by problem, in a named file that another process can read."""
 
     path: Path
 
     def fill(self, rows: Iterable[tuple[str | None, bytes]]) -> int:
         """Each row comes after its problem's text; one without stands alone. Gives their number."""
         keyed = (
-            (position, text_key(problem) if problem else position, row)
+            (position, text_key(problem.lower()) if problem else None, row)
             for position, (problem, row) in enumerate(rows)
         )
-        with self._database() as database, database:
-            database.execute("CREATE TABLE rows (position INTEGER PRIMARY KEY, problem, row)")
-            count = database.executemany("INSERT INTO rows VALUES (?, ?, ?)", keyed).rowcount
-            database.execute("CREATE INDEX by_problem ON rows (problem)")
-        return max(count, 0)
+        with _database(self.path) as database:
+            return _fill(database, keyed)
 
     def rows(self) -> Iterator[bytes]:
-        query = "SELECT row FROM rows WHERE problem = ? ORDER BY position"
-        with self._database() as database:
-            for problem, _ in database.execute(_PROBLEMS):
-                yield from (row for (row,) in database.execute(query, (problem,)))
+        with _database(self.path) as database:
+            for key, _ in database.execute(_GROUPS):
+                yield from (row for _, row in database.execute(_MEMBERS, (key,)))
 
     def cuts(self, size: int, *, most: float = float("inf")) -> Iterator[int]:
         """The lengths of runs of `rows`: as many whole problems as fit in `size`, or a larger one.
@@ -77,8 +123,8 @@ class Shelf:
         Only a problem of more than `most` rows is divided.
         """
         length = 0
-        with self._database() as database:
-            for _, rows in database.execute(_PROBLEMS):
+        with _database(self.path) as database:
+            for _, rows in database.execute(_GROUPS):
                 if length and length + rows > size:
                     yield length
                     length = 0
@@ -89,14 +135,27 @@ class Shelf:
         if length:
             yield length
 
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        # No locks, which network disks often lack: nobody reads before the writing is over.
-        address = f"{self.path.absolute().as_uri()}?nolock=1"
-        try:
-            with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
-                database.execute("PRAGMA journal_mode = OFF")
-                database.execute("PRAGMA synchronous = OFF")
-                yield database
-        except sqlite3.OperationalError as error:
-            raise OutputError(f"cannot write {self.path}: {error}") from error
+
+def _fill(database: sqlite3.Connection, rows: Iterable[tuple[int, str | None, bytes]]) -> int:
+    with database:
+        database.execute("CREATE TABLE rows (position INTEGER PRIMARY KEY, key, row)")
+        insert = "INSERT INTO rows VALUES (?, ?, ?)"
+        keyed = ((position, position if key is None else key, row) for position, key, row in rows)
+        count = database.executemany(insert, keyed).rowcount
+        database.execute("CREATE INDEX by_key ON rows (key)")
+    return max(count, 0)
+
+
+@contextmanager
+def _database(path: Path | None = None) -> Iterator[sqlite3.Connection]:
+    """With no path, a temporary file that is gone even if the process is killed."""
+    # No locks, which network disks often lack: nobody reads before the writing is over.
+    address = "" if path is None else f"{path.absolute().as_uri()}?nolock=1"
+    try:
+        with closing(sqlite3.connect(address, uri=True, check_same_thread=False)) as database:
+            database.execute("PRAGMA journal_mode = OFF")
+            database.execute("PRAGMA synchronous = OFF")
+            yield database
+    except sqlite3.OperationalError as error:
+        name = path or "a temporary file (TMPDIR names its folder)"
+        raise OutputError(f"cannot write {name}: {error}") from error

@@ -1,16 +1,13 @@
 """Choosing which scored rows to keep."""
 
-import json
 import math
-import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from misstep.core.errors import UsageError
 from misstep.core.failures import StoredStep, is_undecided
-from misstep.data.runner.groups import group_key
-from misstep.data.runner.paths import writing
-from misstep.data.runner.sinks import Row, encode_rows
+from misstep.data.runner.groups import group_by, in_order
+from misstep.data.runner.sinks import Row
 from misstep.scorers.jobs.summary import Finding, decided_faults, failed_steps, finding_of
 
 
@@ -110,14 +107,7 @@ def _meeting(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) 
 
 
 def _best_per_problem(rows: Iterable[Row], conditions: Conditions) -> Iterator[Row]:
-    """The earlier row wins a tie. Rows wait on disk, so memory holds only a rank per problem."""
-    leaders: dict[str, tuple[tuple[float, ...], int]] = {}
-    with writing(f"a file in {tempfile.gettempdir()}"), tempfile.TemporaryFile() as waiting:
-        for number, row in enumerate(rows):
-            key, rank = group_key(row, number), conditions.rank(row)
-            if key not in leaders or rank > leaders[key][0]:
-                leaders[key] = rank, waiting.tell()
-                waiting.write(encode_rows([row]))
-        for offset in sorted(offset for _, offset in leaders.values()):
-            waiting.seek(offset)
-            yield json.loads(waiting.readline())
+    """The earlier row wins a tie."""
+    with group_by(rows) as groups:
+        best = (max(group.members, key=lambda one: conditions.rank(one[1])) for group in groups)
+        yield from in_order(best)

@@ -1,19 +1,15 @@
 """From files to pairs. Rows wait on disk until their problem is whole."""
 
-import json
-import tempfile
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from typing import IO, Any
+from itertools import chain
+from typing import Any
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.keys import prompt_key
 from misstep.core.scored import Status, describe_step
-from misstep.data.containers.writer import encode_row
 from misstep.data.layouts.row import LayoutError
-from misstep.data.runner.groups import passages_of, prompt_of
-from misstep.data.runner.paths import writing
+from misstep.data.runner.groups import group_by, passages_of, prompt_of
 from misstep.data.stored.searches import is_searched
 from misstep.models.transcript import with_passages
 from misstep.training.pairs.candidates import (
@@ -87,56 +83,48 @@ def _fault(rejected: Candidate, step: int | None) -> str:
     return describe_step(index, Status.FAULT, rejected.scored.steps[index].reason, None)
 
 
-# From files to pairs. Rows wait on disk until their problem is whole.
+# From rows to pairs.
 
 
 class PairingJob:
     def __init__(self, rules: Rules, warn: Callable[[str], None], *, as_json: bool = True) -> None:
         """`as_json` is false for an output whose columns each have one type."""
         self.rules, self.counts, self._warn, self._as_json = rules, Counts(), warn, as_json
-        self._runs: set[str] = set()
-        """The problems whose traces are agents' runs."""
-        self._offsets: dict[str, list[int]] = defaultdict(list)
         self._bounds = (0.0, 1.0)
         """No file records its scorer's range, so this grows to hold every score."""
         self._first_scored: tuple[str, list[Any]] | None = None
         self._has_chat = self._has_passages = self._has_answers = self._has_column = False
+        self._has_rows = self._has_runs = False
         self._no_column = ""
 
     def pairs(self, rows: Iterable[tuple[str, Row]]) -> Iterator[dict[str, Any]]:
         """Problems come in the order of their first rows. `counts` is filled in on the way."""
-        with writing(f"a file in {tempfile.gettempdir()}"):
-            waiting = tempfile.TemporaryFile()  # noqa: SIM115
-        with waiting:
-            self._gather(rows, waiting)
+        with group_by(self._admitted(rows), _pair_key) as groups:
             rules = self.rules
             as_chat = self._has_chat if rules.format == "auto" else rules.format == "chat"
-            for key, offsets in self._offsets.items():
-                if self._runs and key not in self._runs:  # they need other columns and trainers
-                    self.counts.left_out["row", "to pair apart from the runs"] += len(offsets)
+            for key, size, members in groups:
+                own = (row for _, row in members)
+                first = next(own)
+                if self._has_runs and not first.get("is_agent_run"):
+                    self.counts.left_out["row", "to pair apart from the runs"] += size
                     continue
-                candidates: list[Candidate] = []
-                for offset in offsets:
-                    waiting.seek(offset)
-                    candidates += self._candidates(json.loads(waiting.readline()))
-                for pair in pair_up(candidates, key, rules, self._bounds, self.counts):
+                candidates = [one for row in chain([first], own) for one in self._candidates(row)]
+                for pair in pair_up(candidates, str(key), rules, self._bounds, self.counts):
                     yield pair_row(pair, as_chat=as_chat, lists_passages=self._has_passages)
 
-    def _gather(self, rows: Iterable[tuple[str, Row]], waiting: IO[bytes]) -> None:
+    def _admitted(self, rows: Iterable[tuple[str, Row]]) -> Iterator[Row]:
         for place, row in rows:
             if "error" in row:
                 self._report(row["error"])
             elif self._admits(place, row):
-                key = _pair_key(row)
+                self._has_rows = True
                 if row.get("is_agent_run"):
                     self._check_run(place)
-                    self._runs.add(key)
-                with writing(f"a file in {tempfile.gettempdir()}"):
-                    self._offsets[key].append(waiting.tell())
-                    waiting.write(encode_row(row) + b"\n")
+                    self._has_runs = True
+                yield row
         if self._no_column and not self._has_column:
             raise UsageError(self._no_column)
-        if self.rules.by == "correct" and self._offsets and not self._has_answers:
+        if self.rules.by == "correct" and self._has_rows and not self._has_answers:
             raise UsageError(
                 "cannot pair by correctness: no row has a reference answer; "
                 "score or search again with --answer-column"
@@ -226,7 +214,7 @@ class PairingJob:
         self._warn(message)
 
 
-def _pair_key(row: Row) -> str:
+def _pair_key(row: Row, position: int) -> str:
     """Runs need other columns and trainers, so they are no rivals of plain replies."""
     prompt = prompt_of(row)
     return prompt_key(prompt, "run") if prompt.is_agent_run else prompt_key(prompt)
