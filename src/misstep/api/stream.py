@@ -6,7 +6,9 @@ import pickle
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from contextvars import copy_context
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from misstep.api.progress import tracked
 from misstep.api.results import Result, result_of
@@ -14,10 +16,12 @@ from misstep.core.budget import metering
 from misstep.core.errors import UsageError
 from misstep.core.failures import VerdictCounts
 from misstep.core.printable import counted, printable
+from misstep.core.scored import ScoredTrace
+from misstep.data.records import SourcedExample
 from misstep.data.runner.executors import Executor
 from misstep.data.runner.inputs import Item
 from misstep.data.runner.paths import small_digests
-from misstep.data.runner.sinks import stream_sink
+from misstep.data.runner.sinks import Row, stream_sink
 from misstep.scorers.jobs.score import ScoringJob
 from misstep.scorers.portable import Portable, is_plain_program
 from misstep.scorers.recipe import LoadedScorer
@@ -25,6 +29,20 @@ from misstep.scorers.recipe import LoadedScorer
 _log = logging.getLogger("misstep")
 _MAX_BAD_ROWS_TOLD = 3
 _MESSAGE_WIDTH = 500
+
+
+class _FreshRow(dict[str, Any]):
+    """A row that was made in this process, whose verdicts need not be read back from it."""
+
+    scored: ScoredTrace
+
+
+class _LocalJob(ScoringJob):
+    def row(self, item: SourcedExample, scored: ScoredTrace) -> Row:
+        row, trace = _FreshRow(super().row(item, scored)), item.example.trace
+        # Without its reference, like the trace of a worker's row.
+        row.scored = scored if scored.trace is trace else replace(scored, trace=trace)
+        return row
 
 
 def stream_results(
@@ -55,13 +73,14 @@ def stream_results(
 def _results(
     items: Iterator[Item], recipe: LoadedScorer, spread: Executor | None, progress: bool | None
 ) -> Generator[Result, None, None]:
-    job, verdicts, bad_rows = ScoringJob(recipe, guards_stdout=False), VerdictCounts(), 0
+    job, verdicts, bad_rows = _LocalJob(recipe, guards_stdout=False), VerdictCounts(), 0
     with (
         stream_sink(None, keep=False) as sink,
         closing(job.run(items, sink, spread)) as rows,
         closing(tracked(rows, progress)) as shown,
     ):
-        for result in map(result_of, shown):
+        for row in shown:
+            result = result_of(dict(row), row.scored if isinstance(row, _FreshRow) else None)
             verdicts.add(recipe.scorer.info.name, result.steps)
             if result.error is not None and (bad_rows := bad_rows + 1) <= _MAX_BAD_ROWS_TOLD:
                 _log.warning("%s", printable(result.error, _MESSAGE_WIDTH))

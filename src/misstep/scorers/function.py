@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,10 @@ class FunctionScorer:
 
     function: Callable[[str, list[str]], Any]
     info: ScorerInfo
+    takes_batches: bool = field(init=False)
 
-    @property
-    def takes_batches(self) -> bool:
-        return _is_async(self.function)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "takes_batches", _is_async(self.function))
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         if not self.takes_batches:
@@ -73,7 +73,7 @@ def _is_async(function: Callable[..., Any]) -> bool:
 
 def _awaited(result: Any, name: str) -> Any:
     """A lambda or a decorator may give a coroutine without being `async def` itself."""
-    if not isinstance(result, Awaitable):
+    if type(result) is list or not isinstance(result, Awaitable):
         return result
     from misstep.core.awaiting import run_coroutine
 

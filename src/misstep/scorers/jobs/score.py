@@ -33,6 +33,7 @@ class ScoringJob:
         """With `guards_stdout`, all that the process prints during a batch goes to stderr."""
         self._recipe, self._guards_stdout = recipe, guards_stdout
         info, aggregation = recipe.scorer.info, recipe.aggregation
+        self._may_refuse = hasattr(recipe.scorer, "has_scores") or aggregation.weights is not None
         self.scored_by: dict[str, object] = {
             "scorer": info.name,
             "meaning": str(info.meaning),
@@ -70,8 +71,11 @@ class ScoringJob:
 
     def _traces(self, items: Iterable[Item]) -> list[Trace]:
         reads = self._recipe.scorer.info.reads_references
-        examples = (item.example for item in items if isinstance(item, SourcedExample))
-        return [example.trace_for(reads_references=reads) for example in examples]
+        return [
+            item.example.trace_for(reads_references=reads)
+            for item in items
+            if isinstance(item, SourcedExample)
+        ]
 
     def made_from(self, row: Row, item: Item) -> bool:
         item = self._admit(item)
@@ -84,7 +88,7 @@ class ScoringJob:
 
     def _admit(self, item: Item) -> Item:
         """`item`, or a bad row if it was read well but this recipe cannot score it."""
-        if isinstance(item, BadRow):
+        if not self._may_refuse or isinstance(item, BadRow):
             return item
         [trace] = self._traces([item])
         objection = why_no_scores(self._recipe.scorer, trace)
