@@ -61,17 +61,14 @@ class Aggregation:
         """Abstentions and corrected faults do not count, and the rest keep their weights."""
         if objection := self.objection(len(verdicts)):
             raise UsageError(objection)
-        if any(verdict.abstention in UNFINISHED for verdict in verdicts):
-            return None
-        counted = {
-            i: verdict.score
-            for i, verdict in enumerate(verdicts)
-            if verdict.score is not None and verdict.corrected_in is None
-        }
-        if not counted:
-            return None
-        weights = [self.weights[i] if self.weights else i + 1.0 for i in counted]
-        return _COMBINE[self.name](list(counted.values()), weights)
+        scores, weights = [], []
+        for i, verdict in enumerate(verdicts):
+            if verdict.abstention in UNFINISHED:
+                return None
+            if verdict.score is not None and verdict.corrected_in is None:
+                scores.append(verdict.score)
+                weights.append(self.weights[i] if self.weights else i + 1.0)
+        return _COMBINE[self.name](scores, weights) if scores else None
 
 
 def choose_aggregation(

@@ -3,8 +3,7 @@
 import math
 import numbers
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
@@ -14,6 +13,8 @@ from misstep.core.errors import ModelError, ScorerError, UsageError
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Evidence, Verdict
+
+_MEANINGS = tuple(Meaning)
 
 
 def has_scores(scorer: Scorer, trace: Trace) -> bool:
@@ -33,9 +34,10 @@ def why_no_scores(scorer: Scorer, trace: Trace) -> str | None:
 
 def shown_to(scorer: Scorer, traces: Sequence[Trace]) -> Sequence[Trace]:
     """Without their references, unless `scorer` declares that it reads them."""
-    if all(trace.reference is None for trace in traces) or scorer.info.reads_references:
-        return traces
-    return [replace(trace, reference=None) for trace in traces]
+    for trace in traces:
+        if trace.reference is not None and not scorer.info.reads_references:
+            return [replace(one, reference=None) for one in traces]
+    return traces
 
 
 def refuse_references(scorer: Scorer, job: str) -> None:
@@ -63,7 +65,7 @@ def checked_info(scorer: Scorer) -> ScorerInfo:
     info = scorer.info
     if not isinstance(info, ScorerInfo):
         raise ScorerError(f"scorer {type(scorer).__name__}: `info` must be a misstep.ScorerInfo")
-    if info.meaning not in tuple(Meaning):
+    if info.meaning not in _MEANINGS:
         raise ScorerError(
             f"scorer {info.name}: unknown meaning {info.meaning!r}; use one of {', '.join(Meaning)}"
         )
@@ -74,16 +76,24 @@ def checked_info(scorer: Scorer) -> ScorerInfo:
     return info
 
 
-@contextmanager
-def blaming(name: str, doing: str = "") -> Iterator[None]:
-    """Turn whatever a scorer's own code raises into an error that names the scorer."""
-    try:
-        yield
-    except (ScorerError, ModelError):
-        raise
-    except (Exception, SystemExit) as error:
-        cause = f"{type(error).__name__}: {error}".removesuffix(": ")
-        raise ScorerError(f"scorer {name} failed{doing}: {cause}") from error
+class blaming:
+    """Turn whatever a scorer's own code raises into an error that names the scorer.
+
+    It is a class since it surrounds each trace, and a generator takes several times as long.
+    """
+
+    def __init__(self, name: str, doing: str = "") -> None:
+        self._name, self._doing = name, doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None or isinstance(error, ScorerError | ModelError):
+            return
+        if isinstance(error, Exception | SystemExit):
+            cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+            raise ScorerError(f"scorer {self._name} failed{self._doing}: {cause}") from error
 
 
 def on_trace(trace: Trace) -> str:
@@ -91,11 +101,16 @@ def on_trace(trace: Trace) -> str:
     return "" if trace.id == "" else f" on trace {trace.id}"
 
 
-def checked_verdicts(scorer: Scorer, traces: Sequence[Trace]) -> list[list[Verdict]]:
-    """One verdict per step of each trace, every score a plain float in the declared range."""
+def checked_verdicts(
+    scorer: Scorer, traces: Sequence[Trace], info: ScorerInfo | None = None
+) -> list[list[Verdict]]:
+    """One verdict per step of each trace, every score a plain float in the declared range.
+
+    `info` is what `checked_info` gave, if the caller has asked already.
+    """
     if not traces:
         return []
-    info = checked_info(scorer)
+    info = info or checked_info(scorer)
     with blaming(info.name):
         results = scorer.score(shown_to(scorer, traces))
         batch = as_list(results, f"scorer {info.name}", "one list per trace")
@@ -117,6 +132,8 @@ def verdicts_on(
 
 def as_list(result: object, who: str, wanted: str) -> list[Any]:
     """Any ordered collection, arrays and generators included."""
+    if type(result) is list:
+        return result.copy()
     if hasattr(result, "tolist"):
         result = result.tolist()
     if not isinstance(result, Iterable) or isinstance(result, str | bytes | Mapping | Set):
@@ -148,10 +165,25 @@ def _check_trace(info: ScorerInfo, trace: Trace, result: object) -> list[Verdict
     verdicts = as_list(result, who, "a list with one score per step")
     if len(verdicts) != len(trace.steps):
         raise ScorerError(f"{who} gave {len(verdicts)} scores for {len(trace.steps)} steps")
-    return [
-        _check_step(info, trace, i, verdict, f"{who}, step {i + 1}")
-        for i, verdict in enumerate(verdicts)
-    ]
+    for i, verdict in enumerate(verdicts):
+        if not _is_simple_and_sound(verdict, info.range):
+            verdicts[i] = _check_step(info, trace, i, verdict, f"{who}, step {i + 1}")
+    return verdicts
+
+
+def _is_simple_and_sound(verdict: object, bounds: tuple[float, float]) -> bool:
+    """Whether it has no more than a score and words, which `_check_step` would let pass."""
+    if type(verdict) is not Verdict:
+        return False
+    score, (low, high) = verdict.score, bounds
+    return (
+        (score is None or (type(score) is float and low <= score <= high and math.isfinite(score)))
+        and type(verdict.reason) is type(verdict.critique) is str
+        and type(verdict.suggestion) is type(verdict.failure) is str
+        and type(verdict.evidence) is type(verdict.depends_on) is tuple
+        and not (verdict.parts or verdict.evidence or verdict.depends_on)
+        and verdict.corrected_in is None
+    )
 
 
 def _check_step(info: ScorerInfo, trace: Trace, index: int, given: Any, who: str) -> Verdict:

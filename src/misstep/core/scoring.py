@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Sequence
+from itertools import repeat
 
 from misstep.core.aggregation import Aggregation, choose_aggregation
 from misstep.core.contract import checked_info, checked_verdicts
@@ -21,7 +22,7 @@ def choose_threshold(info: ScorerInfo, threshold: float | None = None) -> float:
         middle = (low + high) / 2 if bounded and info.meaning != Meaning.PROGRESS else 0.0
         return float(min(max(middle, low), high))
     if not (
-        isinstance(threshold, numbers.Real)
+        isinstance(threshold, (float, numbers.Real))
         and math.isfinite(threshold)
         and low <= float(threshold) <= high
     ):
@@ -47,10 +48,10 @@ def score_traces(
     return [
         ScoredTrace(
             trace=trace,
-            steps=tuple(_join(s, v, cut) for s, v in zip(trace.steps, verdicts, strict=True)),
+            steps=tuple(map(_join, trace.steps, verdicts, repeat(cut))),
             score=aggregate(verdicts),
         )
-        for trace, verdicts in zip(traces, checked_verdicts(scorer, traces), strict=True)
+        for trace, verdicts in zip(traces, checked_verdicts(scorer, traces, info), strict=True)
     ]
 
 
@@ -79,7 +80,7 @@ def _join(step: Step, verdict: Verdict, threshold: float) -> ScoredStep:
 
 def _plain_reason(verdict: Verdict, threshold: float) -> str:
     """What can be said when the scorer gave only a number."""
-    if status_of(verdict, threshold) == Status.DEPENDENT:
+    if verdict.depends_on and status_of(verdict, threshold) == Status.DEPENDENT:
         steps = ", ".join(str(step + 1) for step in verdict.depends_on)
         return f"uses a wrong value from step {steps}"
     if verdict.score is None:

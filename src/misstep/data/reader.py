@@ -79,7 +79,8 @@ def read_rows(
             items = [_bad_row(record, error, default_id, options)]
             is_recognised = not isinstance(error, LayoutError)
             telling = telling or items[0]
-        _tell_roles(path, items, told)
+        if len(told) < _MAX_LAYOUTS_TOLD:
+            _tell_roles(path, items, told)
         if waiting is None or is_recognised:
             yield from waiting or ()
             yield from items
@@ -130,7 +131,7 @@ def _read_record(
     if is_labelled(row.cells) and not (options.solution_column or options.problem_column):
         return [_as_written(read_labelled(row, row_id, number, record.place, options), record)]
     items = read_row(row, row_id, number, record.place, options)
-    return [_as_written(item, record) for item in items]
+    return [_as_written(item, record) for item in items] if record.written else list(items)
 
 
 def _as_written(item: SourcedExample | BadRow, record: Record) -> SourcedExample | BadRow:

@@ -44,9 +44,9 @@ TOO_DEEP = f"lists and objects are nested deeper than the limit of {limits.NESTI
 
 def is_blank(value: Any) -> bool:
     if isinstance(value, str):
-        return not value.strip()
+        return not value or value.isspace()
     # Comparing with an empty list would fail on a NumPy scalar.
-    return value is None or (isinstance(value, list | dict) and not value)
+    return value is None or (isinstance(value, (list, dict)) and not value)
 
 
 def describe(value: Any) -> str:

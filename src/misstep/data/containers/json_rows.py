@@ -1,12 +1,13 @@
 """Rows from JSON Lines, an array, objects one after another, or an object that wraps an array."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, cast
 
 from misstep.core.errors import InputError
-from misstep.core.text.encodings import DecodedText
+from misstep.core.text.encodings import MISFIT, DecodedText
 from misstep.data import limits
 from misstep.data.containers.record import Record, Vocabulary, unread
 from misstep.data.values import TOO_DEEP, describe, to_plain
@@ -20,7 +21,21 @@ _CHUNK = 1 << 16
 _MARGIN = 256
 """Longer than any token but a string, and than any pattern that is sought across two chunks."""
 _SPACE = re.compile(r"[\s\ufeff\x1a]*")
-_DECODER = json.JSONDecoder(strict=False)
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+def _finite(number: str) -> float | None:
+    return value if math.isfinite(value := float(number)) else None
+
+
+_DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
+
+
+def _is_plain(text: str) -> bool:
+    """Whether `to_plain` can neither change nor refuse what `_DECODER` makes of `text`."""
+    if MISFIT in text or ("\\u" in text and _ESCAPED_SURROGATE.search(text)):
+        return False
+    return text.count("{") + text.count("[") <= limits.NESTING
 
 
 class Cursor:
@@ -87,6 +102,25 @@ class Cursor:
             if end - self._position - offset > limit:
                 raise InputError(too_long)
             return value, end - self._position
+
+    def take_line(self) -> dict[str, Any] | None:
+        """Pass a line that is one plain object, as most are. None, and no move, for any other."""
+        start = self._position
+        if self.column or not self._window.startswith("{", start):
+            return None
+        end = self._window.find("\n", start)
+        if not 0 < end - start <= limits.ROW_CHARS or not _is_plain(
+            text := self._window[start:end]
+        ):
+            return None
+        try:
+            value, length = _DECODER.raw_decode(text)
+        except (ValueError, RecursionError):
+            return None
+        if length < len(text):
+            return None
+        self._position, self.line = end + 1, self.line + 1
+        return cast(dict[str, Any], value)
 
     def skip_past(self, pattern: re.Pattern[str]) -> str:
         """Move to the end of the next match, or of the file. Returns the start of the text."""
@@ -157,7 +191,9 @@ class _Reader:
     def rows(self) -> Iterator[Record]:
         cursor = self._cursor
         while mark := cursor.next_mark():
-            if mark == ",":
+            if self._rows_read and (cells := cursor.take_line()) is not None:
+                yield from self._lines(cells)
+            elif mark == ",":
                 cursor.advance(1)
             elif self._at_comment():
                 cursor.skip_past(_LINE_END)
@@ -171,6 +207,13 @@ class _Reader:
                     yield from _transposed(record)
                 else:
                     yield record
+
+    def _lines(self, cells: dict[str, Any] | None) -> Iterator[Record]:
+        """The line that was just taken, and those like it that follow."""
+        while cells is not None:
+            self._rows_read += 1
+            yield Record(f"{self._name}:{self._cursor.line - 1}", cells)
+            cells = self._cursor.take_line()
 
     def _holds_columns(self, cells: dict[str, Any]) -> bool:
         """`{"solution": {"0": …, "1": …}, …}`, which pandas writes by default."""
@@ -196,13 +239,13 @@ class _Reader:
             self._first_key = key[1]
         try:
             value, end = cursor.decode()
-            value = to_plain(value)
+            text = cursor.peek(end)
+            value = value if _is_plain(text) else to_plain(value)
         except InputError as error:
             text = cursor.skip_past(self._next_row(in_array))
             return unread(place, self._file.misfit(text) or str(error), text)
         if _is_chat(value):
             value = {"messages": value}
-        text = cursor.peek(end)
         cursor.advance(end)
         if isinstance(value, dict):
             return Record(place, value, self._file.misfit(text))

@@ -45,6 +45,8 @@ def _spans_in(cells: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, An
     """The spans of a row, and what else it says about their traces."""
     if "attributes" in cells and "spans" not in cells and _trace_id(cells):
         return ([cells] if any(key in cells for key in _SPAN_MARKS) else []), {}
+    if cells.keys().isdisjoint(_BATCHES):
+        return [], {}
     batches = _objects(cells, _BATCHES)
     scopes = (scope for batch in batches for scope in _objects(batch, _SCOPES))
     spans = [span for scope in scopes for span in _objects(scope, ("spans",))]

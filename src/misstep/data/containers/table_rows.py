@@ -166,9 +166,9 @@ def _is_empty(cells: list[str]) -> bool:
 
 def _repeats(header: Header, cells: list[str]) -> bool:
     """Files that were joined end to end have the header more than once."""
-    return len(cells) == len(header.names) and all(
-        _clean(cell) == _clean(name) for cell, name in zip(cells, header.names, strict=True)
-    )
+    if len(cells) != len(header.names) or _clean(cells[0]) != _clean(header.names[0]):
+        return False
+    return all(_clean(cell) == _clean(name) for cell, name in zip(cells, header.names, strict=True))
 
 
 def _column_names(header: Header, name: str, vocabulary: Vocabulary) -> list[str]:

@@ -21,6 +21,8 @@ from misstep.data.values import encode_cell
 
 Rows = Iterable[Mapping[str, Any]]
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
+
 
 def write_rows(rows: Rows, out: Path | None) -> None:
     """JSON Lines for an extension that names no container, and for standard output (None)."""
@@ -56,7 +58,9 @@ def open_output(out: Path) -> Iterator[IO[bytes]]:
 
 def encode_row(row: Mapping[str, Any]) -> bytes:
     """Readable UTF-8, except for what would break a line or act on a terminal."""
-    text = json.dumps(row, ensure_ascii=False)
+    text = _ENCODER.encode(row)
+    if text.isascii() and "\x7f" not in text:  # JSON itself escapes the other controls in ASCII
+        return text.encode()
     return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 
 

@@ -17,12 +17,15 @@ _SPREADSHEET_NUMBER = re.compile(
     r"-?(?:\d{1,3}(?:[\xa0\u202f]\d{3})+|\d(?:\.\d+)?(?:E[-+]?|e[-+])\d{2}|[０-９]+|\d+\.0)"
 )
 _TWO_SENTENCES = re.compile(r"(?:\d|[a-z]{3}|\$)[.!?] +[A-Z]")
+REFERENCE_COLUMNS = (*names.ANSWER, "reward_model", "solution")
 _GAP = re.compile(r"NA|<NA>|N/A|n/a|NaN|nan|NULL|\\N|#(?:N/A|[A-Z/0]+[!?])")
 
 
 def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
     if flag:
         return _cell_reference(row, row.flagged(flag, "--answer-column")[1])
+    if not row.has_any(REFERENCE_COLUMNS):
+        return solution.answer or None
     # In the rows that a search writes, `answer` is the policy's own.
     own = [*solution.columns, *(row.present("answer") if row.present("searched_by") else ())]
     values = [_answer_in(row, name) for name in row.filled(*names.ANSWER) if name not in own]

@@ -1,6 +1,7 @@
 """Plain chats, of which the last reply is scored."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from misstep.core.errors import InputError
@@ -12,7 +13,8 @@ __all__ = ["has_reply", "is_chat", "read_turns", "split_question", "split_reply"
 
 
 def is_chat(value: Any) -> bool:
-    return is_message(value[0] if isinstance(value, list) and value else value)
+    first = value[0] if isinstance(value, list) and value else value
+    return not isinstance(first, str) and is_message(first)
 
 
 def split_question(turns: list[Turn]) -> tuple[str | None, tuple[Message, ...]]:
@@ -40,9 +42,9 @@ def split_reply(turns: list[Turn], column: str) -> tuple[list[Turn], list[tuple[
     return turns[:start], [part for pair in parts for part in pair]
 
 
-def has_reply(value: Any) -> bool:
+def has_reply(value: Any, read: Callable[[Any, str], list[Turn]] = read_turns) -> bool:
     try:
-        return any(turn.role == "assistant" for turn in read_turns(value, ""))
+        return any(turn.role == "assistant" for turn in read(value, ""))
     except InputError:
         return True  # so that reading it reports the fault
 

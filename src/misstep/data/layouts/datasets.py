@@ -12,6 +12,8 @@ from misstep.data.layouts.labels import per_step
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import Roles
 
+_TELLING_COLUMNS = ("label", "input", *names.CHAT, "modified_process")
+"""Each layout here needs one of these."""
 _SHEPHERD_TAG = re.compile(r"(?<!\w)ки(?!\w)")
 _FIRST_STEP = re.compile(r"(?<!\S)Step 1:")
 _QUESTION_END = re.compile(
@@ -21,6 +23,8 @@ _QUESTION_END = re.compile(
 
 
 def read_dataset(row: Row) -> Solution | None:
+    if not row.has_any(_TELLING_COLUMNS):
+        return None
     return _prm800k(row) or _math_shepherd(row) or _rlhflow(row) or _prmbench(row)
 
 
@@ -125,7 +129,7 @@ def _rlhflow(row: Row) -> Solution | None:
     value = row.structure(columns[0]) if columns else None
     if not (isinstance(value, list) and len(value) > 1 and chat.is_chat(value)):
         return None
-    turns = chat.read_turns(value, columns[0])
+    turns = row.turns(value, columns[0])
     signs = [turn.text.strip() for turn in turns if turn.role == "assistant"]
     steps = [turn.text for turn in turns if turn.role == "user"]
     if not signs or not steps or not set(signs) <= {"+", "-"}:

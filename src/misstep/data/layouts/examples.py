@@ -197,7 +197,7 @@ def _sourced(
     row: Row, example: Example, used: list[str], place: str, origin: dict[str, Any], roles: Roles
 ) -> SourcedExample:
     fields = {column: value for column, value in row.cells.items() if column not in used}
-    example = replace(example, fields=fields)
+    example = Example(example.trace, example.answer, example.labels, fields, gold=example.gold)
     return SourcedExample(example, place, origin | make_source(row.cells, example), roles)
 
 
@@ -207,7 +207,7 @@ def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
     else:
         # A batch's own `id` is the provider's, and matches nothing of the user's.
         columns = row.filled(*(["custom_id"] if is_result(row.cells) else []), *names.ID)
-        column, value = next(((c, row.cells[c]) for c in columns), ("", None))
+        column, value = (columns[0], row.cells[columns[0]]) if columns else ("", None)
     if is_blank(value):
         return default if (sample := sample_id(row)) is None else sample
     if isinstance(value, list | dict):
@@ -226,6 +226,8 @@ def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
 
 def sample_id(row: Row) -> str | None:
     """AgentProcessBench knows a run by the numbers of its query and of the sample."""
+    if not row.has_any(("sample_index",)):
+        return None
     numbers = [row.get("query_index"), row.get("sample_index")]
     return None if None in numbers else "/".join(str(n).removesuffix(".0") for n in numbers)
 
@@ -241,7 +243,8 @@ def find_problem(
         if not (columns := [column for column in columns if column not in taken]):
             return None, "", ()
         column, value = columns[0], row.cells[columns[0]]
-        _refuse_rival_problems(row)
+        if len(row.present("problem", "question")) > 1:
+            _refuse_rival_problems(row)
     decoded = decode_cell(value) if isinstance(value, str) else value
     if chat.is_chat(decoded):
         row.settle(column, decoded)

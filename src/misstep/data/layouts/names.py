@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from misstep.data.records import ReadOptions
@@ -57,17 +56,23 @@ _SCORE = re.compile(
     r"(?:^|_)(?:score|reward|prob|probability|logprob|confidence|advantage|value|outcome|correct"
     r"|acc|accuracy|prm|orm|rm)s?(?:_|\d|$)(?!id$|name$|version$|answer$)"
 )
+_MAX_NAME_CHARS = 200
+_MAX_NAMES_KEPT = 1024
 _NUMBERED_STEP = re.compile(r"step_?(\d{1,4})")
 
 
-@lru_cache(maxsize=1024)
-def _canonical(name: str) -> str:
-    return _SEPARATORS.sub("_", name.strip().strip('"\ufeff')).casefold()
+class _Spellings(dict[str, str]):
+    def __missing__(self, name: str) -> str:
+        if len(name) >= _MAX_NAME_CHARS:
+            return name
+        if len(self) >= _MAX_NAMES_KEPT:
+            self.clear()
+        usual = self[name] = _SEPARATORS.sub("_", name.strip().strip('"\ufeff')).casefold()
+        return usual
 
 
-def canonical(name: str) -> str:
-    """`Ground Truth`, `groundTruth` and `ground_truth` are one name."""
-    return _canonical(name) if len(name) < 200 else name
+canonical = _Spellings().__getitem__
+"""`Ground Truth`, `groundTruth` and `ground_truth` are one name. Each row asks dozens of times."""
 
 
 def step_number(name: str) -> int | None:
@@ -84,7 +89,7 @@ def split_solution_flag(flag: str) -> tuple[str, str | None]:
 def flagged_roles(options: ReadOptions) -> set[str]:
     """The columns that the user has named as something other than the solution."""
     flags = (options.problem_column, options.answer_column, options.id_column, options.label_column)
-    return {canonical(flag) for flag in flags if flag}
+    return set(map(canonical, filter(None, flags)))
 
 
 class KnownColumns:

@@ -84,6 +84,8 @@ def named_members(row: Row) -> Iterator[Member]:
 
 def preferred_members(row: Row) -> list[Member]:
     """`chosen` and `rejected`, if the row has both and they are not flags or counts."""
+    if not row.has_any(names.PREFERENCE):
+        return []
     columns = [column for name in names.PREFERENCE for column in row.present(name)[:1]]
     members = {column: row.structure(column) for column in columns}
     if len(members) < 2 or not any(isinstance(v, str | list | dict) for v in members.values()):

@@ -1,6 +1,7 @@
 """What a row gives beside the solution, and which columns gave each part."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from misstep.core.errors import InputError
@@ -8,13 +9,20 @@ from misstep.core.text.splitting import split_steps
 from misstep.data.containers.record import Doubt
 from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents.run import read_run
-from misstep.data.layouts.answers import find_answer, is_bare_answer, is_worked, lists_gold_steps
+from misstep.data.layouts.answers import (
+    REFERENCE_COLUMNS,
+    find_answer,
+    is_bare_answer,
+    is_worked,
+    lists_gold_steps,
+)
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import ReadOptions, Roles
 
 # What a row gives beside the solution: passages to rest on, and a gold trace to compare with.
 
 
+_GOLD_COLUMNS = (*names.GOLD, *names.GOLD_OR_ANSWER)
 _BODY = ("text", "paragraph_text", "contents", "content", "page_content", "passage", "sentences")
 
 
@@ -61,7 +69,7 @@ def find_gold(row: Row, solution: Solution, options: ReadOptions) -> tuple[str, 
     """Under a name that is also used for the answer, a text must show its working."""
     if solution.gold:
         return _gold_steps("", solution.gold, options)
-    for column in row.filled(*names.GOLD, *names.GOLD_OR_ANSWER):
+    for column in row.filled(*_GOLD_COLUMNS):
         value = row.structure(column)
         is_certain = names.canonical(column) in names.GOLD or lists_gold_steps(row, column)
         if column in solution.columns or not (is_certain or is_worked(value)):
@@ -93,6 +101,7 @@ def _gold_steps(column: str, value: Any, options: ReadOptions) -> tuple[str, ...
 
 _NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+")
 _MAX_END_CHARS = 200
+_shared_roles = lru_cache(maxsize=64)(Roles)
 
 
 def find_roles(
@@ -107,18 +116,19 @@ def find_roles(
     if len(solution.columns) > 1 and names.step_number(solution.columns[0]) is not None:
         holder = f"{solution.columns[0]} + …"  # however many steps this row has
     # A chat holds its problem, and GSM8K's solution its reference.
-    known = (
-        known
-        or solution.roles
-        or Roles(
-            "run" if solution.is_agent_run and solution.layout == "chat" else solution.layout,
-            holder if solution.problem is not None else None,
-            holder,
-            solution.columns[0] if solution.answer else None,
+    if known := known or solution.roles:
+        layout, problem, holder, reference = (
+            known.layout,
+            known.problem,
+            known.solution,
+            known.reference,
         )
-    )
-    reference = options.answer_column or known.reference or _answer_column(row, solution)
-    return Roles(known.layout, problem_column or known.problem, known.solution, reference)
+    else:
+        layout = "run" if solution.is_agent_run and solution.layout == "chat" else solution.layout
+        problem = holder if solution.problem is not None else None
+        reference = solution.columns[0] if solution.answer else None
+    reference = options.answer_column or reference or _answer_column(row, solution)
+    return _shared_roles(layout, problem_column or problem, holder, reference)
 
 
 def sure_answer(row: Row, solution: Solution, options: ReadOptions) -> str | None:
@@ -151,6 +161,8 @@ def _unpadded(number: str) -> str:
 
 def _answer_column(row: Row, solution: Solution) -> str | None:
     """An empty one counts too, so that a row without a reference is of the same layout."""
+    if not row.has_any(REFERENCE_COLUMNS):
+        return None
     bare = [column for column in row.filled("solution") if is_bare_answer(row.cells[column])]
     columns = [*row.filled(*names.ANSWER, "reward_model"), *bare, *row.present(*names.ANSWER)]
     own = [*solution.columns, *(row.present("answer") if row.present("searched_by") else ())]

@@ -3,17 +3,21 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Example, Message, Step, Tool
 from misstep.data.containers.record import Doubt, Record
+from misstep.data.layouts.agents.messages import read_turns
+from misstep.data.layouts.agents.turns import Turn
 from misstep.data.layouts.names import canonical
 from misstep.data.records import Roles
 from misstep.data.values import decode_cell, describe, is_blank
 
 Labels = tuple[float | None, ...]
 _INDEX = re.compile(r"\d{1,9}")
+_MAX_LOOKUPS_KEPT = 200
 
 
 class LayoutError(InputError):
@@ -51,6 +55,24 @@ class Solution:
     """Where the parts came from, if `columns` do not tell."""
 
 
+class _Columns(dict[tuple[str, ...], tuple[str, ...]]):
+    """For some names, the columns that go by them. Rows with the same columns share one."""
+
+    def __init__(self, columns: tuple[str, ...]) -> None:
+        self._by_name: dict[str, list[str]] = {}
+        for column in columns:
+            self._by_name.setdefault(canonical(column), []).append(column)
+
+    def __missing__(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        found = tuple(column for name in names for column in self._by_name.get(name, ()))
+        if len(self) < _MAX_LOOKUPS_KEPT:
+            self[names] = found
+        return found
+
+
+_shared_columns = lru_cache(maxsize=128)(_Columns)
+
+
 @dataclass(slots=True)
 class Row:
     cells: dict[str, Any]
@@ -62,12 +84,11 @@ class Row:
     """These two are as in a `Record`."""
     rivals: dict[str, dict[str, str]] = field(default_factory=dict)
     """Shared by the rows of a file: for a solution, the columns and paths that held a reply."""
-    _columns: dict[str, list[str]] = field(init=False)
+    _columns: _Columns = field(init=False, compare=False)
+    _turns: tuple[Any, bool, list[Turn]] | None = field(init=False, default=None, compare=False)
 
     def __post_init__(self) -> None:
-        self._columns = {}
-        for column in self.cells:
-            self._columns.setdefault(canonical(column), []).append(column)
+        self._columns = _shared_columns(tuple(self.cells))
 
     @classmethod
     def of(cls, record: Record) -> "Row":
@@ -78,14 +99,27 @@ class Row:
 
     def present(self, *names: str) -> list[str]:
         """The columns that go by one of `names`, in the order of `names`."""
-        return [column for name in names for column in self._columns.get(name, ())]
+        return [*self._columns[names]]
+
+    def has_any(self, names: tuple[str, ...]) -> bool:
+        return bool(self._columns[names])
 
     def filled(self, *names: str) -> list[str]:
-        return [column for column in self.present(*names) if not is_blank(self.cells[column])]
+        found = []
+        for column in self._columns[names]:
+            if not is_blank(self.cells[column]):
+                found.append(column)
+        return found
 
     def get(self, name: str) -> Any:
         columns = self.filled(name)
         return self.cells[columns[0]] if columns else None
+
+    def turns(self, chat: Any, column: str, *, is_padded: bool = False) -> list[Turn]:
+        """A chat in this row. Several layouts ask about it, and it is read only once."""
+        if not (self._turns and self._turns[0] is chat and self._turns[1] == is_padded):
+            self._turns = chat, is_padded, read_turns(chat, column, is_padded=is_padded)
+        return list(self._turns[2])
 
     def structure(self, column: str) -> Any:
         """The cell, with a list or object that is spelled as text decoded."""

@@ -188,7 +188,8 @@ def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[t
                 yield from walk(f"{path}.{key}", item, depth + 1)
 
     for column in row.cells:
-        yield from walk(column, row.structure(column), 0)
+        if (name := names.canonical(column)) not in reserved and name not in _GIVEN:
+            yield from walk(column, row.structure(column), 0)
 
 
 # Choosing the column that holds the solution, and making steps of its value.
@@ -196,6 +197,9 @@ def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[t
 
 _STEP_TEXT = ("text", "content", "step")
 _STEP_LABEL = ("label", "rating", "correct", "is_correct")
+_USUAL_GROUPS = (names.STEPS, names.POOL, (*names.SOLUTION, *names.CHAT), names.WORKING)
+_LAST_GROUPS = tuple((name,) for name in names.LAST_RESORT)
+_LISTS = {*names.STEPS, *names.POOL, *names.CHAT, "completions"}
 _LIST_START = re.compile(r"""\s*\[\s*(?:["']|\{["'])""")
 
 
@@ -207,13 +211,8 @@ def choose_column(row: Row, options: ReadOptions) -> tuple[str, Any] | None:
         return column, _decoded(row, column, value)
     reserved = names.flagged_roles(options)
     has_other = bool(_candidates(row.present(*names.ANY_SOLUTION), reserved))
-    groups = [names.STEPS, names.POOL, (*names.SOLUTION, *names.CHAT), names.WORKING]
-    for group in groups if has_other else [(name,) for name in names.LAST_RESORT]:
-        values = {
-            column: _decoded(row, column, row.cells[column])
-            for column in _candidates(row.filled(*group), reserved)
-        }
-        if values := _plausible(values):
+    for group in _USUAL_GROUPS if has_other else _LAST_GROUPS:
+        if row.has_any(group) and (values := _plausible(row, group, reserved)):
             column, value = _only(values)
             return _reply_to(row, column, reserved) or (column, value)
     # An empty cell, or a chat without a reply: reading it says what is wrong.
@@ -233,7 +232,7 @@ def _reply_to(row: Row, column: str, reserved: set[str]) -> tuple[str, Any] | No
 
 
 def _candidates(columns: list[str], reserved: set[str]) -> list[str]:
-    return [column for column in columns if names.canonical(column) not in reserved]
+    return [c for c in columns if names.canonical(c) not in reserved] if reserved else columns
 
 
 def _decoded(row: Row, column: str, value: Any) -> Any:
@@ -250,14 +249,15 @@ def _decoded(row: Row, column: str, value: Any) -> Any:
     return decoded if is_structure else value
 
 
-def _plausible(values: dict[str, Any]) -> dict[str, Any]:
+def _plausible(row: Row, group: tuple[str, ...], reserved: set[str]) -> dict[str, Any]:
     """Leave out counts such as `generation: 6`, chats that only ask, and a bare `answer`."""
     kept = {}
-    for column, value in values.items():
-        is_bare = is_bare_answer(value) and "####" not in str(value)
-        if is_bare and (names.canonical(column) == "answer" or not isinstance(value, str)):
+    for column in _candidates(row.filled(*group), reserved):
+        value = _decoded(row, column, row.cells[column])
+        may_be_bare = names.canonical(column) == "answer" or not isinstance(value, str | list)
+        if may_be_bare and is_bare_answer(value) and "####" not in str(value):
             continue
-        if not chat.is_chat(value) or chat.has_reply(value):
+        if not chat.is_chat(value) or chat.has_reply(value, row.turns):
             kept[column] = value
     return kept
 
@@ -291,7 +291,7 @@ def read_solution(
     if run := read_run(row, column, value, prompt.tools if prompt else None):
         return run
     if chat.is_chat(value):
-        return read_reply(column, chat.read_turns(value, column), options)
+        return read_reply(column, row.turns(value, column), options)
     if isinstance(value, list):
         return _listed(column, value)
     if isinstance(value, dict) and (inner := inner_solution(Row(value), options)):
@@ -302,7 +302,7 @@ def read_solution(
     value = "" if value is None else value
     if not isinstance(value, str):
         raise InputError(f"{column!r} must be text or a list of steps, but is {describe(value)}")
-    if name in (*names.STEPS, *names.POOL, *names.CHAT, "completions") and _LIST_START.match(value):
+    if name in _LISTS and _LIST_START.match(value):
         raise InputError(f"{column!r} begins like a list, but is cut off or its quotes are wrong")
     is_opened = prompt.opens_thinking if prompt else _prompt_opens_thinking(row, name, options)
     texts = [*((row.cells[other], True) for other in thinking), (value, is_opened and not thinking)]
@@ -317,6 +317,8 @@ def read_solution(
 
 def _thinking_beside(row: Row, name: str, reply: Any) -> list[str]:
     """The column of the thinking, unless the reply repeats it."""
+    if not row.has_any(names.THINKING):
+        return []
     if name not in (*names.REPLY, "text") or not isinstance(reply, str | None):
         return []
     texts = {other: row.cells[other] for other in row.filled(*names.THINKING)}
@@ -368,8 +370,13 @@ def read_numbered_columns(row: Row) -> Solution | None:
 
 
 def _listed(column: str, items: list[Any]) -> Solution:
-    texts, marks = [], []
+    texts: list[str] = []
+    marks: list[Any] = []
     for number, item in enumerate(items, 1):
+        if isinstance(item, str):
+            texts.append(item)
+            marks.append(None)
+            continue
         step = Row(item) if isinstance(item, dict) else Row({"text": item})
         text = next((step.cells[key] for key in step.present(*_STEP_TEXT)), item)
         if not isinstance(text, str):
@@ -377,7 +384,7 @@ def _listed(column: str, items: list[Any]) -> Solution:
         texts.append(text)
         marks.append(next((step.cells[key] for key in step.filled(*_STEP_LABEL)), None))
     labels = None
-    if any(mark is not None for mark in marks):
+    if marks.count(None) < len(marks):
         is_rated = any(isinstance(item, dict) and "rating" in item for item in items)
         labels = per_step(marks, len(texts), column, zero_is_neutral=is_rated)
     return Solution(

@@ -51,6 +51,9 @@ def paced(
     Then they start at one item and double, so a server that fails early loses no more work than
     was saved, and they shrink again as the budget runs out.
     """
+    if most == 1:  # no cost could make a batch smaller
+        yield from ([item] for item in items)
+        return
     waiting: list[Item] = []
     allowed = 1
     while waiting := waiting + list(islice(items, most - len(waiting))):

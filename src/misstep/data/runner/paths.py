@@ -161,16 +161,22 @@ def _check_writable(path: Path) -> None:
             probe.write(b"\n")  # fails now on a full disk, rather than after the work
 
 
-@contextmanager
-def writing(path: Path | str) -> Iterator[None]:
-    """Report a failed write with the file's name. A closed pipe is not a failure."""
-    try:
-        yield
-    except (OutputError, BrokenPipeError):
-        raise
-    except OSError as error:
-        shown = "standard output" if path == STANDARD_STREAM else path
-        raise OutputError(f"cannot write {shown}: {error.strerror or error}") from error
+class writing:
+    """Report a failed write with the file's name. A closed pipe is not a failure.
+
+    It is a class since it surrounds each row, where a generator would cost more than the write.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self._path = path
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, OSError) and not isinstance(error, OutputError | BrokenPipeError):
+            shown = "standard output" if self._path == STANDARD_STREAM else self._path
+            raise OutputError(f"cannot write {shown}: {error.strerror or error}") from error
 
 
 @contextmanager

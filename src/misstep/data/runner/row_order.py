@@ -40,6 +40,8 @@ class Reordering:
         self._kept: dict[int, _Place] = {}
         """The broken run's rows, until each has been compared with its item."""
         self._size = self._spent = 0
+        self._has_leftovers = True
+        """Whether rows may be waiting, or their file be left to remove."""
         if self._path is not None and self._path.exists():
             with writing(self._path):
                 self._take_over(self._path)
@@ -58,6 +60,11 @@ class Reordering:
 
     def add(self, finished: Finished) -> Iterator[Row]:
         """The rows that are written now that these have come."""
+        if not self._has_leftovers and len(finished) == 1 and finished[0][0] == self._next:
+            self._sink.append([finished[0][1]])
+            self._next += 1
+            yield finished[0][1]
+            return
         fresh = dict(finished)
         end = next(i for i in count(self._next) if i not in fresh and i not in self._waiting)
         for index in [index for index in fresh if index > end]:
@@ -99,6 +106,7 @@ class Reordering:
         return self._file
 
     def _save(self, index: int, row: Row) -> None:
+        self._has_leftovers = True
         line = _entry(index, self._settings, row)
         with writing(self._name):
             file = self._opened()
@@ -123,6 +131,9 @@ class Reordering:
         return self._load(place)
 
     def _tidy(self) -> None:
+        if not self._has_leftovers:
+            return
+        self._has_leftovers = bool(self._waiting or self._kept)
         with writing(self._name):
             if self._waiting or self._kept:
                 if self._spent > max(_MAX_SPENT_BYTES, self._size // 2):

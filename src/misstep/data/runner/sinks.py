@@ -46,7 +46,7 @@ class Sink(Protocol):
 
 
 def encode_rows(rows: Sequence[Row]) -> bytes:
-    return b"".join(encode_row(row) + b"\n" for row in rows)
+    return b"\n".join([*map(encode_row, rows), b""])
 
 
 class _Stream:

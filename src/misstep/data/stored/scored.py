@@ -9,7 +9,7 @@ from misstep.core.errors import InputError
 from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.scoring import unjudged
-from misstep.core.trace import Example, Reference, Trace
+from misstep.core.trace import Example, Reference, Step, Trace
 from misstep.core.verdict import Abstention, Evidence
 from misstep.core.version import __version__
 from misstep.data.layouts.answers import find_answer
@@ -40,15 +40,15 @@ def to_row(
 ) -> dict[str, Any]:
     """`correct` is written only for an example that has a reference answer."""
     example = sourced.example
-    steps = zip(scored.steps, example.trace.steps, strict=False)
+    first_error = scored.first_error
     return {
         "format_version": FORMAT_VERSION,
         "id": example.trace.id,
         "problem": example.trace.problem,
         **setting_to_json(example.trace),
-        "steps": [_step_to_json(verdict) | turn_to_json(step) for verdict, step in steps],
-        "first_error": scored.first_error,
-        "first_uncorrected_error": scored.first_uncorrected_error,
+        "steps": list(map(_step_to_json, scored.steps, example.trace.steps)),
+        "first_error": first_error,
+        "first_uncorrected_error": None if first_error is None else scored.first_uncorrected_error,
         **({"failed_steps": list(failed)} if (failed := scored.failed_steps) else {}),
         "score": scored.score,
         "coverage": scored.coverage,
@@ -60,23 +60,28 @@ def to_row(
     }
 
 
-def _step_to_json(step: ScoredStep) -> dict[str, Any]:
-    return {
+def _step_to_json(step: ScoredStep, turn: Step) -> dict[str, Any]:
+    fields = {
         "text": step.text,
         "start": step.start,
         "end": step.end,
         "score": step.score,
-        "status": step.status.value,
+        "status": str(step.status),
         "reason": to_plain(step.reason),
         "abstention": None if step.abstention is None else str(step.abstention),
-        "evidence": list(map(_evidence_to_json, step.evidence)),
+        "evidence": list(map(_evidence_to_json, step.evidence)) if step.evidence else [],
         "depends_on": list(step.depends_on),
         "corrected_in": step.corrected_in,
         "parts": dict(step.parts),
-        **({"failure": to_plain(step.failure)} if step.failure else {}),
-        **({"critique": to_plain(step.critique)} if step.critique else {}),
-        **({"suggestion": to_plain(step.suggestion)} if step.suggestion else {}),
     }
+    if step.failure:
+        fields["failure"] = to_plain(step.failure)
+    if step.critique:
+        fields["critique"] = to_plain(step.critique)
+    if step.suggestion:
+        fields["suggestion"] = to_plain(step.suggestion)
+    fields.update(turn_to_json(turn))
+    return fields
 
 
 def _evidence_to_json(evidence: Evidence) -> dict[str, Any]:
@@ -158,7 +163,7 @@ def read_scored(*paths: str | Path) -> Iterator[dict[str, Any]]:
     def read(cells: Mapping[str, Any]) -> dict[str, Any]:
         if not is_scored(cells):
             raise InputError("this is not a scored row; run `misstep score` on the file first")
-        return _validated(cells)
+        return validated_row(cells)
 
     return (row for path in paths for _, row in read_stored(path, read))
 
@@ -169,7 +174,7 @@ def is_scored(cells: Mapping[str, Any]) -> bool:
     )
 
 
-def _validated(cells: Mapping[str, Any]) -> dict[str, Any]:
+def validated_row(cells: Mapping[str, Any]) -> dict[str, Any]:
     from misstep.data.stored.scored_schema import validated  # pydantic is slow to import
 
     check_version(cells, FORMAT_VERSION)
@@ -178,7 +183,7 @@ def _validated(cells: Mapping[str, Any]) -> dict[str, Any]:
 
 def from_row(cells: Mapping[str, Any], place: str, options: ReadOptions) -> SourcedExample | BadRow:
     """A scored row as input again: what was read the first time, and none of the verdicts."""
-    row = _validated(cells)
+    row = validated_row(cells)
     if "error" in row:
         first_place, found, message = row["error"].partition(": ")
         if not found:

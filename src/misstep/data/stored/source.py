@@ -80,13 +80,14 @@ def paste_results(
 def make_source(cells: Mapping[str, Any], example: Example) -> dict[str, Any]:
     """For the row `cells`, of which `example.fields` are the columns that go under `input`."""
     trace = example.trace
-    fields = {"problem": trace.problem, "steps": [s.text for s in trace.steps], "id": trace.id}
+    fields = ("problem", trace.problem), ("steps", [s.text for s in trace.steps]), ("id", trace.id)
     copies, kept = {}, {}
     for column, value in cells.items():
         if column not in example.fields:
-            same = [name for name, v in fields.items() if type(v) is type(value) and v == value]
-            if same:
-                copies[column] = same[0]
+            for name, own in fields:
+                if type(own) is type(value) and own == value:
+                    copies[column] = name
+                    break
             else:
                 kept[column] = value
     source: dict[str, Any] = {"columns": list(cells), "copies": copies, "kept": kept}
@@ -99,14 +100,14 @@ def make_source(cells: Mapping[str, Any], example: Example) -> dict[str, Any]:
 
 
 def reference_of(example: Example) -> dict[str, Any]:
-    labels = None if example.labels is None else list(example.labels)
-    neutral = [i for i, label in enumerate(labels or ()) if isinstance(label, Neutral)]
-    return {
-        "answer": example.answer,
-        "labels": labels,
-        **({"neutral": neutral} if neutral else {}),
-        **({} if example.gold is None else {"gold": list(example.gold)}),
-    }
+    reference: dict[str, Any] = {"answer": example.answer, "labels": None}
+    if example.labels is not None:
+        reference["labels"] = list(example.labels)
+        if neutral := [i for i, label in enumerate(example.labels) if isinstance(label, Neutral)]:
+            reference["neutral"] = neutral
+    if example.gold is not None:
+        reference["gold"] = list(example.gold)
+    return reference
 
 
 def stored_labels(source: Mapping[str, Any]) -> tuple[float | None, ...] | None:

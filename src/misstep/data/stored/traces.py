@@ -7,6 +7,8 @@ from typing import Any
 
 from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult, Trace
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
 
 def setting_to_json(trace: Trace) -> dict[str, Any]:
     fields: dict[str, Any] = {"is_agent_run": True} if trace.is_agent_run else {}
@@ -15,22 +17,29 @@ def setting_to_json(trace: Trace) -> dict[str, Any]:
             {"name": tool.name, "description": tool.description, "schema": tool.schema}
             for tool in trace.tools
         ]
-    return fields | ({"passages": list(trace.passages)} if trace.passages else {})
+    if trace.passages:
+        fields["passages"] = list(trace.passages)
+    return fields
 
 
 def turn_to_json(step: Step) -> dict[str, Any]:
     """What a step has beyond its text: whether it is thinking, and in a run its calls."""
-    return _turn_to_json(step) | ({"is_thinking": True} if step.is_thinking else {})
+    fields = _with_turn({}, step)
+    if step.is_thinking:
+        fields["is_thinking"] = True
+    return fields
 
 
-def _turn_to_json(step: Step) -> dict[str, Any]:
-    fields = {
-        "speaker": step.speaker,
-        "message": step.message,
-        "calls": list(map(_call_to_json, step.calls)),
-        "replies": messages_to_json(step.replies),
-    }
-    return {name: value for name, value in fields.items() if value not in ("", None, [])}
+def _with_turn(fields: dict[str, Any], step: Step) -> dict[str, Any]:
+    if step.speaker:
+        fields["speaker"] = step.speaker
+    if step.message is not None:
+        fields["message"] = step.message
+    if step.calls:
+        fields["calls"] = list(map(_call_to_json, step.calls))
+    if step.replies:
+        fields["replies"] = messages_to_json(step.replies)
+    return fields
 
 
 def messages_to_json(messages: Iterable[Message]) -> list[dict[str, str]]:
@@ -51,14 +60,13 @@ def _call_to_json(call: ToolCall) -> dict[str, Any]:
 
 def trace_sha256(trace: Trace) -> str:
     """Of all that a verdict can rest on. docs/reference/scored-files.md has the formula."""
-    steps = [{"text": step.text, **_turn_to_json(step)} for step in trace.steps]
+    steps = [_with_turn({"text": step.text}, step) for step in trace.steps]
     seen = {"problem": trace.problem, "steps": steps, **setting_to_json(trace)}
     if trace.context:
         seen["context"] = messages_to_json(trace.context)
     if trace.reference is not None:
         seen |= {"answer": trace.reference.answer, "gold": trace.reference.steps}
-    text = json.dumps(seen, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()
+    return hashlib.sha256(_CANONICAL.encode(seen).encode()).hexdigest()
 
 
 def stored_trace(row: Mapping[str, Any]) -> Trace:

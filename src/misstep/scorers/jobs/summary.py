@@ -7,9 +7,13 @@ from enum import StrEnum
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import StoredStep, VerdictCounts, is_undecided, why_failed
 from misstep.core.scored import Status
+from misstep.core.verdict import Abstention
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row
 from misstep.scorers.checks.tools.calls import FLAWED_SCHEMA
+
+_NO_FAILURE = (None, Abstention.NOTHING_TO_CHECK)
+_FAULTY = (Status.FAULT, Status.CORRECTED)
 
 
 class Finding(StrEnum):
@@ -23,7 +27,12 @@ class Finding(StrEnum):
 
 def failed_steps(row: Row) -> list[int]:
     """The steps that the scorer failed on. They may hide a fault, so such a row is no pass."""
-    return [i for i, step in enumerate(row["steps"]) if why_failed(StoredStep.of(step))]
+    return [
+        index
+        for index, step in enumerate(row["steps"])
+        if step.get("failure") or step.get("parts") or step.get("abstention") not in _NO_FAILURE
+        if why_failed(StoredStep.of(step))
+    ]
 
 
 def decided_faults(row: Row) -> list[int]:
@@ -31,14 +40,17 @@ def decided_faults(row: Row) -> list[int]:
     return [
         index
         for index, step in enumerate(row["steps"])
-        if step["status"] in (Status.FAULT, Status.CORRECTED)
-        and not is_undecided(StoredStep.of(step))
+        if step["status"] in _FAULTY and not is_undecided(StoredStep.of(step))
     ]
 
 
 def finding_of(row: Row) -> Finding:
+    return _finding(row, has_failed=bool(failed_steps(row)))
+
+
+def _finding(row: Row, *, has_failed: bool) -> Finding:
     has_fault = row["first_uncorrected_error"] is not None
-    if failed_steps(row):
+    if has_failed:
         faults = decided_faults(row) if has_fault else []
         stands = any(row["steps"][index]["status"] == Status.FAULT for index in faults)
         return Finding.FAULT if stands else Finding.FAILED
@@ -87,12 +99,13 @@ class Summary:
             self.bad_rows += 1
             self.blanks += "correct" in (blank_row(row) or ())
             return
-        finding, scored_by = finding_of(row), row.get("scored_by", {})
+        has_failed = bool(failed_steps(row))
+        finding, scored_by = _finding(row, has_failed=has_failed), row.get("scored_by", {})
         faulty = finding == Finding.FAULT
         self.traces += 1
         if faulty:
             self.faulty += 1
-        elif any(step["abstention"] in UNFINISHED for step in row["steps"]):
+        elif has_failed and any(step["abstention"] in UNFINISHED for step in row["steps"]):
             self.unfinished += 1
         elif finding == Finding.FAILED:
             self.failed += 1
@@ -101,12 +114,18 @@ class Summary:
         elif row["score"] is None:
             self.unscored += 1
         self.steps += len(row["steps"])
-        self.scored_steps += sum(step["score"] is not None for step in row["steps"])
         self.saw_references |= bool(scored_by.get("reads_references"))
-        self.verdicts.add(scored_by.get("scorer", ""), map(StoredStep.of, row["steps"]))
+        scorer, verdicts = scored_by.get("scorer", ""), self.verdicts
+        if has_failed:
+            verdicts.add(scorer, map(StoredStep.of, row["steps"]))
         for step in row["steps"]:
-            self.flawed_schemas.update(FLAWED_SCHEMA.findall(step["reason"]))
-            if step["status"] in (Status.FAULT, Status.CORRECTED):
+            is_scored = step["score"] is not None
+            self.scored_steps += is_scored
+            if not has_failed:
+                (verdicts.decided if is_scored else verdicts.passed_over)[scorer] += 1
+            if flaws := FLAWED_SCHEMA.findall(step["reason"]):
+                self.flawed_schemas.update(flaws)
+            if step["status"] in _FAULTY:
                 self.by_tool.update({e["tool"] for e in step["evidence"] if e.get("tool")})
                 self.by_rule.update({e["rule"] for e in step["evidence"] if e.get("rule")})
         if "correct" in row:

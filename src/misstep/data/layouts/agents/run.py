@@ -129,7 +129,11 @@ def read_run(
     if is_chat:
         listed = [row.structure(other) for other in row.filled(*names.TOOLS)]
         is_padded = row.is_padded or pads_with_nulls(listed)
-        turns = read_turns(value, column, is_padded=is_padded)
+        turns = row.turns(value, column, is_padded=is_padded)
+    elif _is_prose(value):
+        if not tools:
+            _offered(row, column, [])  # definitions that cannot be read are still refused
+        return None
     elif isinstance(value, str):
         turns = [Turn("assistant", (value,), start=0)]
     elif isinstance(value, list) and all(isinstance(item, str) for item in value):
@@ -175,11 +179,24 @@ def run_of(
     )
 
 
+def _is_prose(value: Any) -> bool:
+    """Whether a text or a list of texts lacks every mark that `with_written_calls` goes by."""
+    try:
+        text = "\n".join(value) if isinstance(value, list) else value
+    except TypeError:
+        return False
+    if not isinstance(text, str) or "Action" in text:
+        return False
+    return "<" not in text or not ("<tool_" in text or "<function=" in text)
+
+
 def _has_only_names(column: str, value: Any) -> bool:
     """Elsewhere, an object with a `name` and no role may be a titled step."""
     first = value[0] if isinstance(value, list) and value else None
+    if not isinstance(first, dict):
+        return False
     is_log = names.canonical(column) in (*names.CHAT, *names.HISTORY)
-    return is_log and isinstance(first, dict) and bool(Row(first).filled("name"))
+    return is_log and bool(Row(first).filled("name"))
 
 
 def _labels_turns(row: Row) -> bool:
@@ -234,8 +251,9 @@ def _offered(row: Row, column: str, turns: list[Turn]) -> tuple[Tool, ...] | Non
     if columns := row.filled(*names.TOOLS):
         lists = [listed_tools(row.cells[other]) or () for other in columns]
         return tuple(dict.fromkeys(tool for tools in lists for tool in tools)) or None
-    prompts = [message.text for message in _system(row)]
-    prompts += [turn.text for turn in turns if turn.role == "system"]
+    prompts = [message.text for message in _system(row)] if row.has_any(names.SYSTEM) else []
+    if turns:
+        prompts += [turn.text for turn in turns if turn.role == "system"]
     for other in row.filled(*names.PROBLEM):
         if other != column and "<tools>" in str(row.cells[other]):
             given = row.structure(other)
@@ -243,7 +261,7 @@ def _offered(row: Row, column: str, turns: list[Turn]) -> tuple[Tool, ...] | Non
             prompts += [turn.text for turn in before if turn.role == "system"]
             if isinstance(given, str):
                 prompts += [one.text for one in rendered_turns(given) if one.role == "system"]
-    return prompted_tools(prompts)
+    return prompted_tools(prompts) if prompts else None
 
 
 def _with_built_in(tools: tuple[Tool, ...], turns: list[Turn]) -> tuple[Tool, ...]:

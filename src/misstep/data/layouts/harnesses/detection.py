@@ -14,6 +14,8 @@ _REPLIES = ("resps", "model_response", "predictions", "output", "response")
 
 def read_generations(row: Row, options: ReadOptions) -> Generations | None:
     """None if no harness wrote the row, or the user asks for another column than its replies."""
+    if not row.has_any(_REPLIES):
+        return None
     named = options.solution_column and names.canonical(options.solution_column)
     if named and named not in _REPLIES:
         return None

@@ -1,0 +1,114 @@
+"""What `misstep score` itself costs for a row, with a scorer that costs nothing.
+
+    python benchmarks/overhead.py [--against OTHER_CHECKOUT] [--rows N] [FILE ...]
+
+Times are processor time, the least of a few runs that alternate between the checkouts. A row's
+time is what a large input takes beyond an input of one row. A FILE is timed whole.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import resource
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+_SCORER = "def free(problem, steps):\n    return [1.0] * len(steps)\n"
+
+_LAYOUTS: dict[str, Callable[[str, list[str], int], dict[str, Any]]] = {
+    "steps.jsonl": lambda problem, steps, _: {"problem": problem, "steps": steps},
+    "text.jsonl": lambda problem, steps, _: {"question": problem, "response": "\n\n".join(steps)},
+    "answers.jsonl": lambda problem, steps, answer: {
+        "problem": problem,
+        "steps": steps,
+        "answer": str(answer),
+    },
+    "chat.jsonl": lambda problem, steps, _: {
+        "messages": [
+            {"role": "user", "content": problem},
+            {"role": "assistant", "content": "\n\n".join(steps)},
+        ]
+    },
+    "text.csv": lambda problem, steps, _: {"problem": problem, "solution": "\n\n".join(steps)},
+}
+
+
+def write_input(path: Path, layout: str, count: int) -> Path:
+    draw, rows = random.Random(0), []
+    for number in range(count):
+        boxes, each, sold = (draw.randint(10, 99) for _ in range(3))
+        problem = f"A shop has {boxes} boxes of {each} pens, and sells {sold}. How many are left?"
+        left = boxes * each - sold
+        steps = [
+            f"The boxes hold {boxes} * {each} = {boxes * each} pens.",
+            f"After the sale there are {boxes * each} - {sold} = {left}.",
+            f"The answer is {left}.",
+        ]
+        rows.append({"id": f"row-{number}", **_LAYOUTS[layout](problem, steps, left)})
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix == ".csv":
+            csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+        else:
+            file.writelines(json.dumps(row) + "\n" for row in rows)
+    return path
+
+
+def seconds(checkout: Path, file: Path, folder: Path) -> float:
+    """Of one run in one process, start-up included."""
+    command = [sys.executable, "-m", "misstep", "score", str(file), "--scorer", "py:free:free"]
+    command += ["--workers", "1", "-o", "scored.jsonl"]
+    environment = os.environ | {"PYTHONPATH": str(checkout.resolve() / "src")}
+    # A checkout that has no bytecode yet would otherwise be timed on compiling.
+    environment |= {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def show(name: str, figures: list[float], unit: str) -> None:
+    ours, *others = figures
+    beside = "".join(
+        f", against {other:,.0f}: {other / ours:.2f} times as fast" for other in others
+    )
+    print(f"{name:<24}{ours:>7,.0f} {unit}{beside}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
+    parser.add_argument("--against", type=Path, metavar="OTHER_CHECKOUT")
+    parser.add_argument("--rows", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--layouts", nargs="*", choices=_LAYOUTS, default=list(_LAYOUTS))
+    given = parser.parse_args()
+    checkouts = [Path(__file__).parents[1], *([given.against] if given.against else [])]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "free.py").write_text(_SCORER, encoding="utf-8")
+
+        def least(file: Path) -> list[float]:
+            runs = [[seconds(one, file, folder) for one in checkouts] for _ in range(given.runs)]
+            return [min(times) for times in zip(*runs, strict=True)]
+
+        small = write_input(folder / "one.jsonl", "answers.jsonl", 1)
+        for checkout in checkouts:
+            seconds(checkout, small, folder)
+        start = least(write_input(small, "steps.jsonl", 1))
+        show("one row", [1e3 * time for time in start], "ms")
+        for layout in given.layouts:
+            whole = least(write_input(folder / layout, layout, given.rows + 1))
+            each = [1e6 * (all_ - one) / given.rows for all_, one in zip(whole, start, strict=True)]
+            show(layout, each, "µs a row")
+        for file in given.files:
+            show(file.name, [1e3 * time for time in least(file.resolve())], "ms")
+
+
+if __name__ == "__main__":
+    main()
