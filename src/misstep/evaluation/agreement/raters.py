@@ -140,7 +140,7 @@ def _full_row(read: SourcedExample, options: ReadOptions) -> _Read:
 def _is_bare(path: Path, options: ReadOptions) -> bool:
     """Whether its rows have ids and labels but no steps, as a judge's stored labels do."""
     known = names.KnownColumns(options)
-    first = next(read_records(path, known), None) if is_on_disk(path) else None
+    first = next(read_records(path, known, options.encoding), None) if is_on_disk(path) else None
     if first is None or known.has_solution(first.cells):
         return False
     row = Row(dict(first.cells))
@@ -149,7 +149,9 @@ def _is_bare(path: Path, options: ReadOptions) -> bool:
 
 
 def _bare_rows(path: Path, options: ReadOptions) -> Iterator[_Read | str]:
-    for number, record in enumerate(read_records(path, names.KnownColumns(options))):
+    for number, record in enumerate(
+        read_records(path, names.KnownColumns(options), options.encoding)
+    ):
         try:
             yield _bare_row(record, number, options)
         except InputError as error:
