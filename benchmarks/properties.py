@@ -22,7 +22,7 @@ from pathlib import Path
 
 import numpy as np
 
-from misstep.core.stats import Ranking, percentile_interval, resample_groups
+from misstep.core.stats import Ranking, bootstrap
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import SourcedExample
@@ -98,14 +98,15 @@ def compare(seen: Observations, ours_S: np.ndarray, theirs_S: np.ndarray, on_S: 
     """Both AUROCs, and the interval of their difference with problems resampled together."""
     good, problems = ~seen.wrong_S[on_S], seen.problem_T[seen.trace_S[on_S]]
     rankings = Ranking(ours_S[on_S], good), Ranking(theirs_S[on_S], good)
-    ours, theirs = (ranking.auroc(np.ones(len(good))) for ranking in rankings)
+    first, second = bootstrap(
+        lambda weights: [ranking.auroc(weights[problems]) for ranking in rankings],
+        seen.problem_count,
+        seed=seen.seed,
+    )
+    ours, theirs = first.value, second.value
     if ours is None or theirs is None:
         return "no steps of one kind"
-    draws = (
-        [ranking.auroc(weights[problems]) for ranking in rankings]
-        for weights in resample_groups(seen.problem_count, seed=seen.seed)
-    )
-    low, high = percentile_interval(None if a is None else a - b for a, b in draws)
+    low, high = (first - second).interval
     return (
         f"{ours:.3f} against {theirs:.3f}, difference {ours - theirs:+.3f} "
         f"({low:+.3f} to {high:+.3f}); {len(good):,} steps, {(~good).sum()} wrong"

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from misstep.app.flywheel.metrics import _figures, beats
 from misstep.app.flywheel.problems import Problems, load, problem_row
 from misstep.app.flywheel.traces import WithAnswers, drawn, fooling, leaves_of, suspects
+from misstep.core.stats import Estimate
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.containers.writer import write_rows
 from misstep.data.problems import read_problems
 from misstep.data.reader import read_examples
-from misstep.evaluation.metrics import Estimate
 from misstep.scorers.specs import load_scorer
 from misstep.training.labels.from_scorer import FromScorer
 from misstep.training.labels.method import Flags

@@ -7,11 +7,14 @@ from hypothesis import strategies as st
 
 from misstep.core.stats import (
     RESAMPLES,
+    Estimate,
     Ranking,
     accuracy,
+    bootstrap,
     fit_logistic,
     harmonic_f1,
     logistic,
+    mean_of,
     percentile_interval,
     resample_groups,
 )
@@ -67,6 +70,23 @@ def test_interval_of_a_proportion_is_near_the_normal_one():
     hits = np.arange(400) % 2.0
     interval = percentile_interval(accuracy(hits, drawn) for drawn in resample_groups(400, seed=0))
     assert interval == pytest.approx((0.5 - 1.96 * 0.025, 0.5 + 1.96 * 0.025), abs=0.008)
+
+
+def test_the_metrics_of_one_bootstrap_are_paired():
+    hits = np.arange(400) % 2.0
+    low, high, none = bootstrap(
+        lambda times: [accuracy(hits, times), accuracy(hits + 0.25, times), None], 400, seed=0
+    )
+    assert (low.value, high.value, none.value, none.interval_json) == (0.5, 0.75, None, None)
+    assert low.interval_json == pytest.approx([0.451, 0.549], abs=0.008)
+    assert (high - low).interval == pytest.approx((0.25, 0.25))
+    assert mean_of([low, high]).interval == pytest.approx(np.add(low.interval, 0.125))
+    assert high - none == mean_of([low, none]) == mean_of([]) == Estimate(None)
+
+
+def test_a_difference_is_undefined_on_the_resamples_where_either_side_is():
+    gap = Estimate(3.0, (4.0, None, 2.0)) - Estimate(1.0, (1.0, 1.0, None))
+    assert gap == Estimate(2.0, (3.0, None, None))
 
 
 def test_interval_skips_undefined_draws():

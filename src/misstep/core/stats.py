@@ -1,8 +1,9 @@
 """Statistics: bootstrap intervals, agreement, calibration curves, AUROC and first-error metrics."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,6 +16,56 @@ Interval: TypeAlias = tuple[float, float]
 
 LEVEL = 0.95
 RESAMPLES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """A metric and its value on each resample; None where it is undefined.
+
+    Those of the same seed and groups have the same resamples, so their differences are paired.
+    """
+
+    value: float | None
+    draws: tuple[float | None, ...] = field(default=(), repr=False)
+
+    @property
+    def interval(self) -> Interval | None:
+        return percentile_interval(self.draws)
+
+    @property
+    def interval_json(self) -> list[float] | None:
+        interval = self.interval
+        return list(interval) if interval else None
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return _combined(lambda both: both[0] - both[1], (self, other))
+
+
+def mean_of(estimates: Sequence[Estimate]) -> Estimate:
+    """The unweighted mean; undefined wherever one of them is."""
+    return _combined(fmean, estimates)
+
+
+def _combined(rule: Callable[[list[float]], float], estimates: Sequence[Estimate]) -> Estimate:
+    def where_defined(values: Sequence[float | None]) -> float | None:
+        numbers = [value for value in values if value is not None]
+        return rule(numbers) if numbers and len(numbers) == len(values) else None
+
+    if (value := where_defined([one.value for one in estimates])) is None:
+        return Estimate(None)
+    draws = zip(*(one.draws for one in estimates), strict=True)
+    return Estimate(value, tuple(map(where_defined, draws)))
+
+
+def bootstrap(
+    metrics: Callable[[NDArray[np.float64]], Sequence[float | None]], group_count: int, *, seed: int
+) -> list[Estimate]:
+    """An estimate of each value of `metrics`, which takes how many times each group counts."""
+    values = metrics(np.ones(group_count))
+    if all(value is None for value in values):
+        return [Estimate(None)] * len(values)
+    draws = zip(*map(metrics, resample_groups(group_count, seed=seed)), strict=True)
+    return list(map(Estimate, values, draws))
 
 
 def resample_groups(group_count: int, *, seed: int) -> Iterator[NDArray[np.float64]]:

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import UsageError
 from misstep.core.scored import ScoredTrace
-from misstep.core.stats import Ranking, Reliability, accuracy, harmonic_f1, resample_groups
+from misstep.core.stats import Estimate, Ranking, Reliability, accuracy, bootstrap, harmonic_f1
 from misstep.core.trace import Example
 from misstep.data.answers.correctness import known_outcome
 from misstep.data.reader import read_examples
@@ -26,7 +26,7 @@ from misstep.data.records import ReadOptions
 from misstep.data.runner.paths import id_prefixes
 from misstep.evaluation.baselines import position_and_length
 from misstep.evaluation.files import distinct_files, traces_for, usable
-from misstep.evaluation.metrics import Estimate, LeftOut, interval_json
+from misstep.evaluation.metrics import LeftOut
 from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
 from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.tables import is_stored
@@ -129,18 +129,7 @@ def over_steps(seen: Observations, chosen_S: NDArray[np.bool_], of_steps: Statis
 
 def estimate(seen: Observations, statistic: Statistic) -> Estimate:
     """Every estimate on one pool has the same resamples, so differences are paired."""
-    if (value := statistic(np.ones(seen.problem_count))) is None:
-        return Estimate(None)
-    draws = map(statistic, resample_groups(seen.problem_count, seed=seen.seed))
-    return Estimate(value, tuple(draws))
-
-
-def difference(one: Estimate, other: Estimate) -> Estimate:
-    if one.value is None or other.value is None:
-        return Estimate(None)
-    pairs = zip(one.draws, other.draws, strict=True)
-    draws = (None if a is None or b is None else a - b for a, b in pairs)
-    return Estimate(one.value - other.value, tuple(draws))
+    return bootstrap(lambda weight_P: [statistic(weight_P)], seen.problem_count, seed=seen.seed)[0]
 
 
 # Several scorers on the same labelled traces, each set against the first.
@@ -276,8 +265,8 @@ def _estimates(seen: Observations, statistics: dict[str, Statistic]) -> dict[str
 
 def _as_json(found: dict[str, Estimate], first: dict[str, Estimate] | None) -> dict[str, Any]:
     def spelt(estimates: dict[str, Estimate]) -> dict[str, Any]:
-        intervals = {name: interval_json(one) for name, one in estimates.items()}
+        intervals = {name: one.interval_json for name, one in estimates.items()}
         return {**{name: one.value for name, one in estimates.items()}, "intervals": intervals}
 
-    gaps = first and spelt({name: difference(one, first[name]) for name, one in found.items()})
+    gaps = first and spelt({name: one - first[name] for name, one in found.items()})
     return {**spelt(found), "less_first": gaps}

@@ -1,6 +1,6 @@
 """One predictor's metrics on one file, with intervals resampled by problem."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any, Literal, TypeAlias, get_args
@@ -8,27 +8,8 @@ from typing import Any, Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.stats import (
-    Interval,
-    Ranking,
-    accuracy,
-    harmonic_f1,
-    percentile_interval,
-    resample_groups,
-)
+from misstep.core.stats import Estimate, Ranking, accuracy, bootstrap, harmonic_f1, mean_of
 from misstep.evaluation.observations import NO_ERROR, Observations, Predictions
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """A metric and its value on each resample; None where it is undefined."""
-
-    value: float | None
-    draws: tuple[float | None, ...] = field(default=(), repr=False)
-
-    @property
-    def interval(self) -> Interval | None:
-        return percentile_interval(self.draws)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -60,7 +41,7 @@ class Metrics:
             **{name: estimate.value for name, estimate in estimates.items()},
             "coverage": self.coverage,
             "labelled_coverage": self.labelled_coverage,
-            "intervals": {name: interval_json(estimate) for name, estimate in estimates.items()},
+            "intervals": {name: estimate.interval_json for name, estimate in estimates.items()},
         }
 
 
@@ -83,9 +64,8 @@ def measure(seen: Observations, predicted: Predictions) -> Metrics:
         first = accuracy(predicted.hit_T, weight_T)
         return error, clean, harmonic_f1(error, clean), auroc, steps, first
 
-    draws = zip(*map(values, resample_groups(seen.problem_count, seed=seen.seed)), strict=True)
-    whole = values(np.ones(seen.problem_count))
-    error, clean, f1, auroc, steps, first = map(Estimate, whole, draws)
+    estimates = bootstrap(values, seen.problem_count, seed=seen.seed)
+    error, clean, f1, auroc, steps, first = estimates
     return Metrics(
         error_accuracy=error,
         clean_accuracy=clean,
@@ -96,25 +76,6 @@ def measure(seen: Observations, predicted: Predictions) -> Metrics:
         coverage=_share(predicted.scored_S),
         labelled_coverage=_share(predicted.scored_S[seen.labelled_S]),
     )
-
-
-def mean_of(estimates: Sequence[Estimate]) -> Estimate:
-    """The unweighted mean; undefined wherever one of them is."""
-    value = _mean([estimate.value for estimate in estimates])
-    if value is None:
-        return Estimate(None)
-    draws = zip(*(estimate.draws for estimate in estimates), strict=True)
-    return Estimate(value, tuple(map(_mean, draws)))
-
-
-def interval_json(estimate: Estimate) -> list[float] | None:
-    interval = estimate.interval
-    return list(interval) if interval else None
-
-
-def _mean(values: Sequence[float | None]) -> float | None:
-    numbers = [value for value in values if value is not None]
-    return fmean(numbers) if numbers and len(numbers) == len(values) else None
 
 
 def _share(flags: NDArray[np.bool_]) -> float | None:
@@ -223,7 +184,7 @@ class Evaluation:
             "files": [file.to_json() for file in self.files],
             "first_error_accuracy": self.first_error_accuracy,
             "mean_f1": mean.value,
-            "mean_f1_interval": interval_json(mean),
+            "mean_f1_interval": mean.interval_json,
             "mean_f1_files": [file.name for file in self.files_with_f1],
             "baseline_mean_f1": {
                 name: self.baseline_mean_f1(name).value for name in self.files[0].baselines

@@ -13,13 +13,13 @@ import numpy as np
 
 from misstep.core.keys import search_key
 from misstep.core.printable import counted
-from misstep.core.stats import percentile_interval, resample_groups
+from misstep.core.stats import bootstrap
 
 _SEED = 0
 
 
 class Share(NamedTuple):
-    """A mean over problems and its interval."""
+    """An `Estimate` that is defined, as the three numbers that tables and pages show."""
 
     value: float
     low: float
@@ -185,9 +185,9 @@ def mean_by_problem(values: Iterable[tuple[bytes, float]]) -> Share | None:
     if not groups:
         return None
     sums, counts = np.array([(sum(groups[key]), len(groups[key])) for key in sorted(groups)]).T
-    draws = resample_groups(len(groups), seed=_SEED)
-    interval = percentile_interval(float(drawn @ sums / (drawn @ counts)) for drawn in draws)
-    return interval and Share(float(sums.sum() / counts.sum()), *interval)
+    [mean] = bootstrap(lambda times: [times @ sums / (times @ counts)], len(groups), seed=_SEED)
+    interval = mean.interval
+    return None if mean.value is None or interval is None else Share(float(mean.value), *interval)
 
 
 def _accuracy(outcomes: Sequence[Outcome]) -> Share | None:

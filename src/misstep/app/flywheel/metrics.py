@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 from misstep.app.flywheel.folder import Data, read_json, write_json
 from misstep.app.flywheel.round_models import RoundModels
 from misstep.app.flywheel.traces import labelled_in
+from misstep.core.stats import Estimate
 from misstep.data.stored.searches import read_searched
 from misstep.evaluation.files import evaluate_files
-from misstep.evaluation.metrics import Estimate, Metrics, interval_json
+from misstep.evaluation.metrics import Metrics
 from misstep.scorers.recipe import LoadedScorer
 from misstep.search.job import SearchJob
 from misstep.search.metrics import Baseline, Figures, Share, Tally
@@ -100,7 +101,7 @@ def _share(share: Share | None) -> dict[str, Any] | None:
 def _estimate(estimate: Estimate) -> dict[str, Any] | None:
     if estimate.value is None:
         return None
-    return {"value": estimate.value, "interval": interval_json(estimate)}
+    return {"value": estimate.value, "interval": estimate.interval_json}
 
 
 def _count(labels: Path) -> int | None:
@@ -150,9 +151,7 @@ def beats(prm: Estimate, baseline: Estimate) -> bool:
     """
     if prm.value is None or baseline.value is None or prm.value <= max(baseline.value, _CHANCE):
         return False
-    pairs = zip(prm.draws, baseline.draws, strict=True)
-    leads = tuple(None if a is None or b is None else a - b for a, b in pairs)
-    interval = Estimate(prm.value - baseline.value, leads).interval
+    interval = (prm - baseline).interval
     return interval is not None and interval[0] > 0
 
 

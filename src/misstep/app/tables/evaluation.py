@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from misstep.core.printable import printable
-from misstep.core.stats import LEVEL
-from misstep.evaluation.metrics import Cause, Estimate, Evaluation, FileEvaluation, Metrics
+from misstep.core.stats import LEVEL, Estimate
+from misstep.evaluation.metrics import Cause, Evaluation, FileEvaluation, Metrics
 
 _BASELINE_LABELS = {
     "always_no_error": 'always "no error"',

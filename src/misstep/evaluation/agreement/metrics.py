@@ -14,12 +14,11 @@ import numpy as np
 from misstep.core.errors import InputError, UsageError
 from misstep.core.stats import (
     Numbers,
+    bootstrap,
     cohen_kappa,
     fleiss_kappa,
     krippendorff_alpha,
     observed_agreement,
-    percentile_interval,
-    resample_groups,
 )
 from misstep.evaluation.agreement.raters import Rater, Unit, match
 from misstep.training.annotation.items import ERROR, GOOD, NEUTRAL
@@ -27,6 +26,7 @@ from misstep.training.annotation.items import ERROR, GOOD, NEUTRAL
 FORMAT_VERSION = 1
 _UNRATED, _NO_ERROR = 2, -1
 _SCALE = (GOOD, NEUTRAL, ERROR)
+_METRICS = ("kappa", "krippendorff_alpha", "step_agreement", "error_kappa", "first_error_agreement")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,28 +73,25 @@ def measure(raters: Sequence[Rater]) -> dict[str, Any]:
     def pattern_weights(weights_T: Numbers) -> Numbers:
         return np.bincount(pattern_S.ravel(), weights_T[trace_S]).astype(np.float64)
 
-    def figures(weights_T: Numbers) -> dict[str, float | None]:
+    def figures(times_drawn: Numbers) -> list[float | None]:
+        weights_T = times_drawn[problem_T]
         weights_P, known = pattern_weights(weights_T), weights_T[is_known_T]
-        return {
-            "kappa": patterns.kappa(weights_P),
-            "krippendorff_alpha": krippendorff_alpha(counts_PK, weights_P),
-            "step_agreement": observed_agreement(counts_PK, weights_P),
-            "error_kappa": None if compares else two_way.kappa(weights_P),
-            "first_error_agreement": (
-                float(known @ shares_T[is_known_T] / known.sum()) if known.any() else None
-            ),
-        }
+        return [
+            patterns.kappa(weights_P),
+            krippendorff_alpha(counts_PK, weights_P),
+            observed_agreement(counts_PK, weights_P),
+            None if compares else two_way.kappa(weights_P),
+            float(known @ shares_T[is_known_T] / known.sum()) if known.any() else None,
+        ]
 
-    everything = np.ones(len(units))
-    resamples = resample_groups(len(problems), seed=0) if len(problems) > 1 else ()
-    draws = [figures(drawn[problem_T]) for drawn in resamples]
-    values, weights_P = figures(everything), pattern_weights(everything)
+    found = dict(zip(_METRICS, bootstrap(figures, len(problems), seed=0), strict=True))
+    weights_P = pattern_weights(np.ones(len(units)))
     categories = ["good", "wrong"] if patterns is two_way else ["good", "neutral", "wrong"]
     return {
         "format_version": FORMAT_VERSION,
         "statistic": "cohen" if len(raters) == 2 else "fleiss",
-        **values,
-        "intervals": {name: percentile_interval(d[name] for d in draws) for name in values},
+        **{name: one.value for name, one in found.items()},
+        "intervals": {k: one.interval if len(problems) > 1 else None for k, one in found.items()},
         "categories": ["one", "tie", "other"] if compares else categories,
         "steps": len(rows),
         "traces": len(units),

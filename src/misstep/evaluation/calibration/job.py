@@ -27,9 +27,8 @@ from misstep.evaluation.calibration.fit import (
     curve_table,
     fit_weights,
 )
-from misstep.evaluation.comparison import Pool, Scores, difference, estimate, mean_f1, over_steps
+from misstep.evaluation.comparison import Pool, Scores, estimate, mean_f1, over_steps
 from misstep.evaluation.files import traces_for
-from misstep.evaluation.metrics import interval_json
 from misstep.evaluation.observations import Observations
 from misstep.scorers.combine.ensemble import common_range, in_common_range
 from misstep.scorers.combine.ensemble_specs import ensemble_of, part_names
@@ -260,9 +259,9 @@ def _figures(
     }
     found = {name: estimate(seen, statistic) for name, statistic in statistics.items()}
     for name in ("ece", "brier", "f1"):
-        found[f"{name}_change"] = difference(found[f"{name}_after"], found[f"{name}_before"])
+        found[f"{name}_change"] = found[f"{name}_after"] - found[f"{name}_before"]
     return {
         **{name: one.value for name, one in found.items()},
-        "intervals": {name: interval_json(one) for name, one in found.items()},
+        "intervals": {name: one.interval_json for name, one in found.items()},
         "reliability": {k: [one._asdict() for one in fits[k].bins()] for k in ("before", "after")},
     }

@@ -10,7 +10,7 @@ import numpy as np
 
 from misstep.core.budget import Cost
 from misstep.core.contract import takes_batches
-from misstep.core.stats import percentile_interval, resample_groups
+from misstep.core.stats import bootstrap
 from misstep.data.runner.inputs import read_items, run_settings
 from misstep.data.runner.job import run_job
 from misstep.data.runner.paths import digest
@@ -85,15 +85,17 @@ class Selection:
         rules = list(self._right)
         right_RP = np.array(list(self._right.values()))
         means = dict(zip(rules, (right_RP.sum(axis=1) / problems).tolist(), strict=True))
-        resampled = [right_RP @ times / problems for times in resample_groups(problems, seed=0)]
-        draws = dict(zip(rules, np.array(resampled).T, strict=True))
+        estimates = bootstrap(
+            lambda times: (right_RP @ times / problems).tolist(), problems, seed=0
+        )
+        found = dict(zip(rules, estimates, strict=True))
         return {
             "accuracy": means,
-            "intervals": {rule: percentile_interval(draws[rule]) for rule in rules},
+            "intervals": {rule: found[rule].interval for rule in rules},
             "gain_over_majority": {
                 rule: {
                     "gain": float(np.subtract(self._right[rule], self._right["majority"]).mean()),
-                    "interval": percentile_interval(draws[rule] - draws["majority"]),
+                    "interval": (found[rule] - found["majority"]).interval,
                 }
                 for rule in rules
                 if rule != "majority"
