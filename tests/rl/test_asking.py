@@ -19,7 +19,7 @@ L2T = {"advantage": "l2t", "rewards": ["outcome", {"kind": "information-gain", "
 @pytest.fixture
 def batches(monkeypatch):
     """Each update's rollouts, with the advantages that the loss was given."""
-    seen, learn, clipped = [], loop.Loop.learn, loop.losses.clipped
+    seen, learn, clipped = [], loop.Loop.learn, loop.clipped
 
     def learning(self, batch):
         seen.append([batch])
@@ -30,7 +30,7 @@ def batches(monkeypatch):
         return clipped(new, old, advantages, clip)
 
     monkeypatch.setattr(loop.Loop, "learn", learning)
-    monkeypatch.setattr(loop.losses, "clipped", clipping)
+    monkeypatch.setattr(loop, "clipped", clipping)
     return seen
 
 
