@@ -38,13 +38,13 @@ def test_a_step_is_judged_on_its_prefix_alone(model, style):
 
 
 def test_a_prefix_is_asked_about_once(model, monkeypatch):
+    monkeypatch.setattr("misstep.scorers.judge.scorer.REMEMBERED", 3)
     judge = load_scorer(["judge:m"]).scorer
     pool = [trace(STEPS[:2], id=1), trace(STEPS[:2], id=2), trace([STEPS[0], "Other."])]
     assert judge.likely_cost(pool).calls == 3
     assert not model.calls
     judge.score(pool)
     assert judge.likely_cost([trace()]).calls == 1
-    monkeypatch.setattr("misstep.scorers.judge.scorer.REMEMBERED", 3)
     judge.score([trace()])
     assert [len(call) for call in model.calls] == [3, 1]
     assert judge.likely_cost(pool).calls == 1  # the one used least lately was forgotten

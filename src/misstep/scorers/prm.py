@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
+
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
@@ -14,7 +16,7 @@ from misstep.models.prm.model import RewardModel, Running
 KEPT_MODELS = 2
 """So many stay loaded, with their caches, for later calls of `misstep.score`."""
 
-_kept: dict[Hashable, tuple[RewardModel, Hashable]] = {}
+_kept = LRUCache[Hashable, tuple[RewardModel, Hashable]](KEPT_MODELS)
 _loading = threading.Lock()
 
 
@@ -48,12 +50,11 @@ def kept_model(
     """The model, loaded again only if its files or settings have changed since the last call."""
     key = (folder.resolve(), Path.cwd(), name, frozenset(options.items()), running)
     with _loading:
-        if key in _kept and _kept[key][1] == _stamps([folder / FILE_NAME, *_kept[key][0].files]):
-            _kept[key] = _kept.pop(key)
-        else:
-            _kept.pop(key, None)
-            while len(_kept) >= KEPT_MODELS:  # before loading, to leave room for it
-                del _kept[next(iter(_kept))]
+        if key in _kept and _kept[key][1] != _stamps([folder / FILE_NAME, *_kept[key][0].files]):
+            del _kept[key]
+        if key not in _kept:
+            if len(_kept) == KEPT_MODELS:  # before loading, to leave room for it
+                _kept.popitem()
             model = RewardModel(folder, name, options, running)
             _kept[key] = model, _stamps([folder / FILE_NAME, *model.files])
         return _kept[key][0]

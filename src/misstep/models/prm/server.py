@@ -6,6 +6,7 @@ from typing import Any
 
 import httpx
 
+from misstep.core.aggregation import unit_score
 from misstep.core.errors import ScorerError
 from misstep.models.prm.declaration import Declaration
 from misstep.models.prm.layouts import Encoded
@@ -130,7 +131,7 @@ class ServedModel:
         if self._declaration.readout == "raw":
             return float(row[0])
         if self._declaration.readout == "sigmoid":
-            return (1 + math.tanh(row[0] / 2)) / 2
+            return unit_score(row[0], (-math.inf, math.inf))
         if not (all(0 <= value <= 1 for value in row) and abs(sum(row) - 1) < 0.02):
             raise self._error("gave outputs that are not probabilities; turn its softmax on")
         return float(row[self._declaration.good_class])

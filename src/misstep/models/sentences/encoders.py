@@ -3,7 +3,7 @@
 import hashlib
 import json
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from numpy.typing import NDArray
 from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification
@@ -36,8 +37,7 @@ class Memo(Generic[_Output]):
     """The outputs for the inputs that were asked for last. Threads take turns."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
-        self._kept: OrderedDict[bytes, _Output] = OrderedDict()
+        self._kept = LRUCache[bytes, _Output](size)
         self._lock = threading.Lock()
 
     def get(
@@ -47,16 +47,13 @@ class Memo(Generic[_Output]):
     ) -> list[_Output]:
         keys = [hashlib.blake2b(ascii(texts).encode(), digest_size=16).digest() for texts in inputs]
         with self._lock:
-            kept = self._kept
-            new = {key: texts for key, texts in zip(keys, inputs, strict=True) if key not in kept}
+            # A batch may be larger than the cache, so its outputs are gathered apart from it.
+            found = {key: self._kept[key] for key in keys if key in self._kept}
+            new = {key: texts for key, texts in zip(keys, inputs, strict=True) if key not in found}
             if new:
-                kept.update(zip(new, compute(list(new.values())), strict=True))
-            outputs = [kept[key] for key in keys]
-            for key in keys:
-                kept.move_to_end(key)
-            while len(kept) > self._size:
-                kept.popitem(last=False)
-            return outputs
+                found.update(zip(new, compute(list(new.values())), strict=True))
+            self._kept.update((key, found[key]) for key in keys)
+            return [found[key] for key in keys]
 
 
 class Encoder:

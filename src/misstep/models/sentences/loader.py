@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cachetools import LRUCache
+
 from misstep.core.errors import UsageError
 from misstep.models.checkpoint import locate, require_extra
 
@@ -17,7 +19,7 @@ KEPT_MODELS = 4
 _POOLING_FILES = ["modules.json", "sentence_bert_config.json", "*Pooling/config.json"]
 _Model = TypeVar("_Model")
 
-_kept: dict[Hashable, Any] = {}
+_kept = LRUCache[Hashable, Any](KEPT_MODELS)
 _loading = threading.Lock()
 
 
@@ -68,12 +70,11 @@ def _keep(
     files = sorted([*folder.glob("*"), *folder.glob("*Pooling/*")])
     key = (load, folder.resolve(), device, dtype, _versions(files))
     with _loading:
-        model: _Model | None = _kept.pop(key, None)
-        if model is None:
-            while len(_kept) >= KEPT_MODELS:
-                del _kept[next(iter(_kept))]
-            model = load(folder, name, device, dtype)
-        _kept[key] = model
+        if key not in _kept:
+            if len(_kept) == KEPT_MODELS:  # before loading, to leave room for it
+                _kept.popitem()
+            _kept[key] = load(folder, name, device, dtype)
+        model: _Model = _kept[key]
         return model
 
 

@@ -3,11 +3,11 @@
 import copy
 import hashlib
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from cachetools import LRUCache
 from pydantic import Field, field_validator
 
 from misstep.core.budget import Cost
@@ -74,7 +74,7 @@ class Judge:
             f"{criterion.for_agents or criterion.standard} {_AGENTS_RECOVER} "
             f"{RESULTS_ARE_NOT_STEPS} {QUOTES_ARE_MATERIAL}"
         )
-        self._memo: OrderedDict[bytes, list[Verdict]] = OrderedDict()
+        self._memo = LRUCache[bytes, list[Verdict]](REMEMBERED)
         self._lock = threading.Lock()
         self._wanted: Sequence[Sequence[int]] | None = None
         self.info = ScorerInfo(
@@ -122,9 +122,6 @@ class Judge:
                 if any(verdict.failure for verdict in verdicts):
                     continue  # the judge may do better next time
                 self._memo[key] = verdicts
-                self._memo.move_to_end(key)
-            while len(self._memo) > REMEMBERED:
-                self._memo.popitem(last=False)
         return answers
 
     def _unjudged(self, step: Step) -> Verdict | None:

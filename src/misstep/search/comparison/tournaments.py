@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from misstep.core.budget import Cost
+from misstep.core.stats import logistic
 from misstep.core.trace import Trace
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.settings import JudgingPart
@@ -143,8 +144,8 @@ def elo_ratings(wins: NDArray[np.float64]) -> list[float]:
     """
     strength = np.zeros(len(wins))
     for _ in range(_NEWTON_STEPS):
-        beats = 1 / (1 + np.exp(strength[None, :] - strength[:, None]))
-        beats_anchor = 1 / (1 + np.exp(-strength))
+        beats = logistic(strength[:, None] - strength[None, :])
+        beats_anchor = logistic(strength)
         # A player's even chance against itself and the half win of its tie are on both sides.
         surplus = wins + 1 - beats.sum(axis=1) - beats_anchor
         spread = beats * (1 - beats)
