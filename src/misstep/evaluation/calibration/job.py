@@ -32,7 +32,7 @@ from misstep.evaluation.files import traces_for
 from misstep.evaluation.observations import Observations
 from misstep.scorers.combine.ensemble import common_range, in_common_range
 from misstep.scorers.combine.ensemble_specs import ensemble_of, part_names
-from misstep.scorers.combine.veto import Wrapper
+from misstep.scorers.combine.veto import Wrapper, is_binding
 from misstep.scorers.config import Table
 from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.specs import under
@@ -61,7 +61,7 @@ class _Remembered(Wrapper):
 
     def __init__(self, scorer: Scorer) -> None:
         super().__init__(scorer.info.name, [scorer], scorer.info.meaning, scorer.info.range)
-        self.is_binding = getattr(scorer, "is_binding", False)
+        self.is_binding = is_binding(scorer)
         self._known: dict[Trace, list[Verdict]] = {}
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
