@@ -112,12 +112,23 @@ class VerdictCounts:
         )
 
     def add(self, scorer: str, steps: Iterable[Assessed]) -> None:
+        decided = passed_over = 0
         for step in steps:
             if why := why_failed(step):
                 self._add_failure(scorer, why)
                 self.broken[scorer] += bool(step.failure)
+            elif step.score is None:
+                passed_over += 1
             else:
-                (self.passed_over if step.score is None else self.decided)[scorer] += 1
+                decided += 1
+        self.add_sound(scorer, decided, passed_over)
+
+    def add_sound(self, scorer: str, decided: int, passed_over: int) -> None:
+        """Count steps that the scorer did not fail on."""
+        if decided:
+            self.decided[scorer] += decided
+        if passed_over:
+            self.passed_over[scorer] += passed_over
 
     def _add_failure(self, scorer: str, why: str) -> None:
         cause, mark, reply = why.partition(QUOTED_REPLY)

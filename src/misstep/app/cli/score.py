@@ -80,7 +80,8 @@ class Findings:
             self._terminal.say(line)
 
     def _show_faults(self, row: Row) -> None:
-        faults, failed = decided_faults(row), failed_steps(row)
+        faults = [] if row["first_error"] is None else decided_faults(row)
+        failed = failed_steps(row)
         if not (faults or failed):
             return
         self._listed += 1

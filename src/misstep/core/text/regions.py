@@ -164,9 +164,11 @@ def mask(text: str) -> str:
     """
     text = text.replace("\r\n\r\n", " \n\n ").replace("\r\n", " \n").replace("\r", "\n")
     text = _OTHER_SPACE.sub(" ", text).replace(BLOCK, "_").replace(INLINE, "_")
-    text = _cover(text, _fenced_code(text))
-    for find in (_bare_code, _formulas, _environments, _calculator_marks, _tables, _barred_rows):
-        text = _cover(text, find(text))
+    for find, marks in _FINDERS:
+        for mark in marks:
+            if mark in text:
+                text = _cover(text, find(text))
+                break
     return text
 
 
@@ -177,7 +179,7 @@ def _cover(text: str, spans: Iterable[_Span]) -> str:
         if end > start:
             pieces += [text[position:start], filler * (end - start)]
             position = end
-    return "".join([*pieces, text[position:]])
+    return "".join([*pieces, text[position:]]) if pieces else text
 
 
 def _fenced_code(text: str) -> Iterator[_Span]:
@@ -246,3 +248,15 @@ def _barred_rows(text: str) -> Iterator[_Span]:
 
 def _block(lines: re.Match[str]) -> _Span:
     return lines.end() - len(lines[0].lstrip()), lines.start() + len(lines[0].rstrip()), BLOCK
+
+
+_FINDERS = (
+    (_fenced_code, ("```", "~~~")),
+    (_bare_code, ("def ", "class ", ">>> ", "import ", "theorem ", "lemma ", "return", "yield")),
+    (_formulas, ("$", "\\", "`")),
+    (_environments, ("\\begin", "asy", "table")),
+    (_calculator_marks, ("<<",)),
+    (_tables, ("|",)),
+    (_barred_rows, ("|", "+-", "+=", "++")),
+)
+"""In the order of masking, each with marks of which a text needs one for anything to be found."""

@@ -120,6 +120,8 @@ def _paragraphs(text: str) -> list[int]:
 
 
 def _markers(text: str) -> list[int]:
+    if "tep" not in text.lower():  # far quicker than the pattern, which is tried at every place
+        return []
     return [found.start() for found in _MARKER.finditer(text)]
 
 
@@ -196,14 +198,13 @@ def _split_automatically(masked: str, section: _Span) -> list[_Span]:
 
 def _split_paragraphs(masked: str, span: _Span, *, alone: bool) -> list[_Span]:
     paragraphs = _cut(masked, span, _paragraphs)
-    alone = alone and len(_join_fragments(masked, paragraphs)) == 1
+    alone = alone and all(_are_joined(masked, *pair) for pair in pairwise(paragraphs))
     pieces = []
     for paragraph in paragraphs:
         text = masked[slice(*paragraph)]
         # Bullets in one paragraph among many are usually the givens of a single step.
         is_main = alone or 2 * len(text) > _length(span)
-        items = _list_items(text) if is_main else _numbered_items(text)
-        if len(items) > 1:
+        if "\n" in text and len(_list_items(text) if is_main else _numbered_items(text)) > 1:
             for item in _cut(masked, paragraph, _list_items):
                 pieces += _split_finely(masked, item) if _length(item) > LONG_STEP else [item]
         elif alone or len(text) > LONG_STEP or (is_main and _has_many_plain_lines(text)):
@@ -232,12 +233,16 @@ def _split_finely(masked: str, span: _Span) -> list[_Span]:
 def _join_fragments(masked: str, pieces: list[_Span]) -> list[_Span]:
     joined = pieces[:1]
     for before, after in pairwise(pieces):
-        one_break = masked.count("\n", before[1], after[0]) == 1
-        if _belong_together(masked[slice(*before)], masked[slice(*after)], one_break):
+        if _are_joined(masked, before, after):
             joined[-1] = (joined[-1][0], after[1])
         else:
             joined.append(after)
     return joined
+
+
+def _are_joined(masked: str, before: _Span, after: _Span) -> bool:
+    one_break = masked.count("\n", before[1], after[0]) == 1
+    return _belong_together(masked[before[0] : before[1]], masked[after[0] : after[1]], one_break)
 
 
 def _belong_together(before: str, after: str, one_break: bool) -> bool:
@@ -262,6 +267,8 @@ def _belong_together(before: str, after: str, one_break: bool) -> bool:
 
 def _attach_tags(masked: str, spans: list[_Span]) -> list[_Span]:
     """A tag is no step: an opening one goes with the next step, a closing one with the last."""
+    if "<" not in masked:
+        return spans
     attached: list[_Span] = []
     waiting = None
     for start, end in spans:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
 
+from misstep.core.frozen import quick_init
 from misstep.core.trace import Step, Trace
 
 _NATIVE = {
@@ -70,6 +71,7 @@ class Marker:
     opens: bool
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Section:
     """A stretch of thinking or of reply. `start:end` has its markers, and the body does not."""
@@ -122,6 +124,8 @@ def sections(text: str, *, opened: bool = False) -> list[Section]:
 def markers(text: str) -> Iterator[Marker]:
     """All that open or close thinking, but for those that are only named, in quotation marks."""
     first = _FIRST_HEADER.match(text)
+    if not (first or "<" in text or "THINK" in text or "◁" in text or "assistant" in text):
+        return
     for match in [*filter(None, [first]), *_MARKER.finditer(text, first.end() if first else 0)]:
         if header := match["header"]:
             yield Marker(*match.span("header"), _CHANNELS, not _TO_THE_USER.search(header))

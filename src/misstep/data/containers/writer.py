@@ -59,7 +59,8 @@ def open_output(out: Path) -> Iterator[IO[bytes]]:
 def encode_row(row: Mapping[str, Any]) -> bytes:
     """Readable UTF-8, except for what would break a line or act on a terminal."""
     text = _ENCODER.encode(row)
-    if text.isascii() and "\x7f" not in text:  # JSON itself escapes the other controls in ASCII
+    # JSON itself escapes the other controls in ASCII.
+    if "\x7f" not in text if text.isascii() else text.isprintable():
         return text.encode()
     return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
 

@@ -52,7 +52,7 @@ def paced(
     was saved, and they shrink again as the budget runs out.
     """
     if most == 1:  # no cost could make a batch smaller
-        yield from ([item] for item in items)
+        yield from _one_by_one(items)
         return
     waiting: list[Item] = []
     allowed = 1
@@ -65,3 +65,17 @@ def paced(
                 size //= 2
         yield waiting[:size]
         waiting = waiting[size:]
+
+
+def _one_by_one(items: Iterator[Item]) -> Iterator[list[Item]]:
+    """Reading several in a row is faster. If that fails, those before the failure still come."""
+    while True:
+        ahead: list[list[Item]] = []
+        try:
+            ahead.extend([item] for item in islice(items, BATCH_ROWS))
+        except Exception:
+            yield from ahead
+            raise
+        if not ahead:
+            return
+        yield from ahead

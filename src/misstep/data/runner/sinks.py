@@ -62,6 +62,8 @@ class _Stream:
             yield from map(json.loads, self._copy)
 
     def append(self, rows: Sequence[Row]) -> None:
+        if all(target is None for _, target in self._targets):
+            return
         data = encode_rows(rows)
         for name, target in self._targets:
             if target is not None:

@@ -77,7 +77,7 @@ def original_cell(trace: Trace, labelled: Sequence[int]) -> str:
 
 
 def is_labelled(cells: Mapping[str, Any]) -> bool:
-    return all(name in cells for name in ("format_version", "labelled_by", "completions"))
+    return "format_version" in cells and "labelled_by" in cells and "completions" in cells
 
 
 def read_labelled(

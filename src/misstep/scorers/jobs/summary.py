@@ -10,7 +10,6 @@ from misstep.core.scored import Status
 from misstep.core.verdict import Abstention
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row
-from misstep.scorers.checks.tools.calls import FLAWED_SCHEMA
 
 _NO_FAILURE = (None, Abstention.NOTHING_TO_CHECK)
 _FAULTY = (Status.FAULT, Status.CORRECTED)
@@ -116,18 +115,21 @@ class Summary:
         self.steps += len(row["steps"])
         self.saw_references |= bool(scored_by.get("reads_references"))
         scorer, verdicts = scored_by.get("scorer", ""), self.verdicts
-        if has_failed:
-            verdicts.add(scorer, map(StoredStep.of, row["steps"]))
+        scored = 0
         for step in row["steps"]:
-            is_scored = step["score"] is not None
-            self.scored_steps += is_scored
-            if not has_failed:
-                (verdicts.decided if is_scored else verdicts.passed_over)[scorer] += 1
-            if flaws := FLAWED_SCHEMA.findall(step["reason"]):
-                self.flawed_schemas.update(flaws)
+            scored += step["score"] is not None
+            if "schema" in step["reason"]:
+                from misstep.scorers.checks.tools.calls import FLAWED_SCHEMA  # slow to import
+
+                self.flawed_schemas.update(FLAWED_SCHEMA.findall(step["reason"]))
             if step["status"] in _FAULTY:
                 self.by_tool.update({e["tool"] for e in step["evidence"] if e.get("tool")})
                 self.by_rule.update({e["rule"] for e in step["evidence"] if e.get("rule")})
+        self.scored_steps += scored
+        if has_failed:
+            verdicts.add(scorer, map(StoredStep.of, row["steps"]))
+        else:
+            verdicts.add_sound(scorer, scored, len(row["steps"]) - scored)
         if "correct" in row:
             self.answers += 1
             self.right += row["correct"] is True

@@ -31,7 +31,10 @@ def fields_of(value: dict[str, Any]) -> dict[str, Any]:
 
 
 def first_of(fields: dict[str, Any], *keys: str) -> Any:
-    return next((fields[key] for key in keys if key in fields), None)
+    for key in keys:
+        if key in fields:
+            return fields[key]
+    return None
 
 
 def as_json(value: Any) -> str:
@@ -175,6 +178,8 @@ _ASIDE = re.compile(r" \([^()]*+\)\Z")
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
+    if "role" in value:
+        return True
     fields = fields_of(value)
     if any(key.lower() in ("role", "from") for key in value) or _is_item(fields):
         return True
@@ -188,11 +193,13 @@ def is_message(value: Any) -> bool:
 
 def _is_item(fields: dict[str, Any]) -> bool:
     """The Responses API lists thinking, calls and results beside messages, without a role."""
+    if "role" in fields:
+        return False
     kind = str(fields.get("type"))
     is_known = is_call(kind) or is_result(kind) or kind.startswith("mcp_")
     is_known = is_known and bool(fields.keys() & {"id", "call_id", "name", "tool_use_id"})
     is_thinking = kind == "reasoning" and bool(fields.keys() & {"summary", "id"})
-    return "role" not in fields and (is_known or is_thinking)
+    return is_known or is_thinking
 
 
 def read_turns(value: Any, column: str, *, is_padded: bool = False) -> list[Turn]:
@@ -203,6 +210,9 @@ def read_turns(value: Any, column: str, *, is_padded: bool = False) -> list[Turn
         where = f"message {index + 1} in {column!r}"
         if not isinstance(message, dict):
             raise InputError(f"{where} must be an object with a role, but is {describe(message)}")
+        if not after_item and (plain := _plain_turn(message, index)):
+            turns.append(plain)
+            continue
         fields = _unwrapped(fields_of(message))
         if _is_no_turn(fields, turns):
             continue
@@ -219,6 +229,14 @@ def read_turns(value: Any, column: str, *, is_padded: bool = False) -> list[Turn
             turns.append(turn)
         after_item = is_item or fields.get("type") == "ThoughtEvent"
     return turns
+
+
+def _plain_turn(message: dict[str, Any], index: int) -> Turn | None:
+    """The commonest message: a usual role, a text, and nothing else."""
+    role, content = message.get("role"), message.get("content")
+    if len(message) == 2 and role in ("system", "user", "assistant") and isinstance(content, str):
+        return Turn(role, (content,), message=index)
+    return None
 
 
 def _unwrapped(fields: dict[str, Any]) -> dict[str, Any]:
