@@ -15,6 +15,7 @@ import pytest
 
 import misstep
 from misstep.api import progress
+from misstep.core.budget import current_meter
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ROWS = [
@@ -251,3 +252,13 @@ def test_importing_loads_nothing_heavy():
     assert (
         python("-c", f"import sys, misstep; print({heavy} & set(sys.modules))").stdout == "set()\n"
     )
+
+
+def test_the_budget_holds_for_the_scorer_and_not_between_rows():
+    def told(problem, steps):
+        return [misstep.Verdict(1.0, reason=str(current_meter().budget))] * len(steps)
+
+    results = misstep.score_many(ROWS, told, budget=50)
+    assert [(r.steps[0].reason, current_meter().budget) for r in results] == [("50", None)] * 2
+    with pytest.raises(misstep.MisstepError, match="cannot share one account"):
+        misstep.score_many(ROWS, told, budget=50, workers=2)

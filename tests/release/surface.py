@@ -36,15 +36,16 @@ MODULES = (
 REACHED = (
     "core.trace:Message",
     "core.trace:Reference",
-    "core.tools:Tool",
-    "core.tools:ToolCall",
-    "core.tools:ToolResult",
+    "core.trace:Tool",
+    "core.trace:ToolCall",
+    "core.trace:ToolResult",
 )
 """Users read the fields of these in a `Trace`, but never import them."""
-ONLY_RETURNED = {"ScoredStep", "ScoredTrace", "Credit"}
+ONLY_RETURNED = {"Result", "ScoredStep", "ScoredTrace", "Credit"}
 UNDOCUMENTED = {
     "Step": {"prose", "message"},
     "Trace": {"is_open"},
+    "ReadExample": {"of", "trace_for", "with_reference"},
     "ToolCall": {"id", "takes_json"},
     "Tokens": {"spelt", "before", "within"},
     "LivePolicy": {
@@ -56,36 +57,36 @@ UNDOCUMENTED = {
 """Members that serve other parts of Misstep, and may change."""
 CHOICES = {
     "--aggregate": "core.aggregation:AGGREGATES",
-    "--ensemble": "scorers.ensemble_specs:RULES",
-    "--split": "text.splitting:RULES",
-    "calibrate --method": "calibration.fitting:METHODS",
-    "label --format": "labelling.rows:FORMATS",
-    "label --method": "labelling.methods:METHODS",
-    "pairs --format": "pairs.rules:FORMATS",
-    "pairs --level": "pairs.rules:LEVELS",
-    "pairs --rank-by": "pairs.rules:DECIDERS",
+    "--ensemble": "scorers.combine.ensemble_specs:RULES",
+    "--split": "core.text.splitting:RULES",
+    "calibrate --method": "evaluation.calibration.fit:METHODS",
+    "label --format": "training.labels.rows:FORMATS",
+    "label --method": "training.labels.methods:METHODS",
+    "pairs --format": "training.pairs.pairs:FORMATS",
+    "pairs --level": "training.pairs.pairs:LEVELS",
+    "pairs --rank-by": "training.pairs.pairs:DECIDERS",
     "search --leaf-value": "search.settings:LEAF_VALUES",
     "search --method": "search.settings:METHODS",
-    "select --method": "selection.job:METHODS",
-    "train --after-error": "training.settings:AFTER_ERROR",
-    "train --balance": "training.settings:BALANCES",
-    "train --neutral": "training.settings:NEUTRAL_LABELS",
-    "train --objective": "training.settings:OBJECTIVES",
-    "a checkpoint's layout": "models.layouts:LAYOUTS",
+    "select --method": "search.selection.job:METHODS",
+    "train --after-error": "training.prm.settings:AFTER_ERROR",
+    "train --balance": "training.prm.settings:BALANCES",
+    "train --neutral": "training.prm.settings:NEUTRAL_LABELS",
+    "train --objective": "training.prm.settings:OBJECTIVES",
+    "a checkpoint's layout": "models.prm.layouts:LAYOUTS",
     "a step's status": "core.scored:Status",
 }
 TABLES = {
     "recipe": "scorers.recipe:_RecipeFile",
-    "recipe, an ensemble's part": "scorers.ensemble:_Entry",
-    "recipe, table rl": "rl.settings:Settings",
-    "recipe, table flywheel": "flywheel.recipe:Rounds",
-    "recipe, table search": "flywheel.recipe:_Search",
-    "recipe, table label": "flywheel.recipe:Labelling",
-    "recipe, table train": "flywheel.recipe:_Train",
+    "recipe, an ensemble's part": "scorers.combine.ensemble:_Entry",
+    "recipe, table rl": "training.rl.settings:Settings",
+    "recipe, table flywheel": "app.flywheel.recipe:Rounds",
+    "recipe, table search": "app.flywheel.recipe:_Search",
+    "recipe, table label": "app.flywheel.recipe:Labelling",
+    "recipe, table train": "app.flywheel.recipe:_Train",
     "rubric item": "scorers.rubric.file:Item",
-    "a checkpoint's misstep.json": "models.declaration:Declaration",
+    "a checkpoint's misstep.json": "models.prm.declaration:Declaration",
     "options of a model": "models.language.options:ModelOptions",
-    "options of select --judge": "scorers.comparing.tournaments:ComparePart",
+    "options of select --judge": "search.comparison.tournaments:ComparePart",
 }
 REQUIRED = " (required)"
 _EMPTY = inspect.Parameter.empty
@@ -119,6 +120,7 @@ def _python():
                 yield from _callable(f"python {module.__name__}.{name}", thing)
     for kind in map(_inner, REACHED):
         yield f"python, a trace's {kind.__name__}", _members(kind)
+    yield "python, an example that was read", _members(_inner("api.rows:ReadExample"))
 
 
 def _callable(name, thing):
@@ -158,7 +160,7 @@ def _parameters(function, without=()):
 
 
 def _commands():
-    program = get_command(_inner("cli.app:app"))
+    program = get_command(_inner("app.cli.app:app"))
     for name, command in {"": program, **dict(sorted(program.commands.items()))}.items():
         arguments = [one for one in command.params if one.param_type_name == "argument"]
         facts = [
@@ -182,16 +184,16 @@ def _flag(flag):
 def _names():
     for name, place in CHOICES.items():
         yield f"values of {name}", sorted(map(str, _inner(place)))
-    for kind in sorted(_inner("scorers.parts:KINDS")):
-        part = _inner("scorers.parts:part_class")(kind)
+    for kind in sorted(_inner("scorers.kinds:KINDS")):
+        part = _inner("scorers.kinds:part_class")(kind)
         specs = [f"spec {kind}:{part.argument}"] if part.argument else []
         yield f"scorer {kind}", [*specs, *[f"spec {kind}"] * part.stands_alone, *_keys(part)]
-    for kind, rule in sorted(_inner("scorers.rules.file:KINDS").items()):
+    for kind, rule in sorted(_inner("scorers.rules.scorer:KINDS").items()):
         yield f"rule {kind}", _keys(rule)
     options_of = _inner("credit.options:parameters_of")
     roles = {"advantage": "ADVANTAGES", "reward": "REWARDS", "gate": "GATES"}
     for role, table in roles.items():
-        for kind, function in sorted(_inner(f"credit.kinds:{table}").items()):
+        for kind, function in sorted(_inner(f"credit.parts:{table}").items()):
             options = sorted(options_of(function).items())
             yield f"credit {role} {kind}", [key + _default(one.default) for key, one in options]
     for name, place in TABLES.items():

@@ -69,7 +69,7 @@ def _has_verdicts(cells: Mapping[str, Any]) -> bool:
 
 def _stored_result(record: Record, number: int) -> Result:
     from misstep.data.records import BadRow
-    from misstep.data.stored.scored import validated_row, error_row
+    from misstep.data.stored.scored import error_row, validated_row
 
     try:
         if record.error or not _has_verdicts(record.cells):

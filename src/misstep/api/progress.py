@@ -5,6 +5,8 @@ import time
 from collections.abc import Generator, Iterable
 from typing import TypeVar
 
+from misstep.core.printable import counted
+
 _Row = TypeVar("_Row")
 AFTER_SECONDS = 1.0
 _EVERY_SECONDS = 0.25
@@ -31,5 +33,5 @@ def tracked(rows: Iterable[_Row], shown: bool | None) -> Generator[_Row, None, N
 
 
 def _draw(done: int, seconds: float, end: str) -> None:
-    line = f"{done:,} rows in {seconds:,.0f} s ({done / max(seconds, 1e-9):,.0f} a second)"
+    line = f"{counted(done, 'row')} in {seconds:,.0f} s ({done / max(seconds, 1e-9):,.0f} a second)"
     print(f"\r{line:<48}", end=end, file=sys.stderr, flush=True)
