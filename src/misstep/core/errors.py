@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from importlib import metadata, util
+from importlib import util
 
 
 class MisstepError(Exception):
@@ -56,6 +56,8 @@ def install_command(extra: str) -> str:
 
 
 def _requirements(extra: str) -> list[str]:
+    from importlib import metadata  # it would double the time of `import misstep`
+
     try:
         declared = metadata.requires("misstep") or []
     except metadata.PackageNotFoundError:  # run from source, without being installed
