@@ -180,7 +180,8 @@ def _is_simple_and_sound(verdict: object, bounds: tuple[float, float]) -> bool:
         (score is None or (type(score) is float and low <= score <= high and math.isfinite(score)))
         and type(verdict.reason) is type(verdict.critique) is str
         and type(verdict.suggestion) is type(verdict.failure) is str
-        and type(verdict.evidence) is type(verdict.depends_on) is tuple
+        and type(verdict.evidence) is tuple
+        and type(verdict.depends_on) is tuple
         and not (verdict.parts or verdict.evidence or verdict.depends_on)
         and verdict.corrected_in is None
     )

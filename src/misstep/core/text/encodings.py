@@ -17,7 +17,7 @@ _FIRST_TELLING_LINE = re.compile(rb"[\x80-\xff].*?(?<!\0)\n(?!\0)", re.DOTALL)
 """Later lines are not shown to chardet: one stray byte would make all of UTF-8 Windows-1252."""
 _MARK = "misstep.misfit"
 
-codecs.register_error(_MARK, lambda error: (MISFIT, error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK, lambda error: (MISFIT, error.end))
 
 
 def check_encoding(name: str) -> None:

@@ -370,13 +370,11 @@ def read_numbered_columns(row: Row) -> Solution | None:
 
 
 def _listed(column: str, items: list[Any]) -> Solution:
-    texts: list[str] = []
-    marks: list[Any] = []
+    if set(map(type, items)) == {str}:
+        steps = tuple(map(Step, items))
+        return Solution(layout="columns", steps=steps, columns=(column,), listed=True)
+    texts, marks = [], []
     for number, item in enumerate(items, 1):
-        if isinstance(item, str):
-            texts.append(item)
-            marks.append(None)
-            continue
         step = Row(item) if isinstance(item, dict) else Row({"text": item})
         text = next((step.cells[key] for key in step.present(*_STEP_TEXT)), item)
         if not isinstance(text, str):
@@ -384,7 +382,7 @@ def _listed(column: str, items: list[Any]) -> Solution:
         texts.append(text)
         marks.append(next((step.cells[key] for key in step.filled(*_STEP_LABEL)), None))
     labels = None
-    if marks.count(None) < len(marks):
+    if any(mark is not None for mark in marks):
         is_rated = any(isinstance(item, dict) and "rating" in item for item in items)
         labels = per_step(marks, len(texts), column, zero_is_neutral=is_rated)
     return Solution(

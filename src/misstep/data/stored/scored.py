@@ -80,8 +80,7 @@ def _step_to_json(step: ScoredStep, turn: Step) -> dict[str, Any]:
         fields["critique"] = to_plain(step.critique)
     if step.suggestion:
         fields["suggestion"] = to_plain(step.suggestion)
-    fields.update(turn_to_json(turn))
-    return fields
+    return turn_to_json(turn, fields)
 
 
 def _evidence_to_json(evidence: Evidence) -> dict[str, Any]:
