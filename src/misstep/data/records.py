@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from misstep.core.frozen import quick_init
 from misstep.core.text.encodings import check_encoding
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, TraceId
@@ -27,7 +26,6 @@ class Roles:
         return f"layout {self.layout}, {', '.join(named)}"
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class SourcedExample:
     """An example, where it was read, and how to write it back as it came."""

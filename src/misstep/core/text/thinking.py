@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
 
-from misstep.core.frozen import quick_init
 from misstep.core.trace import Step, Trace
 
 _NATIVE = {
@@ -71,7 +70,6 @@ class Marker:
     opens: bool
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Section:
     """A stretch of thinking or of reply. `start:end` has its markers, and the body does not."""

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from misstep.core.frozen import quick_init
 from misstep.data import limits
 
 
@@ -17,7 +16,6 @@ class Doubt:
     """The reading that the table's other numbers speak against; None if they do not tell."""
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Record:
     place: str

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 from misstep.core.errors import InputError
-from misstep.core.frozen import quick_init
 from misstep.core.trace import Example, Message, Step, Tool
 from misstep.data.containers.record import Doubt, Record
 from misstep.data.layouts.agents.messages import read_turns
@@ -33,7 +32,6 @@ class BlankError(InputError):
         self.example = example
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Solution:
     """What a layout finds in a row."""

@@ -10,7 +10,6 @@ from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredTrace
 from misstep.core.trace import Trace
 from misstep.core.version import __version__
-from misstep.data.answers.correctness import is_correct
 from misstep.data.records import BadRow, SourcedExample
 from misstep.data.runner.batches import BATCH_ROWS
 from misstep.data.runner.executors import Executor
@@ -99,7 +98,11 @@ class ScoringJob:
 
     def row(self, item: SourcedExample, scored: ScoredTrace) -> Row:
         answer = item.example.answer
-        correct = None if answer is None else is_correct(scored.trace, answer)
+        correct = None
+        if answer is not None:
+            from misstep.data.answers.correctness import is_correct  # its patterns compile slowly
+
+            correct = is_correct(scored.trace, answer)
         return to_row(item, scored, scored_by=self.scored_by, correct=correct)
 
 

@@ -3,7 +3,6 @@
 from collections import deque
 from dataclasses import KW_ONLY, dataclass, field, replace
 
-from misstep.core.frozen import quick_init
 from misstep.core.text.thinking import with_markers
 from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult
 from misstep.data.layouts.agents.parameters import with_json_arguments
@@ -35,7 +34,6 @@ class Outcome:
     name: str = ""
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Turn:
     role: str
