@@ -1,5 +1,7 @@
 """A completion that is cut off in its thinking earns nothing for its draft, on every route."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from datasets import Dataset
@@ -9,6 +11,7 @@ from misstep.app.server.openrlhf import parted
 from misstep.core.text.splitting import split_steps
 from misstep.core.trace import Trace
 from misstep.data.answers.extraction import trace_answer
+from misstep.integrations.prompts import read_completions
 from misstep.integrations.trl import StepGRPOTrainer, reward_function
 from misstep.integrations.verl import compute_score
 
@@ -51,6 +54,23 @@ def outcomes(family, tokenizer, model, tmp_path):
 
 def test_trls_reward_function(outcomes):
     assert outcomes(GRPOTrainer, reward_function()) == [1, 0, 0]
+
+
+def test_a_prompt_with_earlier_tool_calls(family, tokenizer):
+    call = {"type": "function", "function": {"name": "days", "arguments": {"weeks": 1}}}
+    earlier = [
+        {"role": "user", "content": "How many days has a week?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "7"},
+        {"role": "assistant", "content": "Seven."},
+    ]
+    trainer = SimpleNamespace(
+        _tokenizer=tokenizer, chat_template=family.template, chat_template_kwargs={}
+    )
+    written = family.writes("Surely \\boxed{63}.")
+    ids = tokenizer.encode(written, add_special_tokens=False)
+    [text] = read_completions([earlier + CHAT], [written], [ids], trainer)
+    assert text == ("" if family.opening else "<think>") + written
 
 
 def test_the_step_trainer(outcomes):

@@ -11,6 +11,7 @@ from misstep.core.trace import Message
 from misstep.data.layouts import names
 
 BLANK_LINE = "\n\n"
+_INSTRUCTING = ("system", "developer")
 
 
 def read_prompt(prompt: Any) -> tuple[str, tuple[Message, ...]]:
@@ -64,8 +65,14 @@ def read_completions(
         )
         return opening_of(rendered)
 
-    openings = (opening_of(p) if isinstance(p, str) else opening(_messages(p)) for p in prompts)
+    openings = (opening_of(p) if isinstance(p, str) else opening(_request(p)) for p in prompts)
     return list(map(with_opening, openings, texts))
+
+
+def _request(chat: Any) -> tuple[Message, ...]:
+    """The system prompt and the last user turn. Templates refuse a result without its call."""
+    problem, others = read_prompt(chat)
+    return (*(turn for turn in others if turn.role in _INSTRUCTING), Message("user", problem))
 
 
 def _messages(chat: Any) -> tuple[Message, ...]:
