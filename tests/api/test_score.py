@@ -2,6 +2,7 @@ import doctest
 import inspect
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -74,7 +75,9 @@ def test_a_plain_script_runs_once(tmp_path):
     assert (done.stdout, done.stderr) == ("[]\n0\n", "")
 
 
-def test_the_examples_in_the_manual_run(tmp_path):
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parents[2] / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
     manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text(encoding="utf-8")
     examples = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert examples
