@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import misstep
-from misstep.api import progress
+from misstep.app.api import progress
 from misstep.core.budget import current_meter
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

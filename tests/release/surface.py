@@ -120,7 +120,7 @@ def _python():
                 yield from _callable(f"python {module.__name__}.{name}", thing)
     for kind in map(_inner, REACHED):
         yield f"python, a trace's {kind.__name__}", _members(kind)
-    yield "python, an example that was read", _members(_inner("api.rows:ReadExample"))
+    yield "python, an example that was read", _members(_inner("app.api.rows:ReadExample"))
 
 
 def _callable(name, thing):

@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from misstep.api.progress import tracked
-from misstep.api.results import Result, result_of
+from misstep.app.api.progress import tracked
+from misstep.app.api.results import Result, result_of
 from misstep.core.budget import metering
 from misstep.core.errors import UsageError
 from misstep.core.failures import VerdictCounts

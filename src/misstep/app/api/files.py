@@ -8,7 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from misstep.api.results import Result, result_of
+from misstep.app.api.results import Result, result_of
 from misstep.core.errors import InputError, UsageError
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def read(source: Source, *, limit: int | None = None, **reading: Any) -> Iterato
     Raises:
         MisstepError: If the input cannot be opened, or none of its rows can be read.
     """
-    from misstep.api.rows import items_of, read_options
+    from misstep.app.api.rows import items_of, read_options
 
     return items_of(source, read_options(reading), limit, _read_one)
 
@@ -39,7 +39,7 @@ def read(source: Source, *, limit: int | None = None, **reading: Any) -> Iterato
 def _read_one(
     path: Path, options: ReadOptions, *, id_prefix: str, records: Iterator[Record] | None = None
 ) -> Iterator[Any]:
-    from misstep.api.rows import ReadExample
+    from misstep.app.api.rows import ReadExample
     from misstep.data.containers.detection import read_records
     from misstep.data.layouts.names import KnownColumns
     from misstep.data.reader import read_examples
@@ -88,7 +88,7 @@ def write(rows: Iterable[Any], path: str | os.PathLike[str]) -> int:
     Raises:
         MisstepError: If the file cannot be written, or results are mixed with other rows.
     """
-    from misstep.api.rows import rows_of
+    from misstep.app.api.rows import rows_of
     from misstep.data.containers.detection import suffix_of
     from misstep.data.containers.writer import write_rows, write_stored
     from misstep.data.runner.paths import check_outputs
@@ -134,7 +134,7 @@ def _is_scored(thing: object) -> bool:
 
 
 def _cells(thing: object) -> Mapping[str, Any]:
-    from misstep.api.rows import plain
+    from misstep.app.api.rows import plain
 
     if isinstance(thing, Result):
         return thing._row
@@ -146,7 +146,7 @@ def _cells(thing: object) -> Mapping[str, Any]:
 
 
 def _originals(things: Iterable[Any]) -> Iterator[Mapping[str, Any]]:
-    from misstep.api.rows import stored_row
+    from misstep.app.api.rows import stored_row
     from misstep.data.stored.source import restore
 
     # To `restore`, a row with an error is its `input` and nothing more.

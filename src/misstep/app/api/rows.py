@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from misstep.api.results import Result
+from misstep.app.api.results import Result
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Example, Trace, TraceId
 from misstep.data import limits

@@ -10,7 +10,7 @@ from functools import cache, partial
 from types import MethodType
 from typing import TYPE_CHECKING
 
-from misstep.api.results import Result
+from misstep.app.api.results import Result
 from misstep.core.awaiting import Caller, current_caller
 from misstep.core.errors import MisstepError
 from misstep.core.trace import Example

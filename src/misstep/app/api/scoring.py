@@ -8,11 +8,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from misstep.api.arguments import example_of
-from misstep.api.results import Result, result_of
+from misstep.app.api.arguments import example_of
+from misstep.app.api.results import Result, result_of
 
 if TYPE_CHECKING:
-    from misstep.api.files import Source
+    from misstep.app.api.files import Source
     from misstep.core.trace import Example, TraceId
     from misstep.scorers.recipe import LoadedScorer
     from misstep.scorers.specs import ScorerSpec
@@ -129,7 +129,7 @@ async def ascore(
     Calls that overlap in time and name the same scorer and settings are scored in batches. One
     that fails or is cancelled leaves the others alone.
     """
-    from misstep.api.batching import score_in_batch
+    from misstep.app.api.batching import score_in_batch
 
     settings = (scorer, aggregate, weights, threshold, run_code, rules)
     given = (problem, steps_or_text, answer, split, min_step_chars, id, tools, passages, gold)
@@ -184,8 +184,8 @@ def score_many(
         MisstepError: At the call, if a setting is wrong or the input cannot be read. Later, if the
             scorer fails; and after the last result, if it gave no verdict at all.
     """
-    from misstep.api.rows import items_of, read_options
-    from misstep.api.stream import stream_results
+    from misstep.app.api.rows import items_of, read_options
+    from misstep.app.api.stream import stream_results
 
     items = items_of(rows_or_path, read_options(reading), limit)
     recipe = _load(scorer, aggregate, weights, threshold, run_code, rules)
