@@ -21,12 +21,11 @@ import torch
 import transformers
 from transformers import AutoConfig, AutoModelForTokenClassification, AutoTokenizer
 
+import misstep
 from misstep.core.trace import Step, Trace
-from misstep.data.runner.run import Run
 from misstep.models.hardware import choose_device, choose_dtype, release_memory
 from misstep.models.prm.declaration import Declaration, layout_for, write_declaration
 from misstep.models.prm.layouts import Encoded, Layout
-from misstep.scorers.jobs.score import score_files
 from misstep.scorers.specs import load_scorer
 
 PROBLEM_TOKENS, ROUNDS, CANDIDATES, STEP_TOKENS = 150, 8, 16, 40
@@ -141,8 +140,8 @@ class Ours:
             for trace in (trace for batch in batches for trace in batch):
                 row = {"problem": trace.problem, "steps": [step.text for step in trace.steps]}
                 print(json.dumps(row), file=file)
-        score_files(Run([source], out=out), self.recipe, rows.append)
-        return [[step["score"] for step in row["steps"]] for row in rows]
+        rows = misstep.score_many(source, self.recipe, output=out)
+        return [[step.score for step in row.steps] for row in rows]
 
 
 def name_of(dtype: torch.dtype) -> str:

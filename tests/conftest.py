@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from typer.testing import CliRunner
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 
 CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -111,7 +111,9 @@ def misstep():
     """Runs a command line in this process, and checks its exit status."""
 
     def run(command, status=0, stdin=None):
-        result = CliRunner().invoke(app, command, input=stdin, catch_exceptions=False)
+        result = CliRunner().invoke(
+            make_app(*command[:1]), command, input=stdin, catch_exceptions=False
+        )
         assert result.exit_code == status, result.output
         assert "internal error" not in result.stderr
         return result

@@ -1,32 +1,8 @@
-"""Process rewards: a score and a reason for every step of a reasoning trace."""
+"""Process rewards: a score and a reason for every step of a reasoning trace.
 
-from misstep.api import Result, ascore, load_scorer, read, score, score_many, to_frame, write
-from misstep.core.errors import MisstepError
-from misstep.core.scored import ScoredStep, ScoredTrace
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
-from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
-from misstep.core.version import __version__
+`__init__.pyi` lists the public names. Each is imported when it is first used.
+"""
 
-__all__ = [
-    "Abstention",
-    "Evidence",
-    "Meaning",
-    "MisstepError",
-    "Result",
-    "ScoredStep",
-    "ScoredTrace",
-    "Scorer",
-    "ScorerInfo",
-    "Step",
-    "Trace",
-    "Verdict",
-    "__version__",
-    "ascore",
-    "load_scorer",
-    "read",
-    "score",
-    "score_many",
-    "to_frame",
-    "write",
-]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,13 +3,12 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from typer.testing import CliRunner
 
 import misstep
 from misstep import Meaning, ScorerInfo
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.core.processes.worker import Worker
 from misstep.scorers.function import FunctionScorer
 from misstep.scorers.rules import text
@@ -220,7 +219,7 @@ def test_the_example_from_the_command_line(messages, tmp_path):
     source, out = tmp_path / "runs.jsonl", tmp_path / "out.jsonl"
     source.write_text("\n".join(json.dumps({"messages": messages(one)}) for one in runs))
     flags = ["--rules", str(ROOT / "examples" / "rules.toml"), "-o", str(out)]
-    done = CliRunner().invoke(app, ["score", str(source), *flags])
+    done = CliRunner().invoke(make_app(), ["score", str(source), *flags])
     assert "step 3: breaks rule confirm-large-refunds" in done.output
     assert [json.loads(line)["first_error"] for line in out.read_text().splitlines()] == [None, 2]
 

@@ -2,8 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.app.annotation.actions import RELEASE_AFTER_SECONDS
 from misstep.data.layouts.labels import Neutral

@@ -129,9 +129,9 @@ def test_a_scorer_without_a_verdict_fails_and_replaces_no_file(tmp_path):
         (5, {}, "not int"),
         (["1 + 1 = 2\nSo 2."], {}, "is not a path"),
         ([{"colour": "red"}], {}, "row 1: no solution found"),
-        (ROWS, {"solution_colum": "x"}, "unknown keyword 'solution_colum'"),
-        (ROWS, {"workers": 0}, "workers must be"),
-        (ROWS, {"limit": -1}, "limit must be"),
+        (ROWS, {"solution_colum": "x"}, "unknown setting `solution_colum`"),
+        (ROWS, {"workers": 0}, "`workers` must be"),
+        (ROWS, {"limit": -1}, "`limit` must be"),
         (ROWS, {"scorer": "nonsense"}, "unknown scorer"),
     ],
 )

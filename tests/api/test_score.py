@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import misstep
-from misstep import api
+from misstep.app.api import scoring
 
 STEPS = ["There are 14 boxes.", "14 × 6 = 86"]
 
@@ -46,7 +46,7 @@ def test_display():
 
 
 def test_docstring_example():
-    assert doctest.testmod(api.scoring) == (0, 1)
+    assert doctest.testmod(scoring) == (0, 1)
 
 
 def test_from_threads():

@@ -7,9 +7,9 @@ from collections import defaultdict
 import pytest
 from typer.main import get_command
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(make_app()).commands
 
 
 def example(shown):

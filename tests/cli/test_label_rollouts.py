@@ -8,8 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.training.labels.bisect import novelty, worth
 from misstep.training.labels.rollouts import effective_reward, labels_of

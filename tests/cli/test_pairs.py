@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.json
 import pyarrow.parquet
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.data.records import ReadOptions
 from misstep.training.pairs import pairs as pairing

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.data.outputs import claimed
 
 WAITING = """
@@ -130,7 +130,7 @@ def test_every_output_is_refused_while_another_run_has_it(misstep, command):
 
 
 def test_no_command_that_writes_is_left_out():
-    others = get_command(app).commands.keys() - {line.split()[0] for line in WRITERS}
+    others = get_command(make_app()).commands.keys() - {line.split()[0] for line in WRITERS}
     assert others == {"evaluate", "agreement", "serve"}
 
 

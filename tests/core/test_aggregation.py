@@ -1,8 +1,7 @@
 import math
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep import Abstention, Meaning, ScorerInfo, Verdict
 from misstep.core.aggregation import AGGREGATES, Aggregation, choose_aggregation

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct"]
 USUAL_ADDRESS = "http://127.0.0.1:8700"
@@ -69,7 +69,7 @@ class Reader:
             return 0, self.serve(arguments)
         if "--run-code" in arguments:
             require("bwrap")
-        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        result = CliRunner().invoke(make_app(), arguments, catch_exceptions=False)
         return result.exit_code, result.output
 
     def serve(self, arguments):

@@ -7,12 +7,12 @@ from itertools import groupby
 
 import typer
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.credit import parts
 from misstep.scorers.kinds import KINDS, part_class
 from misstep.search.methods.table import METHODS
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(make_app()).commands
 LANGUAGES = {"console", "json", "python", "sh", "text", "toml"}
 
 

@@ -6,11 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
-from misstep.models.engine import Engine
-from misstep.models.engine import engine as shared
+from misstep.models.engine import Engine, engine as shared
 from misstep.models.engine.exactness import PADDED_ENCODERS, SHARING
 from misstep.models.hardware import choose_device
 

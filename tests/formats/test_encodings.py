@@ -4,8 +4,7 @@ import gzip
 import json
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.text.encodings import decode_file

@@ -4,8 +4,7 @@ import os
 
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError, OutputError
 from misstep.data.outputs import atomic_write

@@ -14,7 +14,7 @@ from trl.chat_template_utils import qwen2_5_chat_template, qwen3_chat_template
 from typer.testing import CliRunner
 
 from misstep import MisstepError, ScorerInfo
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.integrations.trl import StepGRPOTrainer, reward_function
 from misstep.integrations.verl import DenseRewardManager, compute_score
 from misstep.integrations.verl.settings import manager_for
@@ -297,7 +297,7 @@ def test_pairs_of_turns_train_in_trls_own_dpo(model, tokenizer, quiet, tmp_path)
     rows = map(run, ['{"amount": 6}', '{"amount": "six"}', '{"amount": '])
     (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, rows)))
     for line in ["score", runs, "-o", scored], ["pairs", scored, "--level", "step", "-o", pairs]:
-        assert CliRunner().invoke(app, line).exit_code == 0
+        assert CliRunner().invoke(make_app(), line).exit_code == 0
     tokenizer = copy.deepcopy(tokenizer)
     tokenizer.chat_template = qwen2_5_chat_template
     model.save_pretrained(tmp_path / "model")
@@ -327,7 +327,7 @@ def test_a_logged_run_is_given_no_tokens(model, tokenizer, tmp_path):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     (tmp_path / "runs.jsonl").write_text(json.dumps({"problem": "p", "solution": call(5)}))
-    assert CliRunner().invoke(app, ["score", runs, "-o", scored]).exit_code == 0
-    result = CliRunner().invoke(app, ["credit", scored, "--policy", folder])
+    assert CliRunner().invoke(make_app(), ["score", runs, "-o", scored]).exit_code == 0
+    result = CliRunner().invoke(make_app(), ["credit", scored, "--policy", folder])
     assert (result.exit_code, result.stdout) == (2, "")
     assert "trace 0: it is an agent's run" in result.stderr

@@ -8,7 +8,7 @@ import pytest
 from trl import DPOConfig, DPOTrainer
 from typer.testing import CliRunner
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.integrations.trl import StepDPOTrainer
 
 PROBLEM, OPEN = "How many pens are in 14 boxes of 6?", "Multiply.\n\n"
@@ -22,7 +22,7 @@ ENDS = {"text": "<|im_end|>", "chat": "<|im_end|>\n"}
 
 
 def run(*command):
-    result = CliRunner().invoke(app, list(map(str, command)))
+    result = CliRunner().invoke(make_app(), list(map(str, command)))
     assert result.exit_code == 0, result.output
 
 

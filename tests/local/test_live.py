@@ -12,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 from typer.testing import CliRunner
 
 from misstep import MisstepError, Trace
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.core.budget import metering
 from misstep.core.token_model import SampleRequest, TokenSpan
 from misstep.models.live import LivePolicy
@@ -201,12 +201,12 @@ def credit(tiny, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [{"problem": problem, "solution": text, "answer": "4"} for problem, text in SOLUTIONS]
     Path("in.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    assert CliRunner().invoke(app, "score in.jsonl --split line -o s.jsonl").exit_code == 0
+    assert CliRunner().invoke(make_app(), "score in.jsonl --split line -o s.jsonl").exit_code == 0
 
     def credit(flags, status=0, command="credit s.jsonl"):
         words = f"{command} {flags}".split()
         words = [word.replace("POLICY", f"{tiny().folder},dtype=fp32") for word in words]
-        result = CliRunner().invoke(app, words, catch_exceptions=False)
+        result = CliRunner().invoke(make_app(), words, catch_exceptions=False)
         assert (result.exit_code, "internal error" in result.stderr) == (status, False), (
             result.output
         )

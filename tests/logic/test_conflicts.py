@@ -10,8 +10,7 @@ from operator import eq, ge, gt, le, lt, ne
 from re import findall
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep.core.trace import Message, Step, ToolCall, Trace

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import misstep
 from misstep import MisstepError
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.core.errors import install_command
 from misstep.models import checkpoint
 from misstep.models.prm.declaration import Declaration, declare, read_declared, write_declaration
@@ -333,11 +333,11 @@ def test_resume_notices_another_model(tiny, change, monkeypatch):
     score, calls = Prm.score, []
     with monkeypatch.context() as patch:
         patch.setattr(Prm, "score", lambda *a: 1 / 0 if calls else calls.append(1) or score(*a))
-        assert CliRunner().invoke(app, [*command, copy.spec()]).exit_code == 2
+        assert CliRunner().invoke(make_app(), [*command, copy.spec()]).exit_code == 2
     if change == "weights":
         copy.edit_weights(lambda weights: weights["score.bias"].add_(1))
     spec = copy.spec(*["separator=;"] * (change == "option"))
-    result = CliRunner().invoke(app, [*command, spec])
+    result = CliRunner().invoke(make_app(), [*command, spec])
     if change == "nothing":
         last = json.loads(Path("out.jsonl").read_text().splitlines()[len(rows) - 1])
         assert [step["score"] for step in last["steps"]] == expected(copy)

@@ -4,8 +4,7 @@ import math
 
 import pytest
 import transformers as hf
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep import Abstention, Meaning, Step, Trace

@@ -5,8 +5,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.core.contract import checked_verdicts
 from misstep.core.trace import Step, Trace

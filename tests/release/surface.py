@@ -160,7 +160,7 @@ def _parameters(function, without=()):
 
 
 def _commands():
-    program = get_command(_inner("app.cli.app:app"))
+    program = get_command(_inner("app.cli.app:make_app")())
     for name, command in {"": program, **dict(sorted(program.commands.items()))}.items():
         arguments = [one for one in command.params if one.param_type_name == "argument"]
         facts = [

@@ -6,7 +6,7 @@ import math
 import pytest
 from typer.testing import CliRunner
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.core.language import Ending
 from misstep.models.language.loader import open_model
 from misstep.models.language.options import ModelOptions
@@ -68,7 +68,7 @@ def job(tmp_path, monkeypatch):
 
     def run(command, row):
         (tmp_path / "in.jsonl").write_text(json.dumps(row))
-        result = CliRunner().invoke(app, f"{command} in.jsonl -o out.jsonl")
+        result = CliRunner().invoke(make_app(), f"{command} in.jsonl -o out.jsonl")
         assert result.exit_code == 0, result.output
         return json.loads((tmp_path / "out.jsonl").read_text()), result.output
 

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
 
-from misstep.app.cli.app import app
+from misstep.app.cli.app import make_app
 from misstep.data.stored.scored import read_scored
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
         ["score", folder / "runs", "--rules", rules, "-o", scored, "--report", folder / "1.html"],
         ["report", scored, "-o", folder / "2.html"],
     ):
-        assert CliRunner().invoke(app, list(map(str, words))).exit_code == 0
+        assert CliRunner().invoke(make_app(), list(map(str, words))).exit_code == 0
     return folder
 
 

@@ -9,8 +9,7 @@ from pathlib import Path
 import pytest
 
 from misstep.app.cli.flywheel import _Display
-from misstep.app.flywheel import metrics
-from misstep.app.flywheel import recipe as schema
+from misstep.app.flywheel import metrics, recipe as schema
 from misstep.app.flywheel.cost import likely_cost
 from misstep.app.flywheel.job import prepare
 from misstep.app.flywheel.metrics import beats, greedy_accuracy

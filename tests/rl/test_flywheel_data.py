@@ -4,8 +4,7 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.app.flywheel.metrics import _figures, beats
 from misstep.app.flywheel.problems import Problems, load, problem_row

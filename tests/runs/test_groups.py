@@ -2,8 +2,7 @@ import sqlite3
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError, OutputError
 from misstep.data.runner.groups import group_by, in_order

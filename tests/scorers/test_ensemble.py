@@ -4,8 +4,7 @@ import math
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep import Abstention, Evidence, Meaning, MisstepError, ScorerInfo, Step, Trace, Verdict

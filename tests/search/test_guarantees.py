@@ -5,8 +5,7 @@ import sys
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep import Abstention, ScorerInfo, Verdict
 from misstep.core.language import likely_tokens

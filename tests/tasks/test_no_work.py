@@ -1,8 +1,7 @@
 """An answer that leaves the work undone is wrong, whatever its value."""
 
 import pytest
-from hypothesis import assume, given, settings
-from hypothesis import strategies as st
+from hypothesis import assume, given, settings, strategies as st
 
 from misstep import Step, Trace
 from misstep.data.answers.correctness import is_correct

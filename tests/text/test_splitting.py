@@ -1,8 +1,7 @@
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import UsageError
 from misstep.core.text.splitting import MAX_TEXT_LENGTH, RULES, split_steps

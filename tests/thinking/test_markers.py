@@ -1,8 +1,7 @@
 """Telling thinking from the reply in a text."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep.core.text.splitting import RULES, split_steps

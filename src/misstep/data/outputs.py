@@ -8,14 +8,31 @@ import shutil
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from io import FileIO
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, BinaryIO, TextIO
 
 from misstep.core.errors import OutputError
 
-# Writing a file so that a failure leaves the old one as it was.
+_reserved_stdout: TextIO | None = None
+
+
+@contextmanager
+def reserving_stdout() -> Iterator[None]:
+    """Keep stdout for rows: whatever else is printed, such as by a scorer, goes to stderr."""
+    global _reserved_stdout
+    before, _reserved_stdout = _reserved_stdout, standard_output()
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _reserved_stdout = before
+
+
+def standard_output() -> TextIO:
+    """Where the output `-` leads."""
+    return _reserved_stdout or sys.stdout
 
 
 @contextmanager

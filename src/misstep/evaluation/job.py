@@ -1,11 +1,12 @@
 """The `evaluate` job: one scorer file by file, or several side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from misstep.core.budget import Cost
+from misstep.core.events import Listener
 from misstep.data.records import ReadOptions
 from misstep.evaluation.comparison import Pool, compare, read_pool
 from misstep.evaluation.files import evaluate_files, likely_evaluation_cost
@@ -16,7 +17,7 @@ from misstep.scorers.recipe import LoadedScorer
 @dataclass(frozen=True, slots=True)
 class Measured:
     as_json: dict[str, Any]
-    has_bad_rows: bool
+    bad_rows: int
     evaluation: Evaluation | None = None
     """None for a comparison of several scorers."""
 
@@ -27,22 +28,23 @@ class EvaluationJob:
     recipes: Sequence[LoadedScorer]
     options: ReadOptions
     limit: int | None
-    on_problem: Callable[[str], None]
+    listener: Listener
 
-    def likely_cost(self) -> Cost:
+    def estimate(self) -> Cost:
         if len(self.recipes) > 1:
             return self._pool().likely_cost(self.recipes)
         return likely_evaluation_cost(self.files, self._by_step(), **self._reading())
 
-    def run(self, on_progress: Callable[[int], None]) -> Measured:
+    def run(self) -> Measured:
+        on_progress = self.listener.advance
         if len(self.recipes) > 1:
             pool = self._pool()
             result = compare(pool, self.recipes, on_progress)
-            return Measured(result, pool.left_out.counts["bad"] > 0)
+            return Measured(result, pool.left_out.counts["bad"])
         one = evaluate_files(
             self.files, self._by_step(), on_progress=on_progress, **self._reading()
         )
-        return Measured(one.to_json(), one.has_bad_rows, one)
+        return Measured(one.to_json(), sum(file.left_out.counts["bad"] for file in one.files), one)
 
     def _pool(self) -> Pool:
         return read_pool(self.files, self.recipes, **self._reading())
@@ -52,4 +54,4 @@ class EvaluationJob:
         return self.recipes[0].with_settings(aggregate="mean")
 
     def _reading(self) -> dict[str, Any]:
-        return {"options": self.options, "limit": self.limit, "on_problem": self.on_problem}
+        return {"options": self.options, "limit": self.limit, "on_problem": self.listener.warn}

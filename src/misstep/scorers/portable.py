@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from misstep.core.aggregation import Aggregation
 from misstep.core.errors import UsageError
+from misstep.data.runner.paths import small_digests
 from misstep.scorers.config import BuildContext, Table
 from misstep.scorers.kinds import build_part
 from misstep.scorers.recipe import LoadedScorer
@@ -19,7 +21,30 @@ _PROGRAMS = frozenset(
 def is_plain_program(recipe: LoadedScorer) -> bool:
     """Whether it keeps one core busy and holds no model, so that copies of it run side by side."""
     is_program = recipe.table is not None and kinds_in(recipe.table) <= _PROGRAMS
-    return is_program and all(map(_can_be_read_again, recipe.files))
+    return is_program and all(map(_can_be_read_again, recipe.files)) and not _has_changed(recipe)
+
+
+def portable(spec: object) -> object:
+    """`spec`, or if it is a loaded scorer with a table, what becomes one when it is unpickled."""
+    if not isinstance(spec, LoadedScorer) or spec.table is None:
+        return spec
+    if _has_changed(spec):
+        raise UsageError(
+            "cannot use workers: the scorer's files have changed since it was loaded; load it again"
+        )
+    return _Rebuilt(Portable.of(spec))
+
+
+@dataclass(frozen=True, slots=True)
+class _Rebuilt:
+    scorer: "Portable"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Portable.build, (self.scorer,)
+
+
+def _has_changed(recipe: LoadedScorer) -> bool:
+    return bool(recipe.digests) and recipe.digests != small_digests(recipe.files)
 
 
 def _can_be_read_again(file: Path) -> bool:

@@ -1,1 +1,1 @@
-"""MERGED: say what this package is."""
+"""The Python functions that `misstep` exports. Each imports its job only when it is called."""

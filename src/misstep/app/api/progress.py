@@ -1,37 +1,81 @@
-"""A line on stderr that counts the rows of long work, in a terminal or a notebook."""
+"""What a job shows to a Python program: warnings in the log, and progress on stderr."""
 
+import logging
 import sys
 import time
-from collections.abc import Generator, Iterable
-from typing import TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
 
-from misstep.core.printable import counted
+from misstep.core.events import Listener
+from misstep.core.printable import counted, printable
 
-_Row = TypeVar("_Row")
 AFTER_SECONDS = 1.0
 _EVERY_SECONDS = 0.25
+_MAX_WARNINGS = 20
+_MESSAGE_WIDTH = 2_000
+_log = logging.getLogger("misstep")
 
 
-def tracked(rows: Iterable[_Row], shown: bool | None) -> Generator[_Row, None, None]:
-    """By default nothing is shown in a log, where each redraw would stay."""
-    if shown is None:
-        shown = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if not shown:
-        yield from rows
-        return
-    started = time.monotonic()
-    due, done, is_drawn = started + AFTER_SECONDS, 0, False
-    try:
-        for done, row in enumerate(rows, 1):
-            if (now := time.monotonic()) >= due:
-                due, is_drawn = now + _EVERY_SECONDS, True
-                _draw(done, now - started, "")
-            yield row
-    finally:
-        if is_drawn:
-            _draw(done, time.monotonic() - started, "\n")
+class PythonListener(Listener):
+    """A context manager, whose end closes the line of progress."""
 
+    def __init__(self, progress: bool | None) -> None:
+        """By default no progress is shown in a log, where each redraw would stay."""
+        if progress is None:
+            progress = "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
+        self.kept: list[Mapping[str, Any]] = []
+        self._shows, self._started = progress, time.monotonic()
+        self._due = self._started + AFTER_SECONDS
+        self._done = self._warnings = self._width = 0
+        self._status: str | None = None
 
-def _draw(done: int, seconds: float, end: str) -> None:
-    line = f"{counted(done, 'row')} in {seconds:,.0f} s ({done / max(seconds, 1e-9):,.0f} a second)"
-    print(f"\r{line:<48}", end=end, file=sys.stderr, flush=True)
+    def warn(self, message: str) -> None:
+        self._warnings += 1
+        if self._warnings <= _MAX_WARNINGS:
+            self._end_line()
+            _log.warning("%s", printable(message, _MESSAGE_WIDTH))
+
+    def note(self, message: str) -> None:
+        _log.info("%s", message)
+        if self._shows:
+            self._end_line()
+            print(printable(message), file=sys.stderr)
+
+    def advance(self, rows: int = 1) -> None:
+        self._done += rows
+        self._status = None
+        self._draw_if_due()
+
+    def status(self, text: str) -> None:
+        self._status = printable(text)
+        self._draw_if_due()
+
+    def keep(self, rows: Iterable[Mapping[str, Any]]) -> None:
+        self.kept += rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._end_line()
+        if (untold := self._warnings - _MAX_WARNINGS) > 0:
+            _log.warning("... and %s", counted(untold, "more warning"))
+
+    def _draw_if_due(self) -> None:
+        if self._shows and (now := time.monotonic()) >= self._due:
+            self._due = now + _EVERY_SECONDS
+            self._draw("")
+
+    def _end_line(self) -> None:
+        if self._width:
+            self._draw("\n")
+            self._width = 0
+
+    def _draw(self, end: str) -> None:
+        seconds = max(time.monotonic() - self._started, 1e-9)
+        line = self._status or (
+            f"{counted(self._done, 'row')} in {seconds:,.0f} s "
+            f"({self._done / seconds:,.0f} a second)"
+        )
+        self._width = max(self._width, len(line))
+        print(f"\r{line:<{self._width}}", end=end, file=sys.stderr, flush=True)

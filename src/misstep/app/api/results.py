@@ -87,13 +87,18 @@ def to_frame(results: Iterable[Result]) -> Any:
 
     The input's other columns follow. One whose name is taken is called `input.NAME`.
     """
+    pandas = load_pandas()
+    rows = list(map(_flat, [results] if isinstance(results, Result) else results))
+    frame = pandas.DataFrame(rows, columns=None if rows else list(_COLUMNS))
+    return frame.astype({name: kind for name, kind in _COLUMNS.items() if kind})
+
+
+def load_pandas() -> Any:
     try:
         import pandas
     except ImportError:
         raise UsageError(f"to_frame needs pandas: {sys.executable} -m pip install pandas") from None
-    rows = list(map(_flat, [results] if isinstance(results, Result) else results))
-    frame = pandas.DataFrame(rows, columns=None if rows else list(_COLUMNS))
-    return frame.astype({name: kind for name, kind in _COLUMNS.items() if kind})
+    return pandas
 
 
 def _flat(result: Result) -> dict[str, Any]:

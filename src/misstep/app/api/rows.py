@@ -5,23 +5,30 @@ Neither library is imported. Their rows go through the same reader as those of a
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.results import Result
 from misstep.core.errors import InputError, UsageError
+from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace, TraceId
 from misstep.data import limits
+from misstep.data.containers import memory
 from misstep.data.containers.record import Record, unread
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions, SourcedExample
 from misstep.data.runner.inputs import Item, Reader, read_items
-from misstep.data.runner.paths import expand_folders
+from misstep.data.runner.paths import expand_folders, writing
 from misstep.data.stored.scored import row_of_trace, unscored_row
 from misstep.data.values import TOO_DEEP, describe, to_plain
+
+if TYPE_CHECKING:
+    from misstep.core.config import Setting
 
 _NAME = "the input"
 _FRAME_ROWS = 1_000
@@ -87,9 +94,61 @@ def items_of(
     rows = chain(first, rows)
     if isinstance(first[0], str | os.PathLike):
         return read_items(expand_folders(list(map(_as_path, rows))), options, limit, read)
-    is_arrow = hasattr(source, "with_format")
-    records = (_record(row, number, is_arrow) for number, row in enumerate(rows))
+    records = _records(source, rows, memory.DEFAULT_NAME)
     return read_items([Path(_NAME)], options, limit, lambda *a, **k: read(*a, **k, records=records))  # type: ignore[call-arg]
+
+
+@contextmanager
+def as_files(source: Any, field: "Setting") -> Iterator[Path | list[Path]]:
+    """The value of a config's input: its paths, and a temporary file for rows that are not one.
+
+    Where the job takes several inputs, a list gives them, and a dict gives them with names.
+    """
+    with tempfile.TemporaryDirectory(prefix="misstep-") as folder:
+        files = []
+        for name, one in _inputs_in(source):
+            if isinstance(one, str | os.PathLike):
+                files.append(_as_path(one))
+                continue
+            if not name or Path(name).name != name:
+                raise InputError(f"{name!r} cannot name an input, since it could not name a file")
+            files.append(Path(folder, name + memory.SUFFIX))
+            with writing(f"a file in {tempfile.gettempdir()}"):
+                memory.spool(_records(one, rows_of(one), name), files[-1])
+        if not field.is_list and len(files) != 1:
+            raise InputError(f"{setting(field.name)} takes one input, not {len(files)}")
+        yield files if field.is_list else files[0]
+
+
+def _inputs_in(source: Any) -> list[tuple[str, Any]]:
+    if isinstance(source, Mapping) and source and all(map(_is_table, source.values())):
+        return [(str(name), one) for name, one in source.items()]
+    if isinstance(source, Iterator):
+        first = list(islice(source, 1))
+        source = chain(first, source)
+        if first and isinstance(first[0], str | os.PathLike):  # as from `Path.glob`
+            source = list(source)
+    is_list = isinstance(source, list | tuple) and source
+    if is_list and (isinstance(source[0], str | os.PathLike) or _is_table(source[0])):
+        names = (f"{memory.DEFAULT_NAME}-{number}" for number in count(1))
+        return list(zip(names, source, strict=False))
+    return [(memory.DEFAULT_NAME, source)]
+
+
+def _is_table(thing: Any) -> bool:
+    """Whether it holds rows, as opposed to being one, or one of a row's cells."""
+    if isinstance(thing, list | tuple):
+        first = thing[0] if thing else None
+        is_row = isinstance(first, Mapping) and "role" not in first
+        return is_row or isinstance(first, Result | Example | Trace)
+    is_one = isinstance(thing, str | bytes | Mapping | Result) or hasattr(thing, "dtype")
+    return isinstance(thing, Iterable) and not is_one
+
+
+def _records(source: Any, rows: Iterable[Any], name: str) -> Iterator[Record]:
+    is_arrow, prefix = hasattr(source, "with_format"), f"{name}, " * (name != memory.DEFAULT_NAME)
+    for number, row in enumerate(rows):
+        yield _record(row, number, f"{prefix}row {number + 1}", is_arrow)
 
 
 def _as_path(given: object) -> Path:
@@ -125,8 +184,7 @@ def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
         yield from frame.iloc[start : start + _FRAME_ROWS].to_dict("records")
 
 
-def _record(row: Any, number: int, is_arrow: bool) -> Record:
-    place = f"row {number + 1}"
+def _record(row: Any, number: int, place: str, is_arrow: bool) -> Record:
     try:
         cells = plain(row if isinstance(row, dict) else stored_row(row, number) or row)
     except InputError as error:

@@ -1,9 +1,9 @@
-"""Scoring from Python: one trace, one trace under asyncio, or many."""
+"""Scoring from Python: one trace, alone or under asyncio."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,7 +12,6 @@ from misstep.app.api.arguments import example_of
 from misstep.app.api.results import Result, result_of
 
 if TYPE_CHECKING:
-    from misstep.app.api.files import Source
     from misstep.core.trace import Example, TraceId
     from misstep.scorers.recipe import LoadedScorer
     from misstep.scorers.specs import ScorerSpec
@@ -148,45 +147,3 @@ def _results(recipe: LoadedScorer, examples: Sequence[Example]) -> list[Result]:
     ]
     pairs = zip(examples, recipe.score(traces), strict=True)
     return [result_of(job.row(as_read(example), scored), scored) for example, scored in pairs]
-
-
-def score_many(
-    rows_or_path: Source,
-    scorer: Scorers = "checks",
-    *,
-    aggregate: str | None = None,
-    weights: Sequence[float] | None = None,
-    threshold: float | None = None,
-    run_code: bool = False,
-    rules: RuleFiles = (),
-    limit: int | None = None,
-    workers: int | None = None,
-    budget: int | None = None,
-    progress: bool | None = None,
-    **reading: Any,
-) -> Iterator[Result]:
-    """A result for each trace, in order and as they are scored: the rows of `misstep score`.
-
-    A bad row comes in its place, as a result with an `error`. The scorer's settings are those of
-    `score`.
-
-    Args:
-        rows_or_path: A file, a folder or a list of them; rows; a pandas frame; a Hugging Face
-            dataset; or what `read` gave.
-        limit: The most traces to score.
-        workers: How many processes score, each with its own copy of the scorer. By default the
-            checks use every core on long work, and other scorers stay in this process.
-        budget: The most tokens that language models may read and generate.
-        progress: Whether long work is counted on stderr. By default, in a terminal or a notebook.
-        **reading: The command's options for reading, such as `solution_column` and `split`.
-
-    Raises:
-        MisstepError: At the call, if a setting is wrong or the input cannot be read. Later, if the
-            scorer fails; and after the last result, if it gave no verdict at all.
-    """
-    from misstep.app.api.rows import items_of, read_options
-    from misstep.app.api.stream import stream_results
-
-    items = items_of(rows_or_path, read_options(reading), limit)
-    recipe = _load(scorer, aggregate, weights, threshold, run_code, rules)
-    return stream_results(items, recipe, workers, budget, progress)

@@ -1,65 +1,74 @@
 """The `misstep` command and its subcommands."""
 
+import math
+import os
+import signal
 import sys
-from collections.abc import Callable
-from typing import Annotated
+import time
+from functools import partial
+from pkgutil import resolve_name
+from typing import Annotated, Any
 
 import typer
 
-from misstep.app.cli.agreement import agreement
-from misstep.app.cli.annotate import annotate
-from misstep.app.cli.audit import audit
-from misstep.app.cli.calibrate import calibrate
-from misstep.app.cli.command import Command, handle_interrupts
-from misstep.app.cli.credit import credit
-from misstep.app.cli.evaluate import evaluate
-from misstep.app.cli.filter import filter_scored
-from misstep.app.cli.flywheel import flywheel
-from misstep.app.cli.help import Commands
-from misstep.app.cli.label import label
-from misstep.app.cli.pairs import pairs
-from misstep.app.cli.report import report
-from misstep.app.cli.rl import rl
-from misstep.app.cli.rubric import rubric
-from misstep.app.cli.score import score
-from misstep.app.cli.search import search
-from misstep.app.cli.select import select
-from misstep.app.cli.serve import serve
+from misstep.app.cli import help
+from misstep.app.cli.command import as_callback
 from misstep.app.cli.terminal import Terminal, prepare_streams
-from misstep.app.cli.train import train
-from misstep.app.cli.watch import watch
 from misstep.core.version import __version__
 
-_BY_JOB: dict[str, dict[str, Callable[..., None]]] = {
-    "Find errors": {"score": score, "filter": filter_scored, "report": report, "rubric": rubric},
-    "Test a reward": {"evaluate": evaluate, "calibrate": calibrate, "audit": audit, "watch": watch},
-    "Get better answers": {"search": search, "select": select},
-    "Make a reward model": {
-        "label": label,
-        "annotate": annotate,
-        "agreement": agreement,
-        "train": train,
-    },
-    "Train on rewards": {
-        "credit": credit,
-        "pairs": pairs,
-        "rl": rl,
-        "flywheel": flywheel,
-        "serve": serve,
-    },
+_CLEAN_UP_SECONDS = 2.0
+_FIND, _TEST, _ANSWER = "Find errors", "Test a reward", "Get better answers"
+_MAKE, _TRAIN = "Make a reward model", "Train on rewards"
+COMMANDS = {
+    "score": _FIND,
+    "filter": _FIND,
+    "report": _FIND,
+    "rubric": _FIND,
+    "evaluate": _TEST,
+    "calibrate": _TEST,
+    "audit": _TEST,
+    "watch": _TEST,
+    "search": _ANSWER,
+    "select": _ANSWER,
+    "label": _MAKE,
+    "annotate": _MAKE,
+    "agreement": _MAKE,
+    "train": _MAKE,
+    "credit": _TRAIN,
+    "pairs": _TRAIN,
+    "rl": _TRAIN,
+    "flywheel": _TRAIN,
+    "serve": _TRAIN,
 }
+"""Each command's heading in the help."""
 
-app = typer.Typer(
-    cls=Commands,
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-)
-for _job, _commands in _BY_JOB.items():
-    for _name, _command in _commands.items():
-        app.command(_name, cls=Command, rich_help_panel=_job)(_command)
+
+def load_command(name: str) -> Any:
+    module = resolve_name(f"{__package__}.{name}")
+    function = "filter_scored" if name == "filter" else name
+    return getattr(module, name.title(), None) or getattr(module, function)
+
+
+def make_app(only: str | None = None) -> typer.Typer:
+    """The program. With `only` it has just that command, and so is quicker to start."""
+    app = typer.Typer(
+        cls=help.Commands,
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(_root)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        command, heading = load_command(name), COMMANDS[name]
+        if isinstance(command, type):
+            app.command(name, cls=help.Command, rich_help_panel=heading)(as_callback(command))
+        else:
+            from misstep.app.cli.legacy import Command
+
+            app.command(name, cls=Command, rich_help_panel=heading)(command)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -68,7 +77,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _root(
     version: Annotated[
         bool,
@@ -85,9 +93,28 @@ def _root(
 
 
 def main() -> None:
-    handle_interrupts()
+    _handle_interrupts()
     prepare_streams()
     try:
-        app(prog_name="misstep")
+        make_app(next(iter(sys.argv[1:]), None))(prog_name="misstep")
     except OSError as error:  # from printing help; each command reports its own failures
         sys.exit(Terminal().report_failure(error))
+
+
+def _handle_interrupts() -> None:
+    """Let SIGTERM, as schedulers and containers send it, end a command as Ctrl-C does."""
+    last = -math.inf
+
+    def interrupt(*_: object) -> None:
+        nonlocal last
+        # `timeout` and launchers signal both a process and its group. The repeat must not break
+        # into the clearing up.
+        if (now := time.monotonic()) - last > _CLEAN_UP_SECONDS:
+            last = now
+            raise KeyboardInterrupt
+
+    for number in signal.SIGINT, signal.SIGTERM:
+        if (before := signal.getsignal(number)) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+            if hasattr(os, "register_at_fork"):  # a scorer's own pool ends its forks by SIGTERM
+                os.register_at_fork(after_in_child=partial(signal.signal, number, before))

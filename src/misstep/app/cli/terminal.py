@@ -73,6 +73,7 @@ class Terminal:
     """One command's output. A job that writes files goes on when its reader has left."""
 
     def __init__(self, *, stdout_has_data: bool = False, writes_files: bool = False) -> None:
+        self._stdout = sys.stdout
         self._errors = _Console(sys.stderr, essential=False)
         self._people = (
             self._errors if stdout_has_data else _Console(sys.stdout, essential=not writes_files)
@@ -107,9 +108,12 @@ class Terminal:
     ) -> None:
         self.end_progress()
         if as_json:
-            print(json.dumps(result, indent=2, allow_nan=False))
+            self.show_json(result)
         else:
             self.show(as_table(result))
+
+    def show_json(self, result: Mapping[str, Any]) -> None:
+        print(json.dumps(result, indent=2, allow_nan=False), file=self._stdout)
 
     def warn(self, message: str) -> None:
         try:

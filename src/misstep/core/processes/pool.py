@@ -13,6 +13,7 @@ from typing import Any
 
 from misstep.core.budget import Meter, current_meter, metering
 from misstep.core.errors import MisstepError
+from misstep.core.settings import current_spelling, setting, spelling
 
 # What a worker does with a call, wherever it runs, and what the caller does with the reply.
 
@@ -49,11 +50,11 @@ class Answerer:
     """Builds its function at the first call, so that a failure to load is a reply like any."""
 
     def __init__(self, build: Builder) -> None:
-        self._build = build
+        self._build, self._spelling = build, current_spelling()
         self._function: Callable[[Any], Any] | None = None
 
     def __call__(self, argument: Any) -> Reply:
-        with metering() as meter:
+        with metering() as meter, spelling(self._spelling):
             try:
                 self._function = self._function or self._build()
                 return Reply(self._function(argument), None, meter)
@@ -94,7 +95,7 @@ class WorkerProcess:
         context = get_context("loky")
         self._pipe, theirs = context.Pipe()
         watched, self._lifeline = context.Pipe(duplex=False)
-        arguments = (self._build, self._threads, theirs, watched)
+        arguments = (Answerer(self._build), self._threads, theirs, watched)
         self._process = context.Process(target=_serve, args=arguments)
         # At exit Python waits for its children, and a half-read stream has not closed them.
         self._kill = util.Finalize(self, _kill, (self._process,), exitpriority=0)
@@ -157,12 +158,12 @@ def _shielded_start() -> Iterator[None]:
 
 def _fate(status: int | None) -> str:
     if status is not None and status < 0:
-        hint = "; memory may have run out, so try fewer --workers" * (status == -9)
+        hint = f"; memory may have run out, so try fewer {setting('workers')}" * (status == -9)
         return f"was killed by {signal.Signals(-status).name}{hint}"
     return f"exited with status {status}"
 
 
-def _serve(build: Builder, threads: int, pipe: Connection, lifeline: Connection) -> None:
+def _serve(answer: Answerer, threads: int, pipe: Connection, lifeline: Connection) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     if os.environ.get(_SAFE_PATH) == _ONLY_TO_START:
         del os.environ[_SAFE_PATH]
@@ -172,7 +173,6 @@ def _serve(build: Builder, threads: int, pipe: Connection, lifeline: Connection)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _INTERRUPTS)
     os.dup2(2, 1)  # what a scorer prints must not land among the rows
     threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
-    answer = Answerer(build)
     with suppress(EOFError, OSError):  # the parent is gone; a job's own errors are in the reply
         while True:
             pipe.send(answer(pipe.recv()))

@@ -16,6 +16,7 @@ from misstep.core.errors import InputError
 from misstep.core.text.encodings import DecodedText, line_of_misfit
 from misstep.data import limits
 from misstep.data.containers.json_rows import read_json
+from misstep.data.containers.memory import is_spooled, read_spooled, spooled_name
 from misstep.data.containers.record import Record, Vocabulary, unread
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points
@@ -114,6 +115,8 @@ _TEXT_SUFFIXES = (".txt", ".md", ".tex")
 
 
 def name_of(path: str | Path) -> str:
+    if is_spooled(path):
+        return spooled_name(path)
     return "<stdin>" if str(path) == "-" else str(to_plain(str(path)))
 
 
@@ -126,6 +129,9 @@ def read_records(
     path: str | Path, vocabulary: Vocabulary, encoding: str | None = None
 ) -> Iterator[Record]:
     """The rows of a file, its shards, or standard input for `-`, with memory for one at a time."""
+    if is_spooled(path):
+        yield from read_spooled(path)
+        return
     for file in whole_shards(Path(path)) if is_sharded(path) else [path]:
         yield from _read_file(file, vocabulary, encoding)
 

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import json
-import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,7 +15,7 @@ from misstep.core.errors import OutputError
 from misstep.core.printable import UNSAFE
 from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.shards import pack
-from misstep.data.outputs import atomic_write
+from misstep.data.outputs import atomic_write, standard_output
 from misstep.data.values import encode_cell
 
 Rows = Iterable[Mapping[str, Any]]
@@ -27,9 +26,9 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 def write_rows(rows: Rows, out: Path | None) -> None:
     """JSON Lines for an extension that names no container, and for standard output (None)."""
     if out is None:
-        sys.stdout.flush()
-        _write_json_lines(rows, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        (stdout := standard_output()).flush()
+        _write_json_lines(rows, stdout.buffer)
+        stdout.buffer.flush()
         return
     with open_output(out) as file:
         _WRITERS.get(suffix_of(out), _write_json_lines)(rows, file)

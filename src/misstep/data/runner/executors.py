@@ -1,6 +1,7 @@
 """A job's batches on several cores, or on a Ray cluster."""
 
 import contextvars
+import multiprocessing
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 from misstep.core.budget import current_meter
 from misstep.core.errors import UsageError
 from misstep.core.processes.pool import Builder, WorkerProcess, usable_cores
+from misstep.core.settings import setting
 from misstep.data.runner.batches import (
     BATCH_ROWS,
     MAX_ROWS_IN_FLIGHT,
@@ -49,14 +51,24 @@ class Executor:
         is_plain_program: bool,
     ) -> "Executor | None":
         """`copy_job` is pickled. Only a plain program is copied unasked."""
+        asked = setting("ray" if cluster else "workers")
         if cluster is None and (workers or 0) > _MAX_WORKERS:
-            raise UsageError(f"--workers is at most {_MAX_WORKERS} without --ray")
-        if cluster is None and (workers or (usable_cores() if is_plain_program else 1)) == 1:
+            raise UsageError(f"{asked} is at most {_MAX_WORKERS} without {setting('ray')}")
+        may_start = not multiprocessing.current_process().daemon
+        unasked = usable_cores() if is_plain_program and may_start else 1
+        if cluster is None and (workers or unasked) == 1:
             return None
+        if cluster is None and not may_start:
+            raise UsageError(
+                f"cannot use {workers} workers: this process is a pool's worker itself, and may "
+                "start no others"
+            )
+        if workers or cluster:
+            _check_copyable(copy_job, asked)
         if not is_plain_program and current_meter().budget is not None:
             raise UsageError(
-                f"--budget does not go with {'--ray' if cluster else '--workers'}, since workers "
-                "cannot share one account; size the run with --dry-run and --limit"
+                f"{setting('budget')} does not go with {asked}, since workers cannot share one "
+                f"account; size the run with {setting('dry_run')} and {setting('limit')}"
             )
         return cls(partial(processor, copy_job), workers, cluster, say)
 
@@ -70,6 +82,20 @@ class Executor:
         from misstep.data.runner.ray_executor import on_ray
 
         return on_ray(left, self.build, self.cluster, self.workers, sink, self.say)
+
+
+def _check_copyable(copy_job: Callable[[], Worker], asked: str) -> None:
+    import cloudpickle  # unlike pickle, it copies what a script or a notebook defines
+
+    try:
+        cloudpickle.dumps(copy_job)
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"the scorer or policy cannot be copied to workers ({error}); name it as "
+            f"py:MODULE:NAME, or leave out {asked}"
+        ) from error
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Generic, TypeAlias, TypeVar
 
 from misstep.core.budget import Cost
+from misstep.core.events import Listener
 from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.shards import is_on_disk, pack
 from misstep.data.containers.writer import write_rows
@@ -45,7 +46,8 @@ class Run:
     workers: int | None = None
     cluster: Cluster | None = None
     shard_rows: int | None = None
-    """With it, `out` is a folder."""
+    """The rows in a shard, if `out` is a folder."""
+    listener: Listener = field(default_factory=Listener)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -57,9 +59,21 @@ class Run:
         workers, cluster = self.workers, self.cluster
         return Executor.of(copy_job, workers, cluster, say, is_plain_program=is_plain_program)
 
+    def report_row(self, row: Row) -> None:
+        """Tell the listener of a finished output row, which it may keep if no file does."""
+        self.listener.advance()
+        if "error" in row:
+            self.listener.warn(row["error"])
+        self.listener.row(row)
+        if self.out is None:
+            self.listener.keep([row])
+
     def write(self, rows: Iterable[Row], sink: Sink) -> None:
         """The output, where it is not just the partial file under a new name."""
-        if self.out is None or sink.working is None:
+        if self.out is None:
+            self.listener.keep(rows)
+            return
+        if sink.working is None:
             write_rows(rows, None if self.out == STANDARD_STREAM else self.out)
             return
         with scratch(sink) as folder, writing(self.out):

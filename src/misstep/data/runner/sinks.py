@@ -1,7 +1,6 @@
 """Where a job's rows go, as JSON Lines."""
 
 import json
-import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol, TypeAlias
 
 from misstep.data.containers.writer import encode_row
+from misstep.data.outputs import standard_output
 from misstep.data.runner.paths import STANDARD_STREAM, writing
 
 Row: TypeAlias = dict[str, Any]
@@ -87,7 +87,7 @@ def stream_sink(path: Path | None, *, keep: bool) -> Iterator[Sink]:
     try:
         stream: IO[bytes] | None = None
         if path == STANDARD_STREAM:
-            stream = sys.stdout.buffer
+            stream = standard_output().buffer
         elif path is not None:
             with writing(path):
                 stream = files.enter_context(path.open("wb"))

@@ -1,11 +1,12 @@
 """The `score` job: files of solutions in, scored rows and a report out."""
 
-import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing, nullcontext, redirect_stdout
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from functools import partial
 
-from misstep.core.budget import Cost
+from misstep.core.budget import Cost, current_meter
 from misstep.core.contract import takes_batches, why_no_scores
+from misstep.core.events import Listener
 from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredTrace
 from misstep.core.trace import Trace
@@ -23,14 +24,15 @@ from misstep.data.stored.scored import error_row, to_row
 from misstep.data.stored.source import original_row
 from misstep.data.stored.traces import turn_to_json
 from misstep.scorers.column import showing_columns
+from misstep.scorers.jobs.config import ScoreConfig
 from misstep.scorers.jobs.summary import Summary
+from misstep.scorers.portable import is_plain_program
 from misstep.scorers.recipe import LoadedScorer
 
 
 class ScoringJob:
-    def __init__(self, recipe: LoadedScorer, *, guards_stdout: bool = True) -> None:
-        """With `guards_stdout`, all that the process prints during a batch goes to stderr."""
-        self._recipe, self._guards_stdout = recipe, guards_stdout
+    def __init__(self, recipe: LoadedScorer) -> None:
+        self._recipe = recipe
         info, aggregation = recipe.scorer.info, recipe.aggregation
         self._may_refuse = hasattr(recipe.scorer, "has_scores") or aggregation.weights is not None
         self.scored_by: dict[str, object] = {
@@ -47,9 +49,7 @@ class ScoringJob:
 
     def process(self, items: Sequence[Item]) -> list[Row]:
         examples = (item.example for item in items if isinstance(item, SourcedExample))
-        # What a scorer prints must not land among the rows.
-        guard = redirect_stdout(sys.stderr) if self._guards_stdout else nullcontext()
-        with guard, showing_columns(examples):
+        with showing_columns(examples):
             items = [self._admit(item) for item in items]
             scored = iter(self._recipe.score(self._traces(items)))
         return [
@@ -125,10 +125,32 @@ def _as_read(row: Row) -> bytes:
     return encode_rows([read | {"steps": steps}])
 
 
+class ScoreJob:
+    """The `score` job of one config."""
+
+    def __init__(self, config: ScoreConfig, listener: Listener) -> None:
+        reading = config.read_options()
+        self.run = config.run_over(
+            config.rows_or_path, reading, listener, limit=config.limit, report=config.report
+        )
+        self.scorer = config.load_scorer()
+        is_plain = is_plain_program(self.scorer)
+        self.executor = self.run.spread(
+            partial(_copy, config), listener.warn, is_plain_program=is_plain
+        )
+
+    def estimate(self) -> Cost:
+        cost_of = ScoringJob(self.scorer).likely_cost
+        return _plan(self.run, self.scorer).likely_cost(cost_of, self.run.listener.warn)
+
+
+def _copy(config: ScoreConfig) -> ScoringJob:
+    return ScoringJob(config.load_scorer())
+
+
 def score_files(
     run: Run,
     recipe: LoadedScorer,
-    on_row: Callable[[Row], None] = lambda row: None,
     spread: Executor | None = None,
     write_report: ReportWriter | None = None,
 ) -> Summary:
@@ -140,16 +162,13 @@ def score_files(
         with closing(job.run(items, sink, spread)) as rows:
             for row in rows:
                 summary.add(row)
-                on_row(row)
+                run.report_row(row)
         if summary.verdicts.broken.total() and summary.verdicts.decided.total():
             keep_all_but(sink, _may_do_better)
         if run.report is not None and write_report is not None:
             write_report({run_name(run.inputs): sink.rows()}, run.report)
+    current_meter().verdicts = summary.verdicts  # of a resumed run's earlier rows too
     return summary
-
-
-def likely_scoring_cost(run: Run, recipe: LoadedScorer, on_problem: Callable[[str], None]) -> Cost:
-    return _plan(run, recipe).likely_cost(ScoringJob(recipe).likely_cost, on_problem)
 
 
 def _plan(run: Run, recipe: LoadedScorer) -> Plan[Item]:

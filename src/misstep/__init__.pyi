@@ -1,0 +1,12 @@
+from .app.api.evaluation_jobs import EvaluationResult as EvaluationResult, evaluate as evaluate
+from .app.api.files import read as read, write as write
+from .app.api.results import Result as Result, to_frame as to_frame
+from .app.api.score_jobs import Scores as Scores, score_many as score_many
+from .app.api.scoring import ascore as ascore, load_scorer as load_scorer, score as score
+from .core.budget import Cost as Cost
+from .core.errors import MisstepError as MisstepError
+from .core.scored import ScoredStep as ScoredStep, ScoredTrace as ScoredTrace
+from .core.scorer import Meaning as Meaning, Scorer as Scorer, ScorerInfo as ScorerInfo
+from .core.trace import Step as Step, Trace as Trace
+from .core.verdict import Abstention as Abstention, Evidence as Evidence, Verdict as Verdict
+from .core.version import __version__ as __version__
