@@ -1,7 +1,8 @@
-"""From scored steps to advantages, and from steps to tokens. See docs/reference/credit.md."""
+"""Rewards and advantages for the steps and tokens of scored traces. See docs/reference/credit.md.
 
-from misstep.credit.group import Rollout
-from misstep.credit.method import Credit, Method
-from misstep.credit.tokens import Tokens, token_advantages, token_steps
+`__init__.pyi` lists the public names. Each is imported when it is first used.
+"""
 
-__all__ = ["Credit", "Method", "Rollout", "Tokens", "token_advantages", "token_steps"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,101 @@
+"""The settings that choose a method of credit, and the config of the `credit` job."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+
+from misstep.core.config import Config, Option
+from misstep.core.errors import UsageError
+from misstep.data.options import OutcomeColumn
+
+if TYPE_CHECKING:
+    from misstep.credit.method import Method
+    from misstep.credit.parts import Spec
+
+MethodSpec: TypeAlias = "Method | str | os.PathLike[str] | Mapping[str, Any]"
+"""A name with its options, a recipe file, a `[credit]` table, or a `Method`."""
+_TABLE_KEYS = ("rewards", "gates", "advantage")
+
+
+class CreditOptions(Config):
+    """How scores become advantages. From Python, `method` may also be a `Method` or a table."""
+
+    method: Annotated[
+        Any,
+        Option(
+            "How scores become advantages: outcome-first (the default), direct, grpo, pure, gae "
+            "and more, with options after commas; or RECIPE.toml. An unknown name lists them all.",
+            "NAME",
+        ),
+    ] = None
+    reward: Annotated[
+        tuple[Any, ...],
+        Option(
+            "A reward in place of the method's own, such as outcome or faults,weight=2. "
+            "Several are added up.",
+            "KIND",
+        ),
+    ] = ()
+    gate: Annotated[
+        tuple[Any, ...],
+        Option(
+            "Give no credit to the traces that this gate drops: variance, accuracy, rubric or "
+            "rubric-group. Several apply in order.",
+            "KIND",
+        ),
+    ] = ()
+    outcome_column: OutcomeColumn = None
+
+    def load_method(self) -> "Method":
+        return load_method(self.method, self.reward, self.gate)
+
+
+def recipe_path(method: "MethodSpec | None") -> Path | None:
+    """The recipe file that `method` names, if it names one."""
+    name = os.fspath(method) if isinstance(method, str | os.PathLike) else ""
+    return Path(name).expanduser() if name.lower().endswith(".toml") else None
+
+
+def load_method(
+    method: "MethodSpec | None", rewards: Sequence["Spec"] = (), gates: Sequence["Spec"] = ()
+) -> "Method":
+    """The method that is named, or the default. Any `rewards` and `gates` replace its own."""
+    from misstep.credit.method import Method
+
+    if (path := recipe_path(method)) is not None:
+        table = _table_in(path)
+        try:
+            own = Method(**table)
+        except UsageError as error:
+            raise UsageError(f"{path}: credit: {error}") from None
+    elif method is None or isinstance(method, str | os.PathLike):
+        name = None if method is None else os.fspath(method)
+        return Method(name, rewards=rewards or None, gates=gates)
+    elif isinstance(method, Method):
+        table, own = method.table, method
+    elif isinstance(method, Mapping) and method.keys() <= set(_TABLE_KEYS):
+        table, own = method, Method(**method)
+    else:
+        raise UsageError(
+            "a method is a name, a recipe file, a Method, or a table of advantage, rewards and "
+            f"gates, not {method!r}"
+        )
+    if not (rewards or gates):
+        return own
+    built = own.table
+    advantage = built["advantage"] if "advantage" in table or not rewards else None
+    return Method(advantage, rewards=rewards or built["rewards"], gates=gates or built["gates"])
+
+
+def _table_in(path: Path) -> Mapping[str, Any]:
+    from misstep.scorers.config import read_toml
+    from misstep.scorers.recipe import FORMAT_VERSION, MAX_BYTES
+
+    table = read_toml(path, "recipe", version=FORMAT_VERSION, max_bytes=MAX_BYTES).get("credit")
+    if not isinstance(table, dict):
+        raise UsageError(f"{path}: credit: missing; add a [credit] table")
+    if stray := table.keys() - set(_TABLE_KEYS):
+        keys = ", ".join(_TABLE_KEYS)
+        raise UsageError(f"{path}: credit.{min(stray)}: unknown key; the keys here are {keys}")
+    return table
