@@ -42,7 +42,7 @@ def test_only_an_address_is_taken(spec, message):
 )
 def test_workers_fill_the_cluster(options, nodes, workers, holds_model, share):
     cluster = Cluster.parse(f"[::1]:6379{options}")
-    assert str(cluster) == "[::1]:6379"
+    assert cluster.address == "[::1]:6379"
     assert cluster.share(nodes, workers, holds_model=holds_model) == share
 
 

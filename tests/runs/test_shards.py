@@ -10,7 +10,7 @@ from hypothesis import given, settings, strategies as st
 
 from misstep.data.containers.shards import pack, unpack
 from misstep.data.containers.writer import write_rows
-from misstep.data.runner.groups import Shelf
+from misstep.data.runner.groups import GroupedFile
 from misstep.data.runner.shards import write_shards
 
 quick = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -52,6 +52,6 @@ def test_a_problem_lies_in_one_shard(problems, size, as_parquet):
     [("abab", [4]), ("aaabb", [3, 2]), ("a" * 13 + "b", [6, 6, 2]), ([None] * 5, [4, 1]), ("", [])],
 )
 def test_only_a_very_large_problem_is_divided(tmp_path, problems, cuts):
-    shelf = Shelf(tmp_path / "a?b#c.sqlite")
+    shelf = GroupedFile(tmp_path / "a?b#c.sqlite")
     assert shelf.fill((problem, b"") for problem in problems) == len(problems)
-    assert list(shelf.cuts(4, most=6)) == cuts
+    assert list(shelf.cuts(4, max_rows=6)) == cuts

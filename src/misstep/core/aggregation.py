@@ -9,9 +9,9 @@ from misstep.core.scorer import Meaning, ScorerInfo
 from misstep.core.verdict import Abstention, Verdict
 
 UNFINISHED = frozenset({Abstention.TOO_LONG, Abstention.TIMED_OUT})
-"""A trace with such a step has no score: otherwise a step too hard to score would pay."""
+"""Abstentions that leave a trace with no score, or a step too hard to score would pay."""
 UNVERIFIED = UNFINISHED | {Abstention.UNREADABLE}
-"""Such a step may hide a fault, so it must never do better than one."""
+"""Abstentions that may hide a fault, and so must never do better than one."""
 
 
 def _weighted_mean(scores: Sequence[float], weights: Sequence[float]) -> float | None:
@@ -58,7 +58,7 @@ class Aggregation:
         return None
 
     def __call__(self, verdicts: Sequence[Verdict]) -> float | None:
-        """Abstentions and corrected faults do not count, and the rest keep their weights."""
+        """The trace's score. Abstentions and corrected faults drop out, with their weights."""
         if objection := self.objection(len(verdicts)):
             raise UsageError(objection)
         scores, weights = [], []
@@ -91,7 +91,7 @@ def choose_aggregation(
 
 
 def unit_score(score: float, bounds: tuple[float, float]) -> float:
-    """Linear within a bounded range; otherwise the score is read as a logit."""
+    """A score from 0 to 1: linear within a bounded range, and otherwise read as a logit."""
     low, high = bounds
     if math.isfinite(low) and math.isfinite(high):
         return (score - low) / (high - low)

@@ -20,7 +20,7 @@ class Caller:
     """The asynchronous code that waits for a thread's work."""
 
     loop: asyncio.AbstractEventLoop
-    """Its clients and locks belong to this."""
+    """The loop to which the caller's clients and locks belong."""
     is_waiting: Callable[[], bool]
 
 
@@ -28,7 +28,7 @@ current_caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 def run_coroutine(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
-    """Its result. It runs on the caller's loop, or on one that lasts as long as the process.
+    """The coroutine's result, from the caller's loop or one that lasts as long as the process.
 
     A new loop for each call would break any client that keeps its connections.
     """
@@ -49,7 +49,7 @@ def run_coroutine(coroutine: Coroutine[Any, Any, _Result]) -> _Result:
 
 
 async def all_of(awaitables: Iterable[Awaitable[_Result]]) -> list[_Result]:
-    """Their results, in order. They run at the same time, and the first failure ends the rest."""
+    """The results, in order. They run at the same time, and the first failure ends the rest."""
     tasks = [asyncio.ensure_future(one) for one in awaitables]
     try:
         return await asyncio.gather(*tasks)
@@ -60,7 +60,7 @@ async def all_of(awaitables: Iterable[Awaitable[_Result]]) -> list[_Result]:
 
 @cache
 def _background_loop(pid: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a fork does not copy the thread."""
+    """A loop in a thread. Each process has its own, since a fork does not copy the thread."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="misstep-async", daemon=True).start()
     return loop

@@ -12,7 +12,7 @@ from misstep.core.failures import VerdictCounts
 @dataclass(frozen=True, slots=True)
 class Cost:
     calls: int = 0
-    """One for each reply."""
+    """How many completions."""
     prompt_tokens: int = 0
     generated_tokens: int = 0
 
@@ -28,8 +28,8 @@ class Cost:
         )
 
     def times(self, count: float) -> "Cost":
-        figures = (self.calls, self.prompt_tokens, self.generated_tokens)
-        return Cost(*(round(figure * count) for figure in figures))
+        counts = (self.calls, self.prompt_tokens, self.generated_tokens)
+        return Cost(*(round(each * count) for each in counts))
 
 
 @dataclass(slots=True)
@@ -41,9 +41,9 @@ class Meter:
     spent: Cost = field(default_factory=Cost)
     cached_calls: int = 0
     asked_again: int = 0
-    """Judges' replies that could not be read, and were asked for again."""
+    """Judges' completions that could not be read, and were asked for again."""
     unreadable: int = 0
-    """Questions to a judge that got no readable reply in the end."""
+    """Questions to a judge that got no readable completion in the end."""
     escalation: Counter[str] = field(default_factory=Counter)
     """How much a costly scorer was asked, and spared."""
     ensemble: Counter[str] = field(default_factory=Counter)
@@ -60,7 +60,7 @@ _current: ContextVar[Meter] = ContextVar("meter")
 
 @contextmanager
 def metering(budget: int | None = None) -> Iterator[Meter]:
-    """Models are nested in recipes and kept between runs, so the meter is found, not passed."""
+    """A new current meter. Models are nested and kept between runs, so they find it themselves."""
     meter = Meter(budget)
     token = _current.set(meter)
     try:
@@ -70,5 +70,5 @@ def metering(budget: int | None = None) -> Iterator[Meter]:
 
 
 def current_meter() -> Meter:
-    """The calling thread's, or outside `metering` one that nobody reads."""
+    """The calling thread's meter, or outside `metering` one that nobody reads."""
     return _current.get(None) or Meter()

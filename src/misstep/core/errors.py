@@ -31,14 +31,11 @@ class ModelError(MisstepError, RuntimeError):
 
 
 class BudgetError(ModelError):
-    """The next call could pass the run's `--budget`, so it was not made."""
-
-
-# What to type when an optional part is not installed.
+    """The next call could pass the run's budget, so it was not made."""
 
 
 def install_command(extra: str) -> str:
-    """A command that works from any folder, and installs into the Python that is running.
+    """The command that installs an extra into the Python that is running, from any folder.
 
     It names the extra's packages, as an index may not have Misstep and the clone may be gone.
     """

@@ -14,7 +14,7 @@ _IMPORTING = threading.RLock()  # `sys.path` is shared by all threads
 
 
 def import_module(module_name: str, folder: Path) -> ModuleType | None:
-    """None if there is no such module. Whatever its code raises passes through."""
+    """The module, or None if there is none. Whatever its code raises passes through."""
     with _IMPORTING:
         return _import(module_name, folder.resolve())
 

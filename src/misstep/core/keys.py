@@ -1,6 +1,6 @@
 """Which traces are of one problem.
 
-`prompt_key` is for groups of rivals, which must have been asked the same thing. `problem_key` is
+`prompt_key` is for groups of rollouts, which must have been asked the same thing. `problem_key` is
 for splits and resampling, where anything that may be the same problem must stay together.
 
 These keys seed samples, splits and resamples, so a change to their bytes moves users' results.

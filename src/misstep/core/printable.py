@@ -19,8 +19,5 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-# Characters that take no room, and so can hide inside a number or a word.
-
-
 INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]")
-"""The soft hyphen, zero-width spaces and joiners, direction marks and invisible operators."""
+"""Characters that take no room, and so can hide inside a number or a word."""

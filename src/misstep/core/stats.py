@@ -1,4 +1,10 @@
-"""Statistics: bootstrap intervals, agreement, calibration curves, AUROC and first-error metrics."""
+"""Statistics: bootstrap intervals, agreement, calibration curves, AUROC and first-error metrics.
+
+Items of one problem are not independent, so the bootstrap resamples whole groups. Each metric
+therefore takes weights, which say how many times an item counts, and is None where it is undefined.
+
+Axes: U units that were rated, K categories, N items, F features.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,10 +15,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# Percentile bootstrap over whole groups, since items of one group are not independent.
-
-
 Interval: TypeAlias = tuple[float, float]
+Numbers: TypeAlias = NDArray[np.float64]
 
 LEVEL = 0.95
 RESAMPLES = 1_000
@@ -86,16 +90,8 @@ def percentile_interval(draws: Iterable[float | None]) -> Interval | None:
     return float(low), float(high)
 
 
-# Agreement beyond chance on nominal categories. Each statistic is None where it is undefined.
-#
-# Axes: U units that were rated, K categories. A unit's weight says how many times it counts.
-
-
-Numbers: TypeAlias = NDArray[np.float64]
-
-
 def cohen_kappa(confusion_KK: Numbers) -> float | None:
-    """Cohen (1960), for two raters who each have their own rates of the categories."""
+    """The kappa of Cohen (1960), for two raters who each have their own rates of the categories."""
     if not (total := confusion_KK.sum()):
         return None
     chance = confusion_KK.sum(axis=0) @ confusion_KK.sum(axis=1) / total**2
@@ -110,7 +106,7 @@ def observed_agreement(counts_UK: Numbers, weights_U: Numbers) -> float | None:
 
 
 def fleiss_kappa(counts_UK: Numbers, weights_U: Numbers) -> float | None:
-    """Fleiss (1971). Departure: units may differ in their number of raters, and weigh the same."""
+    """The kappa of Fleiss (1971). Departure: units may differ in their number of raters."""
     if (observed := observed_agreement(counts_UK, weights_U)) is None:
         return None
     shares_UK = counts_UK / counts_UK.sum(axis=1, keepdims=True)
@@ -119,7 +115,7 @@ def fleiss_kappa(counts_UK: Numbers, weights_U: Numbers) -> float | None:
 
 
 def krippendorff_alpha(counts_UK: Numbers, weights_U: Numbers) -> float | None:
-    """Krippendorff (2011), nominal. A unit weighs as much as it has ratings."""
+    """The nominal alpha of Krippendorff (2011). A unit weighs as much as it has ratings."""
     observed = observed_agreement(counts_UK, weights_U * counts_UK.sum(axis=1))
     if observed is None:
         return None
@@ -138,11 +134,6 @@ def _beyond_chance(observed: float, chance: float) -> float | None:
     return None if chance > 1 - 1e-12 else float((observed - chance) / (1 - chance))
 
 
-# Ridge logistic regression by Newton's method, for a handful of features.
-#
-# Axes: N items, F features.
-
-
 _RIDGE = 1.0
 _MAX_ROUNDS = 50
 
@@ -150,13 +141,18 @@ _MAX_ROUNDS = 50
 def fit_logistic(
     features_NF: NDArray[np.float64], outcome_N: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
-    """The weights. All are penalised, so they stay finite even when one class is missing."""
+    """The weights of a ridge logistic regression on a few features, by Newton's method.
+
+    All are penalised, so they stay finite even when one class is missing.
+    """
     weights_F = np.zeros(features_NF.shape[1])
     penalty_FF = _RIDGE * np.eye(len(weights_F))
     for _ in range(_MAX_ROUNDS):
-        chance_N = logistic(features_NF @ weights_F)
-        gradient_F = features_NF.T @ (chance_N - outcome_N) + _RIDGE * weights_F
-        hessian_FF = (features_NF.T * (chance_N * (1 - chance_N))) @ features_NF + penalty_FF
+        probability_N = logistic(features_NF @ weights_F)
+        gradient_F = features_NF.T @ (probability_N - outcome_N) + _RIDGE * weights_F
+        hessian_FF = (
+            features_NF.T * (probability_N * (1 - probability_N))
+        ) @ features_NF + penalty_FF
         change_F = np.linalg.solve(hessian_FF, gradient_F)
         weights_F = weights_F - change_F
         if np.abs(change_F).max() < 1e-9:
@@ -169,18 +165,15 @@ def logistic(logits: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
-# Rising curves from a scorer's log-odds to the chance that a step is good.
-
-
 SUREST = 1e-6
 """A score at the end of its range is read as this far inside it, so that log-odds are finite."""
 MAX_LOG_ODDS = math.log((1 - SUREST) / SUREST)
 MAX_SLOPE = 1e6
-"""Of temperature scaling."""
+"""The steepest slope that temperature scaling may fit."""
 
 
 def log_odds(scores: ArrayLike, bounds: tuple[float, float]) -> NDArray[np.float64]:
-    """Scores with an unbounded range are taken to be log-odds already."""
+    """The scores as log-odds. Those with an unbounded range are taken to be that already."""
     low, high = bounds
     given = np.asarray(scores, dtype=np.float64)
     if not math.isfinite(high - low):
@@ -202,7 +195,7 @@ class Sigmoid:
 
 @dataclass(frozen=True, slots=True)
 class Polyline:
-    """Straight between its points, and level beyond them."""
+    """A curve that is straight between its points, and level beyond them."""
 
     points: Sequence[tuple[float, float]]
 
@@ -212,12 +205,7 @@ class Polyline:
 
 
 Curve = Sigmoid | Polyline
-
-
-# How well predicted first errors match labelled ones.
-#
-# The measure is ProcessBench's (Zheng et al., arXiv 2412.06559): accuracy on flawed traces, where
-# the exact step must be named, accuracy on clean traces, and the harmonic mean of the two.
+"""A rising curve from a scorer's log-odds to the probability that a step is good."""
 
 
 def accuracy(hits: NDArray[np.float64], weights: NDArray[np.float64]) -> float | None:
@@ -227,14 +215,15 @@ def accuracy(hits: NDArray[np.float64], weights: NDArray[np.float64]) -> float |
 
 
 def harmonic_f1(error_accuracy: float | None, clean_accuracy: float | None) -> float | None:
-    """None if either accuracy is undefined, and 0 if both are 0."""
+    """ProcessBench's F1 (Zheng et al., arXiv 2412.06559), which is 0 if both accuracies are.
+
+    It is the harmonic mean of the accuracy on flawed traces, where the exact step must be named,
+    and that on clean traces.
+    """
     if error_accuracy is None or clean_accuracy is None:
         return None
     total = error_accuracy + clean_accuracy
     return 2 * error_accuracy * clean_accuracy / total if total else 0.0
-
-
-# The area under the ROC curve, as the Mann-Whitney statistic.
 
 
 class Ranking:
@@ -246,7 +235,7 @@ class Ranking:
         self._good = good
 
     def auroc(self, weights: NDArray[np.float64]) -> float | None:
-        """The chance that a good item outscores a wrong one, a tie counting half.
+        """The probability that a good item outscores a wrong one, a tie counting half.
 
         None unless both kinds have weight.
         """
@@ -256,37 +245,36 @@ class Ranking:
         return float((good * (np.cumsum(wrong) - wrong / 2)).sum()) / pairs if pairs else None
 
 
-# How far predicted chances are from what happened.
-
-
 BINS = 10
 
 
 class Bin(NamedTuple):
     steps: int
     chance: float
-    """The mean of those predicted."""
+    """The mean predicted probability."""
     share_good: float
 
 
 class Reliability:
-    def __init__(self, chances: NDArray[np.float64], good: NDArray[np.bool_]) -> None:
-        self._chances, self._good = chances, good
-        self._bin = np.minimum((chances * BINS).astype(np.int64), BINS - 1)
+    """How far predicted probabilities are from what happened."""
+
+    def __init__(self, probabilities: NDArray[np.float64], good: NDArray[np.bool_]) -> None:
+        self._probabilities, self._good = probabilities, good
+        self._bin = np.minimum((probabilities * BINS).astype(np.int64), BINS - 1)
 
     def ece(self, weights: NDArray[np.float64]) -> float | None:
         """The expected calibration error, over bins of equal width."""
-        excess = np.bincount(self._bin, weights * (self._chances - self._good), BINS)
+        excess = np.bincount(self._bin, weights * (self._probabilities - self._good), BINS)
         return float(np.abs(excess).sum() / total) if (total := weights.sum()) else None
 
     def brier(self, weights: NDArray[np.float64]) -> float | None:
-        squares = (self._chances - self._good) ** 2
+        squares = (self._probabilities - self._good) ** 2
         return float((weights * squares).sum() / total) if (total := weights.sum()) else None
 
     def bins(self) -> list[Bin]:
-        """Those that are not empty."""
+        """The bins that are not empty."""
         members = (self._bin == number for number in np.unique(self._bin))
         return [
-            Bin(int(m.sum()), float(self._chances[m].mean()), float(self._good[m].mean()))
+            Bin(int(m.sum()), float(self._probabilities[m].mean()), float(self._good[m].mean()))
             for m in members
         ]

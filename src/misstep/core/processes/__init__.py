@@ -1,1 +1,1 @@
-"""Processes that can be killed."""
+"""Other processes: workers for jobs, calls that can be killed, and the sandbox."""

@@ -15,11 +15,8 @@ from misstep.core.budget import Meter, current_meter, metering
 from misstep.core.errors import MisstepError
 from misstep.core.settings import current_spelling, setting, spelling
 
-# What a worker does with a call, wherever it runs, and what the caller does with the reply.
-
-
 Builder = Callable[[], Callable[[Any], Any]]
-"""It is pickled, as are the arguments and results of what it builds."""
+"""What builds a worker's function. It is pickled, as are that function's arguments and results."""
 
 _COUNTS = [field.name for field in fields(Meter) if field.name != "budget"]
 _charging = threading.Lock()
@@ -30,7 +27,7 @@ class WorkerDied(MisstepError):
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class WorkerReply:
     result: Any
     failure: MisstepError | None
     meter: Meter
@@ -47,25 +44,22 @@ class Reply:
 
 
 class Answerer:
-    """Builds its function at the first call, so that a failure to load is a reply like any."""
+    """A worker's side of a call. It builds its function late, so a failure to load is a reply."""
 
     def __init__(self, build: Builder) -> None:
         self._build, self._spelling = build, current_spelling()
         self._function: Callable[[Any], Any] | None = None
 
-    def __call__(self, argument: Any) -> Reply:
+    def __call__(self, argument: Any) -> WorkerReply:
         with metering() as meter, spelling(self._spelling):
             try:
                 self._function = self._function or self._build()
-                return Reply(self._function(argument), None, meter)
+                return WorkerReply(self._function(argument), None, meter)
             except MisstepError as error:
-                return Reply(None, error, meter)
+                return WorkerReply(None, error, meter)
             except Exception as error:  # it may not survive pickling
                 cause = f"a worker process failed: {type(error).__name__}: {error}"
-                return Reply(None, MisstepError(cause), meter)
-
-
-# A process that builds a function once, such as a scorer, and then answers calls to it.
+                return WorkerReply(None, MisstepError(cause), meter)
 
 
 _SAFE_PATH, _ONLY_TO_START = "PYTHONSAFEPATH", "misstep"
@@ -79,7 +73,7 @@ def usable_cores() -> int:
 
 
 class WorkerProcess:
-    """One call at a time. If it `restarts`, a process that died is replaced at the next call."""
+    """A worker that takes one call at a time. If it `restarts`, a dead one is replaced."""
 
     def __init__(self, build: Builder, *, among: int = 1, restarts: bool = True) -> None:
         """`among` is how many workers share the cores."""
@@ -141,7 +135,7 @@ def _kill(process: Any) -> None:
 
 @contextmanager
 def _shielded_start() -> Iterator[None]:
-    """A starting child imports nothing from the current folder, and hears no interrupt."""
+    """A block in which a new child ignores the current folder's modules, and interrupts."""
     from loky.backend import resource_tracker as loky_tracker
 
     with _starting, ExitStack() as stack:

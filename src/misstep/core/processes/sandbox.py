@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import IO, Literal
 
 from misstep.core.errors import UsageError
+from misstep.core.settings import setting
 
 SCRATCH = "/tmp"
 _INSTALL = "install bubblewrap 0.8 or later on Linux: sudo apt-get install bubblewrap"
@@ -112,20 +113,20 @@ class Dialogue:
 
 
 class Sandbox:
-    """Each run starts afresh. Raises `UsageError` if no sandbox works on this machine."""
+    """A fresh sandbox for each program. Raises `UsageError` if none works on this machine."""
 
     def __init__(self, limits: Limits | None = None) -> None:
         self.limits = limits or Limits()
         program = shutil.which("bwrap") if sys.platform == "linux" else None
         if program is None:
-            raise UsageError(f"--run-code runs programs only in a sandbox; {_INSTALL}")
+            raise UsageError(f"{_only_in_a_sandbox()}; {_INSTALL}")
         self._bwrap = os.path.abspath(program)  # noqa: PTH100
         self.python = str(Path(getattr(sys, "_base_executable", sys.executable)).resolve())
         trial = self.run([self.python, "-S", "-c", "print(6 * 7)"], limits=Limits())
         if (trial.status, trial.output) != (0, "42\n"):
             cause = trial.output.strip().rpartition("\n")[2] or "it gave no output"
             raise UsageError(
-                f"--run-code runs programs only in a sandbox, and bubblewrap does not work here "
+                f"{_only_in_a_sandbox()}, and bubblewrap does not work here "
                 f"({cause}); it needs version 0.8 or later, and leave to create namespaces"
             )
 
@@ -140,7 +141,7 @@ class Sandbox:
         limits: Limits | None = None,
         extras: Extras | None = None,
     ) -> Outcome:
-        """Safe to call from several threads."""
+        """Run a program to its end. Safe to call from several threads."""
         limits = limits or self.limits
         with open(os.memfd_create("stdin"), "w+b") as source:  # noqa: PTH123
             source.write(stdin.encode(errors="replace"))
@@ -201,6 +202,10 @@ class Sandbox:
         mounts += ["--ro-bind-try", sysconfig.get_path("purelib"), _PACKAGES]
         mounts += ["--proc", "/proc", "--dev", "/dev", "--remount-ro", "/dev", "--remount-ro", "/"]
         return [*mounts, "--chdir", SCRATCH]
+
+
+def _only_in_a_sandbox() -> str:
+    return f"{setting('run_code', True)} runs programs only in a sandbox"
 
 
 def _walls(user: int) -> list[str]:

@@ -1,1 +1,1 @@
-"""The runner of long jobs: streaming, resuming, worker processes and Ray."""
+"""The one runner of long jobs: streaming, resuming, worker processes and Ray."""

@@ -8,16 +8,14 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from misstep.core.budget import Cost, current_meter
 from misstep.data.runner.sinks import Row
 
-# Items and rows with their places in the input, so that they can be finished in any order.
-
-
 Numbered: TypeAlias = tuple[int, Any]
+"""An item after its position in the input, so that items can be finished in any order."""
 Finished: TypeAlias = list[tuple[int, Row]]
 
 BATCH_ROWS = 32
-"""On one core, also the most work that a kill can lose."""
+"""The rows in a batch. On one core, this is also the most work that a kill can lose."""
 MAX_ROWS_IN_FLIGHT = 480
-"""Among all workers, and so the most work that a kill can lose."""
+"""The most rows among all workers, and so the most work that a kill can lose."""
 
 
 class Worker(Protocol):
@@ -32,9 +30,6 @@ def processed(process: Callable[[Sequence[Any]], list[Row]], batch: Sequence[Num
 def processor(copy_job: Callable[[], Worker]) -> Callable[[Sequence[Numbered]], Finished]:
     """What a worker process builds."""
     return partial(processed, copy_job().process)
-
-
-# How many rows to score at once, when a batch that fails takes its paid-for replies with it.
 
 
 Item = TypeVar("Item")
@@ -68,7 +63,7 @@ def paced(
 
 
 def _one_by_one(items: Iterator[Item]) -> Iterator[list[Item]]:
-    """Reading several in a row is faster. If that fails, those before the failure still come."""
+    """Batches of one. Items are read ahead, which is faster; those before a failure still come."""
     while True:
         ahead: list[list[Item]] = []
         try:

@@ -27,7 +27,7 @@ from misstep.data.runner.ray_cluster import Cluster
 from misstep.data.runner.sinks import Sink
 
 SECONDS_ALONE = 2.0
-"""A shorter job is over before workers could start."""
+"""How long a job stays in this process. A shorter one is over before workers could start."""
 _BATCHES_A_WORKER = 2
 _MAX_WORKERS = MAX_ROWS_IN_FLIGHT // _BATCHES_A_WORKER
 
@@ -50,7 +50,10 @@ class Executor:
         *,
         is_plain_program: bool,
     ) -> "Executor | None":
-        """`copy_job` is pickled. Only a plain program is copied unasked."""
+        """The executor, or None to stay in this process. Only a plain program is copied unasked.
+
+        `copy_job` is pickled, and builds the job in each worker.
+        """
         asked = setting("ray" if cluster else "workers")
         if cluster is None and (workers or 0) > _MAX_WORKERS:
             raise UsageError(f"{asked} is at most {_MAX_WORKERS} without {setting('ray')}")
@@ -105,10 +108,13 @@ def crew(
     """Worker processes, and a way to wait for each of them in a thread."""
     with ExitStack() as stack:
         threads = ThreadPoolExecutor(size)
-        stack.callback(threads.shutdown, cancel_futures=True)  # last, once the hands are gone
-        hire = partial(WorkerProcess, build, among=size, restarts=False)
-        hands = [stack.enter_context(closing(hire())) for _ in range(size)]
-        yield hands, lambda work, batch: threads.submit(contextvars.copy_context().run, work, batch)
+        stack.callback(threads.shutdown, cancel_futures=True)  # last, once the processes are gone
+        start = partial(WorkerProcess, build, among=size, restarts=False)
+        processes = [stack.enter_context(closing(start())) for _ in range(size)]
+        yield (
+            processes,
+            lambda work, batch: threads.submit(contextvars.copy_context().run, work, batch),
+        )
 
 
 def _on_cores(
@@ -120,15 +126,15 @@ def _on_cores(
     idle, pending = SimpleQueue[WorkerProcess](), set[Future[Finished]]()
 
     def work(batch: list[Numbered]) -> Finished:
-        hand = idle.get()
+        process = idle.get()
         try:
-            return list(hand(batch))
+            return list(process(batch))
         finally:
-            idle.put(hand)
+            idle.put(process)
 
-    with crew(build, workers) as (hands, submit):
-        for hand in hands:
-            idle.put(hand)
+    with crew(build, workers) as (processes, submit):
+        for process in processes:
+            idle.put(process)
         while (batch := list(islice(left, next(sizes)))) or pending:
             if batch:
                 pending.add(submit(work, batch))

@@ -1,4 +1,8 @@
-"""The rows of one problem: the key that they share, and gathering them on disk."""
+"""The rows of one problem: the key that they share, and gathering them on disk.
+
+Rows wait in SQLite, which sorts them on disk, so memory stays flat. They are pickled, which is
+several times faster than JSON, and only the run that wrote them reads them.
+"""
 
 import pickle
 import sqlite3
@@ -20,7 +24,7 @@ _Row = TypeVar("_Row", bound=Mapping[str, Any])
 
 
 def passages_of(row: Mapping[str, Any]) -> Sequence[str]:
-    """Of a scored row or a search row, which keeps them among the fields of its input."""
+    """The passages of a scored row, or of a search row, which has them among its input's fields."""
     return (
         example_from_row(row["input"]).trace.passages
         if is_searched(row)
@@ -34,19 +38,15 @@ def prompt_of(row: Mapping[str, Any]) -> Trace:
 
 
 def group_key(row: Mapping[str, Any], number: int) -> str:
-    """What the scored rows of one group share. One with no problem is grouped only with its pool.
+    """The key that the scored rows of one group share.
 
-    `number` is the row's place in its file.
+    A row with no problem is grouped only with its pool. `number` is its place in its file.
     """
     if row["problem"].strip():
         return prompt_key(prompt_of(row))
     source = row.get("source") or {}
     pool = source.get("pool") and [source["row"], str(row["id"]).rpartition("/")[0]]
     return prompt_key(prompt_of(row), pool or number)
-
-
-# Rows wait in SQLite, which sorts them on disk, so memory stays flat. They are pickled, which
-# is several times faster than JSON, and only the process that wrote them reads them.
 
 
 _GROUPS = "SELECT key, count(*) FROM rows GROUP BY key ORDER BY min(position)"
@@ -98,13 +98,13 @@ def in_order(members: Iterable[tuple[int, Row]]) -> Iterator[Row]:
 
 
 @dataclass(frozen=True, slots=True)
-class Shelf:
+class GroupedFile:
     """Bytes grouped by problem, in a named file that another process can read."""
 
     path: Path
 
     def fill(self, rows: Iterable[tuple[str | None, bytes]]) -> int:
-        """Each row comes after its problem's text; one without stands alone. Gives their number."""
+        """Store pairs of a problem's text and a row, and count them. Rows with none stand alone."""
         keyed = (
             (position, text_key(problem.lower()) if problem else None, row)
             for position, (problem, row) in enumerate(rows)
@@ -117,10 +117,10 @@ class Shelf:
             for key, _ in database.execute(_GROUPS):
                 yield from (row for _, row in database.execute(_MEMBERS, (key,)))
 
-    def cuts(self, size: int, *, most: float = float("inf")) -> Iterator[int]:
+    def cuts(self, size: int, *, max_rows: float = float("inf")) -> Iterator[int]:
         """The lengths of runs of `rows`: as many whole problems as fit in `size`, or a larger one.
 
-        Only a problem of more than `most` rows is divided.
+        Only a problem of more than `max_rows` rows is divided.
         """
         length = 0
         with _database(self.path) as database:
@@ -129,9 +129,9 @@ class Shelf:
                     yield length
                     length = 0
                 length += rows
-                while length > most:
-                    yield int(most)
-                    length -= int(most)
+                while length > max_rows:
+                    yield int(max_rows)
+                    length -= int(max_rows)
         if length:
             yield length
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from misstep.core.errors import UsageError
+from misstep.core.settings import setting
 from misstep.core.version import __version__
 from misstep.data.containers.detection import suffix_of
 from misstep.data.reader import read_examples
@@ -31,16 +32,16 @@ def check_destinations(
     *,
     is_folder: bool = False,
 ) -> None:
-    outputs = {"-o": None if is_folder else out, "--report": report}
+    outputs = {setting("output"): None if is_folder else out, setting("report"): report}
     if report == STANDARD_STREAM:
-        raise UsageError("--report needs a file, such as report.html")
+        raise UsageError(f"{setting('report')} needs a file, such as report.html")
     if out is not None and not is_stream(out):
         if is_folder:
             check_folder(out, protected, report)
         partial, record = working_files(out)
         outputs |= {"the partial file": partial, "the settings file": record}
     elif is_folder:
-        raise UsageError(f"-o {out}: shards need a folder")
+        raise UsageError(f"{setting('output', out)}: shards need a folder")
     check_outputs(outputs, protected=protected)
     check_ending(out)
 
@@ -49,10 +50,13 @@ def check_ending(out: Path | None) -> None:
     if out is None:
         return
     if out.name.lower().endswith(".parquet.gz"):
-        raise UsageError(f"-o {out}: Parquet is compressed already, so leave out .gz")
+        raise UsageError(
+            f"{setting('output', out)}: Parquet is compressed already, so leave out .gz"
+        )
     if suffix_of(out) in _OTHER_FORMATS:
         raise UsageError(
-            f"-o {out}: the rows are JSON Lines or Parquet, so end the name in .jsonl or .parquet"
+            f"{setting('output', out)}: the rows are JSON Lines or Parquet, so end the name in "
+            ".jsonl or .parquet"
         )
 
 
@@ -82,7 +86,10 @@ def policy_weights(settings: Mapping[str, object]) -> dict[str, object]:
 def read_items(
     files: Sequence[Path], options: ReadOptions, limit: int | None, read: Reader = read_examples
 ) -> Iterator[Item]:
-    """One is read now, so that an unreadable input fails before a partial file is replaced."""
+    """The items of the files, in order.
+
+    The first is read now, so that an unreadable input fails before a partial file is replaced.
+    """
     pairs = zip(files, id_prefixes(files), strict=True)
     items = chain.from_iterable(read(file, options, id_prefix=prefix) for file, prefix in pairs)
     limited = islice(items, limit)

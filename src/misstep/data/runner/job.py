@@ -9,6 +9,7 @@ from typing import Protocol, TypeVar
 
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import UsageError
+from misstep.core.settings import setting
 from misstep.data.runner.batches import BATCH_ROWS, Finished, Numbered, paced, processed
 from misstep.data.runner.executors import SECONDS_ALONE, Executor
 from misstep.data.runner.journal import journal
@@ -35,7 +36,10 @@ def open_sink(
     keep: bool = False,
     knows_input: bool = True,
 ) -> AbstractContextManager[Sink]:
-    """`settings` is all that decides the rows. With `keep`, even a stream can be read back."""
+    """A journal for a file, or else a stream, which with `keep` can be read back too.
+
+    `settings` is all that decides the rows.
+    """
     if file := journaled(out, resume=resume):
         return journal(file, settings, resume=resume, knows_input=knows_input)
     return stream_sink(out, keep=keep)
@@ -46,7 +50,10 @@ def journaled(out: Path | None, *, resume: bool) -> Path | None:
     if out is not None and not is_stream(out):
         return out
     if resume:
-        raise UsageError("--resume goes on from OUT.partial, so it needs -o with a file")
+        raise UsageError(
+            f"{setting('resume', True)} goes on from OUT.partial, so it needs {setting('output')} "
+            "with a file"
+        )
     return None
 
 
@@ -105,18 +112,18 @@ def in_order(
 
 
 def _protect_earlier_output(sink: Sink) -> None:
-    """A run that got no verdict at all has nothing to put in the place of a finished one."""
+    """Keep an existing output from being replaced by a run that got no verdict at all."""
     out = sink.working and sink.working.partial.with_suffix("")
     if out and out.exists() and (verdicts := current_meter().verdicts).without_verdict():
         sink.keep_only(0)
         verdicts.require_verdicts(f"; {out} is as it was")
 
 
-# Doing again, in a run that goes on from a broken one, the rows that got no verdict.
-
-
 def retry_failed(sink: Sink, is_failed: Callable[[Row], bool]) -> None:
-    """The other rows wait as if they had ended ahead of their turn, so none is paid for twice."""
+    """Have a resumed run do again the rows that got no verdict.
+
+    The others wait as if they had ended ahead of their turn, so that none is paid for twice.
+    """
     first = next((index for index, row in enumerate(sink.rows()) if is_failed(row)), None)
     if first is not None:
         keep_all_but(sink, is_failed)

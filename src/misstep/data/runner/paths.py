@@ -71,7 +71,7 @@ def digest(path: Path) -> str | None:
 
 
 def small_digests(files: Sequence[Path]) -> dict[str, str | None]:
-    """By name, or by path where two share one. None for a file as large as a model's weights."""
+    """Each file's digest by its name or path. None for a file as large as a model's weights."""
     files = list(dict.fromkeys(files))
     uses = Counter(file.name for file in files)
     return {
@@ -124,7 +124,7 @@ def check_files(outputs: Mapping[str, Path | None], protected: Sequence[Path]) -
 
 
 def check_unread(outputs: Iterable[tuple[str, Path]], protected: Sequence[Path]) -> None:
-    """Each file is looked at once, since inputs and shards may both number thousands."""
+    """Refuse an output that the run reads. Each file is looked at once: there may be thousands."""
     files = {_identity(source, 0): source for source in reversed(protected)}
     folders = {source.resolve(): source for source in protected if is_sharded(source)}
     for label, path in outputs:
@@ -186,9 +186,6 @@ def _reading(path: Path) -> Iterator[None]:
     except OSError as error:
         hint = "; only local and mounted files are read" * bool(re.match(r"\w\w+:/", str(path)))
         raise InputError(f"cannot read {path}: {error.strerror or error}{hint}") from error
-
-
-# Short names for files that are shown side by side.
 
 
 def distinct_names(files: Sequence[Path]) -> list[str]:

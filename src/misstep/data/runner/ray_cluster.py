@@ -1,4 +1,4 @@
-"""`--ray HOST:PORT`: which cluster, what each worker takes of it, and connecting to it."""
+"""A Ray cluster: its address, what each worker takes of it, and connecting to it."""
 
 import importlib.util
 import ipaddress
@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from misstep.core.errors import UsageError, install_command
+from misstep.core.settings import setting
 from misstep.core.text.options import split_options
 
 _ADDRESS = re.compile(r"(?P<host>[\w.-]+|\[[0-9a-fA-F:.]+\]):(?P<port>[0-9]{1,5})")
@@ -38,25 +39,29 @@ class Cluster:
 
     @classmethod
     def parse(cls, spec: str) -> "Cluster":
-        address, options = split_options(spec, "--ray ")
+        address, options = split_options(spec, f"{setting('ray')} ")
         if not (found := _ADDRESS.fullmatch(address)) or not 0 < int(found["port"]) < 2**16:
             raise UsageError(
-                f"--ray {address}: give the HOST:PORT of a running cluster's head, as `ray start` "
-                "prints it. Misstep starts no cluster and looks for none, and Ray Data does not "
-                "work through ray://"
+                f"{setting('ray', address)}: give the HOST:PORT of a running cluster's head, as "
+                "`ray start` prints it. Misstep starts no cluster and looks for none, and Ray Data "
+                "does not work through ray://"
             )
         amounts = {name: _amount(name, text) for name, text in options.items()}
         if importlib.util.find_spec("ray") is None:
-            raise UsageError(f"--ray needs Ray: {install_command('ray')}")
+            raise UsageError(f"{setting('ray')} needs Ray: {install_command('ray')}")
         return cls(found["host"].strip("[]"), int(found["port"]), **amounts)
 
-    def __str__(self) -> str:
+    @property
+    def address(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def _error(self, message: str) -> UsageError:
+        return UsageError(f"{setting('ray', self.address)}: {message}")
 
     def share(
         self, nodes: Sequence[Mapping[str, float]], workers: int | None, *, holds_model: bool
     ) -> Share:
-        """What the user left open is chosen to fill the nodes, whose resources are given."""
+        """How many workers take what. Whatever the user left open is chosen to fill `nodes`."""
         cores = [node["CPU"] for node in nodes if node.get("CPU")]
         gpus = self.gpus
         if gpus is None:
@@ -69,13 +74,13 @@ class Cluster:
             for node in nodes
         )
         if not room:
-            raise UsageError(
-                f"--ray {self}: no node has the cpus={cpus:g} and gpus={gpus:g} that a worker takes"
+            raise self._error(
+                f"no node has the cpus={cpus:g} and gpus={gpus:g} that a worker takes"
             )
         return Share(workers or room, cpus, gpus)
 
     def connect(self) -> None:
-        """For the rest of this process's life."""
+        """Join the cluster, for the rest of this process's life."""
         is_here = ipaddress.ip_address(self._reach()).is_loopback
         os.environ.update(_NO_OTHER_CONNECTION)
         if is_here:
@@ -84,11 +89,11 @@ class Cluster:
         import ray
 
         try:
-            ray.init(address=str(self))
+            ray.init(address=self.address)
         except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            raise UsageError(
-                f"--ray {self}: cannot join the cluster: {cause}. The command must run on one of "
+            raise self._error(
+                f"cannot join the cluster: {cause}. The command must run on one of "
                 "its nodes, with the same versions of Python and Ray"
             ) from None
 
@@ -99,12 +104,16 @@ class Cluster:
                 return str(probe.getpeername()[0])
         except OSError as error:
             cause = (error.strerror or str(error)).lower()
-            raise UsageError(f"--ray {self}: no cluster answers there: {cause}") from None
+            raise self._error(f"no cluster answers there: {cause}") from None
 
 
 def _amount(name: str, text: str) -> float:
     if name not in ("cpus", "gpus"):
-        raise UsageError(f"--ray: unknown option {name}; use cpus or gpus, for each worker")
+        raise UsageError(
+            f"{setting('ray')}: unknown option {name}; use cpus or gpus, for each worker"
+        )
     if not re.fullmatch(r"[1-9][0-9]{0,3}|0?\.[0-9]{0,2}[1-9]" + "|0" * (name == "gpus"), text):
-        raise UsageError(f"--ray: {name} must be a whole number or a fraction of 1, not {text!r}")
+        raise UsageError(
+            f"{setting('ray')}: {name} must be a whole number or a fraction of 1, not {text!r}"
+        )
     return float(text)

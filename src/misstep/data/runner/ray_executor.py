@@ -14,16 +14,17 @@ from typing import Any
 
 from misstep.core.printable import counted
 from misstep.core.processes.pool import Builder, WorkerDied, WorkerProcess
+from misstep.core.settings import setting
 from misstep.data.records import SourcedExample
 from misstep.data.runner.batches import BATCH_ROWS, MAX_ROWS_IN_FLIGHT, Finished, Numbered
-from misstep.data.runner.groups import Shelf
+from misstep.data.runner.groups import GroupedFile
 from misstep.data.runner.journal import scratch
 from misstep.data.runner.ray_cluster import Cluster
 from misstep.data.runner.ray_driver import Driver, Pipeline
 from misstep.data.runner.sinks import Sink
 
 _BATCHES_A_WORKER = 4
-"""At the least, so that the workers end at about the same time."""
+"""The fewest batches for each worker, so that the workers end at about the same time."""
 
 
 def on_ray(
@@ -45,8 +46,8 @@ def on_ray(
                 return driver(methodcaller(method, *arguments))
             except WorkerDied:
                 raise WorkerDied(
-                    f"--ray {cluster}: the connection to the cluster, or this node of it, was lost "
-                    "(set MISSTEP_DEBUG=1 to see what Ray says)"
+                    f"{setting('ray', cluster.address)}: the connection to the cluster, or this "
+                    "node of it, was lost (set MISSTEP_DEBUG=1 to see what Ray says)"
                 ) from None
 
         nodes, free = ask("resources")
@@ -56,12 +57,14 @@ def on_ray(
             f"Ray: {counted(share.workers, 'worker')} with cpus={share.cpus:g} and "
             f"gpus={share.gpus:g}{'; the cluster is busy, so they wait for room' * is_busy}"
         )
-        shelf = Shelf(folder / "input.sqlite")
-        rows = shelf.fill((_problem_of(item), pickle.dumps((index, item))) for index, item in left)
+        grouped_file = GroupedFile(folder / "input.sqlite")
+        rows = grouped_file.fill(
+            (_problem_of(item), pickle.dumps((index, item))) for index, item in left
+        )
         if not rows:
             return
         each = min(MAX_ROWS_IN_FLIGHT, rows // _BATCHES_A_WORKER) // share.workers
-        ask("start", Pipeline(shelf, min(max(each, 1), BATCH_ROWS), build, share))
+        ask("start", Pipeline(grouped_file, min(max(each, 1), BATCH_ROWS), build, share))
         while reply := ask("next_reply"):
             yield pickle.loads(reply).taken()
 

@@ -1,4 +1,4 @@
-"""Rows that end out of order are written in order, and a kill loses none of them.
+"""Writing in order the rows that end out of order, so that a kill loses none of them.
 
 Those that wait for an earlier row lie in `OUT.partial.ahead`, and only their places are in memory.
 That file can outlast the partial file and its settings, so each entry has a digest of the settings.
@@ -160,7 +160,7 @@ class Reordering:
 
 
 def keep_all_but(sink: Sink, is_gap: Callable[[Row], bool]) -> None:
-    """At the end of a run, so that resuming it fills the gaps and does nothing else."""
+    """Keep a finished run's rows but for its gaps, so that resuming it fills only those."""
     if sink.working is not None:
         path, settings = sink.working.beside(AHEAD), _digest(sink.working.settings)
         kept = (pair for pair in enumerate(sink.rows()) if not is_gap(pair[1]))
@@ -171,7 +171,7 @@ def keep_all_but(sink: Sink, is_gap: Callable[[Row], bool]) -> None:
 
 
 def indices_ahead(working: Working) -> set[int]:
-    """Of the rows that resuming would take from the file."""
+    """The positions of the waiting rows that resuming would take."""
     file, digest = working.beside(AHEAD), _digest(working.settings)
     with writing(file):
         entries = whole_rows(file) if file.exists() else ()

@@ -1,4 +1,4 @@
-"""What a long command reads and writes, and what it would cost."""
+"""What a long job reads and writes, and what it would cost."""
 
 import os
 import shutil
@@ -69,7 +69,7 @@ class Run:
             self.listener.keep([row])
 
     def write(self, rows: Iterable[Row], sink: Sink) -> None:
-        """The output, where it is not just the partial file under a new name."""
+        """Write the output, where that is not just the partial file under a new name."""
         if self.out is None:
             self.listener.keep(rows)
             return
@@ -119,7 +119,7 @@ class Plan(Generic[_Item]):
 
     @contextmanager
     def open_sink(self) -> Iterator[Sink]:
-        """The output is written when the block ends well."""
+        """The sink for the output's rows. The output is written when the block ends well."""
         run = self.run
         is_parquet = run.out is not None and suffix_of(run.out) == ".parquet"
         if is_parquet or run.shard_rows is not None:
@@ -134,7 +134,7 @@ class Plan(Generic[_Item]):
                 yield sink
 
     def open_entries(self) -> AbstractContextManager[Sink]:
-        """For a block that ends by writing the output itself."""
+        """A sink for entries from which the block makes the output, and writes it, at its end."""
         if file := journaled(self.run.out, resume=self.run.resume):
             resume, knows = self.run.resume, self._knows_input
             return journal(file, self.settings, resume=resume, renames=False, knows_input=knows)
@@ -143,7 +143,7 @@ class Plan(Generic[_Item]):
     def likely_cost(
         self, cost_of: Callable[[Sequence[_Item]], Cost], on_problem: Callable[[str], None]
     ) -> Cost:
-        """A dry run, of the rows that resuming would not keep. It calls and writes nothing."""
+        """The estimate for the rows that resuming would not keep. It calls and writes nothing."""
         items, (written, ahead) = self.read(), self._kept()
         left = (item for i, item in enumerate(items) if i >= written and i not in ahead)
         cost = Cost()

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import OutputError, UsageError
+from misstep.core.settings import setting
 from misstep.data.containers.shards import SHARD_LIST, list_shards, shard_sizes
 from misstep.data.containers.writer import encode_row, write_rows
-from misstep.data.runner.groups import Shelf
+from misstep.data.runner.groups import GroupedFile
 from misstep.data.runner.paths import check_outputs, check_unread, writing
 
 _ENDINGS = (".parquet", ".jsonl.gz", ".jsonl")
@@ -19,10 +20,12 @@ _COPIED_ROWS = 1_000
 
 
 def check_folder(out: Path, protected: Sequence[Path] = (), report: Path | None = None) -> None:
-    """The folder is replaced whole, so it may hold nothing but an earlier run's shards."""
+    """Refuse a folder that holds more than an earlier run's shards, as it is replaced whole."""
     with writing(out):
         if report is not None and out.resolve() in (report.resolve(), *report.resolve().parents):
-            raise UsageError(f"--report {report} must lie outside {out}, which holds only shards")
+            raise UsageError(
+                f"{setting('report', report)} must lie outside {out}, which holds only shards"
+            )
         if not out.exists():
             return
         if not out.is_dir():
@@ -36,18 +39,20 @@ def check_folder(out: Path, protected: Sequence[Path] = (), report: Path | None 
                 f"cannot write shards to {out}: it holds {foreign[0]}, which no earlier run wrote; "
                 "name a new folder"
             )
-        check_unread((("-o", out / name) for name in names), protected)
+        check_unread(((setting("output"), out / name) for name in names), protected)
         for name in names:
-            check_outputs({"-o": out / name}, protected=())
+            check_outputs({setting("output"): out / name}, protected=())
 
 
 def write_shards(rows: Iterable[Mapping[str, Any]], out: Path, size: int, scratch: Path) -> None:
-    """The folder's name says the format, as a file's does. It changes only if all goes well."""
+    """Replace the folder if all goes well. Its name says the format, as a file's does."""
     ending = next((end for end in _ENDINGS if out.name.lower().endswith(end)), ".jsonl")
-    shelf, fresh = Shelf(scratch / "output.sqlite"), scratch / "shards"
-    shelf.fill((_problem_of(row), encode_row(row)) for row in rows)
-    grouped = map(json.loads, shelf.rows())
-    shards = ((fresh / f"part-{i:05}{ending}", length) for i, length in enumerate(shelf.cuts(size)))
+    grouped_file, fresh = GroupedFile(scratch / "output.sqlite"), scratch / "shards"
+    grouped_file.fill((_problem_of(row), encode_row(row)) for row in rows)
+    grouped = map(json.loads, grouped_file.rows())
+    shards = (
+        (fresh / f"part-{i:05}{ending}", length) for i, length in enumerate(grouped_file.cuts(size))
+    )
     with writing(out):
         fresh.mkdir()
         if ending == ".parquet":

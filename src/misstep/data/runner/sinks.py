@@ -82,7 +82,7 @@ class _Stream:
 
 @contextmanager
 def stream_sink(path: Path | None, *, keep: bool) -> Iterator[Sink]:
-    """Rows go to a pipe or device, or nowhere. With `keep`, they can be read back afterwards."""
+    """A sink that leads to a pipe, a device or nowhere. With `keep`, rows can be read back."""
     files = ExitStack()
     try:
         stream: IO[bytes] | None = None
