@@ -305,7 +305,7 @@ def test_a_doubtful_guess_names_the_flag(files, row, options, message):
         ({"messages": [user(P), assistant(None, tool_calls=[{}])]}, "has no name"),
         ({"input": f"{P} {A} ки", "label": "other"}, "must repeat 'input'"),
         ({"question": {"problem": P}, "label": {"steps": [rated(chosen=1)]}}, "PRM800K"),
-        ({"steps": ["a"] * (limits.STEPS + 1)}, "limit of 50,000"),
+        ({"steps": ["a"] * (limits.MAX_STEPS + 1)}, "limit of 50,000"),
     ],
 )
 def test_a_bad_row_says_why_and_keeps_its_fields(files, row, message):

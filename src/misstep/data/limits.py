@@ -4,7 +4,7 @@ ROW_CHARS = 64_000_000
 """One JSON row, one line or cell of a table, or a plain text file."""
 NESTING = 100
 """Lists and objects inside each other in one row."""
-STEPS = 50_000
+MAX_STEPS = 50_000
 """Steps in one solution."""
 LEADING_BAD_ROWS = 1_000
 """A file is given up when this many rows at its start have no layout that is known."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 MAX_GAP_CHARS = 120
 """Boxes further apart than this are not listed together in a reply."""
 
-_OPENER = re.compile(r"\\(?:boxed|fbox|framebox)(?![A-Za-z])[ \t]*")
+_BOX_OPENER = re.compile(r"\\(?:boxed|fbox|framebox)(?![A-Za-z])[ \t]*")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _BARE = re.compile(r"[^\s$]{0,100}")
 _NAMES_THE_FORMAT = re.compile(
@@ -61,7 +61,7 @@ def find_boxes(text: str) -> list[Box]:
     """The outermost boxes, without any that only names the format: "answer in `\\boxed{}`"."""
     boxes: list[Box] = []
     position = 0
-    while opener := _OPENER.search(text, position):
+    while opener := _BOX_OPENER.search(text, position):
         before = text[max(opener.start() - MAX_GAP_CHARS, position) : opener.start()]
         content, position = _content(text, opener.end())
         if content.strip() or not _NAMES_THE_FORMAT.search(before) or CORRECTION.search(before):

@@ -12,7 +12,7 @@ from misstep.data.layouts.labels import per_step
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import Roles
 
-_TELLING_COLUMNS = ("label", "input", *names.CHAT, "modified_process")
+_DATASET_COLUMNS = ("label", "input", *names.CHAT, "modified_process")
 """Each layout here needs one of these."""
 _SHEPHERD_TAG = re.compile(r"(?<!\w)ки(?!\w)")
 _FIRST_STEP = re.compile(r"(?<!\S)Step 1:")
@@ -23,7 +23,7 @@ _QUESTION_END = re.compile(
 
 
 def read_dataset(row: Row) -> Solution | None:
-    if not row.has_any(_TELLING_COLUMNS):
+    if not row.has_any(_DATASET_COLUMNS):
         return None
     return _prm800k(row) or _math_shepherd(row) or _rlhflow(row) or _prmbench(row)
 

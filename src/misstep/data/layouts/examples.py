@@ -163,8 +163,10 @@ def _nested_roles(row: Row, column: str, own: dict[str, Any], roles: Roles) -> R
 def _example(
     row: Row, trace_id: TraceId, solution: Solution, options: ReadOptions
 ) -> tuple[Example, str | None]:
-    if len(solution.steps) > limits.STEPS:
-        raise InputError(f"{len(solution.steps):,} steps are over the limit of {limits.STEPS:,}")
+    if len(solution.steps) > limits.MAX_STEPS:
+        raise InputError(
+            f"{len(solution.steps):,} steps are over the limit of {limits.MAX_STEPS:,}"
+        )
     column, problem, context = None, solution.problem, solution.context
     if problem is None or options.problem_column:
         column, problem, asked = find_problem(row, options, solution.columns)

@@ -10,12 +10,12 @@ from misstep.data.layouts.agents.spans import read_spans
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import ReadOptions
 
-_TELLING_COLUMNS = ("spans", *names.HISTORY, "input")
+_LOG_COLUMNS = ("spans", *names.HISTORY, "input")
 """Each layout of `read_log` needs one of these."""
 
 
 def read_log(row: Row, options: ReadOptions) -> Solution | None:
-    if not row.has_any(_TELLING_COLUMNS):
+    if not row.has_any(_LOG_COLUMNS):
         return None
     return _spans(row, options) or _history(row, options) or _response(row)
 

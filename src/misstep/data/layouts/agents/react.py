@@ -19,7 +19,7 @@ _PARENTHESES = re.compile(r"([A-Za-z_][\w.-]{3,80})\((.*)\)$", re.DOTALL)
 _FENCE = re.compile(r"```[a-z]*+\s*+(.*)```$", re.DOTALL)
 _OBJECT = re.compile(r"""\{(?:\}\Z|[^"']*+["']|\s*+\w++: |[^}]*+\Z)""")
 """Meant as JSON: it has quotes or a key, or is never closed. `{1, 2}` may be a set."""
-_NAME = re.compile(r"[^\n]{1,80}")
+_ACTION_NAME = re.compile(r"[^\n]{1,80}")
 _ENDINGS = ("finish", "final answer", "final_answer", "none", "n/a")
 
 
@@ -72,7 +72,7 @@ def _actions(sections: list[_Section]) -> Iterator[tuple[str, ToolCall]]:
     for section, following in zip(sections, [*sections[1:], None], strict=False):
         if section.label != "Action":
             continue
-        if following and following.label == "Action Input" and _NAME.fullmatch(section.body):
+        if following and following.label == "Action Input" and _ACTION_NAME.fullmatch(section.body):
             name, arguments, end = section.body.strip("`*[]\"' "), following.body, following.end
             arguments = fenced[1].strip() if (fenced := _FENCE.match(arguments)) else arguments
         elif found := _one_line_call(section.body):
