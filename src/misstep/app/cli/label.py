@@ -22,7 +22,7 @@ from misstep.data.containers.shards import is_on_disk
 from misstep.training.labels.methods import build_method, check_flags
 
 if TYPE_CHECKING:
-    from misstep.training.labels.job import LabelJob, Tally
+    from misstep.training.labels.job import Labeller, Tally
     from misstep.training.labels.method import Flags
 
 _NAMED = 10
@@ -156,11 +156,11 @@ def label(
 
 
 def _job(flags: "Flags", policy: str | None, sampling: Sampling) -> "LabelJob":
-    from misstep.training.labels.job import LabelJob
+    from misstep.training.labels.job import Labeller
 
     with redirect_stdout(sys.stderr):
         flags = replace(flags, policy=None if policy is None else sampling.open(policy))
-        return LabelJob(flags.method, build_method(flags), flags.layout)
+        return Labeller(flags.method, build_method(flags), flags.layout)
 
 
 def _report(terminal: Terminal, entry: dict[str, Any], named: Counter[str]) -> None:

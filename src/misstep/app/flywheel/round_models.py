@@ -18,7 +18,7 @@ from misstep.scorers.kinds import build_part
 from misstep.scorers.recipe import LoadedScorer, read_recipe
 from misstep.search.job import SearchJob
 from misstep.search.settings import Settings
-from misstep.training.labels.job import LabelJob
+from misstep.training.labels.job import Labeller
 from misstep.training.labels.method import Flags
 from misstep.training.labels.methods import build_method
 
@@ -89,7 +89,7 @@ class RoundModels:
         settings = Settings(method="majority", n=1, max_steps=self.recipe.search.max_steps)
         return SearchJob(policy=policy, recipe=None, settings=settings)
 
-    def labelling(self, number: int, seed: int) -> LabelJob:
+    def labelling(self, number: int, seed: int) -> Labeller:
         label, policy = self.recipe.label, None
         if label.policy:
             name, options = split_options(label.policy, "policy ")
@@ -104,7 +104,7 @@ class RoundModels:
             policy=policy,
             recipe_of=self._labelling_scorer,
         )
-        return LabelJob(label.method, WithAnswers(build_method(flags)))
+        return Labeller(label.method, WithAnswers(build_method(flags)))
 
     def _labelling_scorer(self, places: Sequence[str]) -> LoadedScorer:
         label = self.recipe.label

@@ -47,7 +47,7 @@ class Tally:
         self.counts.update(entry["counts"])
 
 
-class LabelJob:
+class Labeller:
     def __init__(self, name: str, method: Method, layout: str = "trl") -> None:
         self.method, self.layout = method, layout
         self.made_by = labelled_by(name, method.settings)
@@ -110,7 +110,7 @@ def replies_beside(out: Path | None) -> Path | None:
 
 def label_files(
     run: Run,
-    job: LabelJob,
+    job: Labeller,
     on_entry: Callable[[Row], None] = lambda entry: None,
     spread: Executor | None = None,
 ) -> Tally:
@@ -133,12 +133,12 @@ def label_files(
     return tally
 
 
-def likely_labelling_cost(run: Run, job: LabelJob, on_problem: Callable[[str], None]) -> Cost:
+def likely_labelling_cost(run: Run, job: Labeller, on_problem: Callable[[str], None]) -> Cost:
     return _plan(run, job).likely_cost(job.likely_cost, on_problem)
 
 
 def _entries(
-    job: LabelJob, items: Iterator[Item], sink: Sink, replies: Path | None, spread: Executor | None
+    job: Labeller, items: Iterator[Item], sink: Sink, replies: Path | None, spread: Executor | None
 ) -> Generator[Row, None, None]:
     most = BATCH_ROWS if job.method.takes_batches else 1
     tended = _Tended(job, replies)
@@ -148,7 +148,7 @@ def _entries(
 class _Tended:
     """A job that drops the kept replies once written rows hold them."""
 
-    def __init__(self, job: LabelJob, replies: Path | None) -> None:
+    def __init__(self, job: Labeller, replies: Path | None) -> None:
         self._job, self._replies, self._done = job, replies, 0
         self.made_from = job.made_from
 
@@ -159,7 +159,7 @@ class _Tended:
         return self._job.process(items)
 
 
-def _rows(sink: Sink, job: LabelJob) -> Iterator[Row]:
+def _rows(sink: Sink, job: Labeller) -> Iterator[Row]:
     def rows() -> Iterator[Row]:
         return (row for entry in sink.rows() for row in entry.get("rows", ()))
 
@@ -190,7 +190,7 @@ def _discard(replies: Path | None) -> None:
             shutil.rmtree(replies)
 
 
-def _plan(run: Run, job: LabelJob) -> Plan[Item]:
+def _plan(run: Run, job: Labeller) -> Plan[Item]:
     def deciding() -> dict[str, object]:
         made_by = {name.replace("_", " "): value for name, value in job.made_by.items()}
         del made_by["misstep"]
