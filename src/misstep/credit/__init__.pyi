@@ -1,6 +1,7 @@
 from .group import Rollout as Rollout
-from .method import Credit as Credit
-from .method import Method as Method
-from .tokens import Tokens as Tokens
-from .tokens import token_advantages as token_advantages
-from .tokens import token_steps as token_steps
+from .method import Credit as Credit, Method as Method
+from .tokens import (
+    Tokens as Tokens,
+    token_advantages as token_advantages,
+    token_steps as token_steps,
+)

@@ -1,12 +1,15 @@
-"""Step rewards in TRL. docs/reference/trainers.md is the manual."""
+"""Step rewards in TRL. See docs/reference/trainers.md."""
 
-from misstep.integrations.trl.version import require_trl
+from importlib.util import find_spec
 
-require_trl()
+from misstep.core.errors import install_command
 
-from misstep.integrations.trl.dpo import StepDPOTrainer  # noqa: E402
-from misstep.integrations.trl.grpo import StepGRPOTrainer  # noqa: E402
-from misstep.integrations.trl.reward import reward_function  # noqa: E402
-from misstep.integrations.trl.watch import WatchCallback  # noqa: E402
+if find_spec("trl") is None:
+    raise ModuleNotFoundError(f"this needs TRL: {install_command('trl')}", name="trl")
+
+from misstep.integrations.trl.dpo import StepDPOTrainer
+from misstep.integrations.trl.grpo import StepGRPOTrainer
+from misstep.integrations.trl.reward import reward_function
+from misstep.integrations.trl.watch import WatchCallback
 
 __all__ = ["StepDPOTrainer", "StepGRPOTrainer", "WatchCallback", "reward_function"]

@@ -1,15 +1,10 @@
 """The trainers override private methods. If TRL renamed one, step credit would vanish silently."""
 
-from importlib import metadata, util
+from importlib import metadata
 
 from misstep.core.errors import UsageError, install_command
 
 TESTED = "1.20"
-
-
-def require_trl() -> None:
-    if util.find_spec("trl") is None:
-        raise ModuleNotFoundError(f"this needs TRL: {install_command('trl')}", name="trl")
 
 
 def require_tested_trl(trainer: str) -> None:
