@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.data.records import ReadOptions
-from misstep.training.pairs import pairs as pairing
+from misstep.training.pairs import job as pairing
 from misstep.training.prm.corpus import read_corpus
 from misstep.training.prm.examples import make_lessons
 from misstep.training.prm.settings import Settings

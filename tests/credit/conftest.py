@@ -5,8 +5,8 @@ import pytest
 
 from misstep import Meaning, ScorerInfo, Step, Trace, Verdict
 from misstep.core.scoring import score_traces
-from misstep.core.token_model import Continuation, Logprobs
 from misstep.credit import Method, Rollout
+from misstep.models.token_model import Continuation, Logprobs
 
 
 class Scripted:

@@ -9,9 +9,9 @@ import pytest
 
 from misstep import MisstepError, Verdict
 from misstep.credit import Method, Tokens
-from misstep.credit.advantages.hicra import count_grams, gram_entropy
-from misstep.credit.advantages.l2t import _truncated_mean, episode_rewards
 from misstep.credit.group import Group, text_of
+from misstep.credit.policy_advantages import _truncated_mean, episode_rewards
+from misstep.credit.roles import count_grams, gram_entropy
 from misstep.credit.signals import Rewards, Signal
 
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings, strategies as st
 import misstep
 from misstep import Abstention, MisstepError, Verdict, credit
 from misstep.credit import Method, Rollout, parts
-from misstep.credit.policy_prompts import with_tokens
+from misstep.credit.policy_rewards import with_tokens
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep import credit
-from misstep.credit.advantages.direct import claimed_value
+from misstep.credit.default import claimed_value
 
 
 def rollout(text, outcome=False, **scoring):

@@ -17,7 +17,7 @@ from misstep import MisstepError, ScorerInfo
 from misstep.app.cli.app import make_app
 from misstep.integrations.trl import StepGRPOTrainer, reward_function
 from misstep.integrations.verl import DenseRewardManager, compute_score
-from misstep.integrations.verl.settings import manager_for
+from misstep.integrations.verl.dense import manager_for
 
 END, ASK = "<|im_end|>", [{"role": "user", "content": "Refund me."}]
 SCHEMA = {"type": "object", "properties": {"amount": {"type": "integer"}}, "required": ["amount"]}

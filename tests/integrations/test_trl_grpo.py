@@ -349,7 +349,7 @@ def test_every_loss_keeps_step_credit(train, loss):
 
 
 def test_an_untested_version_of_trl_is_refused(train, monkeypatch):
-    monkeypatch.setattr("misstep.integrations.trl.version.TESTED", "1.2")
+    monkeypatch.setattr("misstep.integrations.trl.trainers.TESTED", "1.2")
     with pytest.raises(MisstepError, match=r"needs TRL 1\.2, not .*pip install"):
         train()
 

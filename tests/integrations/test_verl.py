@@ -10,7 +10,7 @@ import torch
 from misstep import MisstepError
 from misstep.core.errors import install_command
 from misstep.integrations.verl import DenseRewardManager, compute_outcome, compute_score
-from misstep.integrations.verl.settings import manager_for
+from misstep.integrations.verl.dense import manager_for
 
 PROBLEM = "How many pens are in 14 boxes of 6?"
 FAULTY, RIGHT = "Hm.\n\n14 * 6 = 86\n\nSo \\boxed{86}", "14 * 6 = 84, so \\boxed{84}"

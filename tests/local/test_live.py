@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from misstep import MisstepError, Trace
 from misstep.app.cli.app import make_app
 from misstep.core.budget import metering
-from misstep.core.token_model import SampleRequest, TokenSpan
 from misstep.models.live import LivePolicy
+from misstep.models.token_model import SampleRequest, TokenSpan
 
 PASSAGES = [
     TokenSpan((5, 6, 7), (8, 9, 10, 11)),

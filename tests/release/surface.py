@@ -62,9 +62,9 @@ CHOICES = {
     "calibrate --method": "evaluation.calibration.fit:METHODS",
     "label --format": "training.labels.rows:FORMATS",
     "label --method": "training.labels.methods:METHODS",
-    "pairs --format": "training.pairs.pairs:FORMATS",
-    "pairs --level": "training.pairs.pairs:LEVELS",
-    "pairs --rank-by": "training.pairs.pairs:DECIDERS",
+    "pairs --format": "training.pairs.job:FORMATS",
+    "pairs --level": "training.pairs.job:LEVELS",
+    "pairs --rank-by": "training.pairs.job:DECIDERS",
     "search --leaf-value": "search.settings:LEAF_VALUES",
     "search --method": "search.settings:METHODS",
     "select --method": "search.selection.job:METHODS",
@@ -190,7 +190,7 @@ def _names():
         yield f"scorer {kind}", [*specs, *[f"spec {kind}"] * part.stands_alone, *_keys(part)]
     for kind, rule in sorted(_inner("scorers.rules.scorer:KINDS").items()):
         yield f"rule {kind}", _keys(rule)
-    options_of = _inner("credit.options:parameters_of")
+    options_of = _inner("credit.traits:parameters_of")
     roles = {"advantage": "ADVANTAGES", "reward": "REWARDS", "gate": "GATES"}
     for role, table in roles.items():
         for kind, function in sorted(_inner(f"credit.parts:{table}").items()):

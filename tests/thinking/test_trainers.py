@@ -11,7 +11,7 @@ from misstep.app.server.openrlhf import parted
 from misstep.core.text.splitting import split_steps
 from misstep.core.trace import Trace
 from misstep.data.answers.extraction import trace_answer
-from misstep.integrations.prompts import read_completions
+from misstep.integrations.messages import read_completions
 from misstep.integrations.trl import StepGRPOTrainer, reward_function
 from misstep.integrations.verl import compute_score
 

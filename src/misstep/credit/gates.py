@@ -9,8 +9,8 @@ import math
 import numpy as np
 
 from misstep.credit.group import Group, Rollout, outcome_of, refusal
-from misstep.credit.options import Count, Share, Size, Texts
 from misstep.credit.signals import Flags, Rewards
+from misstep.credit.traits import Count, Share, Size, Texts
 
 MET = 0.5
 """A rubric item with at least this score is met."""

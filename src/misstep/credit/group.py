@@ -17,11 +17,11 @@ from pydantic import ValidationError
 from misstep.core.aggregation import UNVERIFIED
 from misstep.core.errors import InputError, UsageError
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.token_model import TokenModel
 from misstep.core.verdict import Abstention
-from misstep.credit.options import Count, adapter, complaint
 from misstep.credit.signals import ByToken, Flags, Floats, Indices, Rewards, Signal
 from misstep.credit.tokens import Tokens
+from misstep.credit.traits import Count, Number, adapter, complaint
+from misstep.models.token_model import TokenModel
 
 _CANCELLED = 1e-12
 _BLAMED = frozenset({Status.FAULT, Status.CORRECTED})
@@ -264,3 +264,27 @@ class Group:
             else:
                 own[:] = list(accumulate(own.tolist(), lambda later, now: now + discount * later))
         return sums[::-1]
+
+
+# MERGED, fold this into the docstring or drop it:
+# The value of the prefix before each step, for shaping and for temporal differences.
+
+
+def prefix_values(group: Group, column: str | None, initial: float) -> Floats:
+    """From `column`, or else `initial` and then the scores: a step's is the value after it.
+
+    An abstention leaves the value as it was, but a step that could not be read leaves at most 0.
+    """
+    values: list[float] = []
+    for rollout in group.rollouts:
+        if column is not None:
+            values += step_cells(rollout, column, Number, initial)
+            continue
+        value = initial
+        for step in steps_of(rollout):
+            values.append(value)
+            if step.score is not None:
+                value = step.score
+            elif step.abstention in UNVERIFIED:
+                value = min(value, 0.0)
+    return np.array(values, dtype=np.float64)

@@ -11,17 +11,17 @@ from misstep.core.budget import Cost, current_meter, metering
 from misstep.core.errors import InputError, UsageError
 from misstep.core.failures import StoredStep
 from misstep.core.scored import ScoredTrace
-from misstep.core.token_model import TokenModel
 from misstep.core.version import __version__
 from misstep.credit import Credit, Method, Rollout
-from misstep.credit.advantages.hicra import count_grams
 from misstep.credit.group import cell
-from misstep.credit.options import Number
 from misstep.credit.parts import READ_OUTCOMES, TELL_TOKENS_APART, VERDICT_REWARDS
-from misstep.credit.policy_prompts import with_tokens
+from misstep.credit.policy_rewards import with_tokens
+from misstep.credit.roles import count_grams
+from misstep.credit.traits import Number
 from misstep.data.runner.groups import Groups, group_by, group_key, in_order
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row, to_scored_trace
+from misstep.models.token_model import TokenModel
 from misstep.scorers.config import read_toml
 from misstep.scorers.recipe import FORMAT_VERSION, MAX_BYTES
 

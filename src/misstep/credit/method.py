@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from misstep.core.errors import InputError, UsageError
-from misstep.core.token_model import TokenModel
 from misstep.credit import default
 from misstep.credit.group import Group, Rollout
 from misstep.credit.parts import (
@@ -32,8 +31,9 @@ from misstep.credit.parts import (
     as_table,
     build_part,
 )
-from misstep.credit.policy_prompts import with_tokens
+from misstep.credit.policy_rewards import with_tokens
 from misstep.credit.signals import ByToken, Flags, Floats, Indices, Rewards, Signal
+from misstep.models.token_model import TokenModel
 
 Numbers: TypeAlias = Sequence[float | None] | Floats
 _TOO_LARGE = "the rewards are too large to add up; scale them down"

@@ -10,34 +10,18 @@ from pydantic import Field
 
 from misstep.core.errors import UsageError
 from misstep.core.text.options import split_options
-from misstep.credit import default, gates
-from misstep.credit.advantages import (
-    direct,
-    grpo,
-    hicra,
-    l2t,
-    openclaw,
-    prime,
-    pure,
-    reinforce,
-    returns,
-    rlvmr,
-    toolpo,
-    tree,
+from misstep.credit import (
+    advantages,
+    default,
+    default as direct,
+    gates,
+    policy_advantages,
+    policy_rewards,
+    rewards,
+    roles,
+    task_rewards,
 )
-from misstep.credit.options import Count, Number, checked_options, parameters_of
-from misstep.credit.rewards import (
-    confidence,
-    controls,
-    hindsight,
-    implicit,
-    judges,
-    r3,
-    self_assessment,
-    shaping,
-    srl,
-    verdicts,
-)
+from misstep.credit.traits import Count, Number, checked_options, parameters_of
 
 # The parts that a method can name.
 
@@ -45,38 +29,41 @@ from misstep.credit.rewards import (
 Kinds = dict[str, Callable[..., Any]]
 
 TRACE_REWARDS: Kinds = {
-    "outcome": verdicts.outcome,
+    "outcome": rewards.outcome,
     "attempt": default.attempt,
-    "aggregate": verdicts.aggregate,
-    "srl": srl.srl,
-    "rlcr": self_assessment.rlcr,
-    "pcl": self_assessment.pcl,
-    "stepwiser": judges.stepwiser,
-    "rm-r1": judges.rm_r1,
-    "confidence": confidence.confidence,
-    "r3": r3.r3,
-    "vote": openclaw.vote,
-    "random": controls.random,
-    "format": controls.boxed_format,
-    "wrong-label": controls.wrong_label,
-    "majority": controls.majority,
+    "aggregate": rewards.aggregate,
+    "srl": task_rewards.srl,
+    "rlcr": task_rewards.rlcr,
+    "pcl": task_rewards.pcl,
+    "stepwiser": task_rewards.stepwiser,
+    "rm-r1": task_rewards.rm_r1,
+    "confidence": policy_rewards.confidence,
+    "r3": policy_rewards.r3,
+    "vote": policy_advantages.vote,
+    "random": rewards.random,
+    "format": rewards.boxed_format,
+    "wrong-label": rewards.wrong_label,
+    "majority": rewards.majority,
 }
 STEP_REWARDS: Kinds = {
     "standing-fault": default.standing_fault,
-    "faults": verdicts.faults,
-    "scores": verdicts.scores,
-    "gains": verdicts.gains,
-    "first-error": verdicts.first_error,
-    "shaping": shaping.shaping,
-    "step-cost": shaping.step_cost,
-    "token-cost": shaping.token_cost,
-    "novelty": shaping.novelty,
-    "tool-calls": toolpo.tool_calls,
-    "meta-reasoning": rlvmr.meta_reasoning,
-    "hindsight": hindsight.hindsight,
-    "information-gain": l2t.information_gain,
+    "faults": rewards.faults,
+    "scores": rewards.scores,
+    "gains": rewards.gains,
+    "first-error": rewards.first_error,
+    "shaping": rewards.shaping,
+    "step-cost": rewards.step_cost,
+    "token-cost": rewards.token_cost,
+    "novelty": rewards.novelty,
+    "tool-calls": roles.tool_calls,
+    "meta-reasoning": roles.meta_reasoning,
+    "hindsight": policy_rewards.hindsight,
+    "information-gain": policy_advantages.information_gain,
 }
-TOKEN_REWARDS: Kinds = {"implicit": implicit.implicit, "directive": openclaw.directive}
+TOKEN_REWARDS: Kinds = {
+    "implicit": policy_rewards.implicit,
+    "directive": policy_advantages.directive,
+}
 REWARDS = TRACE_REWARDS | STEP_REWARDS | TOKEN_REWARDS
 GATES: Kinds = {
     "variance": gates.variance,
@@ -87,23 +74,23 @@ GATES: Kinds = {
 ADVANTAGES: Kinds = {
     default.ADVANTAGE: default.outcome_first,
     "direct": direct.direct,
-    "grpo": grpo.grpo,
-    "grpo-process": grpo.grpo_process,
-    "local": grpo.local,
-    "monte-carlo": returns.monte_carlo,
-    "td": returns.td,
-    "gae": returns.gae,
-    "leave-one-out": reinforce.leave_one_out,
-    "negative-only": reinforce.negative_only,
-    "weighted-reinforce": reinforce.weighted_reinforce,
-    "pure": pure.pure,
-    "prime": prime.prime,
-    "tree-grpo": tree.tree_grpo,
-    "toolpo": toolpo.toolpo,
-    "rlvmr": rlvmr.rlvmr,
-    "hicra": hicra.hicra,
-    "l2t": l2t.l2t,
-    "openclaw": openclaw.openclaw,
+    "grpo": advantages.grpo,
+    "grpo-process": advantages.grpo_process,
+    "local": advantages.local,
+    "monte-carlo": advantages.monte_carlo,
+    "td": advantages.td,
+    "gae": advantages.gae,
+    "leave-one-out": advantages.leave_one_out,
+    "negative-only": advantages.negative_only,
+    "weighted-reinforce": advantages.weighted_reinforce,
+    "pure": advantages.pure,
+    "prime": advantages.prime,
+    "tree-grpo": advantages.tree_grpo,
+    "toolpo": roles.toolpo,
+    "rlvmr": roles.rlvmr,
+    "hicra": roles.hicra,
+    "l2t": policy_advantages.l2t,
+    "openclaw": policy_advantages.openclaw,
 }
 USUAL_REWARDS = dict.fromkeys(ADVANTAGES, ("outcome",)) | {
     default.ADVANTAGE: default.REWARDS,

@@ -12,11 +12,11 @@ from misstep.core.errors import InputError
 from misstep.core.scored import ScoredTrace
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import opens_thinking
-from misstep.core.token_model import TokenModel
 from misstep.core.trace import Example, Message, Step, Tool, Trace, TraceId
 from misstep.credit import Credit, Method, Rollout, Tokens, token_advantages
 from misstep.credit.tokens import Decode
 from misstep.data.answers.correctness import is_correct
+from misstep.models.token_model import TokenModel
 from misstep.scorers.recipe import LoadedScorer
 
 MAX_STEPS_WITHOUT_VERDICT = 64

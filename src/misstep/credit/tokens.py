@@ -16,9 +16,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredStep
-from misstep.core.token_model import Ids
 from misstep.core.trace import Step
 from misstep.credit.signals import Flags, Indices
+from misstep.models.token_model import Ids
 
 Decode: TypeAlias = Callable[[list[int]], str]
 

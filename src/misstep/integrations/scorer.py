@@ -21,8 +21,7 @@ from misstep.credit.parts import READ_OUTCOMES
 from misstep.credit.responses import Response, ScoredResponse, score_distinct, score_responses
 from misstep.data.problems import example_from_row
 from misstep.data.records import ReadOptions
-from misstep.integrations.agents import steps_of_tokens
-from misstep.integrations.prompts import BLANK_LINE
+from misstep.integrations.messages import BLANK_LINE, steps_of_tokens
 from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.specs import ScorerSpec, load_scorer, with_rules
 

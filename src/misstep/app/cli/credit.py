@@ -101,7 +101,7 @@ def credit(
 
 
 def _summary(job: "CreditJob") -> Iterator[str]:
-    from misstep.credit.advantages.hicra import gram_entropy
+    from misstep.credit.roles import gram_entropy
 
     counts = job.counts
     yield f"{counted(counts.traces, 'trace')} of {counted(counts.groups, 'problem')}"

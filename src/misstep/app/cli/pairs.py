@@ -17,7 +17,7 @@ from misstep.data.runner.paths import (
 )
 
 if TYPE_CHECKING:
-    from misstep.training.pairs.pairs import Counts
+    from misstep.training.pairs.job import Counts
 
 
 def pairs(
@@ -86,8 +86,7 @@ def pairs(
         from misstep.data.containers.detection import suffix_of
         from misstep.data.containers.writer import write_rows
         from misstep.data.stored.searches import read_results
-        from misstep.training.pairs.job import PairingJob
-        from misstep.training.pairs.pairs import Rules
+        from misstep.training.pairs.job import PairingJob, Rules
 
         rules = Rules(
             level=level,
@@ -114,7 +113,7 @@ def pairs(
 
 
 def _summarise(terminal: Terminal, counts: "Counts", level: str) -> None:
-    from misstep.training.pairs.pairs import UNFINISHED
+    from misstep.training.pairs.job import UNFINISHED
 
     deciders = ", ".join(f"{count:,} by {name}" for name, count in sorted(counts.pairs.items()))
     terminal.say(

@@ -12,8 +12,7 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.hardware import choose_device, choose_dtype
-from misstep.models.live.loader import causal_checkpoint
-from misstep.models.live.tokenizer import ChatTokenizer
+from misstep.models.live.loader import ChatTokenizer, causal_checkpoint
 from misstep.scorers.recipe import LoadedScorer
 from misstep.search.job import SearchJob
 from misstep.training.prm.base import declare_result

@@ -15,11 +15,10 @@ from misstep.core.text.splitting import check_rule, split_steps
 from misstep.core.trace import Example
 from misstep.evaluation.watch.verifier import verify
 from misstep.evaluation.watch.watcher import MARGIN, Rollout, Watcher, figures, write_review
-from misstep.integrations.agents import steps_of_messages
-from misstep.integrations.prompts import read_completions
+from misstep.integrations.messages import read_completions, steps_of_messages
 from misstep.integrations.scorer import ResponseScorer, Scorers
-from misstep.integrations.trl.rows import Columns, from_all_processes
-from misstep.integrations.trl.version import require_tested_trl
+from misstep.integrations.trl.reward import Columns, from_all_processes
+from misstep.integrations.trl.trainers import require_tested_trl
 
 
 class WatchCallback(TrainerCallback):

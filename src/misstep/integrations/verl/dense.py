@@ -6,6 +6,7 @@ are. So the estimator is a method of the manager, and reads what that found in t
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -16,8 +17,7 @@ from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Trace
 from misstep.credit.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
 from misstep.data.layouts.answers import to_reference
-from misstep.integrations.agents import offered_in
-from misstep.integrations.prompts import read_prompt
+from misstep.integrations.messages import offered_in, read_prompt
 from misstep.integrations.scorer import (
     MethodSpec,
     ResponseScorer,
@@ -135,3 +135,48 @@ class DenseRewardManager:
             gold=example.gold,
             tools=offered_in(example.fields, prompts),
         )
+
+
+# MERGED, fold this into the docstring or drop it:
+# Our part of verl's configuration, and the settings of its own that would erase step credit.
+
+
+ESTIMATOR = "misstep"
+_READ_TOKENS = (ESTIMATOR, "gae", "reinforce_plus_plus")
+_READ_FORMATS = ("hermes", "qwen3_coder", "glm")
+_KEYS = ("scorer", "rules", "method", "split", "run_code")
+
+
+def manager_for(config: Mapping[str, Any]) -> DenseRewardManager:
+    """Still without its tokenizer, which verl loads later."""
+    options, algorithm = dict(config.get("misstep") or {}), config["algorithm"]
+    if strays := options.keys() - set(_KEYS):
+        raise UsageError(f"misstep.{min(strays)}: unknown key; the keys are {', '.join(_KEYS)}")
+    estimator, actor = algorithm["adv_estimator"], config["actor_rollout_ref"]["actor"]
+    if estimator not in _READ_TOKENS:
+        raise UsageError(
+            f"algorithm.adv_estimator={estimator} cannot carry step credit; "
+            f"use one of {', '.join(_READ_TOKENS)}"
+        )
+    if actor["policy_loss"]["loss_mode"] == "geo_mean":
+        raise UsageError(
+            "policy_loss.loss_mode=geo_mean averages a response's advantages, which erases step "
+            "credit; use another loss"
+        )
+    if estimator == ESTIMATOR and algorithm["use_kl_in_reward"]:
+        raise UsageError(
+            "algorithm.use_kl_in_reward would be ignored; use actor_rollout_ref.actor.use_kl_loss"
+        )
+    method = as_method(options.pop("method", {}))  # an empty table is the default
+    if estimator != ESTIMATOR and method.table["gates"]:
+        raise UsageError(f"gates need algorithm.adv_estimator={ESTIMATOR}, not {estimator}")
+    rollout = config["actor_rollout_ref"]["rollout"]
+    multi_turn = rollout.get("multi_turn") or {}
+    if (form := multi_turn.get("format", "hermes")) not in _READ_FORMATS:
+        unread = f"the calls of multi_turn.format={form}; only {', '.join(_READ_FORMATS)} are read"
+        if options.get("rules"):
+            raise UsageError(f"misstep.rules cannot see {unread}")
+        logging.getLogger("misstep").warning(
+            "No tool call is checked: Misstep cannot see %s", unread
+        )
+    return DenseRewardManager(method=method, max_length=rollout["response_length"], **options)

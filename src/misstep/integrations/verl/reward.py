@@ -15,7 +15,7 @@ from misstep.credit.responses import graded, total
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.answers import to_reference
 from misstep.data.layouts.row import Row
-from misstep.integrations.agents import offered_in
+from misstep.integrations.messages import offered_in
 from misstep.integrations.scorer import ResponseScorer, figures, without_policy
 
 _PROBLEM_KEYS = ("question", "problem")

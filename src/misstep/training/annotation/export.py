@@ -28,8 +28,7 @@ from misstep.training.annotation.sheets import Queue, Sheet, read_sheets
 from misstep.training.annotation.store import Store, name_key
 from misstep.training.labels.rows import write_labels
 from misstep.training.pairs.candidates import Candidate
-from misstep.training.pairs.job import pair_row
-from misstep.training.pairs.pairs import Pair, Rival, Standing
+from misstep.training.pairs.job import Pair, Rival, Standing, pair_row
 
 # From several people's sheets on an item to one set of ratings.
 

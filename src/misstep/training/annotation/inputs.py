@@ -28,8 +28,7 @@ from misstep.training.annotation.items import (
     side_of,
 )
 from misstep.training.annotation.store import Settings, Store, is_database, tidy_name
-from misstep.training.pairs.branches import at_most, forks
-from misstep.training.pairs.messages import exchanges
+from misstep.training.pairs.candidates import at_most, exchanges, forks
 
 _MAX_RIVALS = 64
 """Every two rivals make a pair, so of more than these a sample is taken."""

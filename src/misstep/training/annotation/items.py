@@ -11,6 +11,7 @@ from misstep.core.trace import Trace, TraceId
 from misstep.data.layouts.labels import Neutral
 from misstep.data.records import SourcedExample
 from misstep.data.stored.labels import WRONG_BELOW
+from misstep.data.stored.response_text import Written
 from misstep.data.stored.traces import (
     messages_to_json,
     setting_to_json,
@@ -19,7 +20,6 @@ from misstep.data.stored.traces import (
     turn_to_json,
 )
 from misstep.training.pairs.candidates import was_chat
-from misstep.training.pairs.response_text import Written
 
 Side: TypeAlias = dict[str, Any]
 """A trace with the fields that it has in a scored row."""

@@ -1,22 +1,29 @@
 """The traces that a scored row or a search row holds."""
 
-from collections.abc import Iterator, Mapping
+import json
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from itertools import count
+from typing import Any, TypeAlias, TypeVar
 
 from misstep.core.aggregation import AGGREGATES, Aggregation
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.trace import Step, Trace
+from misstep.core.trace import Step, Tool, ToolCall, Trace
 from misstep.core.verdict import Verdict
 from misstep.data.answers.correctness import is_correct
+from misstep.data.layouts.agents.tools import prompted_tools
 from misstep.data.layouts.chat import is_chat
 from misstep.data.layouts.row import Row as Cells
 from misstep.data.runner.groups import passages_of
+from misstep.data.stored.response_text import BLANK_LINE, Written
 from misstep.data.stored.scored import step_from_json, to_scored_trace
 from misstep.data.values import decode_cell, describe
+from misstep.models.transcript import with_passages
 from misstep.scorers.column import unwrapped
-from misstep.training.pairs.response_text import BLANK_LINE, Written
 
 Row: TypeAlias = Mapping[str, Any]
 
@@ -100,3 +107,145 @@ def _node_step(node: Row) -> ScoredStep:
     verdict = {key: node.get(key) for key in ("text", "score", "abstention")}
     said = {"status": node.get("status") or Status.ABSTAINED, "reason": node.get("reason") or ""}
     return step_from_json({**blank, "parts": {}, **verdict, **said})
+
+
+# MERGED, fold this into the docstring or drop it:
+# An agent's run as chat messages, in the layout that TRL and chat templates take for tools.
+
+
+Turn: TypeAlias = dict[str, Any]
+
+
+def prompt_before(trace: Trace, index: int) -> list[Turn]:
+    """All that the policy had seen when it began step `index`."""
+    turns = [_said(message.role, message.text) for message in trace.context]
+    if not _is_asked_later(trace, index):
+        turns.append(_said("user", with_passages(trace)))
+    for number, step in enumerate(trace.steps[:index]):
+        turns += [written(step, number), *_answers(step, number)]
+    return turns
+
+
+def written(step: Step, number: int) -> Turn:
+    """Calls that a chat template could not write back as they were stay in the text."""
+    turn = _said("assistant", step.text) | ({"name": step.speaker} if step.speaker else {})
+    if not _has_structured_calls(step):
+        return turn
+    edges = [0, *(edge for call in step.calls for edge in call.span), len(step.text)]
+    prose = (step.text[a:b].strip() for a, b in zip(edges[::2], edges[1::2], strict=True))
+    calls = [
+        {"id": id_, "type": "function", "function": {"name": c.name, "arguments": _arguments(c)}}
+        for id_, c in zip(_ids(number), step.calls, strict=False)
+    ]
+    return turn | {"content": "\n\n".join(filter(None, prose)), "tool_calls": calls}
+
+
+def exchanges(trace: Trace) -> Iterator[str]:
+    """Two keys for each step: what it was given, and what it wrote. The log's ids play no part."""
+    given: list[Turn] = []
+    for number, step in enumerate(trace.steps):
+        yield json.dumps([step.speaker, given])
+        turn = written(step, number)
+        yield json.dumps(turn | {"content": turn["content"].split()}, sort_keys=True)
+        given = list(_answers(step, number))
+
+
+def tools_cell(trace: Trace) -> str:
+    """As JSON text, since schemas share no type. A prompt that lists them needs no second list."""
+    is_prompted = prompted_tools(turn.text for turn in trace.context if turn.role == "system")
+    tools = () if is_prompted else trace.tools or ()
+    return json.dumps(list(map(_definition, tools)), ensure_ascii=False)
+
+
+def _definition(tool: Tool) -> dict[str, Any]:
+    function = {"name": tool.name, "description": tool.description}
+    schema = {} if tool.schema is None else {"parameters": _object_or_text(tool.schema)}
+    return {"type": "function", "function": function | schema}
+
+
+def _answers(step: Step, number: int) -> Iterator[Turn]:
+    is_structured = _has_structured_calls(step)
+    for id_, call in zip(_ids(number), step.calls, strict=False):
+        if call.result is None:
+            continue
+        result = _said("tool", call.result.text) | {"name": call.name}
+        result |= {"is_error": True} if call.result.is_error else {}
+        if is_structured:
+            yield result | {"tool_call_id": id_}
+        elif _is_tagged(step, call):
+            yield result
+        else:
+            yield _said("user", f"Observation: {call.result.text}")
+    yield from (_said(reply.role, reply.text) for reply in step.replies)
+
+
+def _is_asked_later(trace: Trace, index: int) -> bool:
+    """In a log that opens with a greeting, the problem is the user's reply to it."""
+    first = trace.steps[0].message
+    told = (r.text for step in trace.steps[:index] for r in step.replies if r.role == "user")
+    opens = first is not None and first <= len(trace.context)
+    return opens and next(told, None) == with_passages(trace)
+
+
+def _has_structured_calls(step: Step) -> bool:
+    return bool(step.calls) and all(
+        step.text[slice(*call.span)] == f"{call.name}({call.arguments})"
+        or (_is_tagged(step, call) and isinstance(_object_or_text(call.arguments), dict))
+        for call in step.calls
+    )
+
+
+def _is_tagged(step: Step, call: ToolCall) -> bool:
+    return step.text.startswith("<tool_call>", call.span[0])
+
+
+def _arguments(call: ToolCall) -> dict[str, Any] | str:
+    return _object_or_text(call.arguments.strip() or "{}")
+
+
+def _object_or_text(text: str) -> dict[str, Any] | str:
+    with suppress(ValueError, RecursionError):
+        if isinstance(value := json.loads(text), dict):
+            json.dumps(value, allow_nan=False)  # or the output would not be JSON
+            return value
+    return text
+
+
+def _ids(number: int) -> Iterator[str]:
+    """Of nine letters and digits, as Mistral's templates demand."""
+    return (f"c{number:05}{place:03}" for place in count())
+
+
+def _said(role: str, text: str) -> Turn:
+    return {"role": role, "content": text}
+
+
+# MERGED, fold this into the docstring or drop it:
+# Where a problem's traces part, and which of their pairs are kept. Training uses these too.
+
+
+_Item = TypeVar("_Item")
+
+
+def forks(
+    traces: Iterable[_Item], texts_of: Callable[[_Item], Iterable[str]]
+) -> Iterator[tuple[int, list[list[_Item]]]]:
+    """Each place where different steps follow the same steps.
+
+    It is given as the index of the step that differs, and the traces along each branch.
+    """
+    nodes: dict[tuple[int, str], int] = {}
+    branches: dict[tuple[int, int], dict[str, list[_Item]]] = defaultdict(dict)
+    for trace in traces:
+        node = -1
+        for index, text in enumerate(texts_of(trace)):
+            branches[node, index].setdefault(text, []).append(trace)
+            node = nodes.setdefault((node, text), len(nodes))
+    for (_, index), siblings in branches.items():
+        if len(siblings) > 1:
+            yield index, list(siblings.values())
+
+
+def at_most(count: int, items: Sequence[_Item], *, seed: int, problem_key: str) -> list[_Item]:
+    """A sample that no other problem has a say in."""
+    return random.Random(f"{seed}/{problem_key}").sample(items, min(len(items), count))

@@ -10,7 +10,7 @@ from misstep.core.trace import Trace
 from misstep.data.answers.correctness import is_correct
 from misstep.data.layouts.row import Labels
 from misstep.models.transcript import setting_of, turns_of
-from misstep.training.pairs.branches import at_most, forks
+from misstep.training.pairs.candidates import at_most, forks
 from misstep.training.prm.corpus import WRONG_BELOW, Labelled
 from misstep.training.prm.settings import Settings
 

@@ -18,7 +18,7 @@ from misstep.core.trace import Trace
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.engine.exactness import SHARING, exactness_of
 from misstep.models.hardware import choose_device, choose_dtype
-from misstep.models.live.tokenizer import ChatTokenizer, afford
+from misstep.models.live.loader import ChatTokenizer, afford
 from misstep.models.weight_files import quiet_transformers
 from misstep.training.rl.settings import Settings
 

@@ -15,10 +15,9 @@ from torch import Tensor
 from misstep.core.errors import ModelError
 from misstep.core.language import derive_seed
 from misstep.core.text.splitting import split_steps
-from misstep.core.token_model import Ids, SampleRequest, TokenModel
 from misstep.core.trace import Example
 from misstep.credit import Credit, Method, Tokens
-from misstep.credit.advantages.tree import TREE_COLUMN
+from misstep.credit.advantages import TREE_COLUMN
 from misstep.credit.responses import (
     Response,
     ScoredResponse,
@@ -28,6 +27,7 @@ from misstep.credit.responses import (
     token_rewards,
 )
 from misstep.models.live import LivePolicy
+from misstep.models.token_model import Ids, SampleRequest, TokenModel
 from misstep.scorers.recipe import LoadedScorer
 from misstep.training.rl.actor import DIVERGED, Actor, Reading, Sample
 from misstep.training.rl.settings import Settings

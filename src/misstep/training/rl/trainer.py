@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from misstep.core.errors import ModelError, UsageError
 from misstep.credit import Method
-from misstep.credit.advantages.hicra import GRAMS, count_grams, gram_entropy, planning_tokens
 from misstep.credit.group import is_blamed, outcome_of, tokens_of
 from misstep.credit.responses import ScoredResponse, total
+from misstep.credit.roles import GRAMS, count_grams, gram_entropy, planning_tokens
 from misstep.data.outputs import atomic_write
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.traces import setting_to_json

@@ -6,6 +6,7 @@ replaced, before it shuffles the rows and so breaks up the groups.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,12 @@ import numpy as np
 import torch
 from accelerate.utils import gather_object
 from numpy.typing import NDArray
-from trl import GRPOTrainer
+from trl import DPOTrainer, GRPOTrainer
 
-from misstep.core.errors import UsageError
+from misstep.core.errors import UsageError, install_command
 from misstep.credit import Rollout
 from misstep.credit.responses import Response, ScoredResponse, assign, per_token, total
-from misstep.integrations.agents import Tools, as_tools
+from misstep.integrations.messages import Tools, as_tools
 from misstep.integrations.scorer import (
     MethodSpec,
     ResponseScorer,
@@ -29,9 +30,20 @@ from misstep.integrations.scorer import (
     numbered,
     reads_outcomes,
 )
-from misstep.integrations.trl.rows import Columns, fields_of, from_all_processes
-from misstep.integrations.trl.version import require_tested_trl
+from misstep.integrations.trl.reward import Columns, fields_of, from_all_processes
 from misstep.models.live.policy import LivePolicy
+
+# MERGED, fold this into the docstring or drop it:
+# The trainers override private methods. If TRL renamed one, step credit would vanish silently.
+
+
+TESTED = "1.20"
+
+
+def require_tested_trl(trainer: str) -> None:
+    if not (found := metadata.version("trl")).startswith(f"{TESTED}."):
+        raise UsageError(f"{trainer} needs TRL {TESTED}, not {found}: {install_command('trl')}")
+
 
 _POLICY_STATE = "misstep_policy.pt"
 _REFUSED = {
@@ -225,3 +237,31 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
             replace(rollout, outcome=None if is_missing else outcome)
             for rollout, outcome, is_missing in zip(graded, sums, missing, strict=True)
         ]
+
+
+# MERGED, fold this into the docstring or drop it:
+# TRL's DPO for pairs of steps.
+#
+# `DPOTrainer` closes both sides of a pair with an end token. After a step in mid-trace, that trains
+# the policy to stop as soon as it has written a good one.
+
+
+class StepDPOTrainer(DPOTrainer):  # type: ignore[misc]
+    """`DPOTrainer` for `misstep pairs --level step`: each side stops at its step's last token."""
+
+    def __init__(self, *args: Any, **named: Any) -> None:
+        require_tested_trl("StepDPOTrainer")
+        super().__init__(*args, **named)
+
+    def _prepare_dataset(self, dataset: Any, processing_class: Any, *others: Any) -> Any:
+        tokenized = super()._prepare_dataset(dataset, processing_class, *others)
+        return tokenized.map(_left_open, fn_kwargs={"tokenizer": self._tokenizer})
+
+
+def _left_open(row: dict[str, Any], tokenizer: Any) -> dict[str, list[int]]:
+    """A chat template may put white space on either side of its end token."""
+    sides = {name: list(row[name]) for name in ("chosen_ids", "rejected_ids")}
+    for ids in sides.values():
+        while len(ids) > 1 and not tokenizer.decode(ids[-1:], skip_special_tokens=True).strip():
+            ids.pop()
+    return sides

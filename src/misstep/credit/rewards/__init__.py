@@ -1,1 +1,0 @@
-"""Rewards: each is a function of a group that gives a number to its traces or to their steps."""
