@@ -87,7 +87,7 @@ def read_rows(
             waiting = None
         else:
             waiting += [item for item in items if isinstance(item, BadRow)]
-            if len(waiting) >= limits.LEADING_BAD_ROWS:
+            if len(waiting) >= limits.MAX_LEADING_BAD_ROWS:
                 raise InputError(
                     f"{telling or waiting[0]} (gave up: none of the first "
                     f"{limits.LEADING_BAD_ROWS:,} rows can be read)"

@@ -24,7 +24,7 @@ def to_plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict | list | tuple):
-        if depth >= limits.NESTING:
+        if depth >= limits.MAX_NESTING:
             raise InputError(TOO_DEEP)
         if isinstance(value, dict):
             return {to_plain(str(key)): to_plain(item, depth + 1) for key, item in value.items()}

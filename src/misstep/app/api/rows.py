@@ -203,7 +203,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     """A copy as JSON would hold it, also of arrays, pandas' nulls and an SDK's messages."""
     if type(value) in (str, int, float, bool) or value is None:
         return to_plain(value)
-    if depth >= limits.NESTING:
+    if depth >= limits.MAX_NESTING:
         raise InputError(TOO_DEEP)
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]

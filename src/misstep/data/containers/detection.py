@@ -192,8 +192,8 @@ def _read_text_records(
 
 
 def _read_solution(file: DecodedText, name: str) -> Iterator[Record]:
-    text = file.read(limits.ROW_CHARS + 1)
-    if len(text) > limits.ROW_CHARS:
+    text = file.read(limits.MAX_ROW_CHARS + 1)
+    if len(text) > limits.MAX_ROW_CHARS:
         raise InputError(f"{name} is longer than the limit of {limits.ROW_CHARS:,} characters")
     if cause := file.misfit(text):
         raise InputError(f"{name}:{line_of_misfit(text)}: {cause}")

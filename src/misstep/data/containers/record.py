@@ -34,7 +34,7 @@ class Record:
 
 
 def unread(place: str, error: str, text: str = "") -> Record:
-    kept = text[: limits.UNREAD_CHARS].strip().encode(errors="replace").decode()
+    kept = text[: limits.MAX_UNREAD_CHARS].strip().encode(errors="replace").decode()
     return Record(place, {"unread": kept} if kept else {}, error)
 
 
