@@ -15,7 +15,6 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError
-from misstep.data import limits
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow
 
@@ -242,7 +241,8 @@ def test_rows_before_the_cut_in_a_gzip_file_are_kept(files):
     ids=["json", "csv"],
 )
 def test_a_row_past_the_limit_is_refused_alone(files, monkeypatch, name, content):
-    monkeypatch.setattr(limits, "ROW_CHARS", 1000)
+    for module in "detection", "json_rows", "table_rows":
+        monkeypatch.setattr(f"misstep.data.containers.{module}.MAX_ROW_CHARS", 1000)
     bad, good = files.read(content, name)
     assert "limit of 1,000" in bad.message
     assert good.example.trace.steps[0].text == "s"

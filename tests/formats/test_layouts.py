@@ -5,7 +5,7 @@ from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
-from misstep.data import limits
+from misstep.data.limits import MAX_STEPS
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow
 from misstep.data.stored.source import restore, write_originals
@@ -305,7 +305,7 @@ def test_a_doubtful_guess_names_the_flag(files, row, options, message):
         ({"messages": [user(P), assistant(None, tool_calls=[{}])]}, "has no name"),
         ({"input": f"{P} {A} ки", "label": "other"}, "must repeat 'input'"),
         ({"question": {"problem": P}, "label": {"steps": [rated(chosen=1)]}}, "PRM800K"),
-        ({"steps": ["a"] * (limits.MAX_STEPS + 1)}, "limit of 50,000"),
+        ({"steps": ["a"] * (MAX_STEPS + 1)}, "limit of 50,000"),
     ],
 )
 def test_a_bad_row_says_why_and_keeps_its_fields(files, row, message):

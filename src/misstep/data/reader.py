@@ -7,7 +7,6 @@ from pathlib import Path
 
 from misstep.core.errors import InputError
 from misstep.core.trace import TraceId
-from misstep.data import limits
 from misstep.data.containers.detection import name_of, read_records
 from misstep.data.containers.record import Record
 from misstep.data.containers.span_rows import by_trace
@@ -15,6 +14,7 @@ from misstep.data.layouts.examples import blank_in, find_id, read_row
 from misstep.data.layouts.harnesses import lm_eval
 from misstep.data.layouts.names import KnownColumns
 from misstep.data.layouts.row import LayoutError, Row
+from misstep.data.limits import MAX_LEADING_BAD_ROWS
 from misstep.data.notices import notify
 from misstep.data.records import BadRow, ReadOptions, Roles, SourcedExample
 from misstep.data.stored.labels import is_labelled, read_labelled
@@ -87,10 +87,10 @@ def read_rows(
             waiting = None
         else:
             waiting += [item for item in items if isinstance(item, BadRow)]
-            if len(waiting) >= limits.MAX_LEADING_BAD_ROWS:
+            if len(waiting) >= MAX_LEADING_BAD_ROWS:
                 raise InputError(
                     f"{telling or waiting[0]} (gave up: none of the first "
-                    f"{limits.LEADING_BAD_ROWS:,} rows can be read)"
+                    f"{MAX_LEADING_BAD_ROWS:,} rows can be read)"
                 )
     if waiting is not None:
         raise InputError(str(telling or waiting[0]) if waiting else f"{name_of(path)} has no rows")

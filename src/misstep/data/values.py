@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 
 from misstep.core.errors import InputError
-from misstep.data import limits
+from misstep.data.limits import MAX_NESTING
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -24,7 +24,7 @@ def to_plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict | list | tuple):
-        if depth >= limits.MAX_NESTING:
+        if depth >= MAX_NESTING:
             raise InputError(TOO_DEEP)
         if isinstance(value, dict):
             return {to_plain(str(key)): to_plain(item, depth + 1) for key, item in value.items()}
@@ -39,7 +39,7 @@ def to_plain(value: Any, depth: int = 0) -> Any:
     return format(value, "f") if isinstance(value, Decimal) else str(value)
 
 
-TOO_DEEP = f"lists and objects are nested deeper than the limit of {limits.NESTING}"
+TOO_DEEP = f"lists and objects are nested deeper than the limit of {MAX_NESTING}"
 
 
 def is_blank(value: Any) -> bool:

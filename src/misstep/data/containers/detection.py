@@ -14,12 +14,12 @@ from typing import IO, Any
 
 from misstep.core.errors import InputError
 from misstep.core.text.encodings import DecodedText, line_of_misfit
-from misstep.data import limits
 from misstep.data.containers.json_rows import read_json
 from misstep.data.containers.memory import is_spooled, read_spooled, spooled_name
 from misstep.data.containers.record import Record, Vocabulary, unread
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points
+from misstep.data.limits import MAX_ROW_CHARS
 from misstep.data.values import to_plain
 
 # From a path or standard input to text, through gzip and whichever encoding was used.
@@ -192,9 +192,9 @@ def _read_text_records(
 
 
 def _read_solution(file: DecodedText, name: str) -> Iterator[Record]:
-    text = file.read(limits.MAX_ROW_CHARS + 1)
-    if len(text) > limits.MAX_ROW_CHARS:
-        raise InputError(f"{name} is longer than the limit of {limits.ROW_CHARS:,} characters")
+    text = file.read(MAX_ROW_CHARS + 1)
+    if len(text) > MAX_ROW_CHARS:
+        raise InputError(f"{name} is longer than the limit of {MAX_ROW_CHARS:,} characters")
     if cause := file.misfit(text):
         raise InputError(f"{name}:{line_of_misfit(text)}: {cause}")
     if text.strip():

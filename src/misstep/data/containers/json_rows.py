@@ -8,8 +8,8 @@ from typing import IO, Any, cast
 
 from misstep.core.errors import InputError
 from misstep.core.text.encodings import MISFIT, DecodedText
-from misstep.data import limits
 from misstep.data.containers.record import Record, Vocabulary, unread
+from misstep.data.limits import MAX_NESTING, MAX_ROW_CHARS, MAX_UNREAD_CHARS
 from misstep.data.values import TOO_DEEP, describe, to_plain
 
 # A window that moves over a JSON text, decoding one value at a time and counting lines.
@@ -35,7 +35,7 @@ def _is_plain(text: str) -> bool:
     """Whether `to_plain` can neither change nor refuse what `_DECODER` makes of `text`."""
     if MISFIT in text or ("\\u" in text and _ESCAPED_SURROGATE.search(text)):
         return False
-    return text.count("{") + text.count("[") <= limits.MAX_NESTING
+    return text.count("{") + text.count("[") <= MAX_NESTING
 
 
 class Cursor:
@@ -70,7 +70,7 @@ class Cursor:
         while text := self.peek(_MARGIN, offset):
             length = len(text) - len(_SPACE.sub("", text, count=1))
             offset += length
-            if length < len(text) or offset > limits.MAX_ROW_CHARS:
+            if length < len(text) or offset > MAX_ROW_CHARS:
                 break
         return offset
 
@@ -81,7 +81,7 @@ class Cursor:
 
     def decode(self, offset: int = 0, *, limit: int | None = None) -> tuple[Any, int]:
         """The value at `offset` and the offset of its end. The cursor stays where it is."""
-        limit = limit or limits.MAX_ROW_CHARS
+        limit = limit or MAX_ROW_CHARS
         too_long = f"the row is longer than the limit of {limit:,} characters"
         self.peek(_MARGIN, offset)
         while True:
@@ -109,9 +109,7 @@ class Cursor:
         if self.column or not self._window.startswith("{", start):
             return None
         end = self._window.find("\n", start)
-        if not 0 < end - start <= limits.MAX_ROW_CHARS or not _is_plain(
-            text := self._window[start:end]
-        ):
+        if not 0 < end - start <= MAX_ROW_CHARS or not _is_plain(text := self._window[start:end]):
             return None
         try:
             value, length = _DECODER.raw_decode(text)
@@ -124,7 +122,7 @@ class Cursor:
 
     def skip_past(self, pattern: re.Pattern[str]) -> str:
         """Move to the end of the next match, or of the file. Returns the start of the text."""
-        start = self.peek(limits.MAX_UNREAD_CHARS)
+        start = self.peek(MAX_UNREAD_CHARS)
         passed = 0
         while True:
             found = pattern.search(self._window, self._position)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from misstep.data import limits
+from misstep.data.limits import MAX_UNREAD_CHARS
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,7 @@ class Record:
 
 
 def unread(place: str, error: str, text: str = "") -> Record:
-    kept = text[: limits.MAX_UNREAD_CHARS].strip().encode(errors="replace").decode()
+    kept = text[:MAX_UNREAD_CHARS].strip().encode(errors="replace").decode()
     return Record(place, {"unread": kept} if kept else {}, error)
 
 

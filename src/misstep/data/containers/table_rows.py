@@ -12,8 +12,8 @@ from typing import IO
 from misstep.core.errors import InputError
 from misstep.core.printable import counted
 from misstep.core.text.encodings import DecodedText
-from misstep.data import limits
 from misstep.data.containers.record import Doubt, Record, Vocabulary, unread
+from misstep.data.limits import MAX_HEADER_ROWS, MAX_ROW_CHARS, MAX_SURVEYED_ROWS, MAX_UNREAD_CHARS
 from misstep.data.values import to_plain, unguard_cell
 
 _DELIMITERS = ",\t;|"
@@ -48,12 +48,12 @@ class Header:
 def find_header(head: str, vocabulary: Vocabulary) -> Header | None:
     """The row and delimiter that give the most known names; failing that, the most names."""
     # The limit belongs to the whole process, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARS))
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
     declared = _SEPARATOR_LINE.match(head)
     candidates = []
     for delimiter in declared[1] if declared else _DELIMITERS:
         rows = csv.reader(io.StringIO(head), delimiter=delimiter)
-        for names in islice(rows, 1 if declared else 0, limits.MAX_HEADER_ROWS):
+        for names in islice(rows, 1 if declared else 0, MAX_HEADER_ROWS):
             if any(name.strip() for name in names):
                 known = vocabulary.count_known(_clean(name) for name in names)
                 candidates.append(Header(names, delimiter, rows.line_num, known))
@@ -91,18 +91,16 @@ class _Lines:
             # A quote that is open here ends as the broken row's did. Following each is quadratic.
             self.reached = self._dead_end
             raise csv.Error
-        line = (
-            self._again.popleft() if self._again else self._file.readline(limits.MAX_ROW_CHARS + 1)
-        )
+        line = self._again.popleft() if self._again else self._file.readline(MAX_ROW_CHARS + 1)
         if not line:
             raise StopIteration
         self.number = self.reached = self.number + 1
         self._size += len(line)
-        if self._size > limits.MAX_ROW_CHARS:
-            self.of_row.append(line if self.of_row else line[: limits.MAX_UNREAD_CHARS])
+        if self._size > MAX_ROW_CHARS:
+            self.of_row.append(line if self.of_row else line[:MAX_UNREAD_CHARS])
             while line and not line.endswith("\n"):
                 line = self._file.readline(1 << 20)
-            raise InputError(f"the row is longer than the limit of {limits.ROW_CHARS:,} characters")
+            raise InputError(f"the row is longer than the limit of {MAX_ROW_CHARS:,} characters")
         self.of_row.append(line)
         return line
 
@@ -260,7 +258,7 @@ def with_decimal_points(
     while item := ahead.popleft() if ahead else next(learnt, None):
         record, numbers = item
         if not is_surveyed and any(one.is_pair or len(one.marks) > 1 for one in numbers):
-            ahead += islice(learnt, limits.MAX_SURVEYED_ROWS)
+            ahead += islice(learnt, MAX_SURVEYED_ROWS)
             is_surveyed = True
         yield marks.apply(record, numbers) if numbers else record
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Example, Message, Trace, TraceId
-from misstep.data import limits
 from misstep.data.layouts import chat, names, pools, solutions
 from misstep.data.layouts.datasets import read_dataset
 from misstep.data.layouts.harnesses.batch import is_result
@@ -17,6 +16,7 @@ from misstep.data.layouts.labels import find_labels
 from misstep.data.layouts.logs import read_log, read_next_turn
 from misstep.data.layouts.references import find_gold, find_passages, find_roles, sure_answer
 from misstep.data.layouts.row import BlankError, LayoutError, Row, Solution
+from misstep.data.limits import MAX_STEPS
 from misstep.data.records import BadRow, ReadOptions, Roles, SourcedExample
 from misstep.data.stored.source import make_source
 from misstep.data.values import decode_cell, describe, is_blank
@@ -163,10 +163,8 @@ def _nested_roles(row: Row, column: str, own: dict[str, Any], roles: Roles) -> R
 def _example(
     row: Row, trace_id: TraceId, solution: Solution, options: ReadOptions
 ) -> tuple[Example, str | None]:
-    if len(solution.steps) > limits.MAX_STEPS:
-        raise InputError(
-            f"{len(solution.steps):,} steps are over the limit of {limits.MAX_STEPS:,}"
-        )
+    if len(solution.steps) > MAX_STEPS:
+        raise InputError(f"{len(solution.steps):,} steps are over the limit of {MAX_STEPS:,}")
     column, problem, context = None, solution.problem, solution.context
     if problem is None or options.problem_column:
         column, problem, asked = find_problem(row, options, solution.columns)
