@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from misstep import Step, Trace
 from misstep.data.answers.correctness import is_correct
-from misstep.data.layouts.answers import to_reference
+from misstep.data.layouts.references import to_reference
 
 
 class Case(NamedTuple):

@@ -10,8 +10,8 @@ from unittest.mock import patch
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Step, Trace
 from misstep.data.answers import correctness
+from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
-from misstep.data.answers.votes import AnswerGroups
 from misstep.scorers.checks import Checks
 from targets.formulas import FormulaMutator
 from targets.material import ROOT, literals, to_bytes, to_text, words

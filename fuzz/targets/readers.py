@@ -22,8 +22,7 @@ from misstep.core.trace import Trace
 from misstep.data.answers.extraction import trace_answer
 from misstep.data.containers.shards import pack
 from misstep.data.containers.writer import encode_row, write_rows
-from misstep.data.problems import read_problems
-from misstep.data.reader import read_examples
+from misstep.data.reader import read_examples, read_problems
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.stored.scored import error_row, from_row, read_scored, to_row, to_scored_trace
 from misstep.data.stored.searches import read_results

@@ -7,9 +7,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import misstep
-from misstep.data.containers.record import Record
 from misstep.data.reader import read_record
-from misstep.data.records import ReadOptions
+from misstep.data.records import ReadOptions, Record
 from misstep.scorers.checks.tools.calls import check_calls
 
 PROPERTIES = {

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.data.problems import read_problems
-from misstep.data.reader import read_examples
+from misstep.data.reader import read_examples, read_problems
 from misstep.data.records import ReadOptions
 from misstep.data.stored.source import restore
 from misstep.training.prm.corpus import read_corpus

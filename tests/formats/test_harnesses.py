@@ -10,9 +10,8 @@ from hypothesis import given, settings, strategies as st
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
 from misstep.data.answers.extraction import trace_answer
-from misstep.data.layouts.harnesses.generations import read_prompt
-from misstep.data.problems import read_problems
-from misstep.data.reader import read_examples
+from misstep.data.layouts.generations import read_prompt
+from misstep.data.reader import read_examples, read_problems
 from misstep.data.records import BadRow
 from misstep.data.stored.source import restore
 

@@ -5,10 +5,10 @@ from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
-from misstep.data.limits import MAX_STEPS
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow
 from misstep.data.stored.source import restore, write_originals
+from misstep.data.values import MAX_STEPS
 
 P, A, B = "What is 2 + 3, doubled?", "2 + 3 = 5", "5 * 2 = 11"
 

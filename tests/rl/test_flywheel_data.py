@@ -12,8 +12,7 @@ from misstep.app.flywheel.traces import WithAnswers, drawn, fooling, leaves_of, 
 from misstep.core.stats import Estimate
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.containers.writer import write_rows
-from misstep.data.problems import read_problems
-from misstep.data.reader import read_examples
+from misstep.data.reader import read_examples, read_problems
 from misstep.scorers.specs import load_scorer
 from misstep.training.labels.from_scorer import FromScorer
 from misstep.training.labels.method import Flags

@@ -7,7 +7,7 @@ import pytest
 from misstep import Trace
 from misstep.core.trace import Example
 from misstep.data.records import SourcedExample
-from misstep.data.stored.search_schema import validated
+from misstep.data.stored.searches import validated
 from misstep.models.policies.function import FunctionPolicy
 from misstep.models.policies.loader import OpenPolicy
 from misstep.models.scheduler import Scheduler

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
+from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import final_answer
-from misstep.data.answers.votes import AnswerGroups
 from misstep.search.choice import Ballot
 from misstep.search.methods.mcts import selection_value
 from misstep.search.methods.particles import draw_weights, resample

@@ -5,10 +5,9 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from misstep import Step, Trace
-from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.correctness import AnswerGroups, is_correct
 from misstep.data.answers.extraction import final_answer, has_boxed_answer
-from misstep.data.answers.votes import AnswerGroups
-from misstep.data.layouts.answers import to_reference
+from misstep.data.layouts.references import to_reference
 from misstep.integrations.verl.reward import compute_score
 
 JARS = "A shop has 6 crates of 15 jars, and 8 break. How many jars are left?"

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import assume, given, settings, strategies as st
 
 from misstep import Step, Trace
-from misstep.data.answers.correctness import is_correct
-from misstep.data.answers.votes import AnswerGroups
+from misstep.data.answers.correctness import AnswerGroups, is_correct
 
 SUM = "((8 + 5 * 2) - (6 - -7)) ="
 FACTOR = "Factor $x^2+7x+12$."

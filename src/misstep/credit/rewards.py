@@ -21,9 +21,8 @@ from misstep.credit.group import (
 )
 from misstep.credit.signals import Signal
 from misstep.credit.traits import Count, Number, Share, Size, Text
-from misstep.data.answers.correctness import is_correct
+from misstep.data.answers.correctness import AnswerGroups, is_correct
 from misstep.data.answers.extraction import has_boxed_answer, trace_answer
-from misstep.data.answers.votes import AnswerGroups
 
 
 def outcome(group: Group) -> Signal:

@@ -1,24 +1,88 @@
 """Reading examples from a file in any container and any layout."""
 
-from collections.abc import Callable, Iterable, Iterator
+import json
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import IO, Any
 
 from misstep.core.errors import InputError
-from misstep.core.trace import TraceId
+from misstep.core.trace import Example, Trace, TraceId
 from misstep.data.containers.detection import name_of, read_records
-from misstep.data.containers.record import Record
-from misstep.data.containers.span_rows import by_trace
-from misstep.data.layouts.examples import blank_in, find_id, read_row
-from misstep.data.layouts.harnesses import lm_eval
+from misstep.data.layouts import harnesses, names
+from misstep.data.layouts.examples import blank_in, find_id, find_problem, own_columns, read_row
+from misstep.data.layouts.harnesses import read_generations
 from misstep.data.layouts.names import KnownColumns
-from misstep.data.layouts.row import LayoutError, Row
-from misstep.data.limits import MAX_LEADING_BAD_ROWS
-from misstep.data.notices import notify
-from misstep.data.records import BadRow, ReadOptions, Roles, SourcedExample
+from misstep.data.layouts.references import find_gold, find_passages, find_roles, sure_answer
+from misstep.data.layouts.row import LayoutError, Row, Solution
+from misstep.data.records import BadRow, ReadOptions, Record, Roles, SourcedExample, notify
 from misstep.data.stored.labels import is_labelled, read_labelled
 from misstep.data.stored.scored import from_row, is_scored
+from misstep.data.values import MAX_LEADING_BAD_ROWS
+
+# MERGED, fold this into the docstring or drop it:
+# OpenTelemetry exports, whose rows are spans or batches, as one row for each trace.
+
+
+_BATCHES = ("resourceSpans", "resource_spans", "batches")
+_SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+_TRACE_ID = ("traceId", "trace_id", "traceID", "context.trace_id")
+_SPAN_MARKS = ("spanId", "span_id", "spanID", "context.span_id", "context", "name")
+
+
+def by_trace(records: Iterable[Record]) -> Iterator[Record]:
+    """Other rows pass at once. A span can come at any time, so traces wait on disk to the end."""
+    traces: dict[str, tuple[Record, list[int]]] = {}
+    with ExitStack() as stack:
+        waiting: IO[bytes] | None = None
+        for record in records:
+            spans, others = ([], {}) if record.error else _spans_in(record.cells)
+            if not spans:
+                yield record
+            for span in spans:
+                waiting = waiting or stack.enter_context(tempfile.TemporaryFile())
+                trace_id = _trace_id(span) or ""
+                head = Record(record.place, {"trace_id": trace_id, **others})
+                traces.setdefault(trace_id, (head, []))[1].append(waiting.tell())
+                waiting.write(json.dumps(span).encode() + b"\n")
+        if waiting is not None:
+            for head, offsets in traces.values():
+                spans = list(_read_back(waiting, offsets))
+                yield Record(head.place, head.cells | {"spans": spans})
+
+
+def _read_back(file: IO[bytes], offsets: list[int]) -> Iterator[Any]:
+    for offset in offsets:
+        file.seek(offset)
+        yield json.loads(file.readline())
+
+
+def _spans_in(cells: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The spans of a row, and what else it says about their traces."""
+    if "attributes" in cells and "spans" not in cells and _trace_id(cells):
+        return ([cells] if any(key in cells for key in _SPAN_MARKS) else []), {}
+    if cells.keys().isdisjoint(_BATCHES):
+        return [], {}
+    batches = _objects(cells, _BATCHES)
+    scopes = (scope for batch in batches for scope in _objects(batch, _SCOPES))
+    spans = [span for scope in scopes for span in _objects(scope, ("spans",))]
+    return spans, {key: cells[key] for key in cells if key not in _BATCHES} if spans else {}
+
+
+def _objects(holder: dict[str, Any], keys: tuple[str, ...]) -> list[dict[str, Any]]:
+    lists = (holder[key] for key in keys if isinstance(holder.get(key), list))
+    return [item for items in lists for item in items if isinstance(item, dict)]
+
+
+def _trace_id(span: dict[str, Any]) -> str | None:
+    """Python's console exporter puts it under `context`."""
+    context = span.get("context")
+    holders = (span, context) if isinstance(context, dict) else (span,)
+    return next((str(h[key]) for h in holders for key in _TRACE_ID if h.get(key)), None)
+
 
 _MAX_LAYOUTS_TOLD = 3
 
@@ -64,8 +128,8 @@ def read_rows(
     told: list[Roles] = []
     if records is None:
         records = read_records(path, columns, options.encoding)
-    for number, record in enumerate(lm_eval.surveyed(by_trace(records))):
-        index = record.cells.get("doc_id") if lm_eval.is_sample(record.cells) else None
+    for number, record in enumerate(harnesses.surveyed(by_trace(records))):
+        index = record.cells.get("doc_id") if harnesses.is_sample(record.cells) else None
         index = index if type(index) is int else number
         default_id = f"{id_prefix}{index}" if id_prefix else index
         items: list[SourcedExample | BadRow]
@@ -152,3 +216,77 @@ def _bad_row(
         row_id = default_id
     cells = {**record.cells, **record.written}
     return BadRow(row_id, record.place, str(cause), cells, blank_in(cause))
+
+
+# MERGED, fold this into the docstring or drop it:
+# Reading problems that are still to be solved. A solution is at most their gold trace.
+
+
+_UNSOLVED = Solution(layout="problem", steps=())
+
+
+class _ProblemColumns(names.KnownColumns):
+    def has_solution(self, columns: Iterable[str]) -> bool:
+        """Here a problem is all that a row needs."""
+        return any(names.canonical(name) in self._problems | {*names.CHAT} for name in columns)
+
+
+def read_problems(
+    path: str | Path, options: ReadOptions | None = None, *, id_prefix: str = ""
+) -> Iterator[SourcedExample | BadRow]:
+    """As `read_examples`, but with one trace of no steps a row. A plain text is one problem."""
+    options = options or ReadOptions()
+    return read_rows(path, options, _ProblemColumns(options), _read_problem, id_prefix)
+
+
+def _read_problem(
+    record: Record, number: int, default_id: TraceId, options: ReadOptions
+) -> list[SourcedExample | BadRow]:
+    roles = None
+    if is_scored(record.cells):
+        item = from_row(record.cells, record.place, options)
+        if isinstance(item, BadRow):
+            return [item]
+        trace = item.example.trace
+        trace = Trace(trace.problem, (), trace.id, trace.context, passages=trace.passages)
+        example = replace(item.example, trace=trace, labels=None)
+        roles = Roles("scored", "problem", None, options.answer_column or "source.answer")
+    elif record.container == "text":
+        example = Example(Trace(record.cells["solution"].strip(), (), default_id))
+    else:
+        example, roles = _from_columns(Row.of(record), default_id, options)
+    if not example.trace.problem.strip():
+        raise InputError("the problem is empty, so there is nothing to solve")
+    return [SourcedExample(example, record.place, {"layout": "problem", "row": number}, roles)]
+
+
+def _from_columns(row: Row, default_id: TraceId, options: ReadOptions) -> tuple[Example, Roles]:
+    row_id = find_id(row, default_id, options)
+    if (logged := read_generations(row, options)) and not options.problem_column:
+        known = logged.around(_UNSOLVED)
+        trace = Trace(known.problem or "", (), row_id, known.context)
+        example = Example(trace, sure_answer(row, known, options))
+        roles = find_roles(row, known, None, options, replace(logged.roles, solution=None))
+        return replace(example, gold=find_gold(row, known, options)), roles
+    column, problem, context = find_problem(row, options)
+    if column is None:
+        raise LayoutError(
+            f"no problem found; {row.list_columns()}. Name its column with --problem-column"
+        )
+    used = own_columns(row, column, options)
+    fields = {name: value for name, value in row.cells.items() if name not in used}
+    if row.present("searched_by") and isinstance(earlier := row.get("input"), dict):
+        fields = earlier  # or each search of a search would carry all the trees before it
+    example = example_from_row(fields, Trace(problem, (), row_id, context), options)
+    answer = sure_answer(row, _UNSOLVED, options)
+    return replace(example, answer=answer), find_roles(row, _UNSOLVED, column, options)
+
+
+def example_from_row(
+    fields: Mapping[str, Any], trace: Trace | None = None, options: ReadOptions | None = None
+) -> Example:
+    """`trace` with the passages and the gold trace that the other fields of its row hold."""
+    row = Row(dict(fields))
+    trace = replace(trace or Trace("", ()), passages=find_passages(row, _UNSOLVED))
+    gold = find_gold(row, _UNSOLVED, options or ReadOptions())
+    return Example(trace, None, None, fields, gold=gold)

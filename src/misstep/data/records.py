@@ -1,12 +1,15 @@
 """The options for reading a file, and what reading yields."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, Protocol
 
 from misstep.core.text.encodings import check_encoding
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, TraceId
+from misstep.data.values import MAX_UNREAD_CHARS
 
 # What reading a file yields.
 
@@ -78,3 +81,113 @@ class ReadOptions:
         check_rule(self.split, self.min_step_chars)
         if self.encoding is not None:
             check_encoding(self.encoding)
+
+
+# MERGED, fold this into the docstring or drop it:
+# One row as a container holds it, and what a container may ask about columns.
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A table's number that reads one way with a decimal point and another with a comma."""
+
+    written: str
+    rejected: str | None
+    """The reading that the table's other numbers speak against; None if they do not tell."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    place: str
+    cells: dict[str, Any]
+    error: str | None = None
+    """Why the row could not be parsed; `cells` then holds what could be kept."""
+    container: Literal["typed", "table", "text"] = "typed"
+    """In a table every cell is text, whatever it stands for."""
+    is_padded: bool = False
+    """In Parquet an object has the keys of all the others in its column, as nulls."""
+    doubts: Mapping[str, Doubt] = field(default_factory=dict)
+    hides_thinking: bool = False
+    """The file's writer has cut the thinking off its replies."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """As the file has them, the cells whose decimal comma has become a point."""
+
+
+def unread(place: str, error: str, text: str = "") -> Record:
+    kept = text[:MAX_UNREAD_CHARS].strip().encode(errors="replace").decode()
+    return Record(place, {"unread": kept} if kept else {}, error)
+
+
+class Vocabulary(Protocol):
+    """Column names tell a header from a title, and a row from an object that wraps the rows."""
+
+    @property
+    def demands_columns(self) -> bool:
+        """Whether the user named columns, which plain text does not have."""
+
+    def count_known(self, names: Iterable[str]) -> int: ...
+
+    def holds_reference(self, name: str) -> bool: ...
+
+    def holds_score(self, name: str) -> bool: ...
+
+    def has_solution(self, names: Iterable[str]) -> bool: ...
+
+    def wraps_rows(self, names: Iterable[str], key: str, first: Mapping[str, Any]) -> bool:
+        """Whether the list under `key`, which begins with `first`, holds the file's rows.
+
+        `names` are the keys known to stand beside it.
+        """
+
+
+# MERGED, fold this into the docstring or drop it:
+# Telling the user how a file was read. The command line shows these; a program gets a log.
+
+
+_log = logging.getLogger("misstep.reading")
+
+
+def notify(message: str, *, news: str = "") -> None:
+    """`news` is the part of `message` that is worth a line only if it has changed."""
+    _log.info("%s", message, extra={"news": news})
+
+
+class _Showing(logging.Handler):
+    """Some commands read a file twice, and many read several files of one layout."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
+        self._show = show
+        self._seen: set[str] = set()
+        self._latest = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message, news = record.getMessage(), getattr(record, "news", "")
+        if message not in self._seen and not (news and news == self._latest):
+            self._show(message)
+            self._latest = news or self._latest
+        self._seen.add(message)
+
+
+@contextmanager
+def showing_notices(show: Callable[[str], None]) -> Iterator[None]:
+    handler, level, propagates = _Showing(show), _log.level, _log.propagate
+    _log.addHandler(handler)
+    _log.setLevel(logging.INFO)
+    _log.propagate = False
+    try:
+        yield
+    finally:
+        _log.removeHandler(handler)
+        _log.setLevel(level)
+        _log.propagate = propagates
+
+
+@contextmanager
+def without_notices() -> Iterator[None]:
+    """For a job's own working files, of which the user has nothing to check."""
+    was_disabled, _log.disabled = _log.disabled, True
+    try:
+        yield
+    finally:
+        _log.disabled = was_disabled

@@ -19,7 +19,7 @@ from misstep.credit import Credit, Method, Rollout
 from misstep.credit.job import load_method
 from misstep.credit.parts import READ_OUTCOMES
 from misstep.credit.responses import Response, ScoredResponse, score_distinct, score_responses
-from misstep.data.problems import example_from_row
+from misstep.data.reader import example_from_row
 from misstep.data.records import ReadOptions
 from misstep.integrations.messages import BLANK_LINE, steps_of_tokens
 from misstep.scorers.recipe import LoadedScorer

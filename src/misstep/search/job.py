@@ -20,7 +20,7 @@ from misstep.core.scored import ScoredTrace
 from misstep.core.trace import Example, Step, Trace
 from misstep.core.version import __version__
 from misstep.data.answers.correctness import is_correct
-from misstep.data.problems import read_problems
+from misstep.data.reader import read_problems
 from misstep.data.records import BadRow
 from misstep.data.runner.batches import Finished, Numbered
 from misstep.data.runner.executors import SECONDS_ALONE, Executor, crew

@@ -14,8 +14,8 @@ from misstep.core.language import derive_seed
 from misstep.core.policy import Descendant, Extension, Request, Stop
 from misstep.core.scored import ScoredStep, ScoredTrace
 from misstep.core.trace import Step, Trace
+from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
-from misstep.data.answers.votes import AnswerGroups
 from misstep.models.scheduler import Sample, Score, Work
 from misstep.search.ranking import Rank, rank_rivals
 from misstep.search.settings import Settings

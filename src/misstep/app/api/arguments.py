@@ -28,7 +28,7 @@ def example_of(
         gold = tuple(step.text for step in _as_steps(gold, split, min_step_chars, "gold step"))
     if answer is not None:
         from misstep.app.api.rows import plain
-        from misstep.data.layouts.answers import to_reference
+        from misstep.data.layouts.references import to_reference
 
         answer = to_reference(answer if hasattr(answer, "dtype") else plain(answer))
     return Example(trace, answer, gold=gold)

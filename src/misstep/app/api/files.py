@@ -12,8 +12,7 @@ from misstep.app.api.results import Result, result_of
 from misstep.core.errors import InputError, UsageError
 
 if TYPE_CHECKING:
-    from misstep.data.containers.record import Record
-    from misstep.data.records import ReadOptions
+    from misstep.data.records import ReadOptions, Record
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 

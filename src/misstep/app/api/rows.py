@@ -17,11 +17,10 @@ from misstep.app.api.results import Result
 from misstep.core.errors import InputError, UsageError
 from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace, TraceId
-from misstep.data import limits
-from misstep.data.containers import memory
-from misstep.data.containers.record import Record, unread
+from misstep.data import values
+from misstep.data.containers import detection
 from misstep.data.reader import read_examples
-from misstep.data.records import ReadOptions, SourcedExample
+from misstep.data.records import ReadOptions, Record, SourcedExample, unread
 from misstep.data.runner.inputs import Item, Reader, read_items
 from misstep.data.runner.paths import expand_folders, writing
 from misstep.data.stored.scored import row_of_trace, unscored_row
@@ -94,7 +93,7 @@ def items_of(
     rows = chain(first, rows)
     if isinstance(first[0], str | os.PathLike):
         return read_items(expand_folders(list(map(_as_path, rows))), options, limit, read)
-    records = _records(source, rows, memory.DEFAULT_NAME)
+    records = _records(source, rows, detection.DEFAULT_NAME)
     return read_items([Path(_NAME)], options, limit, lambda *a, **k: read(*a, **k, records=records))  # type: ignore[call-arg]
 
 
@@ -112,9 +111,9 @@ def as_files(source: Any, field: "Setting") -> Iterator[Path | list[Path]]:
                 continue
             if not name or Path(name).name != name:
                 raise InputError(f"{name!r} cannot name an input, since it could not name a file")
-            files.append(Path(folder, name + memory.SUFFIX))
+            files.append(Path(folder, name + detection.SUFFIX))
             with writing(f"a file in {tempfile.gettempdir()}"):
-                memory.spool(_records(one, rows_of(one), name), files[-1])
+                detection.spool(_records(one, rows_of(one), name), files[-1])
         if not field.is_list and len(files) != 1:
             raise InputError(f"{setting(field.name)} takes one input, not {len(files)}")
         yield files if field.is_list else files[0]
@@ -130,9 +129,9 @@ def _inputs_in(source: Any) -> list[tuple[str, Any]]:
             source = list(source)
     is_list = isinstance(source, list | tuple) and source
     if is_list and (isinstance(source[0], str | os.PathLike) or _is_table(source[0])):
-        names = (f"{memory.DEFAULT_NAME}-{number}" for number in count(1))
+        names = (f"{detection.DEFAULT_NAME}-{number}" for number in count(1))
         return list(zip(names, source, strict=False))
-    return [(memory.DEFAULT_NAME, source)]
+    return [(detection.DEFAULT_NAME, source)]
 
 
 def _is_table(thing: Any) -> bool:
@@ -146,7 +145,10 @@ def _is_table(thing: Any) -> bool:
 
 
 def _records(source: Any, rows: Iterable[Any], name: str) -> Iterator[Record]:
-    is_arrow, prefix = hasattr(source, "with_format"), f"{name}, " * (name != memory.DEFAULT_NAME)
+    is_arrow, prefix = (
+        hasattr(source, "with_format"),
+        f"{name}, " * (name != detection.DEFAULT_NAME),
+    )
     for number, row in enumerate(rows):
         yield _record(row, number, f"{prefix}row {number + 1}", is_arrow)
 
@@ -203,7 +205,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     """A copy as JSON would hold it, also of arrays, pandas' nulls and an SDK's messages."""
     if type(value) in (str, int, float, bool) or value is None:
         return to_plain(value)
-    if depth >= limits.MAX_NESTING:
+    if depth >= values.MAX_NESTING:
         raise InputError(TOO_DEEP)
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]

@@ -21,7 +21,7 @@ from rich.text import Text
 
 from misstep.core.errors import MisstepError
 from misstep.core.printable import printable
-from misstep.data.notices import showing_notices
+from misstep.data.records import showing_notices
 
 BAD_ROWS, FAILED, FOUND, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 

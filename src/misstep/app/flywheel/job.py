@@ -12,8 +12,8 @@ from misstep.app.flywheel.recipe import read_flywheel
 from misstep.app.flywheel.round_models import RoundModels
 from misstep.app.flywheel.stages import Stages
 from misstep.app.tables.flywheel import table_lines
-from misstep.data.notices import without_notices
 from misstep.data.outputs import atomic_write
+from misstep.data.records import without_notices
 from misstep.data.runner.paths import digest
 from misstep.models.checkpoint import require_extra
 

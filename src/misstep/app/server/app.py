@@ -33,10 +33,8 @@ from misstep.core.errors import InputError, MisstepError, UsageError
 from misstep.core.version import __version__
 from misstep.credit import Method
 from misstep.credit.job import CreditJob
-from misstep.data.containers.record import Record
-from misstep.data.containers.span_rows import by_trace
-from misstep.data.reader import read_record
-from misstep.data.records import ReadOptions, SourcedExample
+from misstep.data.reader import by_trace, read_record
+from misstep.data.records import ReadOptions, Record, SourcedExample
 from misstep.data.runner.inputs import Item
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import is_unscored

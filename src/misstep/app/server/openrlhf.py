@@ -15,7 +15,7 @@ from misstep.core.trace import Example, Trace
 from misstep.credit import Method, Rollout
 from misstep.credit.parts import READ_OUTCOMES, needs_more_than_one_response
 from misstep.credit.responses import total
-from misstep.data.layouts.answers import to_reference
+from misstep.data.layouts.references import to_reference
 from misstep.data.records import ReadOptions, SourcedExample
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import as_read, to_scored_trace, unscored_row

@@ -4,13 +4,13 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from misstep.core.text.boxes import CORRECTION
-from misstep.data.answers.mentions import Mention
+from misstep.core.text.regions import CORRECTION
 from misstep.data.answers.normal_form import undressed, unstyled
 from misstep.data.answers.wording import (
     IS_UNTRUE,
     REJECTION,
     UNASSERTED,
+    Mention,
     qualification,
     words_between,
 )

@@ -16,7 +16,6 @@ from misstep.core.processes.worker import CallStopped, Worker
 from misstep.core.trace import Example, Trace
 from misstep.data.answers.choices import Choice, options_in, read_choice
 from misstep.data.answers.extraction import marked_answer, trace_answer
-from misstep.data.answers.mentions import MULTIPLIERS
 from misstep.data.answers.normal_form import (
     INEQUALITY,
     Answer,
@@ -36,7 +35,13 @@ from misstep.data.answers.unfinished import (
     restates_relation,
     value_of,
 )
-from misstep.data.answers.wording import ASKS_FOR_LIMIT, GUESS, NEGATION, opening_verdict
+from misstep.data.answers.wording import (
+    ASKS_FOR_LIMIT,
+    GUESS,
+    MULTIPLIERS,
+    NEGATION,
+    opening_verdict,
+)
 
 MAX_ANSWER_CHARS = 1_000
 MAX_NESTING = 20
@@ -381,3 +386,55 @@ def known_outcome(example: Example) -> bool | None:
         if stated is not None:
             return stated
     return is_correct(example.trace, example.answer) if example.answer else None
+
+
+# MERGED, fold this into the docstring or drop it:
+# Telling which final answers to a problem are the same, as mathematics.
+
+
+class AnswerGroups:
+    def __init__(self, problem: str) -> None:
+        self._problem = problem
+        self._firsts: list[str] = []
+        self._known: dict[str, int | None] = {}
+        self._exact: dict[Fraction | None, int] = {}
+        self._inexact: list[int] = []
+
+    def of(self, answer: str | None) -> int | None:
+        """Equal answers get the same number, and a missing one or the problem's own gets none."""
+        if answer is None:
+            return None
+        if answer not in self._known:
+            is_echo = len(answer) <= MAX_ANSWER_CHARS and repeats_problem(
+                Answer.read(answer), self._problem
+            )
+            self._known[answer] = None if is_echo else self._find_group(answer)
+        return self._known[answer]
+
+    def _find_group(self, answer: str) -> int:
+        """Exact numbers are looked up, or n different ones would take n² comparisons."""
+        value = _exact_value(answer)
+        if value in self._exact:
+            return self._exact[value]
+        for group in range(len(self._firsts)) if value is None else self._inexact:
+            if self._agree(self._firsts[group], answer):
+                return group
+        if value is None:
+            self._inexact.append(len(self._firsts))
+        else:
+            self._exact[value] = len(self._firsts)
+        self._firsts.append(answer)
+        return len(self._firsts) - 1
+
+    def _agree(self, first: str, second: str) -> bool:
+        """Each must do for the other, or unfinished work would join a finished answer."""
+        pairs = ((first, second), (second, first))
+        return all(same_answer(one, other, problem=self._problem) for one, other in pairs)
+
+
+def _exact_value(answer: str) -> Fraction | None:
+    if len(answer) > MAX_ANSWER_CHARS:
+        return None
+    read = Answer.read(answer)
+    number = None if read.percent else read.number
+    return number.value if number and (number.digits or 0) < ROUNDED_DIGITS else None

@@ -4,8 +4,7 @@ import json
 import re
 from contextlib import suppress
 
-from misstep.core.text.boxes import INTERJECTION, Box, joined, last_boxes
-from misstep.core.text.regions import find_regions
+from misstep.core.text.regions import INTERJECTION, Box, find_regions, joined, last_boxes
 from misstep.core.text.thinking import reply_of, reply_of_steps
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.data.answers.choices import (
@@ -16,7 +15,6 @@ from misstep.data.answers.choices import (
     refuted_in,
     without_options,
 )
-from misstep.data.answers.mentions import Mention, find_mentions, with_suffix
 from misstep.data.answers.normal_form import Answer
 from misstep.data.answers.sentences import PROSE, Stated, concluded_in, in_full, named_in, with_unit
 from misstep.data.answers.wording import (
@@ -25,15 +23,18 @@ from misstep.data.answers.wording import (
     DISOWNED,
     QUESTION_CHARS,
     WITHDRAWAL,
+    Mention,
     as_asked,
     asks_for_one_value,
     asks_yes_or_no,
     companions,
+    find_mentions,
     opening_verdict,
     qualification,
+    with_suffix,
     words_between,
 )
-from misstep.data.layouts.agents.react import finishing_calls
+from misstep.data.layouts.agents.text_calls import finishing_calls
 from misstep.data.layouts.names import canonical
 
 # Finding the final answer in a reply.

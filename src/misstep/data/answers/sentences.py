@@ -12,14 +12,15 @@ from unicodedata import normalize
 
 from misstep.core.maths.english import SHORT_WORDS, singular
 from misstep.core.text.regions import find_regions
-from misstep.data.answers.mentions import Mention, find_mentions
 from misstep.data.answers.normal_form import TEXT_COMMAND, Answer, undressed, unstyled
 from misstep.data.answers.wording import (
     COUNTED,
     GUESS,
     NEGATION,
     QUESTION_CHARS,
+    Mention,
     companions,
+    find_mentions,
     is_rate_of,
     qualification,
     qualifiers,

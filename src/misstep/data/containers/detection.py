@@ -2,12 +2,13 @@
 
 import gzip
 import io
+import json
 import re
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
@@ -15,12 +16,44 @@ from typing import IO, Any
 from misstep.core.errors import InputError
 from misstep.core.text.encodings import DecodedText, line_of_misfit
 from misstep.data.containers.json_rows import read_json
-from misstep.data.containers.memory import is_spooled, read_spooled, spooled_name
-from misstep.data.containers.record import Record, Vocabulary, unread
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points
-from misstep.data.limits import MAX_ROW_CHARS
-from misstep.data.values import to_plain
+from misstep.data.records import Record, Vocabulary, unread
+from misstep.data.values import MAX_ROW_CHARS, to_plain
+
+# MERGED, fold this into the docstring or drop it:
+# Rows that Python gave a job, in a temporary file.
+#
+# Jobs read their input more than once, hash it to resume, and share it with workers. A file lets
+# them do all that in one way, and in flat memory.
+
+
+SUFFIX = ".misstep-rows"
+DEFAULT_NAME = "input"
+
+
+def is_spooled(path: str | Path) -> bool:
+    return str(path).endswith(SUFFIX)
+
+
+def spooled_name(path: str | Path) -> str:
+    """What messages call such rows."""
+    stem = Path(path).stem
+    return "the input" if stem == DEFAULT_NAME else stem
+
+
+def spool(records: Iterable[Record], path: Path) -> None:
+    with path.open("w", encoding="ascii") as file:
+        for record in records:
+            file.write(json.dumps([record.place, record.cells, record.error, record.is_padded]))
+            file.write("\n")
+
+
+def read_spooled(path: str | Path) -> Iterator[Record]:
+    with Path(path).open("rb") as file:
+        for place, cells, error, is_padded in map(json.loads, file):
+            yield Record(place, cells, error, is_padded=is_padded)
+
 
 # From a path or standard input to text, through gzip and whichever encoding was used.
 

@@ -8,9 +8,15 @@ from typing import IO, Any, cast
 
 from misstep.core.errors import InputError
 from misstep.core.text.encodings import MISFIT, DecodedText
-from misstep.data.containers.record import Record, Vocabulary, unread
-from misstep.data.limits import MAX_NESTING, MAX_ROW_CHARS, MAX_UNREAD_CHARS
-from misstep.data.values import TOO_DEEP, describe, to_plain
+from misstep.data.records import Record, Vocabulary, unread
+from misstep.data.values import (
+    MAX_NESTING,
+    MAX_ROW_CHARS,
+    MAX_UNREAD_CHARS,
+    TOO_DEEP,
+    describe,
+    to_plain,
+)
 
 # A window that moves over a JSON text, decoding one value at a time and counting lines.
 #

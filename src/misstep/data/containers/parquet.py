@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from misstep.core.errors import InputError
-from misstep.data.containers.record import Record, unread
 from misstep.data.containers.shards import is_packed, unpack
+from misstep.data.records import Record, unread
 from misstep.data.values import to_plain
 
 # Rows from Parquet, a batch at a time.

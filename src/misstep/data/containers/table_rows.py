@@ -12,9 +12,15 @@ from typing import IO
 from misstep.core.errors import InputError
 from misstep.core.printable import counted
 from misstep.core.text.encodings import DecodedText
-from misstep.data.containers.record import Doubt, Record, Vocabulary, unread
-from misstep.data.limits import MAX_HEADER_ROWS, MAX_ROW_CHARS, MAX_SURVEYED_ROWS, MAX_UNREAD_CHARS
-from misstep.data.values import to_plain, unguard_cell
+from misstep.data.records import Doubt, Record, Vocabulary, unread
+from misstep.data.values import (
+    MAX_HEADER_ROWS,
+    MAX_ROW_CHARS,
+    MAX_SURVEYED_ROWS,
+    MAX_UNREAD_CHARS,
+    to_plain,
+    unguard_cell,
+)
 
 _DELIMITERS = ",\t;|"
 _TITLE_LINES = 8

@@ -8,11 +8,10 @@ from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Example, Message, Step, Tool
-from misstep.data.containers.record import Doubt, Record
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.turns import Turn
 from misstep.data.layouts.names import canonical
-from misstep.data.records import Roles
+from misstep.data.records import Doubt, Record, Roles
 from misstep.data.values import decode_cell, describe, is_blank
 
 Labels = tuple[float | None, ...]

@@ -12,7 +12,9 @@ from misstep.core.trace import Step
 from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.agents.turns import Turn
-from misstep.data.layouts.answers import (
+from misstep.data.layouts.generations import Prompt
+from misstep.data.layouts.labels import per_step
+from misstep.data.layouts.references import (
     concludes,
     find_answer,
     is_bare_answer,
@@ -20,8 +22,6 @@ from misstep.data.layouts.answers import (
     marked_answer,
     to_reference,
 )
-from misstep.data.layouts.harnesses.generations import Prompt
-from misstep.data.layouts.labels import per_step
 from misstep.data.layouts.row import LayoutError, Row, Solution
 from misstep.data.records import ReadOptions
 from misstep.data.values import decode_cell, describe, is_blank

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 from misstep.core.errors import OutputError
 from misstep.core.keys import prompt_key, text_key
 from misstep.core.trace import Trace
-from misstep.data.problems import example_from_row
+from misstep.data.reader import example_from_row
 from misstep.data.stored.searches import is_searched
-from misstep.data.stored.traces import stored_trace
+from misstep.data.stored.source import stored_trace
 
 Row: TypeAlias = dict[str, Any]
 _Row = TypeVar("_Row", bound=Mapping[str, Any])

@@ -19,8 +19,13 @@ from misstep.data.layouts.references import find_roles, sure_answer
 from misstep.data.layouts.row import Labels, Row, Solution
 from misstep.data.records import ReadOptions, SourcedExample
 from misstep.data.stored.files import check_version
-from misstep.data.stored.source import make_source
-from misstep.data.stored.traces import messages_to_json, setting_to_json, stored_trace, turn_to_json
+from misstep.data.stored.source import (
+    make_source,
+    messages_to_json,
+    setting_to_json,
+    stored_trace,
+    turn_to_json,
+)
 from misstep.data.values import is_blank, to_plain
 
 FORMAT_VERSION = 1

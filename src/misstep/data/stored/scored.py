@@ -12,15 +12,17 @@ from misstep.core.scoring import unjudged
 from misstep.core.trace import Example, Reference, Step, Trace
 from misstep.core.verdict import Abstention, Evidence
 from misstep.core.version import __version__
-from misstep.data.layouts.answers import find_answer
 from misstep.data.layouts.labels import find_labels
+from misstep.data.layouts.references import find_answer
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.stored.files import check_version, read_stored
-from misstep.data.stored.source import make_source, reference_of, stored_labels
-from misstep.data.stored.traces import (
+from misstep.data.stored.source import (
+    make_source,
     messages_to_json,
+    reference_of,
     setting_to_json,
+    stored_labels,
     stored_trace,
     trace_sha256,
     turn_to_json,

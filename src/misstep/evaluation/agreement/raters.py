@@ -10,14 +10,13 @@ from misstep.core.errors import InputError
 from misstep.core.keys import problem_key, text_key
 from misstep.core.trace import Step, Trace, TraceId
 from misstep.data.containers.detection import read_records
-from misstep.data.containers.record import Record
 from misstep.data.containers.shards import is_on_disk
 from misstep.data.layouts import names
 from misstep.data.layouts.examples import find_id
 from misstep.data.layouts.labels import by_message, per_step
 from misstep.data.layouts.row import Labels, Row
 from misstep.data.reader import read_examples
-from misstep.data.records import BadRow, ReadOptions, SourcedExample
+from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
 from misstep.data.runner.paths import distinct_names
 from misstep.training.annotation.export import finished_sheets
 from misstep.training.annotation.inputs import Scale, label_cell, scale_of, scale_of_example

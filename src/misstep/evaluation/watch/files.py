@@ -11,11 +11,10 @@ from typing import Any
 from misstep.core.budget import Cost
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Example
-from misstep.data.containers.record import Record
 from misstep.data.containers.shards import is_sharded
 from misstep.data.layouts.row import LayoutError, Row
 from misstep.data.reader import read_examples, read_record
-from misstep.data.records import BadRow, ReadOptions, SourcedExample
+from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
 from misstep.data.values import describe, is_blank
 from misstep.evaluation.watch.verifier import trace_scores, verify
 from misstep.evaluation.watch.watcher import WINDOW, Rollout, Watcher

@@ -15,7 +15,7 @@ from misstep.credit import Method, Rollout
 from misstep.credit.parts import Spec
 from misstep.credit.responses import assign, graded, total
 from misstep.data.layouts import names
-from misstep.data.layouts.answers import is_bare_answer, to_reference
+from misstep.data.layouts.references import is_bare_answer, to_reference
 from misstep.integrations.messages import (
     Tools,
     as_tools,

@@ -16,7 +16,7 @@ import numpy as np
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Trace
 from misstep.credit.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
-from misstep.data.layouts.answers import to_reference
+from misstep.data.layouts.references import to_reference
 from misstep.integrations.messages import offered_in, read_prompt
 from misstep.integrations.scorer import (
     MethodSpec,

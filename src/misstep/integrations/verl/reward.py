@@ -13,7 +13,7 @@ from misstep.credit import Method, Rollout
 from misstep.credit.parts import Spec, needs_more_than_one_response
 from misstep.credit.responses import graded, total
 from misstep.data.layouts.agents.run import read_run
-from misstep.data.layouts.answers import to_reference
+from misstep.data.layouts.references import to_reference
 from misstep.data.layouts.row import Row
 from misstep.integrations.messages import offered_in
 from misstep.integrations.scorer import ResponseScorer, figures, without_policy

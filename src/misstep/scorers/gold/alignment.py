@@ -21,9 +21,8 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics.bleu import BLEU
 
 from misstep.core.trace import Step, Tool
-from misstep.data.layouts.agents.parameters import with_json_arguments
-from misstep.data.layouts.agents.react import react_calls
-from misstep.data.layouts.agents.tags import tagged_calls
+from misstep.data.layouts.agents.text_calls import react_calls, tagged_calls
+from misstep.data.layouts.agents.turns import with_json_arguments
 
 # Tool calls in a form that ignores how they were spelt. A gold step has them only as text.
 

@@ -16,7 +16,7 @@ from misstep.core.keys import single_spaced
 from misstep.core.language import Prompt
 from misstep.core.verdict import Abstention
 from misstep.data.outputs import atomic_write
-from misstep.data.problems import read_problems
+from misstep.data.reader import read_problems
 from misstep.data.records import BadRow, ReadOptions
 from misstep.data.runner.inputs import Item, read_items, run_settings
 from misstep.data.runner.job import retry_failed, run_job

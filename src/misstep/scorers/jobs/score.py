@@ -21,8 +21,7 @@ from misstep.data.runner.row_order import keep_all_but
 from misstep.data.runner.run import Plan, ReportWriter, Run
 from misstep.data.runner.sinks import Row, Sink, encode_rows
 from misstep.data.stored.scored import error_row, to_row
-from misstep.data.stored.source import original_row
-from misstep.data.stored.traces import turn_to_json
+from misstep.data.stored.source import original_row, turn_to_json
 from misstep.scorers.column import showing_columns
 from misstep.scorers.jobs.config import ScoreConfig
 from misstep.scorers.jobs.summary import Summary

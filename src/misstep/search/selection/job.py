@@ -20,7 +20,7 @@ from misstep.core.version import __version__
 from misstep.data.records import BadRow, SourcedExample
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import error_row
-from misstep.data.stored.traces import messages_to_json, setting_to_json, turn_to_json
+from misstep.data.stored.source import messages_to_json, setting_to_json, turn_to_json
 from misstep.scorers.column import showing_columns
 from misstep.scorers.recipe import LoadedScorer
 from misstep.search.comparison.tournaments import Comparer

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredTrace
-from misstep.data.answers.correctness import OUTCOME_WORDS, same_answer
+from misstep.data.answers.correctness import OUTCOME_WORDS, AnswerGroups, same_answer
 from misstep.data.answers.extraction import marked_answer, marked_trace_answer, trace_answer
 from misstep.data.answers.normal_form import Answer
-from misstep.data.answers.votes import AnswerGroups
 from misstep.data.layouts.row import Row
 from misstep.data.records import SourcedExample
 from misstep.data.values import describe

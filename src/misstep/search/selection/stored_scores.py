@@ -14,14 +14,13 @@ from misstep.core.scorer import Meaning, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.data.containers.detection import read_records
-from misstep.data.containers.record import Record
 from misstep.data.containers.shards import is_on_disk
 from misstep.data.layouts.names import KnownColumns
-from misstep.data.records import ReadOptions
+from misstep.data.records import ReadOptions, Record
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import is_scored
 from misstep.data.stored.scored_schema import validated
-from misstep.data.stored.traces import stored_trace
+from misstep.data.stored.source import stored_trace
 from misstep.scorers.recipe import LoadedScorer
 
 _SETTINGS = (

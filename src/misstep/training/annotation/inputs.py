@@ -15,7 +15,7 @@ from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.runner.inputs import read_items
 from misstep.data.runner.paths import distinct_names, expand_folders
 from misstep.data.stored.labels import NEUTRAL
-from misstep.data.stored.traces import trace_sha256
+from misstep.data.stored.source import trace_sha256
 from misstep.data.values import decode_cell
 from misstep.training.annotation.items import (
     ERROR,

@@ -12,7 +12,7 @@ from misstep.data.layouts.labels import Neutral
 from misstep.data.records import SourcedExample
 from misstep.data.stored.labels import WRONG_BELOW
 from misstep.data.stored.response_text import Written
-from misstep.data.stored.traces import (
+from misstep.data.stored.source import (
     messages_to_json,
     setting_to_json,
     stored_trace,

@@ -24,7 +24,7 @@ from misstep.data.runner.journal import REPLIES, working_files
 from misstep.data.runner.paths import digest, writing
 from misstep.data.runner.run import Plan, Run
 from misstep.data.runner.sinks import Row, Sink, stream_sink
-from misstep.data.stored.traces import trace_sha256
+from misstep.data.stored.source import trace_sha256
 from misstep.training.labels.method import LeftOut, Method, Outcome
 from misstep.training.labels.rows import labelled_by, to_row
 

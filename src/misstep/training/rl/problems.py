@@ -10,7 +10,7 @@ from misstep.core.errors import InputError
 from misstep.core.keys import problem_key
 from misstep.core.language import derive_seed
 from misstep.core.trace import Example
-from misstep.data.problems import read_problems
+from misstep.data.reader import read_problems
 from misstep.data.records import BadRow, ReadOptions
 from misstep.training.rl.settings import Plan
 

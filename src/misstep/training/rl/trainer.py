@@ -17,7 +17,7 @@ from misstep.credit.responses import ScoredResponse, total
 from misstep.credit.roles import GRAMS, count_grams, gram_entropy, planning_tokens
 from misstep.data.outputs import atomic_write
 from misstep.data.runner.sinks import Row
-from misstep.data.stored.traces import setting_to_json
+from misstep.data.stored.source import setting_to_json
 from misstep.models.hardware import is_out_of_memory
 from misstep.models.live.loader import causal_checkpoint
 from misstep.models.weight_files import save_state, saving_model

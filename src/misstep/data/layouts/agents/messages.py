@@ -9,7 +9,7 @@ from misstep.core.errors import InputError
 from misstep.core.text.thinking import sections
 from misstep.core.trace import ToolResult
 from misstep.data.layouts import names
-from misstep.data.layouts.agents.tags import split_call
+from misstep.data.layouts.agents.text_calls import split_call
 from misstep.data.layouts.agents.turns import Outcome, Request, Turn
 from misstep.data.values import decode_cell, describe
 

@@ -8,7 +8,7 @@ from typing import Any
 from misstep.core.errors import InputError
 from misstep.core.trace import Message, Tool, ToolResult
 from misstep.data.layouts import chat, names
-from misstep.data.layouts.agents import messages, react, tags
+from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.tools import listed_tools, pads_with_nulls, prompted_tools
 from misstep.data.layouts.agents.turns import Outcome, Turn, assemble
@@ -35,14 +35,16 @@ def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
     """
     own = [turn.text for turn in turns if turn.role == "assistant"]
     is_run = lists_tools or any(turn.outcomes for turn in turns)
-    has_tags = any(tags.tagged_calls(text, nameless=lists_tools, unwrapped=is_run) for text in own)
+    has_tags = any(
+        text_calls.tagged_calls(text, nameless=lists_tools, unwrapped=is_run) for text in own
+    )
     has_tags = has_tags or any(map(_has_exchange, own))
     told = [turn.text for turn in turns if turn.role == "user"]
     has_tags = has_tags or any(text.lstrip().startswith("<tool_response>") for text in told)
     is_react = not has_tags and not any(turn.requests for turn in turns)
     is_react = is_react and (
-        react.is_react("\n".join(turn.text for turn in turns if _may_be_react(turn)))
-        or (lists_tools and any(map(react.react_calls, own)))
+        text_calls.is_react("\n".join(turn.text for turn in turns if _may_be_react(turn)))
+        or (lists_tools and any(map(text_calls.react_calls, own)))
     )
     if not has_tags and not is_react:
         return turns
@@ -58,17 +60,19 @@ def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
 
 def _has_exchange(text: str) -> bool:
     has_call = "</tool_call>" in text or "</function>" in text
-    return has_call and any(tags.between(text, "tool_response"))
+    return has_call and any(text_calls.between(text, "tool_response"))
 
 
 def _may_be_react(turn: Turn) -> bool:
     """A prompt that teaches the form is no use of it."""
-    return turn.role == "assistant" or react.opening_observation(turn.text) is not None
+    return turn.role == "assistant" or text_calls.opening_observation(turn.text) is not None
 
 
 def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
     text, position, thinking = turn.text, 0, turn.thinking
-    results = react.observations(text) if is_react else tags.between(text, "tool_response")
+    results = (
+        text_calls.observations(text) if is_react else text_calls.between(text, "tool_response")
+    )
     for start, end, body in [*(results if is_transcript else ()), (len(text), len(text), None)]:
         header = _TO_THE_TOOL.search(text, max(position, start - _MAX_HEADER_CHARS), start)
         piece = text[position : header.start() if header and body is not None else start]
@@ -76,9 +80,9 @@ def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
             offset = position + len(piece) - len(piece.lstrip())
             piece = piece.strip()
             calls = (
-                react.react_calls(piece)
+                text_calls.react_calls(piece)
                 if is_react
-                else tags.tagged_calls(piece, nameless=True, unwrapped=True)
+                else text_calls.tagged_calls(piece, nameless=True, unwrapped=True)
             )
             yield replace(
                 turn,
@@ -98,10 +102,10 @@ def _with_results(turn: Turn, is_react: bool) -> Turn:
     if turn.role != "user":
         return replace(turn, outcomes=tuple(o for held in turn.outcomes for o in _unwrapped(held)))
     text = turn.text
-    if is_react and (body := react.opening_observation(text)) is not None:
+    if is_react and (body := text_calls.opening_observation(text)) is not None:
         found, rest = [body], ""
     elif not is_react and text.lstrip().startswith("<tool_response>"):
-        elements = list(tags.between(text, "tool_response"))
+        elements = list(text_calls.between(text, "tool_response"))
         found, rest = [body for _, _, body in elements], text[elements[-1][1] :].strip()
     else:
         return turn
@@ -112,9 +116,9 @@ def _with_results(turn: Turn, is_react: bool) -> Turn:
 def _unwrapped(outcome: Outcome) -> list[Outcome]:
     text = outcome.result.text
     if text.lstrip().startswith("<tool_response>"):
-        bodies = [body for _, _, body in tags.between(text, "tool_response")]
+        bodies = [body for _, _, body in text_calls.between(text, "tool_response")]
     else:
-        bodies = [react.opening_observation(text) or text]
+        bodies = [text_calls.opening_observation(text) or text]
     return [replace(outcome, result=replace(outcome.result, text=body)) for body in bodies]
 
 

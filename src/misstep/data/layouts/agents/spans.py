@@ -10,7 +10,7 @@ from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Tool, ToolResult
-from misstep.data.layouts.agents import messages, react, tags
+from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.messages import (
     fields_of,
     first_of,
@@ -286,7 +286,10 @@ class _Chat:
             call.ran = span
             return
         text = self._latest[0].text
-        if any(call.name == name for call in tags.tagged_calls(text) + react.react_calls(text)):
+        if any(
+            call.name == name
+            for call in text_calls.tagged_calls(text) + text_calls.react_calls(text)
+        ):
             return  # the text has the call, and the next input its result
         given = span.attributes.get("gen_ai.tool.call.arguments")
         arguments = given if isinstance(given, str | None) else messages.as_json(given)

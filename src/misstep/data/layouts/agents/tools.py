@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from misstep.core.trace import Tool
-from misstep.data.layouts.agents import messages, tags
-from misstep.data.layouts.agents.parameters import as_json, types_of
+from misstep.data.layouts.agents import messages, text_calls
+from misstep.data.layouts.agents.turns import as_json, types_of
 from misstep.data.values import decode_cell
 
 # Definitions of tools as the chat templates of Qwen3-Coder and Nemotron write them.
@@ -95,7 +95,7 @@ def listed_tools(value: Any) -> tuple[Tool, ...] | None:
 def prompted_tools(prompts: Iterable[str]) -> tuple[Tool, ...] | None:
     """From `<tools>` in the system prompt, which holds a list, one definition a line, or XML."""
     entries: list[Any] = []
-    for body in (body for text in prompts for _, _, body in tags.between(text, "tools")):
+    for body in (body for text in prompts for _, _, body in text_calls.between(text, "tools")):
         if body:
             values = _json_values(body) or read_definitions(body) or [decode_cell(body)]
             if any(isinstance(value, str) for value in values):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from misstep.core.trace import Step, ToolCall
-from misstep.data.layouts.agents.parameters import parameters_in
+from misstep.data.layouts.agents.turns import parameters_in
 
 MAX_CHARS = 1_000_000
 MAX_DEPTH = 50

@@ -9,8 +9,8 @@ from misstep.core.text.thinking import markers, opens_thinking, reply_of_steps
 from misstep.core.trace import Message, Step, Tool
 from misstep.data.layouts import chat
 from misstep.data.layouts.agents.tools import prompted_tools
-from misstep.data.layouts.answers import is_worked, to_reference
 from misstep.data.layouts.chat import rendered_turns
+from misstep.data.layouts.references import is_worked, to_reference
 from misstep.data.layouts.row import LayoutError, Row, Solution
 from misstep.data.records import Roles
 from misstep.data.values import decode_cell

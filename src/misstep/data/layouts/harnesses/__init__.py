@@ -1,1 +1,0 @@
-"""The files that evaluation harnesses, trainers and batch APIs write."""
