@@ -16,8 +16,8 @@ from misstep.data.runner.run import Run
 from misstep.models.policies.function import FunctionPolicy
 from misstep.models.policies.loader import OpenPolicy
 from misstep.scorers.specs import load_scorer
-from misstep.search.job import SearchJob, search_files
-from misstep.search.settings import METHODS, Settings
+from misstep.search.config import METHODS, SearchOptions
+from misstep.search.job import Searcher, search_files
 
 STEPS, TARGET = 6, 1.5
 
@@ -34,10 +34,10 @@ def scorer(problem: str, steps: list[str]) -> list[float]:
 
 def measure(problems: Path, method: str, n: int) -> tuple[int, float]:
     """The nodes, and the processor's microseconds for each."""
-    job = SearchJob(
+    job = Searcher(
         policy=OpenPolicy(FunctionPolicy(policy, "instant"), {"policy": "instant"}),
-        recipe=None if method == "majority" else load_scorer([scorer]),
-        settings=Settings(method=method, n=n),
+        scorer=None if method == "majority" else load_scorer([scorer]),
+        options=SearchOptions(method=method, n=n),
     )
     rows: list[dict] = []
     started = time.process_time()

@@ -9,8 +9,8 @@ from misstep.data.runner.run import Run
 from misstep.models.policies.function import FunctionPolicy
 from misstep.models.policies.loader import OpenPolicy
 from misstep.scorers.specs import load_scorer
-from misstep.search.job import SearchJob, search_files
-from misstep.search.settings import Settings
+from misstep.search.config import SearchOptions
+from misstep.search.job import Searcher, search_files
 
 
 @pytest.mark.parametrize("kind", ["qwen", "skywork", "shepherd", "rlhflow", "trl"])
@@ -27,10 +27,10 @@ def test_a_beam_scores_each_token_once(tiny, tmp_path, monkeypatch, kind):
     before = engine.tokens_computed
     problems = tmp_path / "problems.jsonl"
     problems.write_text("".join(json.dumps({"problem": f"{n} eggs?"}) + "\n" for n in range(4)))
-    job = SearchJob(
+    job = Searcher(
         policy=OpenPolicy(FunctionPolicy(policy, "words"), {"policy": "words"}),
-        recipe=recipe,
-        settings=Settings(method="beam", n=8),
+        scorer=recipe,
+        options=SearchOptions(method="beam", n=8),
     )
     search_files(Run([problems]), job)
     distinct = {tuple(ids[: end + 1]) for ids, at in asked for end in range(max(at) + 1)}

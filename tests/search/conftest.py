@@ -12,8 +12,8 @@ from misstep.models.policies.function import FunctionPolicy
 from misstep.models.policies.loader import OpenPolicy
 from misstep.models.scheduler import Scheduler
 from misstep.scorers.specs import load_scorer
-from misstep.search.job import SearchJob
-from misstep.search.settings import Settings
+from misstep.search.config import SearchOptions
+from misstep.search.job import Searcher
 
 
 @dataclass
@@ -39,10 +39,10 @@ class Searching:
 
     def many(self, function, problems, method, scorer="checks", vs_majority=False, **settings):
         self.policy = Watched(FunctionPolicy(function, "scripted"))
-        job = SearchJob(
+        job = Searcher(
             policy=OpenPolicy(self.policy, {"policy": "scripted"}),
-            recipe=None if method == "majority" else load_scorer([scorer]),
-            settings=Settings(method=method, **settings),
+            scorer=None if method == "majority" else load_scorer([scorer]),
+            options=SearchOptions(method=method).model_copy(update=settings),
             vs_majority=vs_majority,
         )
         items = [

@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 
 from misstep import Abstention, ScorerInfo, Verdict
 from misstep.core.language import likely_tokens
-from misstep.search.settings import METHODS
+from misstep.search.config import METHODS
 
 GUIDED = [method for method in METHODS if method != "majority"]
 STEPWISE = ["beam", "dvts", "mcts", "particles", "revise"]

@@ -38,10 +38,10 @@ from misstep.models.scheduler import Scheduler, Work
 from misstep.scorers.portable import Portable, is_plain_program
 from misstep.scorers.recipe import LoadedScorer
 from misstep.search.choice import Outcome, Point
+from misstep.search.config import SearchOptions
 from misstep.search.methods.sampling import majority_for
 from misstep.search.methods.table import METHODS, likely_demand
 from misstep.search.session import Node, Session
-from misstep.search.settings import Settings
 
 # One problem's search as a row. docs/reference/search.md has the format.
 
@@ -95,7 +95,7 @@ def _graded(example: Example, session: Session, outcome: Outcome) -> dict[str, A
     """Here, after the search, is the only place where the reference answer is read."""
     if (reference := example.answer) is None:
         return {}
-    points = outcome.curve or [Point(session.settings.n, session.tokens, outcome.chosen)]
+    points = outcome.curve or [Point(session.options.n, session.tokens, outcome.chosen)]
     correct = {
         node: node is not None and node.finished and is_correct(session.trace_of(node), reference)
         for node in {outcome.chosen, *(point.chosen for point in points)}
@@ -185,28 +185,28 @@ _NOTHING_WRITTEN = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class SearchJob:
+class Searcher:
     policy: OpenPolicy
-    recipe: LoadedScorer | None
+    scorer: LoadedScorer | None
     """None for majority vote, which scores nothing."""
-    settings: Settings
+    options: SearchOptions
     vs_majority: bool = False
 
     def __post_init__(self) -> None:
-        if self.recipe and (why := self.recipe.aggregation.objection(self.settings.max_steps)):
+        if self.scorer and (why := self.scorer.aggregation.objection(self.options.max_steps)):
             raise UsageError(f"a trace may have {why}, or lower --max-steps")
 
     @property
     def searched_by(self) -> dict[str, Any]:
         scoring: dict[str, Any] = {"scorer": None}
-        if recipe := self.recipe:
+        if recipe := self.scorer:
             scoring = {
                 "scorer": recipe.scorer.info.name,
                 "aggregate": recipe.aggregation.name,
                 "threshold": recipe.threshold,
             }
         return {
-            **self.settings.deciding(),
+            **self.options.fingerprint(),
             **self.policy.settings,
             **scoring,
             "misstep": __version__,
@@ -215,8 +215,8 @@ class SearchJob:
     def search(self, item: Item) -> Work[Row]:
         if isinstance(item, BadRow):
             return error_row(item)
-        example, settings = item.example, self.settings
-        bounds = self.recipe.scorer.info.range if self.recipe else (0.0, 1.0)
+        example, settings = item.example, self.options
+        bounds = self.scorer.scorer.info.range if self.scorer else (0.0, 1.0)
         session = Session(example.trace, settings, bounds)
         outcome = yield from METHODS[settings.method](session)
         if outcome.chosen is None and (stop := why_unfinished(session, None)) in _NOTHING_WRITTEN:
@@ -226,7 +226,11 @@ class SearchJob:
             return error_row(bad) | {"stopped": stop.value}
         row = search_row(example, session, outcome, self.searched_by)
         if self.vs_majority:
-            rival = Session(example.trace, replace(settings, tokens_per_problem=None), bounds)
+            rival = Session(
+                example.trace,
+                SearchOptions(n=settings.n, seed=settings.seed, max_steps=settings.max_steps),
+                bounds,
+            )
             length = likely_tokens("\n\n".join(row["steps"]))
             voted = yield from majority_for(rival, session.tokens, length)
             row["majority"] = baseline_entry(example, rival, voted)
@@ -254,7 +258,7 @@ class SearchJob:
         return [rows[index] for index in range(len(items))]
 
     def score(self, traces: Sequence[Trace]) -> list[ScoredTrace]:
-        return self.recipe.score(traces) if self.recipe else []
+        return self.scorer.score(traces) if self.scorer else []
 
     def made_from(self, row: Row, item: Item) -> bool:
         if isinstance(item, BadRow):
@@ -268,21 +272,21 @@ class SearchJob:
     def likely_cost(self, problem: Trace) -> Cost:
         steps = self.likely_steps()
         length = max(sum(likely_tokens(step.text) for step in steps) // len(steps), 1)
-        solutions, single_steps = likely_demand(self.settings, len(steps))
+        solutions, single_steps = likely_demand(self.options, len(steps))
         half = replace(problem, steps=steps[: len(steps) // 2])
         whole = self.policy.policy.likely_cost(
             Request(trace=problem, seed=0, steps=len(steps)), length
         )
         one = self.policy.policy.likely_cost(Request(trace=half, seed=0), length)
         cost = whole.times(solutions) + one.times(single_steps)
-        if (most := self.settings.tokens_per_problem) and most < cost.generated_tokens:
+        if (most := self.options.tokens_per_problem) and most < cost.generated_tokens:
             share = most / cost.generated_tokens
         else:
             share = 1.0
         if self.vs_majority:
             cost += whole.times(cost.generated_tokens / max(whole.generated_tokens, 1))
-        if self.recipe:
-            scoring = likely_cost(self.recipe.scorer, [replace(problem, steps=steps)])
+        if self.scorer:
+            scoring = likely_cost(self.scorer.scorer, [replace(problem, steps=steps)])
             cost += scoring.times(solutions + single_steps / len(steps))
         return cost.times(share)
 
@@ -290,12 +294,12 @@ class SearchJob:
         filler = "word " * (LIKELY_STEP_TOKENS * 3 // 5 - 1)
         usual = tuple(Step(f"{number}. {filler}") for number in range(LIKELY_STEPS))
         examples = [example.steps for example in self.policy.examples]
-        return max(examples, key=len, default=usual)[: self.settings.max_steps]
+        return max(examples, key=len, default=usual)[: self.options.max_steps]
 
 
 def search_files(
     run: Run,
-    job: SearchJob,
+    job: Searcher,
     on_row: Callable[[Row], None] = lambda row: None,
     spread: Executor | None = None,
     write_report: ReportWriter | None = None,
@@ -315,7 +319,7 @@ def search_files(
             write_report({run_name(run.inputs): sink.rows()}, run.report)
 
 
-def likely_search_cost(run: Run, job: SearchJob, on_problem: Callable[[str], None]) -> Cost:
+def likely_search_cost(run: Run, job: Searcher, on_problem: Callable[[str], None]) -> Cost:
     def cost_of(items: Sequence[Item]) -> Cost:
         problems = (item.example.trace for item in items if not isinstance(item, BadRow))
         return sum(map(job.likely_cost, problems), Cost())
@@ -323,12 +327,12 @@ def likely_search_cost(run: Run, job: SearchJob, on_problem: Callable[[str], Non
     return _plan(run, job).likely_cost(cost_of, on_problem)
 
 
-def _plan(run: Run, job: SearchJob) -> Plan[Item]:
+def _plan(run: Run, job: Searcher) -> Plan[Item]:
     def deciding() -> dict[str, object]:
-        flags = {**job.settings.deciding(), **job.policy.settings, "vs_majority": job.vs_majority}
+        flags = {**job.options.fingerprint(), **job.policy.settings, "vs_majority": job.vs_majority}
         return {
             **run_settings(
-                run.files, job.recipe.settings() if job.recipe else {}, run.options, run.limit
+                run.files, job.scorer.settings() if job.scorer else {}, run.options, run.limit
             ),
             **{name.replace("_", " "): value for name, value in flags.items()},
             **policy_weights(job.policy.settings),
@@ -337,7 +341,7 @@ def _plan(run: Run, job: SearchJob) -> Plan[Item]:
 
     return Plan(
         run,
-        protected=[*job.policy.files, *(job.recipe.files if job.recipe else ())],
+        protected=[*job.policy.files, *(job.scorer.files if job.scorer else ())],
         read=lambda: read_items(run.files, run.options, run.limit, read_problems),
         deciding=deciding,
         checks_whole_items=False,
@@ -345,17 +349,21 @@ def _plan(run: Run, job: SearchJob) -> Plan[Item]:
 
 
 def _here(
-    job: SearchJob, workers: int | None, problems: Iterator[Numbered]
+    job: Searcher, workers: int | None, problems: Iterator[Numbered]
 ) -> Generator[Finished, None, None]:
     """With the policy in this process. A local model needs the cores for itself."""
     cores = workers or (1 if job.policy.is_local else usable_cores())
     with ExitStack() as stack:
         score: Score = job.score
-        if cores > 1 and job.recipe and is_plain_program(job.recipe):
-            score = stack.enter_context(scoring_on_cores(job.recipe, cores))
+        if cores > 1 and job.scorer and is_plain_program(job.scorer):
+            score = stack.enter_context(scoring_on_cores(job.scorer, cores))
         yield from job.finish(problems, score, eager=job.policy.is_local)
 
 
 def _is_unanswered(row: Row) -> bool:
     """Whether the policy wrote nothing, which a mended server may change."""
     return "error" in row and "stopped" in row
+
+
+def SearchJob(*, policy, recipe, settings, vs_majority=False):  # type: ignore
+    return Searcher(policy=policy, scorer=recipe, options=settings, vs_majority=vs_majority)

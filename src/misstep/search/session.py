@@ -17,8 +17,8 @@ from misstep.core.trace import Step, Trace
 from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
 from misstep.models.scheduler import Sample, Score, Work
+from misstep.search.config import SearchOptions
 from misstep.search.ranking import Rank, rank_rivals
-from misstep.search.settings import Settings
 
 # The steps that a search has sampled for one problem. The same step twice is one node.
 
@@ -88,9 +88,9 @@ class Drawn:
 
 
 class Session:
-    def __init__(self, problem: Trace, settings: Settings, bounds: tuple[float, float]) -> None:
+    def __init__(self, problem: Trace, options: SearchOptions, bounds: tuple[float, float]) -> None:
         """`bounds` is the scorer's range."""
-        self.problem, self.settings, self.bounds = problem, settings, bounds
+        self.problem, self.options, self.bounds = problem, options, bounds
         self.tree = Tree(problem)
         self.answers = AnswerGroups(problem.problem)
         self.tokens = 0
@@ -98,13 +98,13 @@ class Session:
         """Samples that ended unfinished, by cause."""
         self.refusal = ""
         """What the policy's server said when it first refused a sample."""
-        self.seed = derive_seed(settings.seed, problem.id, problem.problem)
+        self.seed = derive_seed(options.seed, problem.id, problem.problem)
         self._requests = 0
         self._longest = {False: 0, True: 0}
 
     @property
     def tokens_left(self) -> float:
-        budget = self.settings.tokens_per_problem
+        budget = self.options.tokens_per_problem
         return float("inf") if budget is None else budget - self.tokens
 
     def trace_of(self, node: Node) -> Trace:
@@ -164,7 +164,7 @@ class Session:
 
         A budget shared out evenly would cut every sample off, so the first goes alone.
         """
-        if self.settings.tokens_per_problem is None:
+        if self.options.tokens_per_problem is None:
             return wanted, None
         left = int(self.tokens_left)
         need = self._longest[to_end] * _LENGTH_MARGIN or left
@@ -176,14 +176,14 @@ class Session:
         return Request(
             trace=trace,
             seed=derive_seed(self.seed, self._requests),
-            steps=self.settings.max_steps - len(trace.steps) if to_end else 1,
+            steps=self.options.max_steps - len(trace.steps) if to_end else 1,
             max_tokens=most,
             feedback=feedback,
         )
 
     def _grow(self, parent: Node, extension: Extension) -> Node | None:
         steps, stop = extension.steps, extension.stop
-        at_limit = parent.depth + len(steps) >= self.settings.max_steps
+        at_limit = parent.depth + len(steps) >= self.options.max_steps
         if at_limit and not extension.finished:
             stop = stop or Stop.STEPS
         if stop is not None:

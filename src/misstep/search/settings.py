@@ -70,6 +70,8 @@ class Settings:
         common = ("method", "n", "seed", "max_steps", "tokens_per_problem")
         return {name: getattr(self, name) for name in common + OWN_SETTINGS.get(self.method, ())}
 
+    fingerprint = deciding
+
 
 def _flag(name: str) -> str:
     return "-n" if name == "n" else "--" + name.replace("_", "-")

@@ -120,7 +120,7 @@ def search(
         run = long_run.run(inputs, reading.checked(), limit=limit, report=report)
         make_job = partial(_job, policy, sampling, scoring, settings, vs_majority)
         job, spread = make_job(), run.spread(make_job, terminal.warn, is_plain_program=False)
-        if job.recipe is None:
+        if job.scorer is None:
             if scoring.scorers or scoring.ensemble or scoring.outcome_scorer or scoring.combine:
                 terminal.warn("Majority vote scores nothing, so --scorer is not used.")
             if scoring.rules:

@@ -6,7 +6,7 @@ import random
 import reprlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -100,8 +100,20 @@ def _charge(tokens: int) -> None:
     meter.spent += Cost(1, 0, tokens)
 
 
+@contextmanager
+def restoring_global_rngs() -> Iterator[None]:
+    """Give the caller back the global generators that a function policy seeds in the block."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        if numpy_random := sys.modules.get("numpy.random"):
+            stack.callback(numpy_random.set_state, numpy_random.get_state())
+        if torch := sys.modules.get("torch"):
+            stack.callback(torch.set_rng_state, torch.get_rng_state())
+        yield
+
+
 def _seed_globally(seed: int) -> None:
-    """The function takes no seed, so this is how `--seed` and `--resume` reach it."""
+    """The function takes no seed, so this is what makes its samples repeatable."""
     random.seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(seed)

@@ -1,6 +1,9 @@
-"""Naming a policy: a model's folder, hub id or name on a server, or `py:MODULE:NAME`."""
+"""Loading a policy from a model's folder, hub id or name on a server, or from Python code."""
 
 import hashlib
+import inspect
+import os
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from itertools import islice
@@ -11,6 +14,7 @@ from pydantic import ValidationError
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.policy import Policy
+from misstep.core.settings import setting
 from misstep.core.text.options import split_options
 from misstep.core.trace import Trace
 from misstep.data.reader import read_examples
@@ -18,14 +22,17 @@ from misstep.data.records import BadRow
 from misstep.models.keeping import replies_folder
 from misstep.models.language.loader import open_model
 from misstep.models.language.options import ModelOptions
-from misstep.models.policies.function import KeptPolicy, import_policy
+from misstep.models.policies.function import FunctionPolicy, KeptPolicy, import_policy
 from misstep.models.policies.language import LanguagePolicy, Prompting
 
 MAX_EXAMPLES = 64
+_POLICY_MEMBERS = ("extend", "likely_cost", "batch_size", "takes_batches")
 
 
 @dataclass(frozen=True, slots=True)
 class OpenPolicy:
+    """A policy that is ready for use, with what a job records of it."""
+
     policy: Policy
     settings: Mapping[str, Any]
     """What decides its steps, as rows record it. An address is left out: it may change."""
@@ -36,30 +43,44 @@ class OpenPolicy:
 
 
 def open_policy(
-    spec: str, *, url: str | None = None, examples: Path | None = None, **flags: Any
+    spec: object, *, url: str | None = None, examples: Path | None = None, **prompting: Any
 ) -> OpenPolicy:
-    """`spec` may end in `ModelOptions`. `flags` are fields of `Prompting`, or None."""
-    name, options = split_options(spec, "policy ")
+    """The policy for a spec, a model's folder as a path, a function or a `Policy`.
+
+    A spec may end in `ModelOptions`. `prompting` holds fields of `Prompting`, or None.
+    """
+    if isinstance(spec, str):
+        name, options = split_options(spec, "policy ")
+    elif isinstance(spec, os.PathLike):
+        name, options = os.fspath(spec), {}
+    else:
+        opened = _open_object(spec)
+        if url is not None or examples:
+            stray = setting("examples" if examples else "policy_url")
+            raise _needs_a_model(stray, opened.settings["policy"])
+        return opened
     if url is not None and options.setdefault("url", url) != url:
-        raise UsageError(f"policy {name}: give its address once, as --policy-url or as url=")
-    flags = {flag: value for flag, value in flags.items() if value is not None}
-    return open_named(name, options, flags, examples=examples)
+        raise UsageError(
+            f"policy {name}: give its address once, as {setting('policy_url')} or as url="
+        )
+    prompting = {key: value for key, value in prompting.items() if value is not None}
+    return open_named(name, options, prompting, examples=examples)
 
 
 def open_named(
     name: str,
     options: Mapping[str, Any],
-    flags: Mapping[str, Any],
+    prompting: Mapping[str, Any],
     *,
     examples: Path | None = None,
     folder: Path = Path(),
 ) -> OpenPolicy:
-    """`name` and the paths among `options` are relative to `folder`."""
+    """The policy with this name. It and the paths among `options` are relative to `folder`."""
     if name.startswith("py:"):
-        # Sampling flags are often passed to every run of a sweep, so only these are refused.
+        # Sampling settings are often passed to every run of a sweep, so only these are refused.
         if options or examples:
-            flag = "--examples" if examples else f"the option {min(options)}"
-            raise UsageError(f"{flag} goes with a model, but the policy {name} is a function")
+            stray = setting("examples") if examples else f"the option {min(options)}"
+            raise _needs_a_model(stray, name)
         function, file = import_policy(name, folder)
         files = (file,) if file else ()
         if (kept := replies_folder()) is None:
@@ -67,19 +88,40 @@ def open_named(
         identity = [name, file and file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest()]
         return OpenPolicy(KeptPolicy(function, identity, kept), {"policy": name}, files)
     if not name.strip():
-        raise UsageError("--policy needs a model's folder or name, or py:MODULE:NAME")
-    prompting = Prompting(**flags, examples=_read_examples(examples) if examples else ())
+        raise UsageError(f"{setting('policy')} needs a model's folder or name, or py:MODULE:NAME")
+    how = Prompting(**prompting, examples=_read_examples(examples) if examples else ())
     model_options = _model_options(name, options)
     model = open_model(name, model_options, folder)
     settings = {
         "policy": name,
         **model_options.model_dump(include={"dtype", "api", "tokenizer"}, exclude_defaults=True),
-        **{field.name: getattr(prompting, field.name) for field in fields(prompting)},
-        "examples": len(prompting.examples),
+        **{field.name: getattr(how, field.name) for field in fields(how)},
+        "examples": len(how.examples),
     }
     files = (examples,) if examples else ()
-    policy = LanguagePolicy(model, prompting)
-    return OpenPolicy(policy, settings, files, prompting.examples, model_options.url is None)
+    policy = LanguagePolicy(model, how)
+    return OpenPolicy(policy, settings, files, how.examples, model_options.url is None)
+
+
+def _open_object(thing: Any) -> OpenPolicy:
+    """A function or a `Policy`. Nothing says when its code changes, so its steps are not cached."""
+    name = getattr(thing, "__name__", type(thing).__name__)
+    if all(hasattr(thing, member) for member in _POLICY_MEMBERS):
+        return OpenPolicy(thing, {"policy": name})
+    if hasattr(thing, "save_pretrained"):  # callable, but not with a problem and its steps
+        raise UsageError(f"{setting('policy')} takes a model's folder, not a loaded {name}")
+    if not callable(thing):
+        raise UsageError(
+            f"{setting('policy')} must be a model's folder or name, or a function "
+            f"(problem, steps) -> next step, not {reprlib.repr(thing)}"
+        )
+    if inspect.iscoroutinefunction(thing):
+        raise UsageError(f"policy {name} must be a plain function, not an `async def`")
+    return OpenPolicy(FunctionPolicy(thing, name), {"policy": name})
+
+
+def _needs_a_model(stray: str, name: str) -> UsageError:
+    return UsageError(f"{stray} goes with a model, but the policy {name} is a function")
 
 
 def _model_options(name: str, options: Mapping[str, Any]) -> ModelOptions:
@@ -94,15 +136,15 @@ def _model_options(name: str, options: Mapping[str, Any]) -> ModelOptions:
 
 
 def _read_examples(path: Path) -> tuple[Trace, ...]:
-    traces = []
+    traces, name = [], setting("examples")
     for item in islice(read_examples(path), MAX_EXAMPLES + 1):
         if isinstance(item, BadRow):
-            raise InputError(f"--examples: {item}")
+            raise InputError(f"{name}: {item}")
         if not item.example.trace.problem:
-            raise InputError(f"--examples: {item.place}: the solution has no problem beside it")
+            raise InputError(f"{name}: {item.place}: the solution has no problem beside it")
         traces.append(item.example.trace)
     if len(traces) > MAX_EXAMPLES:
         raise InputError(
-            f"--examples: {path} has more than the limit of {MAX_EXAMPLES}; every prompt holds all"
+            f"{name}: {path} has more than the limit of {MAX_EXAMPLES}; every prompt holds all"
         )
     return tuple(traces)

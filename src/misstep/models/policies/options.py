@@ -47,6 +47,7 @@ class SamplingOptions(Config):
     ] = None
 
     def open_policy(self, spec: Any) -> "OpenPolicy":
+        """The policy for a spec, a model's folder as a path, a function or a `Policy`."""
         from misstep.models.policies.loader import open_policy
 
         sampling = {name: getattr(self, name) for name in SamplingOptions.model_fields}

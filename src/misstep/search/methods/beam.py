@@ -20,8 +20,8 @@ _REPEATS = 2
 
 
 def beam(session: Session) -> Work[Outcome]:
-    n = session.settings.n
-    places, rounds = max(n // session.settings.width, 1), 0
+    n = session.options.n
+    places, rounds = max(n // session.options.width, 1), 0
     survivors = {session.tree.root: 1.0}
     votes: defaultdict[Node, float] = defaultdict(float)
     while survivors and affords_round(session, rounds):
@@ -85,8 +85,8 @@ def _reweighted(
 
 
 def dvts(session: Session) -> Work[Outcome]:
-    n = session.settings.n
-    turns = shared_out(n, range(max(n // session.settings.width, 1)))
+    n = session.options.n
+    turns = shared_out(n, range(max(n // session.options.width, 1)))
     heads, rounds = dict.fromkeys(turns, session.tree.root), 0
     last: Counter[Node] = Counter()
     passed_over: Counter[Node] = Counter()

@@ -48,18 +48,18 @@ def mcts(session: Session) -> Work[Outcome]:
 
 class _Search:
     def __init__(self, session: Session) -> None:
-        self._session, self._settings = session, session.settings
+        self._session, self._options = session, session.options
         self._stats: defaultdict[Node, _Stats] = defaultdict(_Stats)
         self._finished: dict[Node, None] = {}
         self._curve: list[Point] = []
 
     def run(self) -> Work[Outcome]:
-        session, n = self._session, self._settings.n
-        for _ in range(n * _SIMULATIONS_PER_TRACE[self._settings.leaf_value]):
+        session, n = self._session, self._options.n
+        for _ in range(n * _SIMULATIONS_PER_TRACE[self._options.leaf_value]):
             if self._is_over():
                 break
             yield from self._simulate()
-        if not self._finished or self._settings.leaf_value == "scorer":
+        if not self._finished or self._options.leaf_value == "scorer":
             for node in (yield from finish(session, self._frontier()[: n - len(self._finished)])):
                 self._record(node)
         outcome = self._choice()
@@ -69,10 +69,10 @@ class _Search:
     def _is_over(self) -> bool:
         session = self._session
         # Without rollouts nothing finishes by the way, so some tokens are kept for the end.
-        saves = self._settings.leaf_value == "scorer" and not self._finished
+        saves = self._options.leaf_value == "scorer" and not self._finished
         is_spent = session.tokens_left <= (session.tokens / 3 if saves else 0)
         is_closed = self._stats[session.tree.root].is_closed
-        return len(self._finished) >= self._settings.n or is_spent or is_closed
+        return len(self._finished) >= self._options.n or is_spent or is_closed
 
     def _simulate(self) -> Work[None]:
         path = [self._session.tree.root]
@@ -99,16 +99,16 @@ class _Search:
         return max(live, key=lambda child: self._selection_value(child, node))
 
     def _selection_value(self, child: Node, parent: Node) -> float:
-        stats, settings = self._stats[child], self._settings
+        stats, options = self._stats[child], self._options
         visits = (child.visits or 1, parent.visits or 1)
         return selection_value(
-            stats.returns, stats.worth, *visits, alpha=settings.alpha, c=settings.exploration
+            stats.returns, stats.worth, *visits, alpha=options.alpha, c=options.exploration
         )
 
     def _expand(self, node: Node) -> Work[None]:
         session, stats = self._session, self._stats[node]
         stats.expansions += 1
-        sampled = yield from session.extend([node] * self._settings.width)
+        sampled = yield from session.extend([node] * self._options.width)
         counts = {child: child.samples for child in [*stats.children, *filter(None, sampled)]}
         stats.children = best_first(session, counts)
         for child, rank in session.ranks(stats.children).items():
@@ -118,13 +118,13 @@ class _Search:
                 session.stops[Stop.PRUNED] += self._is_below_floor(rank)
 
     def _is_below_floor(self, rank: Rank) -> bool:
-        return self._settings.prune_below is not None and rank.score < self._settings.prune_below
+        return self._options.prune_below is not None and rank.score < self._options.prune_below
 
     def _value(self, leaf: Node) -> Work[float]:
         if leaf.finished:
             self._stats[leaf].is_closed = True
             self._record(leaf)
-        if leaf.finished or self._settings.leaf_value == "scorer":
+        if leaf.finished or self._options.leaf_value == "scorer":
             return self._stats[leaf].worth
         for end in (yield from finish(self._session, [leaf])):
             self._record(end)

@@ -23,7 +23,7 @@ _CLIP = 1e-7
 
 
 def particles(session: Session) -> Work[Outcome]:
-    n, chance, rounds = session.settings.n, random.Random(session.seed), 0
+    n, chance, rounds = session.options.n, random.Random(session.seed), 0
     swarm = [session.tree.root] * n
     while (moving := [node for node in swarm if node.is_open]) and affords_round(session, rounds):
         rounds += 1

@@ -24,7 +24,7 @@ _QUOTED_CHARS = 600
 
 
 def revise(session: Session) -> Work[Outcome]:
-    for attempts_left in reversed(range(session.settings.n)):
+    for attempts_left in reversed(range(session.options.n)):
         end = yield from _attempt(session, gives_up=attempts_left > 0)
         if _is_checked(session, end) or session.tokens_left <= 0:
             break
@@ -57,7 +57,7 @@ def _attempt(session: Session, *, gives_up: bool) -> Work[Node | None]:
         tries = rejected[faulty.depth]
         tries.append(faulty)
         faulty.is_pruned = faulty.is_open
-        if len(tries) <= session.settings.revisions:
+        if len(tries) <= session.options.revisions:
             node = faulty.parent or node
         elif gives_up or not (best := best_first(session, Counter(tries))):
             return None

@@ -8,12 +8,12 @@ from itertools import accumulate
 
 from misstep.models.scheduler import Work
 from misstep.search.choice import Ballot, Outcome, Point, Rule, choose, is_curve_point
+from misstep.search.config import MAX_SAMPLES
 from misstep.search.session import Drawn, Node, Session
-from misstep.search.settings import MAX_SAMPLES
 
 
 def majority(session: Session) -> Work[Outcome]:
-    drawn = yield from session.draw([session.tree.root] * session.settings.n, to_end=True)
+    drawn = yield from session.draw([session.tree.root] * session.options.n, to_end=True)
     return _outcome(session, drawn, Ballot.most_voted)
 
 
@@ -30,14 +30,14 @@ def majority_for(session: Session, tokens: int, likely_length: int) -> Work[Outc
     drawn: list[Drawn] = []
     while not drawn or (0 < session.tokens < tokens and len(drawn) < MAX_SAMPLES):
         length = session.tokens / len(drawn) if drawn else max(likely_length, 1)
-        fitting = min(int((tokens - session.tokens) / length), max(session.settings.n, len(drawn)))
+        fitting = min(int((tokens - session.tokens) / length), max(session.options.n, len(drawn)))
         drawn += yield from session.draw([session.tree.root] * max(fitting, 1), to_end=True)
     spent = list(accumulate(each.tokens for each in drawn))
     return _outcome(session, drawn[: bisect_left(spent, tokens) + 1], Ballot.most_voted)
 
 
 def _sample_and_score(session: Session, rule: Rule) -> Work[Outcome]:
-    drawn = yield from session.draw([session.tree.root] * session.settings.n, to_end=True)
+    drawn = yield from session.draw([session.tree.root] * session.options.n, to_end=True)
     ends = [each.node for each in drawn if each.node is not None]
     yield from session.score([node for node in ends if node.finished] or ends)
     return _outcome(session, drawn, rule)

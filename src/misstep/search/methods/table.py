@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from misstep.models.scheduler import Work
 from misstep.search.choice import Outcome
+from misstep.search.config import SearchOptions
 from misstep.search.methods.beam import beam, dvts
 from misstep.search.methods.mcts import mcts
 from misstep.search.methods.particles import particles
 from misstep.search.methods.revise import revise
 from misstep.search.methods.sampling import best_of_n, majority, weighted
 from misstep.search.session import Session
-from misstep.search.settings import Settings
 
 METHODS: Mapping[str, Callable[[Session], Work[Outcome]]] = {
     "majority": majority,
@@ -32,11 +32,11 @@ class Demand(NamedTuple):
     steps: int
 
 
-def likely_demand(settings: Settings, depth: int) -> Demand:
+def likely_demand(options: SearchOptions, depth: int) -> Demand:
     """If solutions have `depth` steps, and `revise` writes each twice."""
-    n, method = settings.n, settings.method
+    n, method = options.n, options.method
     if method in ("majority", "best-of-n", "weighted"):
         return Demand(n, 0)
     if method == "mcts":
-        return Demand(n, n * (1 if settings.leaf_value == "rollout" else depth * settings.width))
+        return Demand(n, n * (1 if options.leaf_value == "rollout" else depth * options.width))
     return Demand(0, depth * (2 if method == "revise" else n))
