@@ -6,9 +6,9 @@ import pytest
 
 from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import final_answer
-from misstep.search.choice import Ballot
 from misstep.search.methods.mcts import selection_value
 from misstep.search.methods.particles import draw_weights, resample
+from misstep.search.ranking import Ballot
 
 
 def box(answer, words=""):

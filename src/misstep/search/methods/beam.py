@@ -12,8 +12,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from misstep.models.scheduler import Work
-from misstep.search.choice import Ballot, Outcome, choose
+from misstep.search.choice import Outcome, choose
 from misstep.search.methods.rounds import affords_round, best_first, finish, pooled, shared_out
+from misstep.search.ranking import Ballot
 from misstep.search.session import Node, Session
 
 _REPEATS = 2

@@ -16,9 +16,9 @@ from dataclasses import dataclass, field, replace
 
 from misstep.core.policy import Stop
 from misstep.models.scheduler import Work
-from misstep.search.choice import Ballot, Outcome, Point, choose, is_curve_point
+from misstep.search.choice import Outcome, Point, choose, is_curve_point
 from misstep.search.methods.rounds import best_first, finish
-from misstep.search.ranking import Rank
+from misstep.search.ranking import Ballot, Rank
 from misstep.search.session import Node, Session
 
 _EXPANSIONS = 3

@@ -15,8 +15,9 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from misstep.models.scheduler import Work
-from misstep.search.choice import Ballot, Outcome, choose
+from misstep.search.choice import Outcome, choose
 from misstep.search.methods.rounds import affords_round, best_first, finish
+from misstep.search.ranking import Ballot
 from misstep.search.session import Node, Session
 
 _CLIP = 1e-7

@@ -15,8 +15,9 @@ from misstep.core.failures import why_failed
 from misstep.core.printable import printable
 from misstep.core.scored import ScoredStep, Status
 from misstep.models.scheduler import Work
-from misstep.search.choice import Ballot, Outcome, choose
+from misstep.search.choice import Outcome, choose
 from misstep.search.methods.rounds import best_first
+from misstep.search.ranking import Ballot
 from misstep.search.session import Node, Session
 
 _TRIES_RECALLED = 3

@@ -7,8 +7,9 @@ from dataclasses import replace
 from itertools import accumulate
 
 from misstep.models.scheduler import Work
-from misstep.search.choice import Ballot, Outcome, Point, Rule, choose, is_curve_point
+from misstep.search.choice import Outcome, Point, Rule, choose, is_curve_point
 from misstep.search.config import MAX_SAMPLES
+from misstep.search.ranking import Ballot
 from misstep.search.session import Drawn, Node, Session
 
 

@@ -14,8 +14,7 @@ from misstep.data.answers.normal_form import Answer
 from misstep.data.layouts.row import Row
 from misstep.data.records import SourcedExample
 from misstep.data.values import describe
-from misstep.search.choice import Ballot
-from misstep.search.ranking import rank_rivals
+from misstep.search.ranking import Ballot, rank_rivals
 from misstep.search.selection.pools import Pool
 
 _WORDS = re.compile(r"[^\d\\=^+/]*[^\W\d]{3}[^\d\\=^+/]*")
