@@ -7,7 +7,7 @@ from misstep.scorers.judge.prompts import quote, quoted_in
 from misstep.scorers.judge.reply import Reply
 from misstep.scorers.judge.verdicts import opinion, read_word
 from misstep.scorers.rubric.scorer import STYLES
-from misstep.search.comparison import matches
+from misstep.search import tournaments
 from targets.material import literals, to_bytes, to_text, words
 from targets.mutating import TextMutator
 
@@ -42,9 +42,11 @@ def check(data: bytes) -> int:
     ]
     shares = [verdict.score for verdict in verdicts if verdict]
     shares += [style.read(reply) for style in STYLES.values()]
-    if (soundness := matches.read_soundness(reply)) is not None:
+    if (soundness := tournaments.read_soundness(reply)) is not None:
         shares.append(soundness / 10)
-    for compared in filter(None, [matches.read_winner(reply), matches.read_points(reply, 2)]):
+    for compared in filter(
+        None, [tournaments.read_winner(reply), tournaments.read_points(reply, 2)]
+    ):
         assert len(compared.points) == 2
         shares += [points / 10 for points in compared.points]
     assert all(share is None or 0 <= share <= 1 for share in shares)
@@ -68,5 +70,5 @@ def borrowed_seeds() -> list[bytes]:
 
 
 def mutator() -> TextMutator:
-    found = words("scorers/judge/*.py", "scorers/rubric/scorer.py", "search/comparison/matches.py")
+    found = words("scorers/judge/*.py", "scorers/rubric/scorer.py", "search/tournaments.py")
     return TextMutator([*found, "§", "¶"], [*_SEEDS, *literals("tests/judge/*.py")])

@@ -5,7 +5,7 @@ import pytest
 import misstep
 from misstep.data.answers.correctness import is_correct
 from misstep.data.answers.extraction import trace_answer
-from misstep.search.selection.rules import Rivals
+from misstep.search.pools import Rivals
 
 MOVE = ("move", {"speed": 1}, "The answer is 2")
 

@@ -9,7 +9,7 @@ from threading import Lock
 import numpy as np
 import pytest
 
-from misstep.search.comparison.tournaments import elo_ratings
+from misstep.search.tournaments import elo_ratings
 
 LETTERS = [f"I am {letter}. \\boxed{{{i}}}" for i, letter in enumerate("ABCDE")]
 

@@ -10,7 +10,7 @@ import typer
 from misstep.app.cli.app import make_app
 from misstep.credit import parts
 from misstep.scorers.kinds import KINDS, part_class
-from misstep.search.methods.table import METHODS
+from misstep.search.methods import METHODS
 
 COMMANDS = typer.main.get_command(make_app()).commands
 LANGUAGES = {"console", "json", "python", "sh", "text", "toml"}

@@ -11,7 +11,7 @@ from misstep import MisstepError, Step, Trace
 from misstep.core.trace import Message, Tool, ToolCall, ToolResult
 from misstep.scorers.judge.prompts import QUOTATION
 from misstep.scorers.specs import load_scorer
-from misstep.search.comparison.tournaments import load_comparer
+from misstep.search.tournaments import load_comparer
 
 
 def calling(name, result, is_error=None, **more):

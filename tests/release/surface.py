@@ -67,7 +67,7 @@ CHOICES = {
     "pairs --rank-by": "training.pairs.job:DECIDERS",
     "search --leaf-value": "search.settings:LEAF_VALUES",
     "search --method": "search.settings:METHODS",
-    "select --method": "search.selection.job:METHODS",
+    "select --method": "search.selection:METHODS",
     "train --after-error": "training.prm.settings:AFTER_ERROR",
     "train --balance": "training.prm.settings:BALANCES",
     "train --neutral": "training.prm.settings:NEUTRAL_LABELS",
@@ -86,7 +86,7 @@ TABLES = {
     "rubric item": "scorers.rubric.file:Item",
     "a checkpoint's misstep.json": "models.prm.declaration:Declaration",
     "options of a model": "models.language.options:ModelOptions",
-    "options of select --judge": "search.comparison.tournaments:ComparePart",
+    "options of select --judge": "search.tournaments:ComparePart",
 }
 REQUIRED = " (required)"
 _EMPTY = inspect.Parameter.empty

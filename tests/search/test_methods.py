@@ -6,8 +6,8 @@ import pytest
 
 from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import final_answer
-from misstep.search.methods.mcts import selection_value
-from misstep.search.methods.particles import draw_weights, resample
+from misstep.search.mcts import selection_value
+from misstep.search.methods import draw_weights, resample
 from misstep.search.ranking import Ballot
 
 

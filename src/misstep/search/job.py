@@ -37,11 +37,9 @@ from misstep.models.policies.loader import OpenPolicy
 from misstep.models.scheduler import Scheduler, Work
 from misstep.scorers.portable import Portable, is_plain_program
 from misstep.scorers.recipe import LoadedScorer
-from misstep.search.choice import Outcome, Point
 from misstep.search.config import SearchOptions
-from misstep.search.methods.sampling import majority_for
-from misstep.search.methods.table import METHODS, likely_demand
-from misstep.search.session import Node, Session
+from misstep.search.methods import METHODS, likely_demand, majority_for
+from misstep.search.session import Node, Outcome, Point, Session
 
 # One problem's search as a row. docs/reference/search.md has the format.
 

@@ -6,9 +6,11 @@ were alone, while the scheduler batches its calls with those of other problems.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
+from typing import TypeAlias, TypeVar
 
 from misstep.core.language import derive_seed
 from misstep.core.policy import Descendant, Extension, Request, Stop
@@ -18,7 +20,7 @@ from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
 from misstep.models.scheduler import Sample, Score, Work
 from misstep.search.config import SearchOptions
-from misstep.search.ranking import Rank, rank_rivals
+from misstep.search.ranking import Ballot, Rank, is_idle, rank_rivals, result_of
 
 # The steps that a search has sampled for one problem. The same step twice is one node.
 
@@ -197,3 +199,111 @@ class Session:
         for text in steps[:-1]:
             parent = self.tree.add(parent, text)
         return self.tree.add(parent, steps[-1], extension.finished, stop)
+
+
+# MERGED, fold this into the docstring or drop it:
+# From the traces that a search ended with to its one answer.
+#
+# Only finished traces have an answer and a vote. Without any, the best unfinished trace is
+# reported.
+
+
+Votes: TypeAlias = Mapping[Node, float]
+"""Finished traces, each with how much of the sampling stands behind it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """What a search would have chosen, had it stopped after `n` samples."""
+
+    n: int
+    tokens: int
+    chosen: Node | None
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    chosen: Node | None
+    agreement: float | None = None
+    """The share of the votes that went to the chosen answer."""
+    curve: list[Point] = field(default_factory=list)
+
+
+Rule: TypeAlias = Callable[[Ballot], int]
+
+
+def choose(session: Session, votes: Votes, rule: Rule) -> Outcome:
+    if not votes:
+        return Outcome(_best_unfinished(session))
+    groups = [session.answers.of(node.answer) for node in votes]
+    ballot = Ballot(groups, list(votes.values()), list(session.ranks(votes).values()))
+    index = rule(ballot)
+    behind, total = ballot.totals(ballot.votes)[index], sum(ballot.votes)
+    return Outcome(list(votes)[index], min(behind / total, 1.0) if behind >= 0 and total else None)
+
+
+def _best_unfinished(session: Session) -> Node | None:
+    """Of the traces that no step follows, the best; of equally good ones, the longest."""
+    leaves = [node for node in session.tree.nodes if not node.children]
+    if ranks := session.ranks(leaves):
+        return max(ranks, key=lambda node: (ranks[node], node.depth))
+    return max(leaves, key=lambda node: node.depth, default=None)
+
+
+def is_curve_point(n: int) -> bool:
+    """Powers of two, so that all the points together cost no more than the last twice over."""
+    return n & (n - 1) == 0
+
+
+# MERGED, fold this into the docstring or drop it:
+# What the methods that go step by step have in common.
+
+
+_Item = TypeVar("_Item")
+_ROUNDS_IN_RESERVE = 2
+
+
+def shared_out(count: int, among: Sequence[_Item]) -> list[_Item]:
+    """`count` turns, in rotation, so that a budget that ends early has reached all."""
+    return list(islice(cycle(among), count))
+
+
+def best_first(
+    session: Session, weights: Mapping[Node, float], support: Mapping[Node, float] | None = None
+) -> list[Node]:
+    """Candidates that can still give an answer. Ties go to the step with more support.
+
+    A trivial step is easy to write twice, so there agreement counts for nothing. `support` is
+    `pooled(weights)`, for a caller that has it already.
+    """
+    ranks = session.ranks(node for node in weights if node.stop is None)
+    support = support or pooled(weights)
+
+    def key(node: Node) -> tuple[object, ...]:
+        return ranks[node], not (node.scored and is_idle(node.scored)), support[node], weights[node]
+
+    return sorted(ranks, key=key, reverse=True)
+
+
+def pooled(weights: Mapping[Node, float]) -> dict[Node, float]:
+    """For each step, the weight of all that reach its result, in whatever words.
+
+    A step with a slip counts for the result that it should have had. Otherwise a right plan with
+    hard arithmetic would lose to a wrong plan with easy arithmetic.
+    """
+    results = {node: (node.scored and result_of(node.scored)) or node for node in weights}
+    totals: defaultdict[object, float] = defaultdict(float)
+    for node, weight in weights.items():
+        totals[results[node]] += weight
+    return {node: totals[result] for node, result in results.items()}
+
+
+def affords_round(session: Session, rounds: int) -> bool:
+    """Whether another round like those so far leaves enough tokens to finish a trace."""
+    return rounds == 0 or session.tokens_left >= _ROUNDS_IN_RESERVE * session.tokens / rounds
+
+
+def finish(session: Session, open_nodes: Sequence[Node]) -> Work[list[Node]]:
+    """Write each trace to its end, in order, for as long as tokens are left."""
+    ends = yield from session.extend(open_nodes, to_end=True)
+    return [node for node in ends if node is not None and node.finished]

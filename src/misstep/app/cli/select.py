@@ -68,10 +68,9 @@ def select(
     with terminal.guarding(), accounting(budget) as meter:
         from misstep.app.tables.selection import selection_table
         from misstep.data.runner.run import Run
-        from misstep.search.comparison.tournaments import load_comparer
-        from misstep.search.selection.job import SelectionJob
-        from misstep.search.selection.results import likely_selection_cost, select_files
-        from misstep.search.selection.stored_scores import earlier_recipe
+        from misstep.search.selection import SelectionJob, likely_selection_cost, select_files
+        from misstep.search.stored_scores import earlier_recipe
+        from misstep.search.tournaments import load_comparer
 
         if to_stdout and as_json:
             raise UsageError("--json and -o - both write to standard output; give -o a file")

@@ -13,7 +13,7 @@ from misstep.core.errors import UsageError
 from misstep.core.scorer import Meaning
 from misstep.models.policies.language import Prompting
 from misstep.scorers.config import BuildContext, Table, validated
-from misstep.search.methods.table import likely_demand
+from misstep.search.methods import likely_demand
 from misstep.search.settings import Settings as SearchSettings
 from misstep.training.labels.methods import METHODS, check_flags
 from misstep.training.prm.settings import Settings as TrainSettings

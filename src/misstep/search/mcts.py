@@ -16,10 +16,17 @@ from dataclasses import dataclass, field, replace
 
 from misstep.core.policy import Stop
 from misstep.models.scheduler import Work
-from misstep.search.choice import Outcome, Point, choose, is_curve_point
-from misstep.search.methods.rounds import best_first, finish
 from misstep.search.ranking import Ballot, Rank
-from misstep.search.session import Node, Session
+from misstep.search.session import (
+    Node,
+    Outcome,
+    Point,
+    Session,
+    best_first,
+    choose,
+    finish,
+    is_curve_point,
+)
 
 _EXPANSIONS = 3
 _SIMULATIONS_PER_TRACE = {"rollout": 4, "scorer": 16}

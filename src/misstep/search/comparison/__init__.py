@@ -1,1 +1,0 @@
-"""Judges that compare rival traces, where a scorer judges each alone."""

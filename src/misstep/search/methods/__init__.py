@@ -1,1 +1,0 @@
-"""The search methods, one to a module."""

@@ -1,1 +1,0 @@
-"""Choosing among solutions that exist already, and measuring what each rule gains."""
