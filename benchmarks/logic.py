@@ -17,8 +17,8 @@ from pathlib import Path
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions
-from misstep.scorers.checks import Checks
 from misstep.scorers.checks.logic.consistency import check_consistency
+from misstep.scorers.checks.scorer import Checks
 
 FILES = {
     "ProcessBench": "processbench/*.json",

@@ -18,7 +18,7 @@ from misstep.core.maths.reader import read_statements
 from misstep.core.maths.statement import Statement
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions
-from misstep.scorers.checks import Checks
+from misstep.scorers.checks.scorer import Checks
 
 LEAST_RATIO = 5
 WARM_UP = 10

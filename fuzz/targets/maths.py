@@ -12,7 +12,7 @@ from misstep.core.trace import Step, Trace
 from misstep.data.answers import correctness
 from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
-from misstep.scorers.checks import Checks
+from misstep.scorers.checks.scorer import Checks
 from targets.formulas import FormulaMutator
 from targets.material import ROOT, literals, to_bytes, to_text, words
 from targets.mutating import TextMutator

@@ -1,5 +1,1 @@
-"""Exact checks: refute steps by program, and abstain wherever the text leaves room for doubt."""
-
-from misstep.scorers.checks.scorer import Checks
-
-__all__ = ["Checks"]
+"""The checks: programs that refute a step, and abstain wherever its text leaves room for doubt."""

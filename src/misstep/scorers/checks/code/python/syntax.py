@@ -18,7 +18,7 @@ _NEWER = re.compile(
 )
 _STRING_OR_COMMENT = re.compile(r"\"[^\"]*+\"|'[^']*+'|#.*")
 _WORDS = re.compile(r"\b([A-Za-z]\w*+)(?= ++([A-Za-z]\w*+))")
-_CLAUSE = re.compile(r"\s*(?:elif|else|except|finally|case)\b")
+_CONTINUING_CLAUSE = re.compile(r"\s*(?:elif|else|except|finally|case)\b")
 _SIGNATURE = re.compile(
     r"(?:async )?(?:def|class) \w++(?:\(.*\))?(?: -> .+)?|[\w.]++\(.*(?:\) -> .+|\[,.*)"
 )
@@ -101,7 +101,7 @@ def excuse(source: str, error: SyntaxError) -> str:
     before = lines[max(error.lineno - 2, 0)].lstrip()
     if (
         is_cut
-        or _CLAUSE.match(source)
+        or _CONTINUING_CLAUSE.match(source)
         or source[:1].isspace()
         or any(words in error.msg for words in _OUT_OF_PLACE)
         or ("indented block" in error.msg and before.startswith("#"))
