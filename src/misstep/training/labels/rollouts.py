@@ -27,7 +27,7 @@ from misstep.scorers.rollouts.completer import (
 from misstep.training.labels.method import Flags, LeftOut, Method, Outcome
 
 MIN_RATIO = 0.8
-_ALPHA, _BEST_OF = 1.0, 4
+_GAIN_WEIGHT, _BEST_OF = 1.0, 4
 _ROUNDING = 1e-9
 
 
@@ -54,7 +54,7 @@ def labels_of(shares: Labels, kind: str, min_ratio: float = MIN_RATIO) -> Labels
 
 def effective_reward(before: float, after: float) -> float:
     """The chance of success, plus the step's gain in the chance that the best of a few does."""
-    return after + _ALPHA * ((1 - before) ** _BEST_OF - (1 - after) ** _BEST_OF)
+    return after + _GAIN_WEIGHT * ((1 - before) ** _BEST_OF - (1 - after) ** _BEST_OF)
 
 
 def completer_of(flags: Flags) -> Completer:
