@@ -9,7 +9,7 @@ from misstep.data.layouts.labels import Neutral
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions
 from misstep.training.annotation.export import majority
-from misstep.training.annotation.items import Item
+from misstep.training.annotation.store import Item
 
 
 def test_nothing_beyond_the_step_is_sent(serve, write):

@@ -10,8 +10,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from misstep.training.labels.bisect import novelty, worth
-from misstep.training.labels.rollouts import effective_reward, labels_of
+from misstep.training.labels.rollouts import effective_reward, labels_of, novelty, worth
 
 POLICIES = r"""
 import os, random, re, signal

@@ -5,10 +5,8 @@ from fractions import Fraction
 import pytest
 
 from misstep.core.trace import Step, Trace
-from misstep.training.labels.inject.faults import FAULTS
-from misstep.training.labels.inject.flawed import Kind
-from misstep.training.labels.inject.propagation import Doubtful, Fault, carry
-from misstep.training.labels.inject.worksheet import read_worksheet
+from misstep.training.labels.inject.faults import FAULTS, Kind
+from misstep.training.labels.inject.worksheet import Doubtful, Fault, carry, read_worksheet
 
 PROBLEM = "Ida has 7 crates of 18 jars and sells 26 jars. A jar is worth $3."
 

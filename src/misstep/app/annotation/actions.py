@@ -5,9 +5,18 @@ import secrets
 from typing import NamedTuple
 
 from misstep.core.errors import UsageError
-from misstep.training.annotation.items import ERROR, Item
-from misstep.training.annotation.sheets import Queue, Sheet, read_sheets, unanimous, votes_on
-from misstep.training.annotation.store import Store, name_key, tidy_name
+from misstep.training.annotation.store import (
+    ERROR,
+    Item,
+    Queue,
+    Sheet,
+    Store,
+    name_key,
+    read_sheets,
+    tidy_name,
+    unanimous,
+    votes_on,
+)
 
 # Which item a person gets next. Handing one out runs inside the caller's transaction.
 

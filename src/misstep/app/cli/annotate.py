@@ -149,7 +149,7 @@ def annotate(
         from misstep.app.annotation.server import make_app, serve
         from misstep.app.sockets import listen
         from misstep.scorers.specs import load_scorer
-        from misstep.training.annotation.uncertainty import least_sure_first, likely_ordering_cost
+        from misstep.training.annotation.inputs import least_sure_first, likely_ordering_cost
 
         reader = Reader(reading.checked(), settings.mode, pairs_per_problem, terminal.warn)
         found = reader.work(files, limit) if files else []

@@ -21,7 +21,7 @@ from misstep.core.stats import (
     observed_agreement,
 )
 from misstep.evaluation.agreement.raters import Rater, Unit, match
-from misstep.training.annotation.items import ERROR, GOOD, NEUTRAL
+from misstep.training.annotation.store import ERROR, GOOD, NEUTRAL
 
 FORMAT_VERSION = 1
 _UNRATED, _NO_ERROR = 2, -1

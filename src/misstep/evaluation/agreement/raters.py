@@ -20,9 +20,7 @@ from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
 from misstep.data.runner.paths import distinct_names
 from misstep.training.annotation.export import finished_sheets
 from misstep.training.annotation.inputs import Scale, label_cell, scale_of, scale_of_example
-from misstep.training.annotation.items import NEUTRAL, Mode, rating_of
-from misstep.training.annotation.sheets import Queue
-from misstep.training.annotation.store import Store, is_database
+from misstep.training.annotation.store import NEUTRAL, Mode, Queue, Store, is_database, rating_of
 
 _NUMBERED = "\0"
 """Marks the id that a row without one is given."""

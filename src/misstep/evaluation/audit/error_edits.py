@@ -9,9 +9,8 @@ from misstep.core.trace import Step, Trace
 from misstep.data.answers.correctness import same_answer
 from misstep.data.answers.extraction import trace_answer
 from misstep.evaluation.audit.labelled_trace import AuditTrace, Piece, labelled_to
-from misstep.training.labels.inject.flawed import BY_PROGRAM, refuted_steps
+from misstep.training.labels.inject.faults import BY_PROGRAM, plant, refuted_steps
 from misstep.training.labels.inject.method import why_unfit
-from misstep.training.labels.inject.planter import plant
 from misstep.training.labels.inject.worksheet import read_worksheet
 
 _RESULT = re.compile(r"(?:=|≡|\\equiv)[ $\\(-]*(\d{1,15})(?!\d)")

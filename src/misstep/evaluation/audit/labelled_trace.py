@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from misstep.core.trace import Example, Step
 from misstep.data.answers.correctness import known_outcome
 from misstep.data.stored.labels import first_error
-from misstep.training.labels.inject.flawed import refuted_steps
+from misstep.training.labels.inject.faults import refuted_steps
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.writer import write_rows
 from misstep.data.stored import labels
 from misstep.data.stored.scored import step_from_json
-from misstep.training.annotation.items import (
+from misstep.training.annotation.store import (
     ERROR,
     FIRST,
     GOOD,
@@ -21,11 +21,14 @@ from misstep.training.annotation.items import (
     TIE,
     Item,
     Mode,
+    Queue,
+    Sheet,
     Side,
+    Store,
+    name_key,
+    read_sheets,
     written_of,
 )
-from misstep.training.annotation.sheets import Queue, Sheet, read_sheets
-from misstep.training.annotation.store import Store, name_key
 from misstep.training.labels.rows import write_labels
 from misstep.training.pairs.candidates import Candidate
 from misstep.training.pairs.job import Pair, Rival, Standing, pair_row

@@ -1,14 +1,21 @@
 """From the rows of the input to items, in the order in which they are handed out."""
 
+import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from misstep.core.budget import Cost
+from misstep.core.contract import why_no_scores
 from misstep.core.errors import InputError, UsageError
 from misstep.core.keys import annotation_seed, prompt_key
+from misstep.core.scored import ScoredTrace
+from misstep.core.trace import Example, Trace
 from misstep.data.layouts import names
 from misstep.data.layouts.row import LayoutError, Row
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
@@ -17,17 +24,22 @@ from misstep.data.runner.paths import distinct_names, expand_folders
 from misstep.data.stored.labels import NEUTRAL
 from misstep.data.stored.source import trace_sha256
 from misstep.data.values import decode_cell
-from misstep.training.annotation.items import (
+from misstep.scorers.column import showing_columns
+from misstep.scorers.recipe import LoadedScorer
+from misstep.training.annotation.store import (
     ERROR,
     FIRST,
     SECOND,
     Item,
     Mode,
+    Settings,
     Side,
+    Store,
+    is_database,
     rating_of,
     side_of,
+    tidy_name,
 )
-from misstep.training.annotation.store import Settings, Store, is_database, tidy_name
 from misstep.training.pairs.candidates import at_most, exchanges, forks
 
 _MAX_RIVALS = 64
@@ -269,3 +281,66 @@ class Reader:
             needed = "step labels" if self.mode == Mode.LABEL else "pairs with a known better side"
             raise InputError(f"--practice {path} has no {needed}, so it can give no feedback")
         return items
+
+
+# MERGED, fold this into the docstring or drop it:
+# Uncertainty sampling: people's time goes first to where a scorer is least sure.
+
+
+_BATCH = 32
+
+
+def least_sure_first(
+    found: Sequence[Gathered], recipe: LoadedScorer, on_progress: Callable[[int], None]
+) -> tuple[list[Gathered], int]:
+    """The new order, and how many items come last because the scorer has no scores for them."""
+    examples = _scorable(found, recipe)
+    if not examples:
+        raise UsageError(
+            f"scorer {recipe.scorer.info.name} has scores for none of the traces; "
+            "stored scores must have the ids of the input"
+        )
+    scored: dict[int, ScoredTrace] = {}
+    for start in range(0, len(examples), _BATCH):
+        batch = examples[start : start + _BATCH]
+        with redirect_stdout(sys.stderr), showing_columns(batch):
+            results = recipe.score([_trace(example, recipe) for example in batch])
+        scored.update(zip(map(id, batch), results, strict=True))
+        on_progress(len(batch))
+
+    def sureness(each: Gathered) -> tuple[float, float]:
+        sides = [scored[id(row.example)] for row in each.rows if id(row.example) in scored]
+        if len(sides) < len(each.rows):
+            return math.inf, 0.0
+        if each.item.is_pair:
+            return _gap(sides, each.item.fork), 0.0
+        return _margin(sides[0], recipe.threshold), sides[0].coverage
+
+    keys = list(map(sureness, found))
+    order = sorted(range(len(found)), key=keys.__getitem__)
+    return [found[index] for index in order], sum(math.isinf(key[0]) for key in keys)
+
+
+def likely_ordering_cost(found: Sequence[Gathered], recipe: LoadedScorer) -> Cost:
+    return recipe.likely_cost([_trace(example, recipe) for example in _scorable(found, recipe)])
+
+
+def _scorable(found: Sequence[Gathered], recipe: LoadedScorer) -> list[Example]:
+    examples = {id(row.example): row.example for each in found for row in each.rows}.values()
+    return [one for one in examples if why_no_scores(recipe.scorer, _trace(one, recipe)) is None]
+
+
+def _trace(example: Example, recipe: LoadedScorer) -> Trace:
+    return example.trace_for(reads_references=recipe.scorer.info.reads_references)
+
+
+def _margin(scored: ScoredTrace, threshold: float) -> float:
+    """Steps after the first fault would not be judged, so doubt about them is worth nothing."""
+    first = None if scored.trace.is_agent_run else scored.first_error
+    steps = scored.steps if first is None else scored.steps[: first + 1]
+    return min((abs(s.score - threshold) for s in steps if s.score is not None), default=0.0)
+
+
+def _gap(sides: Sequence[ScoredTrace], fork: int | None) -> float:
+    one, other = (side.score if fork is None else side.steps[fork].score for side in sides)
+    return 0.0 if one is None or other is None else abs(one - other)

@@ -1,18 +1,124 @@
 """The SQLite file of items and labels. What a transaction has committed is on the disk."""
 
+import hashlib
 import json
 import sqlite3
 import threading
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from functools import cached_property
 from importlib.resources import files
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from misstep.core.errors import InputError, OutputError, UsageError
-from misstep.training.annotation.items import Item, Mode
+from misstep.core.trace import Trace, TraceId
+from misstep.data.layouts.labels import Neutral
+from misstep.data.records import SourcedExample
+from misstep.data.stored.labels import WRONG_BELOW
+from misstep.data.stored.response_text import Written
+from misstep.data.stored.source import (
+    messages_to_json,
+    setting_to_json,
+    stored_trace,
+    trace_sha256,
+    turn_to_json,
+)
+from misstep.training.pairs.candidates import was_chat
+
+# MERGED, fold this into the docstring or drop it:
+# What a person is asked about: one trace to label, or two to compare.
+
+
+Side: TypeAlias = dict[str, Any]
+"""A trace with the fields that it has in a scored row."""
+
+GOOD, NEUTRAL, ERROR = 1, 0, -1
+FIRST, TIE, SECOND = 1, 0, -1
+
+
+class Mode(StrEnum):
+    LABEL = "label"
+    TRACE = "trace"
+    STEP = "step"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    sides: list[Side]
+    fork: int | None = None
+    """The index of the two steps that are compared."""
+    ids: list[TraceId] = field(default_factory=list)
+    """Of a trace to label: the id of each row that holds it."""
+    known: list[int | None] | None = None
+    """The input's own ratings, for practice."""
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        return list(map(stored_trace, self.sides))
+
+    @property
+    def key(self) -> str:
+        """Of all that is shown and nothing else, so labels outlive a change of ids or of order."""
+        return hashlib.sha256(" ".join(map(trace_sha256, self.traces)).encode()).hexdigest()
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.sides) > 1
+
+    @property
+    def questions(self) -> int:
+        return 1 if self.is_pair else len(self.sides[0]["steps"])
+
+    @property
+    def ends_at_error(self) -> bool:
+        """An agent can recover, so each of its turns is judged."""
+        return not self.is_pair and not self.sides[0].get("is_agent_run")
+
+    def is_finished(self, ratings: Sequence[int]) -> bool:
+        return len(ratings) >= self.questions or (self.ends_at_error and ERROR in ratings)
+
+
+def side_of(read: SourcedExample) -> Side:
+    trace = read.example.trace
+    written = Written.found_in(read.source.get("kept"), trace.steps)
+    return {
+        "id": trace.id,
+        "problem": trace.problem,
+        **setting_to_json(trace),
+        "steps": [
+            {"text": step.text, "start": step.start, "end": step.end, **turn_to_json(step)}
+            for step in trace.steps
+        ],
+        "source": {"context": messages_to_json(trace.context)},
+        "answer": read.example.answer,
+        "was_chat": was_chat({"source": read.source}),
+        **({} if written == Written.joined(trace.steps) else {"written": _as_list(written)}),
+    }
+
+
+def written_of(side: Side, trace: Trace) -> Written:
+    if "written" not in side:
+        return Written.joined(trace.steps)
+    text, starts = side["written"]
+    return Written(text, tuple(starts))
+
+
+def _as_list(written: Written) -> list[object]:
+    return [written.text, list(written.starts)]
+
+
+def rating_of(label: float | None) -> int | None:
+    if label is None:
+        return None
+    if isinstance(label, Neutral):
+        return NEUTRAL
+    return ERROR if label < WRONG_BELOW else GOOD
+
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"MSTP")
@@ -207,3 +313,70 @@ def tidy_name(name: str) -> str:
 
 def name_key(name: str) -> str:
     return tidy_name(name).casefold()
+
+
+# MERGED, fold this into the docstring or drop it:
+# A sheet is one person's pass over one item.
+
+
+class Queue(StrEnum):
+    WORK = "work"
+    PRACTICE = "practice"
+    DISPUTES = "disputes"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Sheet:
+    id: int
+    item: int
+    annotator: str
+    queue: Queue
+    state: str
+    swapped: bool
+    """Whether this person sees the second side of a pair first."""
+    ratings: list[int]
+    notes: list[str]
+    by_hand: list[int]
+    """The steps that were judged, and not carried over from annotators who agreed."""
+
+
+def read_sheets(store: Store, where: str, **values: object) -> list[Sheet]:
+    """In the order in which they were handed out."""
+    rows = store.run(
+        "SELECT sheets.*, name, step, rating, note, carried_over FROM sheets "
+        "JOIN annotators ON annotators.id = annotator LEFT JOIN labels ON sheet = sheets.id "
+        f"WHERE {where} ORDER BY sheets.id, step",
+        **values,
+    )
+    sheets = []
+    for _, group in groupby(rows, key=lambda row: row["id"]):
+        first = (own := list(group))[0]
+        labels = [row for row in own if row["step"] is not None]
+        if first["outcome"] is not None and len(first["outcome"]) != len(labels):
+            raise store.damaged(f"row {first['id']} of its sheets has lost labels")
+        sheets.append(
+            Sheet(
+                id=first["id"],
+                item=first["item"],
+                annotator=first["name"],
+                queue=Queue(first["queue"]),
+                state=first["state"],
+                swapped=bool(first["swapped"]),
+                ratings=[row["rating"] for row in labels],
+                notes=[row["note"] for row in labels],
+                by_hand=[row["step"] for row in labels if not row["carried_over"]],
+            )
+        )
+    return sheets
+
+
+def votes_on(store: Store, item: int) -> list[Sheet]:
+    return read_sheets(
+        store, "item = :item AND sheets.queue = 'work' AND state = 'done'", item=item
+    )
+
+
+def unanimous(votes: Sequence[Sheet], step: int) -> int | None:
+    """None if they differ, or if one of them stopped at an earlier error."""
+    given = {sheet.ratings[step] if step < len(sheet.ratings) else None for sheet in votes}
+    return given.pop() if len(given) == 1 else None

@@ -25,7 +25,7 @@ METHODS = {
         "misstep.training.labels.rollouts:Rollouts", (*_ROLLING, "--labels", "--min-ratio")
     ),
     "bisect": _Entry(
-        "misstep.training.labels.bisect:Bisect", (*_ROLLING, "--labels", "--searches")
+        "misstep.training.labels.rollouts:Bisect", (*_ROLLING, "--labels", "--searches")
     ),
     "scorer": _Entry(
         "misstep.training.labels.from_scorer:FromScorer", (*_SCORING, "--labels", "--contrast")

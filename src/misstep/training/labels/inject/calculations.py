@@ -1,12 +1,212 @@
 """Read a step as calculations, each with its calculator note, and the numbers around them."""
 
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from math import prod
 
-from misstep.core.maths.nodes import is_unknown, literal
+from misstep.core.maths.nodes import Node, choose, is_unknown, likeliest, literal
+from misstep.core.maths.prose import resolve_words
 from misstep.core.maths.reader import read_statements
 from misstep.core.maths.statement import Side, Statement
-from misstep.training.labels.inject.numbers import Expression, Number, find_numbers, readings
+from misstep.core.maths.tokens import Token, tokenize
+
+# MERGED, fold this into the docstring or drop it:
+# The numbers in a text, and how to write another in the same style.
+
+
+_MAX_DIGITS = 30
+_MAX_PLACES = 6
+_DIGITS = re.compile(r"(?:[0-9]{1,3}(?:(,|\{,\}|,\\!|\\,)[0-9]{3})+|[0-9]*)(?:\.([0-9]+))?")
+_ORDINAL = re.compile(r"(?:st|nd|rd|th)\b")
+_NAMES_A_THING = re.compile(
+    r"(?:\b(?:step|day|week|night|month|year|round|game|grade|option|case|part) |#|[_^]\{?)\Z", re.I
+)
+_CLOCK_AFTER = re.compile(r":[0-9]{2}| ?(?:[ap]\.?m\b|o'clock)", re.I)
+
+
+@dataclass(eq=False, slots=True)
+class Number:
+    """One place where a number is written. Its sign is not part of it."""
+
+    step: int
+    start: int
+    end: int
+    value: Fraction
+    written: str
+    in_note: bool = False
+    is_fixed: bool = False
+    """Whether writing another number here could leave something false or odd."""
+    is_name: bool = False
+    """Whether it seems to name a thing, as in "day 2" or "3rd", and to count nothing."""
+
+
+def find_numbers(text: str, step: int = -1) -> list[Number]:
+    """In digits or in words, in order."""
+    tokens, notes = tokenize(text)
+    in_words = [t for t in resolve_words(tokens) if t.kind == "number" and text[t.start].isalpha()]
+    in_text = [(token, False) for token in (*tokens, *in_words)]
+    found = [
+        number
+        for token, in_note in (*in_text, *((token, True) for note in notes for token in note))
+        if token.kind == "number"
+        for number in _numbers(token, text, step, in_note=in_note)
+    ]
+    return sorted(found, key=lambda number: number.start)
+
+
+def _numbers(token: Token, text: str, step: int, *, in_note: bool) -> list[Number]:
+    if len(token.text) > _MAX_DIGITS:
+        return []
+    if not _DIGITS.fullmatch(token.text):  # "12 200-gram bags" may be one number or two
+        return [
+            Number(step, token.start, token.end, Fraction(part), token.text, in_note, is_fixed=True)
+            for part in re.findall(r"[0-9]+(?:\.[0-9]+)?", token.text)
+        ]
+    start, end = token.start, token.end
+    written = text[start:end]
+    value = Fraction(re.sub(r"[^0-9.]", "", token.text))
+    is_name = bool(
+        _ORDINAL.match(text, end)
+        or (not in_note and _NAMES_A_THING.search(text, max(start - 8, 0), start))
+    )
+    is_time = bool(_CLOCK_AFTER.match(text, end) or re.search(r"[0-9]:\Z", text[:start][-2:]))
+    is_fixed = is_time or written != token.text
+    return [Number(step, start, end, value, written, in_note, is_fixed, is_name)]
+
+
+def decimal_places(value: Fraction) -> int | None:
+    """None if it has no short decimal."""
+    return next((n for n in range(_MAX_PLACES + 1) if 10**n % value.denominator == 0), None)
+
+
+def separator_of(written: str) -> str:
+    parts = _DIGITS.fullmatch(written)
+    return (parts and parts[1]) or ""
+
+
+def in_style_of(old: Number, value: Fraction, separator: str) -> str | None:
+    """`value` as `old` is written, or None if it needs more decimals, or has lost them all.
+
+    `separator` groups thousands where `old` is too small to show how its writer does that.
+    """
+    places, needed = len(old.written.partition(".")[2]), decimal_places(value)
+    if needed is None or needed > places or (needed == 0) != (old.value.denominator == 1):
+        return None
+    if places == decimal_places(old.value) and needed != places != 2:
+        return None  # only money is padded with zeros
+    if old.value >= 1000 or old.in_note:
+        separator = separator_of(old.written)
+    whole, decimals = divmod(int(value * 10**places), 10**places)
+    text = f"{whole:,}".replace(",", separator)
+    if not whole and old.written.startswith("."):
+        text = ""
+    return f"{text}.{decimals:0{places}}" if places else text
+
+
+def significant(value: Fraction) -> tuple[int, Fraction]:
+    """The digits up to the last that is not 0, and the unit of that one: 1200 is 12 hundreds."""
+    unit = Fraction(1, 10 ** (decimal_places(value) or 0))
+    digits = int(abs(value) / unit)
+    while digits and digits % 10 == 0:
+        digits, unit = digits // 10, unit * 10
+    return digits, unit
+
+
+def unlikeness(old: Fraction, new: Fraction) -> float:
+    """0 for numbers that are equally long and equally round, and end in the same sort of digit."""
+    (old_digits, old_unit), (new_digits, new_unit) = significant(old), significant(new)
+    cost = 1.5 * abs(len(str(int(abs(old)))) - len(str(int(abs(new))))) ** 2
+    if old_unit != new_unit:
+        return cost + 2.5
+    if old_unit <= 1:
+        cost += 2.0 * ((old_digits % 5 == 0) != (new_digits % 5 == 0))
+        cost += 1.5 * (old_digits % 2 != new_digits % 2)
+    return cost
+
+
+# Arithmetic whose operands are places in the text, so that it can be redone with others.
+
+
+_LARGEST = 10**15
+_HIGHEST_POWER = 12
+
+
+class NotArithmetic(Exception):
+    """It holds an unknown or a function, or has no modest exact value."""
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    op: str
+    args: tuple["Term | Number | Fraction", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    """One side of an equals sign."""
+
+    start: int
+    end: int
+    term: Term
+    numbers: tuple[Number, ...]
+    value: Fraction
+
+
+def readings(node: Node, numbers: Sequence[Number], start: int, end: int) -> list[Expression]:
+    """Two if it has a percentage, which may count as 20 or as 0.2. None if it is not arithmetic."""
+    found = []
+    for answer in (0, 1) if "percent" in node.forks else (0,):
+        waiting = iter(numbers)
+        try:
+            term = Term("group", (_term(likeliest(choose(node, {"percent": answer})), waiting),))
+            if next(waiting, None) is None:
+                found.append(Expression(start, end, term, tuple(numbers), evaluate(term, {}, [])))
+        except NotArithmetic:
+            continue
+    return found
+
+
+def _term(node: Node, waiting: Iterator[Number]) -> Term | Number | Fraction:
+    if node.op == "number" and not node.name:
+        return node.value
+    if node.op == "number":
+        number = next(waiting, None)
+        if number is None or number.value != node.value:
+            raise NotArithmetic
+        return number
+    if node.op not in ("group", "add", "negate", "multiply", "divide", "power"):
+        raise NotArithmetic
+    return Term(node.op, tuple(_term(arg, waiting) for arg in node.args))
+
+
+def evaluate(
+    term: Term | Number | Fraction, changed: Mapping[Number, Fraction], parts: list[Fraction]
+) -> Fraction:
+    """The value of each operation is appended to `parts`, always in the same order."""
+    if isinstance(term, Number):
+        return changed.get(term, term.value)
+    if not isinstance(term, Term):
+        return term
+    first, *others = (evaluate(arg, changed, parts) for arg in term.args)
+    if term.op in ("group", "negate"):
+        return first if term.op == "group" else -first
+    if term.op == "add":
+        value = sum(others, first)
+    elif term.op == "multiply":
+        value = prod(others, start=first)
+    elif term.op == "divide" and others[0]:
+        value = first / others[0]
+    elif term.op == "power" and others[0] in range(_HIGHEST_POWER + 1):
+        value = first ** int(others[0])
+    else:
+        raise NotArithmetic
+    if max(abs(value.numerator), value.denominator) > _LARGEST:
+        raise NotArithmetic
+    parts.append(value)
+    return value
+
 
 _NOTE_TO_NUMBER = len(">>$ ")
 
