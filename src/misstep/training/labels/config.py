@@ -29,7 +29,7 @@ class _Method(NamedTuple):
 METHODS = {
     "inject": _Method("inject.method:Inject"),
     "rollouts": _Method("rollouts:Rollouts", ("soft", "hard", "relative", "effective")),
-    "bisect": _Method("bisect:Bisect", ("hard", "soft")),
+    "bisect": _Method("rollouts:Bisect", ("hard", "soft")),
     "scorer": _Method("from_scorer:FromScorer", ("hard", "soft")),
     "consensus": _Method("consensus:Consensus"),
     "given": _Method("given:Given", ("soft", "hard")),
