@@ -1,6 +1,5 @@
 """Output files: written so that a failure leaves the old one, and held against a second run."""
 
-import errno
 import glob
 import os
 import secrets
@@ -57,13 +56,13 @@ def atomic_write(path: str | Path) -> Iterator[BinaryIO]:
 
 
 def hidden_beside(target: Path, ending: str) -> Path:
-    """A name that is short enough, and that no other target has."""
+    """A hidden path beside `target`, with a name that is short and that no other target gives."""
     name = target.name
     return target.parent / f".{name[:50]}.{zlib.crc32(os.fsencode(name)):08x}.{ending}"
 
 
 def remove_leftovers(target: Path) -> None:
-    """The half-written copies that kills have left. No other run may be writing `target`."""
+    """Remove the half-written copies that kills have left. No other run may be writing `target`."""
     for leftover in target.parent.glob(f"{glob.escape(hidden_beside(target, '').name)}*.tmp"):
         leftover.unlink()
 
@@ -83,20 +82,17 @@ def _replacement(target: Path) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-# Keep a second run away from an output that one run is writing.
-
-
 def try_lock(file: IO[bytes]) -> bool:
-    """The system drops the lock when the process dies, so none is ever stale."""
-    if sys.platform == "win32":
-        return True
-    import fcntl
+    """Lock an open file, or return False if another run has it.
+
+    The system drops the lock when the file is closed or the process dies, so none is ever stale.
+    """
+    from filelock import lock_descriptor
 
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return error.errno not in (errno.EAGAIN, errno.EACCES)  # some network disks have no locks
-    return True
+        return lock_descriptor(file.fileno(), blocking=False)
+    except OSError:  # some network disks have no locks
+        return True
 
 
 def open_locked(path: Path, out: Path) -> FileIO:

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from misstep.core.errors import OutputError
-from misstep.data.outputs import open_locked
-from misstep.data.runner.journal import BrokenRun
+from misstep.data.runner.run_state import RunState
 
 SUMMARY, LOG, CURVE, CARD = "training.json", "training-log.jsonl", "loss.svg", "README.md"
 
@@ -28,8 +27,12 @@ class Workspace:
         self.log, self.curve = self.partial / LOG, self.partial / CURVE
         self.staged = self.partial / "model"
         self._replaced = self.partial / "replaced"
-        self._broken = BrokenRun(self.partial, "/settings.json", (f"/{self.checkpoint.name}",))
-        self._lock_path = self.partial / "lock"
+        self._state = RunState(
+            self.partial,
+            record_suffix="/settings.json",
+            lock_suffix="/lock",
+            work_suffixes=(f"/{self.checkpoint.name}",),
+        )
         self._lock: BinaryIO | None = None
 
     @property
@@ -46,24 +49,22 @@ class Workspace:
             )
         if self.partial.is_symlink() or self.partial.is_file():
             raise OutputError(f"cannot use {self.partial}: it is not a plain folder; remove it")
-        if self.partial.is_dir() and any(self.partial.iterdir()) and not self._lock_path.exists():
+        is_used = self.partial.is_dir() and any(self.partial.iterdir())
+        if is_used and not self._state.lock_file.exists():
             raise OutputError(f"{self.partial} holds files that `misstep train` did not write")
 
     def claim(self) -> None:
         self.partial.mkdir(parents=True, exist_ok=True)
-        self._lock = open_locked(self._lock_path, self.shown)
+        self._lock = self._state.lock(self.shown)
         self._finish_replacing()
 
     def begin(self, settings: Mapping[str, object], *, resume: bool) -> None:
         """Leaves a checkpoint in place only if it was made with these settings."""
-        broken = self._broken
-        wanted = broken.find(settings)
-        if resume and wanted is None and broken.work:
-            raise broken.refusal(settings)
-        broken.make_way_for(wanted, broken.objection(settings))
+        wanted = self._state.find(settings, resume=resume)
+        self._state.make_way_for(wanted, self._state.objection(settings))
         if wanted is None:
             self.checkpoint.unlink(missing_ok=True)  # an empty one
-            broken.record.write_text(json.dumps(settings, indent=1), encoding="utf-8")
+            self._state.write_record(settings)
         for leftover in self.partial.glob(".*.tmp"):
             leftover.unlink()
         shutil.rmtree(self.staged, ignore_errors=True)

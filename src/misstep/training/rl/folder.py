@@ -9,29 +9,29 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import OutputError, UsageError
+from misstep.core.settings import setting
 from misstep.data.charts import Chart, Line, draw_charts
-from misstep.data.outputs import atomic_write, open_locked
-from misstep.data.runner.journal import changed_settings
 from misstep.data.runner.paths import writing
+from misstep.data.runner.run_state import RunState
 from misstep.data.runner.sinks import Row, encode_rows
-
-FORMAT_VERSION = 1
 
 
 class RunFolder:
+    """The files of a run of `misstep rl`."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.log, self.samples = path / "log.jsonl", path / "samples.jsonl"
         self.curves, self.model = path / "curves.svg", path / "model"
         self.checkpoint = path / "checkpoint.pt"
-        self._record, self._lock = path / "run.json", path / ".misstep-rl"
-        self._check_again: Callable[[], None] = lambda: None
+        self.state = RunState(
+            path, record_suffix="/run.json", lock_suffix="/.misstep-rl", format_version=1
+        )
 
-    def check(self, identity: Mapping[str, Any], *, resume: bool) -> None:
-        """`identity` is all that decides the run's results."""
-        self._check_again = lambda: self.check(identity, resume=resume)
-        if self.path.exists() and not self.path.is_dir():
-            raise OutputError(f"cannot write {self.path}: it is a file, and a run needs a folder")
+    def check(self, fingerprint: Mapping[str, Any], *, resume: bool) -> None:
+        """Refuse a folder that this run may not write. `fingerprint` decides the run's results."""
+        state = self.state
+        state.require_folder()
         if self.path.is_dir() and not self._is_ours():
             raise OutputError(
                 f"{self.path} holds files that `misstep rl` did not write; choose a new folder"
@@ -44,39 +44,28 @@ class RunFolder:
                 )
             return
         if not resume:
-            raise UsageError(f"{self.path} holds a run; add --resume, or choose a new folder")
-        try:
-            record = json.loads(self._record.read_bytes())
-            version, earlier = record["format_version"], dict(record["settings"])
-        except (OSError, ValueError, TypeError, KeyError):
-            raise UsageError(f"cannot resume: {self._record} is missing or damaged") from None
-        if version != FORMAT_VERSION:
-            raise UsageError(f"cannot resume: {self._record} is from a newer Misstep; upgrade it")
-        if changed := changed_settings(earlier, identity):
             raise UsageError(
-                f"cannot resume {self.path}: it was made with another {' and '.join(changed)}; "
-                f"{self._record} has the settings"
+                f"{self.path} holds a run; add {setting('resume', True)}, or choose a new folder"
             )
+        if state.read_record() is None:
+            raise UsageError(f"cannot resume: {state.record} is missing or damaged")
+        if objection := state.objection(fingerprint):
+            raise state.refusal(objection, f"{state.record} has the settings")
 
     def _is_ours(self) -> bool:
-        """An empty folder is, and so is that of a run that was killed at any point."""
-        if self._lock.exists() or all(file.name.startswith(".") for file in self.path.iterdir()):
+        """Whether the folder is empty, or that of a run, even one that was killed at any point."""
+        is_empty = all(file.name.startswith(".") for file in self.path.iterdir())
+        if is_empty or self.state.lock_file.exists():
             return True
         with suppress(OSError, ValueError, TypeError):  # a copy may lack the hidden files
-            return set(json.loads(self._record.read_bytes())) == {"format_version", "settings"}
+            return set(json.loads(self.state.record.read_bytes())) == {"format_version", "settings"}
         return False
 
     @contextmanager
-    def claimed(self, identity: Mapping[str, Any]) -> Iterator[None]:
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock = open_locked(self._lock, self.path)
-        with lock:
-            self._check_again()  # another run may have come and gone while torch was loading
-            record = {"format_version": FORMAT_VERSION, "settings": identity}
-            with atomic_write(self._record) as file:
-                file.write(json.dumps(record, indent=1).encode())
-            for own in self.checkpoint, self.curves, self._record:
+    def claimed(self, fingerprint: Mapping[str, Any], check: Callable[[], None]) -> Iterator[None]:
+        """Sole use of the folder, cleared of half-written files."""
+        with self.state.holding_folder(fingerprint, check):
+            for own in self.checkpoint, self.curves, self.state.record:
                 for leftover in self.path.glob(f".{own.name}.*.tmp"):
                     leftover.unlink()
             yield

@@ -44,6 +44,7 @@ class Job:
     held_out: list[Example]
     folder: RunFolder
     identity: dict[str, Any]
+    check: Callable[[], None] = lambda: None
 
     @property
     def leaked(self) -> int:
@@ -71,7 +72,7 @@ class Job:
         """Returns the whole log."""
         from misstep.training.rl.trainer import train
 
-        with self.folder.claimed(self.identity):
+        with self.folder.claimed(self.identity, self.check):
             try:
                 return train(self, on_update)
             except (OutputError, KeyboardInterrupt) as error:
@@ -111,7 +112,15 @@ def prepare(recipe: Path, out: Path, *, resume: bool = False, run_code: bool = F
     }
     folder = RunFolder(out)
     folder.check(identity, resume=resume)
-    return Job(plan, scorer, problems, held_out, folder, identity)
+    return Job(
+        plan,
+        scorer,
+        problems,
+        held_out,
+        folder,
+        identity,
+        lambda: folder.check(identity, resume=resume),
+    )
 
 
 def _scorer(plan: Plan, kinds: set[str], run_code: bool) -> LoadedScorer:
