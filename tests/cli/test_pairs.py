@@ -12,9 +12,8 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.data.records import ReadOptions
 from misstep.training.pairs import job as pairing
-from misstep.training.prm.corpus import read_corpus
-from misstep.training.prm.examples import make_lessons
-from misstep.training.prm.settings import Settings
+from misstep.training.prm.config import Settings
+from misstep.training.prm.examples import make_lessons, read_corpus
 
 PROBLEM = "Tom has 14 boxes of 6 pens, and finds 7 more. How many has he?"
 GOOD, SLIP, PROSE, TRIVIAL = "14 × 6 = 84", "14 × 6 = 86", "Think of the pens.", "1 + 1 = 2"

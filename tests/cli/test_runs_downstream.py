@@ -8,9 +8,8 @@ import pytest
 from misstep.data.reader import read_examples, read_problems
 from misstep.data.records import ReadOptions
 from misstep.data.stored.source import restore
-from misstep.training.prm.corpus import read_corpus
-from misstep.training.prm.examples import make_lessons
-from misstep.training.prm.settings import Settings
+from misstep.training.prm.config import Settings
+from misstep.training.prm.examples import make_lessons, read_corpus
 
 ASK = {"role": "user", "content": "Refund my order."}
 SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}

@@ -3,9 +3,8 @@
 import pytest
 
 from misstep.data.records import ReadOptions
-from misstep.training.prm.corpus import read_corpus
-from misstep.training.prm.examples import make_lessons
-from misstep.training.prm.settings import Settings
+from misstep.training.prm.config import Settings
+from misstep.training.prm.examples import make_lessons, read_corpus
 
 
 def run(result, last, labels):

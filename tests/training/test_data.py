@@ -9,10 +9,9 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.data.records import ReadOptions
 from misstep.models.prm.layouts import Encoded
-from misstep.training.prm.corpus import read_corpus
-from misstep.training.prm.examples import choose_objective, make_lessons
+from misstep.training.prm.config import Settings
+from misstep.training.prm.examples import choose_objective, make_lessons, read_corpus
 from misstep.training.prm.samples import Sample, Schedule, class_weights, passes, split_by_problem
-from misstep.training.prm.settings import Settings
 
 STEPS = ["Step 1: add", "Step 2: oops"]
 

@@ -8,9 +8,8 @@ from misstep.core.trace import Step, Trace
 from misstep.data.records import ReadOptions
 from misstep.data.stored.labels import LabelledTrace
 from misstep.training.labels.rows import write_labels
-from misstep.training.prm.corpus import read_corpus
-from misstep.training.prm.examples import make_lessons
-from misstep.training.prm.settings import Settings
+from misstep.training.prm.config import Settings
+from misstep.training.prm.examples import make_lessons, read_corpus
 
 
 def write_variants(wrong):

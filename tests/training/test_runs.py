@@ -15,11 +15,10 @@ import torch
 
 from misstep.core.errors import install_command
 from misstep.models.prm.layouts import Encoded
+from misstep.training.prm.folder import Workspace
 from misstep.training.prm.loop import Learner
 from misstep.training.prm.network import Network
-from misstep.training.prm.samples import Sample
-from misstep.training.prm.validation import measure
-from misstep.training.prm.workspace import Workspace
+from misstep.training.prm.samples import Sample, measure
 
 KILLED_AT_STEP_8 = """
 import os, signal

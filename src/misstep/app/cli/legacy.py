@@ -11,7 +11,7 @@ from misstep.app.cli.terminal import Terminal
 from misstep.core.errors import OutputError
 from misstep.data.outputs import claimed
 from misstep.data.runner.paths import is_standard_output, is_stream
-from misstep.training.prm.workspace import is_follower
+from misstep.training.prm.folder import is_follower
 
 _OUTPUT_FLAGS = frozenset({"--output", "--report", "--export"})
 

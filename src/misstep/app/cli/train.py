@@ -11,10 +11,10 @@ from misstep.app.cli import options
 from misstep.app.cli.groups import ReadingFlags, grouped
 from misstep.app.cli.terminal import Terminal
 from misstep.core.text.options import unescape
-from misstep.training.prm.settings import OBJECTIVES, Listener, Settings, Status
+from misstep.training.prm.config import OBJECTIVES, Listener, Settings, Status
 
 if TYPE_CHECKING:
-    from misstep.training.prm.validation import Scores
+    from misstep.training.prm.samples import Scores
 
 _LEARNING, _RUNNING, _HARDWARE = "What is learnt", "The run", "Speed and memory"
 _SECONDS_BETWEEN_LINES = 30

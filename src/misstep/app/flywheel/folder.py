@@ -10,7 +10,7 @@ from typing import Any
 from misstep.core.errors import OutputError, UsageError
 from misstep.data.outputs import atomic_write, try_lock
 from misstep.data.runner.paths import writing
-from misstep.training.prm.workspace import Workspace
+from misstep.training.prm.folder import Workspace
 
 FORMAT_VERSION = 1
 _HALF_WRITTEN = (

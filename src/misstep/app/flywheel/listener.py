@@ -1,6 +1,6 @@
 """How a flywheel reports to whoever started it."""
 
-from misstep.training.prm import settings as training
+from misstep.training.prm import config as training
 
 
 class Listener(training.Listener):

@@ -15,7 +15,7 @@ from misstep.models.hardware import choose_device, choose_dtype
 from misstep.models.live.loader import ChatTokenizer, causal_checkpoint
 from misstep.scorers.recipe import LoadedScorer
 from misstep.search.job import SearchJob
-from misstep.training.prm.base import declare_result
+from misstep.training.prm.network import declare_result
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from misstep.scorers.config import BuildContext, Table, validated
 from misstep.search.methods import likely_demand
 from misstep.search.settings import Settings as SearchSettings
 from misstep.training.labels.methods import METHODS, check_flags
-from misstep.training.prm.settings import Settings as TrainSettings
+from misstep.training.prm.config import Settings as TrainSettings
 from misstep.training.rl.settings import Plan, read_plan
 
 MAY_CHANGE = (

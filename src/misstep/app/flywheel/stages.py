@@ -36,7 +36,7 @@ from misstep.models.keeping import keeping_replies
 from misstep.search.job import SearchJob, search_files
 from misstep.training.labels.job import label_files, replies_beside
 from misstep.training.labels.rows import write_labels
-from misstep.training.prm import settings as training
+from misstep.training.prm import config as training
 from misstep.training.prm.job import train_files
 from misstep.training.rl.folder import RunFolder
 from misstep.training.rl.job import Job

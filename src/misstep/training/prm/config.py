@@ -9,7 +9,7 @@ from misstep.core.errors import UsageError
 from misstep.core.scorer import Meaning
 
 if TYPE_CHECKING:
-    from misstep.training.prm.validation import Scores
+    from misstep.training.prm.samples import Scores
 
 
 OBJECTIVES = ("hard", "soft", "regression", "step-pairs", "trace-pairs", "outcome", "implicit")
