@@ -28,7 +28,7 @@ from misstep.app.flags import as_flag
 from misstep.core.config import CostOptions, Option, settings_of
 from misstep.data.options import ReadingOptions, RunOptions
 from misstep.models.policies.options import SamplingOptions
-from misstep.scorers.kinds import part_class
+from misstep.scorers.kinds import config_class
 from misstep.scorers.options import ScoringOptions
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -54,7 +54,7 @@ def table(name, page):
         return grid("Flag", map(flag_row, settings_of(SHARED[name]).values()))
     if name in COMMANDS:
         return command_table(load_command(name), page)
-    return key_table(part_class(rest) if kind == "scorer" else resolve_name(f"misstep.{rest}"))
+    return key_table(config_class(rest) if kind == "scorer" else resolve_name(f"misstep.{rest}"))
 
 
 def grid(heading, rows):

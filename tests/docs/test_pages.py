@@ -9,7 +9,7 @@ import typer
 
 from misstep.app.cli.app import make_app
 from misstep.credit import parts
-from misstep.scorers.kinds import KINDS, part_class
+from misstep.scorers.kinds import KINDS, config_class
 from misstep.search.methods import METHODS
 
 COMMANDS = typer.main.get_command(make_app()).commands
@@ -116,7 +116,7 @@ def test_toml_loads_and_its_scorers_have_known_keys(pages):
     tables = [table for recipe in recipes for table in scorer_tables(recipe.get("scorer"))]
     assert tables
     for table in tables:
-        part_class(table["kind"]).model_validate(table)
+        config_class(table["kind"]).model_validate(table)
 
 
 def test_json_loads(pages):

@@ -11,7 +11,7 @@ from misstep import Abstention, Evidence, Meaning, MisstepError, ScorerInfo, Ste
 from misstep.core.budget import Cost
 from misstep.core.contract import checked_verdicts, why_no_scores
 from misstep.core.trace import Example
-from misstep.scorers.column import ColumnScores, showing_columns
+from misstep.scorers.column import ColumnScorer, showing_columns
 from misstep.scorers.combine.ensemble import Ensemble, Share
 from misstep.scorers.combine.outcome import Combined
 from misstep.scorers.recipe import LoadedScorer
@@ -123,7 +123,7 @@ def test_only_a_part_that_declares_it_sees_the_reference(join):
 
 def test_a_column_is_found_beside_a_reference():
     example = Example(TRACE, answer="7", fields={"reward": 0.2})
-    both = weighted(Fixed(1, reads_references=True), ColumnScores("reward", ScorerInfo("column")))
+    both = weighted(Fixed(1, reads_references=True), ColumnScorer("reward", ScorerInfo("column")))
     with showing_columns([example]):
         assert both.score([example.with_reference()])[0][0].score == pytest.approx(0.8)
 

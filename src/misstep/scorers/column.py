@@ -48,7 +48,7 @@ def on_last_step(trace: Trace, verdict: Verdict) -> list[Verdict]:
     return [*[_ON_LAST_STEP] * (len(trace.steps) - 1), verdict] if trace.steps else []
 
 
-class ColumnScores:
+class ColumnScorer:
     """A cell holds one number for the trace, perhaps in a list of its own, or one for each step."""
 
     def __init__(self, column: str, info: ScorerInfo) -> None:
@@ -110,4 +110,4 @@ class ColumnConfig(Undeclared):
     name: str = Field(min_length=1)
 
     def build(self, site: BuildContext) -> Scorer:
-        return ColumnScores(self.name, self.info(f"column:{self.name}"))
+        return ColumnScorer(self.name, self.info(f"column:{self.name}"))

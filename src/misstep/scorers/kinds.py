@@ -141,7 +141,7 @@ class VetoConfig(ScorerConfig):
         return Veto(scorer, by=build_part(self.by, site.inside("by")))
 
 
-def part_class(kind: str) -> type[ScorerConfig]:
+def config_class(kind: str) -> type[ScorerConfig]:
     module, _, name = KINDS[kind].partition(":")
     found: type[ScorerConfig] = getattr(import_module(module), name)
     return found
@@ -158,4 +158,4 @@ def build_part(table: Mapping[str, Any], site: BuildContext) -> Scorer:
     if not isinstance(folder := own.pop(FOLDER, "."), str):
         raise site.error(FOLDER, "must be a path")
     site = replace(site, folder=site.folder / Path(folder).expanduser())
-    return validated(part_class(kind), own, site).build(site)
+    return validated(config_class(kind), own, site).build(site)

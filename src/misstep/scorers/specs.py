@@ -14,7 +14,7 @@ from misstep.core.text.options import NEXT_OPTION, split_options, unescape
 from misstep.scorers.combine.veto import Veto, is_binding
 from misstep.scorers.config import BuildContext, ScorerConfig, Table, validated
 from misstep.scorers.function import as_scorer
-from misstep.scorers.kinds import KINDS, build_part, part_class
+from misstep.scorers.kinds import KINDS, build_part, config_class
 from misstep.scorers.recipe import LoadedScorer, read_recipe
 
 ScorerSpec: TypeAlias = str | os.PathLike[str] | Scorer | LoadedScorer | Callable[..., Any]
@@ -101,11 +101,11 @@ def load_one(spec: ScorerSpec, run_code: bool) -> LoadedScorer:
         url, options = split_options(spec, "the scorer's address")
         return _built({**options, "kind": "http", "url": url}, "the scorer's address", run_code)
     kind, colon, _ = spec.partition(":")
-    if colon and kind in KINDS and (part := part_class(kind)).argument:
+    if colon and kind in KINDS and (part := config_class(kind)).argument:
         table, source = _spec_table(spec, part)
         return _built(table, source, run_code)
     name = _without_options(spec)
-    if name in KINDS and part_class(name).stands_alone:
+    if name in KINDS and config_class(name).stands_alone:
         _, options = split_options(spec, f"scorer {name}")
         if "kind" in options:
             raise UsageError(f"scorer {name}: kind is not an option")
@@ -166,7 +166,7 @@ def _spec_table(spec: str, part: type[ScorerConfig]) -> tuple[Table, str]:
     return table, source
 
 
-def read_model_flag(flag: str, spec: str, part: type[_Part]) -> tuple[_Part, BuildContext]:
+def read_model_setting(flag: str, spec: str, part: type[_Part]) -> tuple[_Part, BuildContext]:
     """The settings in `--FLAG MODEL,key=value,...`, and their place for later messages."""
     try:
         table, _ = _spec_table(f"{flag}:{spec}", part)

@@ -34,8 +34,8 @@ from misstep.scorers.judge.prompts import (
 )
 from misstep.scorers.judge.questions import NoAnswer, ask, ask_each, cost_of
 from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.settings import Judging, JudgingPart
-from misstep.scorers.specs import read_model_flag
+from misstep.scorers.judge.settings import Judging, JudgingOptions
+from misstep.scorers.specs import read_model_setting
 
 # MERGED, fold this into the docstring or drop it:
 # One match between rival traces, settled by summed votes.
@@ -411,7 +411,7 @@ def elo_ratings(wins: NDArray[np.float64]) -> list[float]:
     return [round(_ELO_START + _ELO_SCALE * float(s / np.log(10)), 1) for s in strength]
 
 
-class ComparePart(JudgingPart):
+class ComparePart(JudgingOptions):
     argument = "model"
     escaped = ("criterion",)
 
@@ -435,5 +435,5 @@ class ComparePart(JudgingPart):
 
 def load_comparer(spec: str) -> Comparer:
     """From `MODEL,key=value,...`. Loads no weights and sends nothing."""
-    part, site = read_model_flag("judge", spec.removeprefix("judge:"), ComparePart)
+    part, site = read_model_setting("judge", spec.removeprefix("judge:"), ComparePart)
     return part.comparer(site)

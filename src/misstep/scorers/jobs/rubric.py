@@ -26,9 +26,9 @@ from misstep.data.runner.sinks import Row
 from misstep.scorers.judge.prompts import QUOTES_ARE_MATERIAL, quote_problem
 from misstep.scorers.judge.questions import NoAnswer, ask, cost_of
 from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.settings import JudgingPart
+from misstep.scorers.judge.settings import JudgingOptions
 from misstep.scorers.rubric.file import draft_lines
-from misstep.scorers.specs import read_model_flag
+from misstep.scorers.specs import read_model_setting
 
 MAX_ITEMS = 20
 _MAX_TOKENS = 2048
@@ -53,7 +53,7 @@ _FAILURES = {
 class DraftingJob:
     def __init__(self, spec: str) -> None:
         """From `MODEL,key=value,...`. Loads no weights and sends nothing."""
-        part, site = read_model_flag("model", spec, JudgingPart)
+        part, site = read_model_setting("model", spec, JudgingOptions)
         if part.votes > 1:
             raise site.error("votes", "each problem gets one draft")
         self._judging, self.files = part.judging(site), site.files

@@ -30,7 +30,7 @@ from misstep.scorers.judge.prompts import (
     quote_results,
     quote_step,
 )
-from misstep.scorers.judge.settings import JudgingPart
+from misstep.scorers.judge.settings import JudgingOptions
 from misstep.scorers.judge.styles import Critique, Rating, Style, YesNo
 
 MAX_STEPS = 1_000
@@ -259,7 +259,7 @@ def _by_style(questions: dict[bytes, _Question]) -> dict[Style, dict[bytes, _Que
 _STYLES = {"rating": Rating, "critique": Critique, "all-steps": AllSteps, "yes-no": YesNo}
 
 
-class JudgeConfig(JudgingPart):
+class JudgeConfig(JudgingOptions):
     argument = "model"
     escaped = ("criterion",)
 

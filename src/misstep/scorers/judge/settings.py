@@ -46,7 +46,7 @@ class Judging:
         ]
 
 
-class JudgingPart(ModelOptions, ScorerConfig):
+class JudgingOptions(ModelOptions, ScorerConfig):
     model: str = Field(min_length=1)
     """A folder or a hub id, or with a url the server's name for the model."""
     temperature: float | None = Field(default=None, ge=0, le=10)

@@ -34,7 +34,7 @@ _SAMPLING = {"system", "separator", "temperature", "top_p", "max_tokens"}
 _NOT_IN_NAME = ModelOptions.model_fields.keys() - {"dtype", "api", "tokenizer"}
 
 
-class RolloutScores:
+class RolloutScorer:
     def __init__(self, name: str, completer: Completer) -> None:
         self.info = ScorerInfo(name, meaning=Meaning.VALUE, reads_references=True)
         self._completer = completer
@@ -103,4 +103,4 @@ class RolloutsConfig(ModelOptions, ScorerConfig):
         site.files.extend(policy.files)
         deciding = (f"{k}={escape(str(v))}" for k, v in given.items() if k not in _NOT_IN_NAME)
         name = ",".join([f"rollouts:{self.policy}", *deciding])
-        return RolloutScores(name, Completer(policy, self.n, self.seed, self.max_steps))
+        return RolloutScorer(name, Completer(policy, self.n, self.seed, self.max_steps))

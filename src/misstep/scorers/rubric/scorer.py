@@ -39,7 +39,7 @@ from misstep.scorers.judge.prompts import (
 )
 from misstep.scorers.judge.questions import NoAnswer, ask, cost_of
 from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.settings import Judging, JudgingPart
+from misstep.scorers.judge.settings import Judging, JudgingOptions
 from misstep.scorers.judge.verdicts import (
     BARE_RATING,
     LABELLED_RATING,
@@ -245,7 +245,7 @@ def _label(name: str, item: Item) -> str:
     return f"pitfall: {label}" if item.pitfall else label
 
 
-class RubricConfig(JudgingPart):
+class RubricConfig(JudgingOptions):
     argument = "path"
 
     path: str = Field(min_length=1)
