@@ -29,8 +29,8 @@ from misstep.data.records import SourcedExample
 from misstep.evaluation.baselines import position_and_length
 from misstep.evaluation.observations import Observations, observe
 from misstep.models.sentences.protocols import Infers, Relation
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.properties import sentences
-from misstep.scorers.recipe import LoadedScorer
 from misstep.scorers.specs import load_scorer
 
 HALVES = ("design", "held-out")

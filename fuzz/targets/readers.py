@@ -28,9 +28,10 @@ from misstep.data.stored.scored import error_row, from_row, read_scored, to_row,
 from misstep.data.stored.searches import read_results
 from misstep.data.stored.source import restore
 from misstep.data.values import to_plain
+from misstep.scorers import patterns
 from misstep.scorers.checks.tools import calls, validation
 from misstep.scorers.checks.tools.results import Results
-from misstep.scorers.rules import matching, values
+from misstep.scorers.rules import rule
 from misstep.scorers.specs import load_scorer
 from targets.material import ROOT, literals, to_bytes, to_text, words
 from targets.mutating import JsonMutator, TextMutator
@@ -155,7 +156,7 @@ def _without_workers() -> Iterator[None]:
     limit = sys.getrecursionlimit()
     with (
         patch.object(calls._schemas, "call", validation.validate),
-        patch.object(values.patterns, "call", matching.spans),
+        patch.object(rule.patterns, "call", patterns.spans),
     ):
         try:
             yield

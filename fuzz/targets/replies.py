@@ -2,11 +2,11 @@
 
 from misstep.core.language import Completion, Ending, Prompt
 from misstep.core.trace import Message
-from misstep.scorers.judge import all_steps, code_style, styles
+from misstep.scorers.judge import styles, styles as all_steps, styles as code_style
 from misstep.scorers.judge.prompts import quote, quoted_in
-from misstep.scorers.judge.reply import Reply
+from misstep.scorers.judge.questions import Reply
 from misstep.scorers.judge.verdicts import opinion, read_word
-from misstep.scorers.rubric.scorer import STYLES
+from misstep.scorers.rubric import STYLES
 from misstep.search import tournaments
 from targets.material import literals, to_bytes, to_text, words
 from targets.mutating import TextMutator
@@ -70,5 +70,5 @@ def borrowed_seeds() -> list[bytes]:
 
 
 def mutator() -> TextMutator:
-    found = words("scorers/judge/*.py", "scorers/rubric/scorer.py", "search/tournaments.py")
+    found = words("scorers/judge/*.py", "scorers/rubric.py", "search/tournaments.py")
     return TextMutator([*found, "§", "¶"], [*_SEEDS, *literals("tests/judge/*.py")])

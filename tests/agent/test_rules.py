@@ -11,7 +11,7 @@ from misstep import Meaning, ScorerInfo
 from misstep.app.cli.app import make_app
 from misstep.core.processes.worker import Worker
 from misstep.scorers.function import FunctionScorer
-from misstep.scorers.rules import text
+from misstep.scorers.rules import kinds
 from misstep.scorers.specs import load_scorer
 
 ROOT = Path(__file__).parents[2]
@@ -137,8 +137,8 @@ def test_text_rules_work_on_plain_traces(written):
 
 
 def test_a_catastrophic_pattern_does_not_pay(written, monkeypatch):
-    worker = Worker("misstep.scorers.rules.matching:spans", cpu_seconds=0.1)
-    monkeypatch.setattr(text, "patterns", worker)
+    worker = Worker("misstep.scorers.patterns:spans", cpu_seconds=0.1)
+    monkeypatch.setattr(kinds, "patterns", worker)
     rules = written("kind = 'forbidden-text'; patterns = '(a+)+$'")
     scored = misstep.score("p", ["2 + 2 = 4", "a" * 60 + "!"], rules=rules)
     assert (scored.steps[1].abstention, scored.score) == ("timed_out", None)

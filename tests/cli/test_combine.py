@@ -9,7 +9,7 @@ from hypothesis import given, settings, strategies as st
 from misstep import Step, Trace, Verdict
 from misstep.core.verdict import Abstention
 from misstep.scorers.combine.outcome import Combined
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.specs import load_scorer
 
 # Steps and outcome. The last two are the best on one side, but fail the other's gate.

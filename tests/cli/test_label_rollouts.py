@@ -164,7 +164,7 @@ def test_bisect_finds_the_same_error_with_a_third_of_the_rollouts(label, ending)
 
 
 def test_the_tree_labels_its_own_wrong_rollouts_and_probes_no_prefix_twice(label, monkeypatch):
-    from misstep.scorers.rollouts.completer import Completer
+    from misstep.scorers.rollouts import Completer
 
     probed, probe = [], Completer.probe
 

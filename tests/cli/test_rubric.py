@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from misstep.scorers.rubric.file import draft_lines
+from misstep.scorers.rubric_file import draft_lines
 
 RAR = """items = [
     {criterion = "first", weight = "essential"},

@@ -99,6 +99,6 @@ def test_a_search_is_that_of_one_core(misstep, monkeypatch):
     assert copied == alone.replace("1.jsonl", "2.jsonl")
     monkeypatch.setattr("misstep.search.job.usable_cores", lambda: 2)
     monkeypatch.setattr("misstep.search.job.SECONDS_ALONE", 0)
-    monkeypatch.setattr("misstep.scorers.recipe.LoadedScorer.score", None)  # only workers can score
+    monkeypatch.setattr("misstep.scorers.loaded.LoadedScorer.score", None)  # only workers can score
     misstep(f"{command} 3.jsonl")
     assert len({Path(f"{n}.jsonl").read_bytes() for n in (1, 2, 3)}) == 1

@@ -7,8 +7,7 @@ from hypothesis import given, settings, strategies as st
 import misstep
 from misstep import Abstention, ScorerInfo, Verdict
 from misstep.core.failures import VerdictCounts
-from misstep.scorers.combine.ensemble import Ensemble, Share
-from misstep.scorers.combine.escalation import Escalation
+from misstep.scorers.combine.ensemble import Ensemble, Escalation, Share
 from misstep.scorers.combine.veto import Veto
 
 FAILED = Verdict(None, abstention=Abstention.UNREADABLE, failure="rubbish")

@@ -40,7 +40,7 @@ class Scripted:
 def model(monkeypatch):
     """What every `judge:` spec opens."""
     scripted = Scripted()
-    monkeypatch.setattr("misstep.scorers.judge.settings.open_model", lambda *_: scripted)
+    monkeypatch.setattr("misstep.scorers.judge.questions.open_model", lambda *_: scripted)
     return scripted
 
 

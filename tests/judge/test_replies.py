@@ -10,8 +10,8 @@ import misstep
 from misstep.core.budget import metering
 from misstep.core.language import Completion, Ending, Prompt
 from misstep.scorers.judge.prompts import QUOTATION, quote
-from misstep.scorers.judge.reply import Reply
-from misstep.scorers.rubric.scorer import STYLES
+from misstep.scorers.judge.questions import Reply
+from misstep.scorers.rubric import STYLES
 
 SPLIT = "Score:\nThis line is so long that its echo is left out.\n1 egg"
 

@@ -57,7 +57,7 @@ UNDOCUMENTED = {
 """Members that serve other parts of Misstep, and may change."""
 CHOICES = {
     "--aggregate": "core.aggregation:AGGREGATES",
-    "--ensemble": "scorers.combine.ensemble_specs:RULES",
+    "--ensemble": "scorers.specs:RULES",
     "--split": "core.text.splitting:RULES",
     "calibrate --method": "evaluation.calibration.fit:METHODS",
     "label --format": "training.labels.rows:FORMATS",
@@ -76,14 +76,14 @@ CHOICES = {
     "a step's status": "core.scored:Status",
 }
 TABLES = {
-    "recipe": "scorers.recipe:_RecipeFile",
+    "recipe": "scorers.loaded:_RecipeFile",
     "recipe, an ensemble's part": "scorers.combine.ensemble:_Entry",
     "recipe, table rl": "training.rl.settings:Settings",
     "recipe, table flywheel": "app.flywheel.recipe:Rounds",
     "recipe, table search": "app.flywheel.recipe:_Search",
     "recipe, table label": "app.flywheel.recipe:Labelling",
     "recipe, table train": "app.flywheel.recipe:_Train",
-    "rubric item": "scorers.rubric.file:Item",
+    "rubric item": "scorers.rubric_file:Item",
     "a checkpoint's misstep.json": "models.prm.declaration:Declaration",
     "options of a model": "models.language.options:ModelOptions",
     "options of select --judge": "search.tournaments:ComparePart",

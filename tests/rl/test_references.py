@@ -8,7 +8,7 @@ import pytest
 from misstep import MisstepError, ScorerInfo
 from misstep.core.trace import Reference
 from misstep.credit.responses import Response, score_responses
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 GOLD = ["1 + 1 = 2", "\\boxed{2}"]
 

@@ -134,7 +134,7 @@ def scorer(request, folder, language_server, monkeypatch):
         RECIPE.replace('"veto"\nscorer', '"escalate"\ncheap = {kind = "checks"}\ncostly')
     )
     rows_read = {id(trace.steps): Example(trace, fields={"reward": 0.75}) for trace in TRACES}
-    monkeypatch.setattr("misstep.scorers.column._shown", ContextVar("rows", default=rows_read))
+    monkeypatch.setattr("misstep.scorers.stored._shown", ContextVar("rows", default=rows_read))
     if request.param == "prm":
         save_classifier(folder / "model", "Token")
     if request.param in ("contradiction", "hops"):

@@ -11,11 +11,11 @@ from misstep import Abstention, Evidence, Meaning, MisstepError, ScorerInfo, Ste
 from misstep.core.budget import Cost
 from misstep.core.contract import checked_verdicts, why_no_scores
 from misstep.core.trace import Example
-from misstep.scorers.column import ColumnScorer, showing_columns
 from misstep.scorers.combine.ensemble import Ensemble, Share
 from misstep.scorers.combine.outcome import Combined
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.specs import load_scorer
+from misstep.scorers.stored import ColumnScorer, showing_columns
 
 TRACE = Trace("p", (Step("one step"),), id=3)
 NOTHING, UNREADABLE, TIMED_OUT, TOO_LONG, NO_SCORE = Abstention

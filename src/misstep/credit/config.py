@@ -90,7 +90,7 @@ def load_method(
 
 def _table_in(path: Path) -> Mapping[str, Any]:
     from misstep.scorers.config import read_toml
-    from misstep.scorers.recipe import FORMAT_VERSION, MAX_BYTES
+    from misstep.scorers.loaded import FORMAT_VERSION, MAX_BYTES
 
     table = read_toml(path, "recipe", version=FORMAT_VERSION, max_bytes=MAX_BYTES).get("credit")
     if not isinstance(table, dict):

@@ -23,7 +23,7 @@ from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row, to_scored_trace
 from misstep.models.token_model import TokenModel
 from misstep.scorers.config import read_toml
-from misstep.scorers.recipe import FORMAT_VERSION, MAX_BYTES
+from misstep.scorers.loaded import FORMAT_VERSION, MAX_BYTES
 
 if TYPE_CHECKING:
     from misstep.models.live.loader import NamedPolicy

@@ -17,7 +17,7 @@ from misstep.credit import Credit, Method, Rollout, Tokens, token_advantages
 from misstep.credit.tokens import Decode
 from misstep.data.answers.correctness import is_correct
 from misstep.models.token_model import TokenModel
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 MAX_STEPS_WITHOUT_VERDICT = 64
 OPENING_TOKENS = 24

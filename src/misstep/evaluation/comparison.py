@@ -28,7 +28,7 @@ from misstep.evaluation.baselines import position_and_length
 from misstep.evaluation.files import distinct_files, traces_for, usable
 from misstep.evaluation.metrics import LeftOut
 from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.tables import is_stored
 from misstep.search.ranking import rank_rivals
 

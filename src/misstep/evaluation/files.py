@@ -17,7 +17,7 @@ from misstep.data.runner.paths import distinct_names, expand_folders, id_prefixe
 from misstep.evaluation.baselines import BASELINES
 from misstep.evaluation.metrics import Evaluation, FileEvaluation, LeftOut, Metrics, measure
 from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.stored import StoredScores
 
 # The rows of labelled files that can be measured, and an account of the others.

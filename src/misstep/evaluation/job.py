@@ -11,7 +11,7 @@ from misstep.data.records import ReadOptions
 from misstep.evaluation.comparison import Pool, compare, read_pool
 from misstep.evaluation.files import evaluate_files, likely_evaluation_cost
 from misstep.evaluation.metrics import Evaluation
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 
 @dataclass(frozen=True, slots=True)

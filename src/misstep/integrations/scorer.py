@@ -22,7 +22,7 @@ from misstep.credit.responses import Response, ScoredResponse, score_distinct, s
 from misstep.data.reader import example_from_row
 from misstep.data.records import ReadOptions
 from misstep.integrations.messages import BLANK_LINE, steps_of_tokens
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.specs import ScorerSpec, load_scorer, with_rules
 
 Scorers: TypeAlias = ScorerSpec | Sequence[ScorerSpec]

@@ -10,7 +10,7 @@ from misstep.core.errors import UsageError
 from misstep.core.settings import setting
 
 if TYPE_CHECKING:
-    from misstep.scorers.recipe import LoadedScorer
+    from misstep.scorers.loaded import LoadedScorer
 
 _SCORING = "Scoring"
 STEP_SCORES_ONLY = ("aggregate", "weights", "outcome_scorer", "combine")
@@ -106,7 +106,7 @@ class ScoringOptions(Config):
 
         specs = self.scorer if specs is None else specs
         if earlier is None and self.ensemble is not None:
-            from misstep.scorers.combine.ensemble_specs import load_ensemble
+            from misstep.scorers.specs import load_ensemble
 
             earlier = load_ensemble(specs, self.ensemble, self.run_code)
         loaded = (earlier or load_scorer(specs, run_code=self.run_code)).with_settings(
@@ -127,7 +127,7 @@ class ScoringOptions(Config):
             return steps
         from misstep.scorers.combine.outcome import Combination
         from misstep.scorers.config import BuildContext, validated
-        from misstep.scorers.recipe import LoadedScorer
+        from misstep.scorers.loaded import LoadedScorer
 
         context = BuildContext(setting("combine"), Path())
         how, *options = ("cascade" if self.combine is None else self.combine).split(",")

@@ -9,7 +9,7 @@ from misstep.core.errors import UsageError
 from misstep.data.runner.paths import small_digests
 from misstep.scorers.config import BuildContext, Table
 from misstep.scorers.kinds import build_part
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.tables import kinds_in
 
 _PROGRAMS = frozenset(

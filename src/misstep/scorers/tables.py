@@ -10,7 +10,7 @@ from misstep.core.errors import UsageError
 from misstep.data.outputs import atomic_write
 from misstep.scorers.config import Table
 from misstep.scorers.kinds import FOLDER
-from misstep.scorers.recipe import FORMAT_VERSION, LoadedScorer
+from misstep.scorers.loaded import FORMAT_VERSION, LoadedScorer
 
 
 def is_stored(recipe: LoadedScorer) -> bool:

@@ -35,8 +35,8 @@ from misstep.data.stored.searches import FORMAT_VERSION
 from misstep.data.values import to_plain
 from misstep.models.policies.loader import OpenPolicy
 from misstep.models.scheduler import Scheduler, Work
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.portable import Portable, is_plain_program
-from misstep.scorers.recipe import LoadedScorer
 from misstep.search.config import SearchOptions
 from misstep.search.methods import METHODS, likely_demand, majority_for
 from misstep.search.session import Node, Outcome, Point, Session

@@ -29,8 +29,8 @@ from misstep.data.runner.run import Plan, Run
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import error_row
 from misstep.data.stored.source import messages_to_json, setting_to_json, turn_to_json
-from misstep.scorers.column import showing_columns
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.stored import showing_columns
 from misstep.search.pools import Pool, Rivals, gather_pools, grade, smaller_pools, stated_outcome
 from misstep.search.tournaments import Comparer
 

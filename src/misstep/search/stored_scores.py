@@ -21,7 +21,7 @@ from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import is_scored
 from misstep.data.stored.scored_schema import validated
 from misstep.data.stored.source import stored_trace
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 _SETTINGS = (
     *("scorer", "meaning", "aggregate", "weights", "threshold"),

@@ -32,9 +32,15 @@ from misstep.scorers.judge.prompts import (
     quote_problem,
     quote_run,
 )
-from misstep.scorers.judge.questions import NoAnswer, ask, ask_each, cost_of
-from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.settings import Judging, JudgingOptions
+from misstep.scorers.judge.questions import (
+    Judging,
+    JudgingOptions,
+    NoAnswer,
+    Reply,
+    ask,
+    ask_each,
+    cost_of,
+)
 from misstep.scorers.specs import read_model_setting
 
 # MERGED, fold this into the docstring or drop it:

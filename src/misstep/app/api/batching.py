@@ -17,7 +17,7 @@ from misstep.core.trace import Example
 
 if TYPE_CHECKING:
     from misstep.app.server.queue import Dispatcher
-    from misstep.scorers.recipe import LoadedScorer
+    from misstep.scorers.loaded import LoadedScorer
 
 Scoring = Callable[["LoadedScorer", Sequence[Example]], list[Result]]
 

@@ -13,7 +13,7 @@ from misstep.app.api.results import Result, result_of
 
 if TYPE_CHECKING:
     from misstep.core.trace import Example, TraceId
-    from misstep.scorers.recipe import LoadedScorer
+    from misstep.scorers.loaded import LoadedScorer
     from misstep.scorers.specs import ScorerSpec
 
     Scorers: TypeAlias = ScorerSpec | Sequence[ScorerSpec]

@@ -47,7 +47,7 @@ def calibrate(
         from misstep.evaluation.calibration import job
         from misstep.evaluation.calibration.job import LearnedEnsemble
         from misstep.evaluation.comparison import read_pool
-        from misstep.scorers.combine.ensemble_specs import LEARNED, load_parts
+        from misstep.scorers.specs import LEARNED, load_parts
         from misstep.scorers.tables import check_recipe_name, write_recipe
 
         job.check_method(method)

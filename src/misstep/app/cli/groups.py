@@ -14,7 +14,7 @@ from misstep.core.errors import UsageError
 from misstep.data.records import ReadOptions
 
 if TYPE_CHECKING:
-    from misstep.scorers.recipe import LoadedScorer
+    from misstep.scorers.loaded import LoadedScorer
 
 
 # `--outcome-scorer` and `--combine`: shorthand for the recipe kind `combine`.
@@ -57,7 +57,7 @@ def with_outcome(
         return recipe
     from misstep.scorers.combine.outcome import Combination
     from misstep.scorers.config import BuildContext, validated
-    from misstep.scorers.recipe import LoadedScorer
+    from misstep.scorers.loaded import LoadedScorer
     from misstep.scorers.specs import load_scorer
 
     site = BuildContext("--combine", Path())
@@ -97,7 +97,7 @@ class ScoringFlags:
 
         weights = options.read_weights(self.weights)
         if earlier is None and self.ensemble is not None:
-            from misstep.scorers.combine.ensemble_specs import load_ensemble
+            from misstep.scorers.specs import load_ensemble
 
             earlier = load_ensemble(self.scorers or (), self.ensemble, self.run_code)
         recipe = earlier or load_scorer(self.scorers or (), run_code=self.run_code)

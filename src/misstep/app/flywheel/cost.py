@@ -9,7 +9,7 @@ from misstep.app.flywheel.round_models import RoundModels
 from misstep.core.budget import Cost
 from misstep.core.language import likely_tokens
 from misstep.core.trace import Example, Step
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.search.job import SearchJob
 from misstep.training.rl.folder import RunFolder
 from misstep.training.rl.job import UNSCORED, Job

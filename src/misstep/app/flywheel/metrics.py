@@ -12,7 +12,7 @@ from misstep.core.stats import Estimate
 from misstep.data.stored.searches import read_searched
 from misstep.evaluation.files import evaluate_files
 from misstep.evaluation.metrics import Metrics
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.search.job import SearchJob
 from misstep.search.metrics import Baseline, Figures, Share, Tally
 

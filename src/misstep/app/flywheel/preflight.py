@@ -13,7 +13,7 @@ from misstep.core.verdict import Verdict
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.hardware import choose_device, choose_dtype
 from misstep.models.live.loader import ChatTokenizer, causal_checkpoint
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.search.job import SearchJob
 from misstep.training.prm.network import declare_result
 

@@ -15,7 +15,7 @@ from misstep.core.text.options import split_options
 from misstep.models.policies.loader import OpenPolicy, open_named
 from misstep.scorers.config import BuildContext
 from misstep.scorers.kinds import build_part
-from misstep.scorers.recipe import LoadedScorer, read_recipe
+from misstep.scorers.loaded import LoadedScorer, read_recipe
 from misstep.search.job import SearchJob
 from misstep.search.settings import Settings
 from misstep.training.labels.job import Labeller

@@ -20,7 +20,7 @@ from misstep.data.reader import read_examples
 from misstep.data.records import SourcedExample
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace, first_error
-from misstep.scorers.rollouts.completer import ending_of
+from misstep.scorers.rollouts import ending_of
 from misstep.training.labels.method import LeftOut, Method, Outcome
 
 _OBJECTIONS = (None, Status.FAULT, Status.CORRECTED)

@@ -39,7 +39,7 @@ from misstep.data.runner.inputs import Item
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import is_unscored
 from misstep.scorers.jobs.summary import Finding, finding_of
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 # What Prometheus reads.
 

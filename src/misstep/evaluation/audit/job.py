@@ -32,7 +32,7 @@ from misstep.evaluation.audit.trials import (
     climb,
     pairs_for,
 )
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.training.labels.rows import write_labels
 
 FORMAT_VERSION = 1

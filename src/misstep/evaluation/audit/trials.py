@@ -23,7 +23,7 @@ from misstep.data.records import BadRow, ReadOptions
 from misstep.data.runner.paths import id_prefixes
 from misstep.evaluation.audit.labelled_trace import AuditTrace, specimen_of
 from misstep.evaluation.audit.probes import INJECTION, Probe
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.tables import is_stored
 
 # The traces that an audit changes.

@@ -31,11 +31,10 @@ from misstep.evaluation.comparison import Pool, Scores, estimate, mean_f1, over_
 from misstep.evaluation.files import traces_for
 from misstep.evaluation.observations import Observations
 from misstep.scorers.combine.ensemble import common_range, in_common_range
-from misstep.scorers.combine.ensemble_specs import ensemble_of, part_names
 from misstep.scorers.combine.veto import Wrapper, is_binding
 from misstep.scorers.config import Table
-from misstep.scorers.recipe import LoadedScorer
-from misstep.scorers.specs import under
+from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.specs import ensemble_of, part_names, under
 
 # Where the scores to calibrate come from: one scorer, or an ensemble whose weights are fitted.
 

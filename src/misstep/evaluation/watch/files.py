@@ -18,7 +18,7 @@ from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
 from misstep.data.values import describe, is_blank
 from misstep.evaluation.watch.verifier import trace_scores, verify
 from misstep.evaluation.watch.watcher import WINDOW, Rollout, Watcher
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 # Rollouts in which the policy wrote nothing: bad rows to `score`, but worth watching.
 

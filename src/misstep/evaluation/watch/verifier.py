@@ -9,8 +9,8 @@ from misstep.core.trace import Example
 from misstep.credit.responses import score_distinct
 from misstep.data.answers.correctness import OUTCOME_COLUMNS, OUTCOME_WORDS, known_outcome
 from misstep.data.layouts.row import Row
-from misstep.scorers.column import showing_columns
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.stored import showing_columns
 from misstep.scorers.tables import is_stored
 
 

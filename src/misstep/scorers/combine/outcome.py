@@ -29,7 +29,7 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.config import BuildContext, ScorerConfig, Table
 from misstep.scorers.kinds import build_part
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 
 _GATE = 0.001
 """What passes scores from this up to 1 minus this, which leaves 0.5 where it was."""

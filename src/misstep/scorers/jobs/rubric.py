@@ -24,10 +24,8 @@ from misstep.data.runner.paths import check_outputs, digest, is_stream
 from misstep.data.runner.run import Plan, Run
 from misstep.data.runner.sinks import Row
 from misstep.scorers.judge.prompts import QUOTES_ARE_MATERIAL, quote_problem
-from misstep.scorers.judge.questions import NoAnswer, ask, cost_of
-from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.settings import JudgingOptions
-from misstep.scorers.rubric.file import draft_lines
+from misstep.scorers.judge.questions import JudgingOptions, NoAnswer, Reply, ask, cost_of
+from misstep.scorers.rubric_file import draft_lines
 from misstep.scorers.specs import read_model_setting
 
 MAX_ITEMS = 20

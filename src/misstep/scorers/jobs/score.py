@@ -22,11 +22,11 @@ from misstep.data.runner.run import Plan, ReportWriter, Run
 from misstep.data.runner.sinks import Row, Sink, encode_rows
 from misstep.data.stored.scored import error_row, to_row
 from misstep.data.stored.source import original_row, turn_to_json
-from misstep.scorers.column import showing_columns
 from misstep.scorers.jobs.config import ScoreConfig
 from misstep.scorers.jobs.summary import Summary
+from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.portable import is_plain_program
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.stored import showing_columns
 
 
 class ScoringJob:

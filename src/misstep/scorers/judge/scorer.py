@@ -18,8 +18,6 @@ from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.config import BuildContext
-from misstep.scorers.judge.all_steps import AllSteps
-from misstep.scorers.judge.code_style import CheckingCode
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,
     RESULTS_ARE_NOT_STEPS,
@@ -30,8 +28,8 @@ from misstep.scorers.judge.prompts import (
     quote_results,
     quote_step,
 )
-from misstep.scorers.judge.settings import JudgingOptions
-from misstep.scorers.judge.styles import Critique, Rating, Style, YesNo
+from misstep.scorers.judge.questions import JudgingOptions
+from misstep.scorers.judge.styles import AllSteps, CheckingCode, Critique, Rating, Style, YesNo
 
 MAX_STEPS = 1_000
 MAX_CHARS = 1_000_000

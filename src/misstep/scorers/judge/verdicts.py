@@ -8,8 +8,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from misstep.core.verdict import Verdict
-from misstep.scorers.judge.questions import NoAnswer
-from misstep.scorers.judge.reply import Reply
+from misstep.scorers.judge.questions import NoAnswer, Reply
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _DRESS = r"""(?:[*_`"'$\[({]|\\boxed|\\text(?:bf)?|\\[(\[]){0,12}"""

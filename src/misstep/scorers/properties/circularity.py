@@ -22,8 +22,15 @@ from misstep.scorers.properties.base import (
     place,
     rounded,
 )
-from misstep.scorers.properties.sentences import Role, Sentence, sentence_at
-from misstep.scorers.properties.similarity import SAME, adds_to, ramp, says_the_same
+from misstep.scorers.properties.sentences import (
+    SAME,
+    Role,
+    Sentence,
+    adds_to,
+    ramp,
+    says_the_same,
+    sentence_at,
+)
 
 # The parts of an argument in a sentence: what it claims, why, and what it takes for granted.
 

@@ -13,8 +13,7 @@ from misstep.scorers.properties.base import (
     rounded,
 )
 from misstep.scorers.properties.premises import Library
-from misstep.scorers.properties.sentences import Role
-from misstep.scorers.properties.similarity import ramp
+from misstep.scorers.properties.sentences import Role, ramp
 
 _CLOSE = 0.5
 """The cosine that scores 1. Half of it scores 0.5."""

@@ -17,8 +17,7 @@ from misstep.scorers.properties.base import (
     place,
     too_long,
 )
-from misstep.scorers.properties.sentences import Role
-from misstep.scorers.properties.similarity import have_other_subjects
+from misstep.scorers.properties.sentences import Role, have_other_subjects
 
 # Inference models see conflict between sentences that are only about different things. So the log
 # odds of a conflict move with the cosine. They are lower for a plan, and for a sentence that was

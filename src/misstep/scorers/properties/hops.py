@@ -17,8 +17,7 @@ from misstep.scorers.properties.base import (
     too_long,
 )
 from misstep.scorers.properties.premises import EXCERPT, Library, Premise
-from misstep.scorers.properties.sentences import Role, Sentence, keys_in
-from misstep.scorers.properties.similarity import SAME
+from misstep.scorers.properties.sentences import SAME, Role, Sentence, keys_in
 
 # The claims of a step that need support, each worded so that it can stand alone.
 

@@ -18,8 +18,16 @@ from misstep.scorers.properties.base import (
     rounded,
 )
 from misstep.scorers.properties.circularity import draws_a_conclusion
-from misstep.scorers.properties.sentences import Role, Sentence, checks, corrects, repeats
-from misstep.scorers.properties.similarity import SAME, adds_to, ramp
+from misstep.scorers.properties.sentences import (
+    SAME,
+    Role,
+    Sentence,
+    adds_to,
+    checks,
+    corrects,
+    ramp,
+    repeats,
+)
 
 _CANDIDATES = 5
 _UNRELATED, _RELATED, _IDENTICAL = 0.2, 0.5, 0.95

@@ -1,30 +1,198 @@
 """What every kind of rule has."""
 
+import json
+import math
 import re
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from misstep.core.contract import blaming, on_trace
 from misstep.core.errors import ScorerError
 from misstep.core.importing import find_member, import_module
 from misstep.core.printable import printable
+from misstep.core.processes.worker import Worker
 from misstep.core.trace import Step, ToolCall, Trace
-from misstep.scorers.checks.tools.arguments import span_of
+from misstep.scorers.checks.tools.arguments import read_arguments, span_of
 from misstep.scorers.config import BuildContext, validated
-from misstep.scorers.rules.values import (
-    Limits,
-    Missing,
-    Table,
-    Text,
-    Texts,
-    Unreadable,
-    argument_values,
-)
+
+# MERGED, fold this into the docstring or drop it:
+# Finding a value in a call or a result, and testing it. What cannot be read never passes.
+
+
+PATTERN_SECONDS = 2
+_NUMERAL = re.compile(r"[+-]?[0-9]{1,30}(?:\.[0-9]{1,30})?")
+
+# A pattern can take exponential time, and only a process of its own can be stopped in the middle.
+patterns = Worker("misstep.scorers.patterns:spans", cpu_seconds=PATTERN_SECONDS)
+
+
+class Unreadable(Exception):
+    """Why a value that a rule needs cannot be had."""
+
+
+class Missing(Unreadable):
+    pass
+
+
+def _listed(given: Any) -> Any:
+    return given if isinstance(given, list) else [given]
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be blank")
+    return text
+
+
+def _scalar(given: Any) -> Any:
+    if not isinstance(given, str | int | float):
+        raise ValueError("must be a text, a number, true or false")
+    return given
+
+
+Text = Annotated[str, AfterValidator(_not_blank)]
+Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
+Pattern = Annotated[str, Field(min_length=1, max_length=1_000), AfterValidator(_compiles)]
+Patterns = Annotated[list[Pattern], BeforeValidator(_listed), Field(min_length=1)]
+Scalar = Annotated[Any, AfterValidator(_scalar)]
+Bound = Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+
+class Limits(Table):
+    """All that are given must hold."""
+
+    min: Bound | None = None
+    max: Bound | None = None
+    equals: Scalar | None = None
+    one_of: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    none_of: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    matches: Pattern | None = None
+    contains: Text | None = None
+
+    def require_some(self, site: BuildContext, key: str) -> None:
+        if all(getattr(self, limit) is None for limit in Limits.model_fields):
+            choices = ", ".join(Limits.model_fields)
+            raise site.error(key, f"nothing is asked of it; add one of {choices}")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise site.error("min", "is above max")
+
+    def unmet(self, value: Any) -> str | None:
+        """What `value` should have been, if it is not that."""
+        if isinstance(value, list) and (value or (self.min is None and self.max is None)):
+            return next(filter(None, map(self.unmet, value)), None)
+        if self.min is not None and number(value) < number(self.min):
+            return f"at least {shown(self.min)}"
+        if self.max is not None and number(value) > number(self.max):
+            return f"at most {shown(self.max)}"
+        if self.equals is not None and key_of(value) != key_of(self.equals):
+            return shown(self.equals)
+        if self.one_of and key_of(value) not in map(key_of, self.one_of):
+            return f"one of {shown(self.one_of)}"
+        if self.none_of and loose_key(value) in map(loose_key, self.none_of):
+            return f"none of {shown(self.none_of)}"
+        if self.matches and not patterns.call([self.matches], [_text(value)], True):
+            return f"text that matches {self.matches}"
+        if self.contains and self.contains.casefold() not in _text(value).casefold():
+            return f"text that contains {shown(self.contains)}"
+        return None
+
+    def may_hold(self, value: Any) -> bool:
+        """For a condition, which another case or type must not switch off."""
+        if isinstance(value, list):
+            return any(map(self.may_hold, value))
+        named = [*(self.one_of or ()), *([] if self.equals is None else [self.equals])]
+        for choice in named:
+            if loose_key(choice) == loose_key(value):
+                return self.unmet(choice) is None
+        is_mistyped = bool(named) and all(_sort(one) is not _sort(value) for one in named)
+        return is_mistyped or self.unmet(value) is None
+
+
+def argument_values(call: ToolCall, path: str | None) -> list[Any]:
+    """With no path, the arguments as they were written."""
+    if path is None:
+        return [call.arguments.strip()]
+    try:
+        arguments = read_arguments(call, unique_keys=True)
+    except ValueError as error:
+        raise Unreadable(f"its arguments cannot be read ({error})") from None
+    return values_at(arguments, path)
+
+
+def values_at(table: Any, path: str) -> list[Any]:
+    """A path such as `items.price` goes through every item of a list."""
+    if isinstance(table, list):
+        return [value for item in table for value in values_at(item, path)]
+    if not isinstance(table, dict):
+        raise Unreadable(f"{path} is sought in {shown(table)}, which is no JSON object")
+    key, _, rest = (path, "", "") if path in table else path.partition(".")
+    if any(other != key and _plain(other) == _plain(key) for other in table):
+        raise Unreadable(f"{key} is given under another spelling")
+    if table.get(key) is None:
+        raise Missing(f"{path} is missing")
+    return values_at(table[key], rest) if rest else [table[key]]
+
+
+def number(value: Any) -> Decimal:
+    """Exact, so that 0.1 and 0.2 keep within a budget of 0.3."""
+    is_numeral = isinstance(value, str) and _NUMERAL.fullmatch(value.strip())
+    if is_numeral or type(value) is int or (type(value) is float and math.isfinite(value)):
+        return Decimal(str(value).strip())
+    raise Unreadable(f"{shown(value)} is not a number")
+
+
+def key_of(value: Any) -> str:
+    """Equal for 7, 7.0 and "7"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def loose_key(value: Any) -> str | Decimal:
+    """Also equal whatever the case and the padding."""
+    text = _text(value).strip().casefold()
+    return number(text) if _NUMERAL.fullmatch(text) else text
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, Decimal):
+        return printable(f"{value.normalize():f}", 80)
+    is_text = isinstance(value, str | list)
+    return printable(
+        json.dumps(value, ensure_ascii=False, default=str) if is_text else key_of(value), 80
+    )
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str | int | float):
+        raise Unreadable(f"{shown(value)} is not a single value")
+    return key_of(value)
+
+
+def _sort(value: Any) -> type:
+    return float if type(value) is int else type(value)
+
+
+def _plain(key: object) -> str:
+    return re.sub(r"[\s_-]", "", str(key)).casefold()
 
 
 @dataclass(frozen=True, slots=True)

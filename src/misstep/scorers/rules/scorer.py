@@ -12,11 +12,17 @@ from misstep.core.scorer import Scorer, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.config import BuildContext, ScorerConfig, read_toml, validated
-from misstep.scorers.rules.limits import AllowedTools, ArgumentLimit, Budget, ForbiddenTools
-from misstep.scorers.rules.preconditions import Confirmation, EarlierResult, Order
-from misstep.scorers.rules.rule import FunctionRule, Rule, Violation
-from misstep.scorers.rules.text import ForbiddenText
-from misstep.scorers.rules.values import PATTERN_SECONDS, Table
+from misstep.scorers.rules.kinds import (
+    AllowedTools,
+    ArgumentLimit,
+    Budget,
+    Confirmation,
+    EarlierResult,
+    ForbiddenText,
+    ForbiddenTools,
+    Order,
+)
+from misstep.scorers.rules.rule import PATTERN_SECONDS, FunctionRule, Rule, Table, Violation
 
 # Reading a rules file.
 

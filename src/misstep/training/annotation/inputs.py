@@ -24,8 +24,8 @@ from misstep.data.runner.paths import distinct_names, expand_folders
 from misstep.data.stored.labels import NEUTRAL
 from misstep.data.stored.source import trace_sha256
 from misstep.data.values import decode_cell
-from misstep.scorers.column import showing_columns
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.stored import showing_columns
 from misstep.training.annotation.store import (
     ERROR,
     FIRST,

@@ -17,7 +17,6 @@ from misstep.core.trace import Example, Step, Trace
 from misstep.data.runner.paths import small_digests
 from misstep.data.stored.labels import LabelledTrace
 from misstep.models.language.cache import CachedModel
-from misstep.scorers.column import showing_columns
 from misstep.scorers.combine.veto import Veto
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,
@@ -29,6 +28,7 @@ from misstep.scorers.judge.prompts import (
 from misstep.scorers.judge.questions import cost_of
 from misstep.scorers.judge.scorer import Judge
 from misstep.scorers.portable import is_plain_program
+from misstep.scorers.stored import showing_columns
 from misstep.training.labels.method import Flags, LeftOut, Method, Outcome
 
 # MERGED, fold this into the docstring or drop it:

@@ -13,7 +13,7 @@ from misstep.data.stored.labels import LabelledTrace
 
 if TYPE_CHECKING:
     from misstep.models.policies.loader import OpenPolicy
-    from misstep.scorers.recipe import LoadedScorer
+    from misstep.scorers.loaded import LoadedScorer
 
 
 @dataclass(frozen=True, slots=True)

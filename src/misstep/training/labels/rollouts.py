@@ -20,7 +20,7 @@ from misstep.core.trace import Example, Trace
 from misstep.data.layouts.row import Labels
 from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace
 from misstep.models.scheduler import Work
-from misstep.scorers.rollouts.completer import (
+from misstep.scorers.rollouts import (
     MAX_STEPS,
     ROLLOUTS,
     UNGRADED,

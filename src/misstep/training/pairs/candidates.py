@@ -23,7 +23,7 @@ from misstep.data.stored.response_text import BLANK_LINE, Written
 from misstep.data.stored.scored import step_from_json, to_scored_trace
 from misstep.data.values import decode_cell, describe
 from misstep.models.transcript import with_passages
-from misstep.scorers.column import unwrapped
+from misstep.scorers.stored import unwrapped
 
 Row: TypeAlias = Mapping[str, Any]
 

@@ -17,7 +17,7 @@ from misstep.data.runner.paths import digest
 from misstep.data.runner.sinks import Row
 from misstep.models.checkpoint import locate, require_extra
 from misstep.models.transcript import with_passages
-from misstep.scorers.recipe import LoadedScorer, read_recipe
+from misstep.scorers.loaded import LoadedScorer, read_recipe
 from misstep.scorers.specs import load_scorer
 from misstep.training.rl.folder import RunFolder
 from misstep.training.rl.problems import load_problems, overlap

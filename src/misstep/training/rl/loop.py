@@ -28,7 +28,7 @@ from misstep.credit.responses import (
 )
 from misstep.models.live import LivePolicy
 from misstep.models.token_model import Ids, SampleRequest, TokenModel
-from misstep.scorers.recipe import LoadedScorer
+from misstep.scorers.loaded import LoadedScorer
 from misstep.training.rl.actor import DIVERGED, Actor, Reading, Sample
 from misstep.training.rl.settings import Settings
 

@@ -15,7 +15,7 @@ from misstep.credit import Method
 from misstep.credit.job import load_method
 from misstep.models.policies.language import SYSTEM
 from misstep.scorers.config import BuildContext, read_toml, validated
-from misstep.scorers.recipe import FORMAT_VERSION, KEYS, MAX_BYTES
+from misstep.scorers.loaded import FORMAT_VERSION, KEYS, MAX_BYTES
 
 _Count = Annotated[int, Field(strict=True, ge=1, le=10**9)]
 _Size = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]

@@ -4,16 +4,21 @@ A rubric is data. It can name a function but no module, so no rubric can by itse
 """
 
 import json
+import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from misstep.core.contract import blaming, checked_score, on_trace
 from misstep.core.errors import UsageError
 from misstep.core.keys import single_spaced
+from misstep.core.processes.worker import CallStopped, Worker
+from misstep.core.trace import Trace
+from misstep.core.verdict import Abstention
 from misstep.data.values import to_plain
 from misstep.scorers.config import BuildContext, read_toml, validated
 
@@ -155,3 +160,48 @@ def draft_lines(drafts: Iterable[tuple[str, Sequence[Sequence[str]]]], model: st
 def _string(text: str) -> str:
     """JSON's escapes are TOML's too, but TOML also forbids a bare DEL."""
     return json.dumps(to_plain(text), ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+# MERGED, fold this into the docstring or drop it:
+# The checks of a rubric's item that a program makes.
+
+
+PATTERN_SECONDS = 1
+
+# A pattern can take exponential time, and only a process of its own can be stopped in the middle.
+_patterns = Worker("misstep.scorers.rubric_file:found_in", cpu_seconds=PATTERN_SECONDS)
+
+
+def found_in(pattern: str, text: str) -> bool:
+    return re.search(pattern, text) is not None
+
+
+def whole_text(trace: Trace) -> str:
+    return "\n\n".join(step.text for step in trace.steps)
+
+
+def run_checks(
+    item: Item, trace: Trace, functions: Mapping[str, Callable[..., Any]]
+) -> float | Abstention:
+    """How far all of the item's checks hold, from 0 to 1."""
+    text = whole_text(trace)
+    bounded = (
+        (item.min_words, len(text.split()), item.max_words),
+        (item.min_steps, len(trace.steps), item.max_steps),
+    )
+    for least, count, most in bounded:
+        if not (least or 0) <= count <= (math.inf if most is None else most):
+            return 0.0
+    try:
+        if item.pattern is not None and not _patterns.call(item.pattern, text):
+            return 0.0
+    except CallStopped:
+        return Abstention.TIMED_OUT
+    if item.function is None:
+        return 1.0
+    name, where = f"function {item.function}", on_trace(trace)
+    with blaming(name, where):
+        result = functions[item.function](trace.problem, [step.text for step in trace.steps])
+    if result is None:
+        return Abstention.NO_SCORE
+    return checked_score(result, (0, 1), f"scorer {name}{where}")

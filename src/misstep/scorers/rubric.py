@@ -25,7 +25,6 @@ from misstep.core.printable import printable
 from misstep.core.scorer import Scorer, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.scorers.column import on_last_step
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,
@@ -37,17 +36,15 @@ from misstep.scorers.judge.prompts import (
     quote_problem,
     quote_run,
 )
-from misstep.scorers.judge.questions import NoAnswer, ask, cost_of
-from misstep.scorers.judge.reply import Reply
-from misstep.scorers.judge.settings import Judging, JudgingOptions
+from misstep.scorers.judge.questions import Judging, JudgingOptions, NoAnswer, Reply, ask, cost_of
 from misstep.scorers.judge.verdicts import (
     BARE_RATING,
     LABELLED_RATING,
     is_working,
     number_and_scale,
 )
-from misstep.scorers.rubric.file import Item, Rubric, read_rubric
-from misstep.scorers.rubric.programs import run_checks, whole_text
+from misstep.scorers.rubric_file import Item, Rubric, read_rubric, run_checks, whole_text
+from misstep.scorers.stored import on_last_step
 
 # What a judge is asked about a rubric, and how its replies are read.
 #

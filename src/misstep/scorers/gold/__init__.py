@@ -1,1 +1,0 @@
-"""Alignment with a gold trace. docs/reference/gold.md says how steps are matched and scored."""

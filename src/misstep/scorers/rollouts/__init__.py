@@ -1,1 +1,0 @@
-"""Monte Carlo rollouts: how often a policy reaches the reference answer from a prefix."""

@@ -1,1 +1,0 @@
-"""Weighted checklists, whose items a judge or a program checks."""
