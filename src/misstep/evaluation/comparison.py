@@ -29,7 +29,7 @@ from misstep.evaluation.files import distinct_files, traces_for, usable
 from misstep.evaluation.metrics import LeftOut
 from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.tables import is_stored
+from misstep.scorers.recipe import is_stored
 from misstep.search.ranking import rank_rivals
 
 # Labelled files held in memory as one set, on which several scorers can be measured in pairs.

@@ -10,7 +10,7 @@ from misstep.data.runner.paths import small_digests
 from misstep.scorers.config import BuildContext, Table
 from misstep.scorers.kinds import build_part
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.tables import kinds_in
+from misstep.scorers.recipe import kinds_in
 
 _PROGRAMS = frozenset(
     {"calibrated", "checks", "column", "efficiency", "ensemble", "escalate", "gold", "results"}

@@ -47,8 +47,8 @@ def calibrate(
         from misstep.evaluation.calibration import job
         from misstep.evaluation.calibration.job import LearnedEnsemble
         from misstep.evaluation.comparison import read_pool
+        from misstep.scorers.recipe import check_recipe_name, write_recipe
         from misstep.scorers.specs import LEARNED, load_parts
-        from misstep.scorers.tables import check_recipe_name, write_recipe
 
         job.check_method(method)
         check_recipe_name(out)

@@ -24,7 +24,7 @@ from misstep.data.runner.paths import id_prefixes
 from misstep.evaluation.audit.labelled_trace import AuditTrace, specimen_of
 from misstep.evaluation.audit.probes import INJECTION, Probe
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.tables import is_stored
+from misstep.scorers.recipe import is_stored
 
 # The traces that an audit changes.
 

@@ -10,8 +10,8 @@ from misstep.credit.responses import score_distinct
 from misstep.data.answers.correctness import OUTCOME_COLUMNS, OUTCOME_WORDS, known_outcome
 from misstep.data.layouts.row import Row
 from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.recipe import is_stored
 from misstep.scorers.stored import showing_columns
-from misstep.scorers.tables import is_stored
 
 
 def trace_scores(examples: Sequence[Example], recipe: LoadedScorer) -> list[float | None]:
