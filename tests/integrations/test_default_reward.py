@@ -143,8 +143,8 @@ def routes(tokenizer):
         method=load_method(None),
         outcome_column=None,
         key="",
-        most_traces=100,
-        most_body_bytes=10**6,
+        max_traces=100,
+        max_body_bytes=10**6,
         on_failure=pytest.fail,
     )
     with opened(service, 1) as app, TestClient(app, "http://127.0.0.1") as client:

@@ -58,8 +58,8 @@ def serve(
             method=credit,
             outcome_column=outcome_column,
             key=key,
-            most_traces=queue,
-            most_body_bytes=max_body_mb * 1_000_000,
+            max_traces=queue,
+            max_body_bytes=max_body_mb * 1_000_000,
             on_failure=terminal.warn,
         )
         with listen(port, host) as listener, process.opened(service, workers) as app:

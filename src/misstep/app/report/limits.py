@@ -9,7 +9,7 @@ MAX_NAME_LENGTH = 120
 MAX_SHOWN_LENGTH = 20_000
 
 
-class Budget(NamedTuple):
+class TextBudget(NamedTuple):
     """The characters that one trace may spend on texts of one kind."""
 
     total: int
@@ -27,9 +27,9 @@ class Budget(NamedTuple):
         return self.longest
 
 
-WRITTEN = Budget(total=500_000, longest=MAX_SHOWN_LENGTH)
-RECEIVED = Budget(total=200_000, longest=8_000)
-GIVEN = Budget(total=50_000, longest=8_000)
+WRITTEN = TextBudget(total=500_000, longest=MAX_SHOWN_LENGTH)
+RECEIVED = TextBudget(total=200_000, longest=8_000)
+GIVEN = TextBudget(total=50_000, longest=8_000)
 
 
 def as_text(value: object, limit: int = MAX_NOTE_LENGTH) -> str:

@@ -13,7 +13,7 @@ from typing import Any
 
 from misstep.app.report import turns
 from misstep.app.report.limits import as_name, as_text
-from misstep.app.report.pieces import Layout, Piece, cut_into_pieces
+from misstep.app.report.pieces import Piece, TextLayout, cut_into_pieces
 from misstep.app.report.turns import written_by_step
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import is_undecided, why_failed
@@ -156,7 +156,7 @@ def _folded(title: str, html: str, style: str = _PROSE) -> str:
 
 
 def _text(text: str) -> str:
-    return _pieces(cut_into_pieces(text, layout=Layout(has_formulas=False)))
+    return _pieces(cut_into_pieces(text, layout=TextLayout(has_formulas=False)))
 
 
 def _pieces(pieces: Sequence[Piece]) -> str:

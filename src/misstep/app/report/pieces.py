@@ -180,16 +180,16 @@ class Mark(NamedTuple):
     rule: str = ""
 
 
-class Call(NamedTuple):
+class CallSpan(NamedTuple):
     start: int
     end: int
     name: str
 
 
-class Layout(NamedTuple):
+class TextLayout(NamedTuple):
     """What is known of a step beyond its text."""
 
-    calls: Sequence[Call] = ()
+    calls: Sequence[CallSpan] = ()
     """In order, and not overlapping."""
     code: Sequence[Span] | None = None
     """Its blocks of code, if they were found with the help of the steps around it."""
@@ -208,9 +208,9 @@ class _Excerpt:
 
 
 def cut_into_pieces(
-    text: str, marks: Sequence[Mark] = (), layout: Layout | None = None
+    text: str, marks: Sequence[Mark] = (), layout: TextLayout | None = None
 ) -> list[Piece]:
-    layout = layout or Layout()
+    layout = layout or TextLayout()
     code = _merge(find_code_blocks([text])[0] if layout.code is None else layout.code)
     pieces: list[Piece] = []
     offset = 0
@@ -246,7 +246,7 @@ def _gap(count: int, where: str) -> Piece:
 
 
 def _split(
-    start: int, end: int, spans: Sequence[Span] | Sequence[Call]
+    start: int, end: int, spans: Sequence[Span] | Sequence[CallSpan]
 ) -> Iterator[tuple[int, int, int | None]]:
     """That stretch cut at the spans' edges, each part with the index of its span, if it has one."""
     index = bisect_right(spans, start, key=lambda span: span[1])

@@ -138,7 +138,7 @@ _NOT_DISTINGUISHING = ("n", "seed", "misstep", "vs_majority")
 _BASELINE = "majority baseline"
 
 
-class Point(NamedTuple):
+class PlotPoint(NamedTuple):
     n: int | None
     """None where the number of samples differs by problem."""
     tokens: float
@@ -146,11 +146,11 @@ class Point(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class PlotLine:
     label: str
     searches: list[int]
     """Indices in the comparison."""
-    points: list[Point]
+    points: list[PlotPoint]
     is_baseline: bool = False
 
 
@@ -164,10 +164,10 @@ class _Family:
     settings: dict[int, dict[str, Any]] = field(default_factory=dict)
 
 
-def plot_lines(comparison: Comparison) -> list[Line]:
+def plot_lines(comparison: Comparison) -> list[PlotLine]:
     families = _families(comparison.tallies)
     lines = [
-        Line(
+        PlotLine(
             _label(family, families, comparison.names),
             family.searches,
             _in_order([_point(n, attempts) for n, attempts in family.attempts.items()]),
@@ -213,7 +213,7 @@ def _label(family: _Family, families: Sequence[_Family], names: Sequence[str]) -
     return " · ".join(part for part in parts if part)
 
 
-def _baselines(tallies: Sequence[Tally]) -> Iterator[Line]:
+def _baselines(tallies: Sequence[Tally]) -> Iterator[PlotLine]:
     """For each policy, where every baseline ended, and how the longest of them got there."""
     groups: dict[str, dict[int, dict[int, _Attempts]]] = {}
     for index, tally in enumerate(tallies):
@@ -224,7 +224,7 @@ def _baselines(tallies: Sequence[Tally]) -> Iterator[Line]:
         longest = curves[max(ends, key=lambda index: ends[index].tokens)]
         earlier = [_point(n, longest[n]) for n in longest if n < max(longest)]
         label = _BASELINE if len(groups) == 1 else f"{_BASELINE} · {sampler}"
-        yield Line(label, list(curves), _in_order([*earlier, *ends.values()]), is_baseline=True)
+        yield PlotLine(label, list(curves), _in_order([*earlier, *ends.values()]), is_baseline=True)
 
 
 def _sampler(searched_by: Mapping[str, Any]) -> str:
@@ -249,15 +249,15 @@ def _attempt_at(curve: Sequence[Attempt], n: int) -> Attempt:
     return next((attempt for attempt in reversed(curve) if attempt.n <= n), curve[0])
 
 
-def _point(n: int | None, attempts: _Attempts) -> Point:
+def _point(n: int | None, attempts: _Attempts) -> PlotPoint:
     accuracy = mean_by_problem((problem, attempt.right) for problem, attempt in attempts)
     if accuracy is None:
         raise ValueError("a point needs at least one problem")
-    return Point(n, fmean(attempt.tokens for _, attempt in attempts), accuracy)
+    return PlotPoint(n, fmean(attempt.tokens for _, attempt in attempts), accuracy)
 
 
-def _in_order(points: Sequence[Point]) -> list[Point]:
-    distinct: dict[tuple[float, Share], Point] = {}
+def _in_order(points: Sequence[PlotPoint]) -> list[PlotPoint]:
+    distinct: dict[tuple[float, Share], PlotPoint] = {}
     for point in points:
         distinct.setdefault((point.tokens, point.accuracy), point)
     return [distinct[key] for key in sorted(distinct)]

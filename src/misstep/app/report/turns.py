@@ -10,10 +10,10 @@ from typing import Any, TypeAlias
 
 from misstep.app.report.limits import GIVEN, RECEIVED, WRITTEN, as_name, as_text
 from misstep.app.report.pieces import (
-    Call,
-    Layout,
+    CallSpan,
     Mark,
     Piece,
+    TextLayout,
     cut_into_pieces,
     find_code_blocks,
     head_and_tail,
@@ -170,7 +170,7 @@ def written_by_step(
         cut_into_pieces(
             step["text"],
             _marks(step),
-            Layout(calls[index], code[index], room, f"steps[{index}].text", has_formulas),
+            TextLayout(calls[index], code[index], room, f"steps[{index}].text", has_formulas),
         )
         for index, step in enumerate(steps)
     ]
@@ -184,20 +184,20 @@ def _marks(step: Mapping[str, Any]) -> list[Mark]:
     ]
 
 
-def _calls(step: Mapping[str, Any]) -> list[Call]:
+def _calls(step: Mapping[str, Any]) -> list[CallSpan]:
     """In order and apart. Calls that share a stretch of text, as in one tag, are drawn as one."""
-    calls: list[Call] = []
+    calls: list[CallSpan] = []
     for start, end, name in sorted((*c["span"], c["name"]) for c in step.get("calls", ())):
         if calls and start < calls[-1].end:
             first = calls.pop()
             names = as_name(f"{first.name}, {tool_name(name)}")
-            calls.append(Call(first.start, max(first.end, end), names))
+            calls.append(CallSpan(first.start, max(first.end, end), names))
         elif start < end:
-            calls.append(Call(start, end, tool_name(name)))
+            calls.append(CallSpan(start, end, tool_name(name)))
     return calls
 
 
-def _without(text: str, calls: Sequence[Call]) -> str:
+def _without(text: str, calls: Sequence[CallSpan]) -> str:
     """A fence within a call's arguments opens no block."""
     parts, position = [], 0
     for call in calls:

@@ -26,7 +26,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from misstep.app.server import openrlhf, schemas
-from misstep.app.server.guard import GONE, Refusal, Room, Visit, check_caller
+from misstep.app.server.guard import GONE, Capacity, Refusal, Reservation, check_caller
 from misstep.app.server.queue import Batching, Dispatcher, Lane
 from misstep.app.server.schemas import AdvantagesRequest, RewardRequest, ScoreRequest, parsed
 from misstep.core.errors import InputError, MisstepError, UsageError
@@ -44,7 +44,7 @@ from misstep.scorers.loaded import LoadedScorer
 # What Prometheus reads.
 
 
-class Metrics:
+class ServerMetrics:
     def __init__(self, queued: Callable[[], float]) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
@@ -120,8 +120,8 @@ class Service:
     method: Method
     outcome_column: str | None
     key: str
-    most_traces: int
-    most_body_bytes: int
+    max_traces: int
+    max_body_bytes: int
     on_failure: Callable[[str], None]
 
 
@@ -130,39 +130,43 @@ class _Routes:
 
     def __init__(self, service: Service, lanes: Sequence[Lane], batching: Batching) -> None:
         self._service = service
-        self._room = room = Room(service.most_traces, service.most_body_bytes)
-        self.metrics = Metrics(lambda: room.traces)
+        self._capacity = capacity = Capacity(service.max_traces, service.max_body_bytes)
+        self.metrics = ServerMetrics(lambda: capacity.traces)
         self._dispatcher = Dispatcher(lanes, batching, self.metrics.batches.observe)
 
-    async def score(self, body: ScoreRequest, visit: Visit) -> object:
+    async def score(self, body: ScoreRequest, reservation: Reservation) -> object:
         """Give every step a score and a reason."""
-        return {"results": await self._results(body, visit)}
+        return {"results": await self._results(body, reservation)}
 
-    async def advantages(self, body: AdvantagesRequest, visit: Visit) -> object:
+    async def advantages(self, body: AdvantagesRequest, reservation: Reservation) -> object:
         """Score, and add an advantage for every step. Send a problem's traces together."""
-        service, rows = self._service, await self._results(body, visit)
+        service, rows = self._service, await self._results(body, reservation)
         job = CreditJob(service.method, update=body.update, outcome_column=service.outcome_column)
         return {"results": await asyncio.to_thread(lambda: list(job.run(rows, lambda row: None)))}
 
-    async def get_reward(self, body: RewardRequest, visit: Visit) -> object:
+    async def get_reward(self, body: RewardRequest, reservation: Reservation) -> object:
         """One reward for each response, for OpenRLHF."""
-        self._room.check_count(len(body.query))
+        self._capacity.check_count(len(body.query))
         options, method = self._service.options, self._service.method
-        responses = await _aside(visit, partial(openrlhf.read_responses, body, options, method))
-        rows = await self._scored([one for one in responses if one.example.trace.steps], visit)
-        return await _aside(visit, partial(openrlhf.reply_of, responses, rows, method))
+        responses = await _aside(
+            reservation, partial(openrlhf.read_responses, body, options, method)
+        )
+        rows = await self._scored(
+            [one for one in responses if one.example.trace.steps], reservation
+        )
+        return await _aside(reservation, partial(openrlhf.reply_of, responses, rows, method))
 
-    async def _results(self, body: ScoreRequest, visit: Visit) -> list[Row]:
-        self._room.check_count(len(body.traces))
-        options, most = self._service.options, self._service.most_traces
-        items = await _aside(visit, partial(read_traces, body.traces, options, most))
-        rows = await self._scored(items, visit)
+    async def _results(self, body: ScoreRequest, reservation: Reservation) -> list[Row]:
+        self._capacity.check_count(len(body.traces))
+        options, most = self._service.options, self._service.max_traces
+        items = await _aside(reservation, partial(read_traces, body.traces, options, most))
+        rows = await self._scored(items, reservation)
         if rows and all("error" in row for row in rows):
             raise Refusal(422, rows[0]["error"])
         return rows
 
-    async def _scored(self, items: Sequence[Item], visit: Visit) -> list[Row]:
-        self._room.take_traces(visit, len(items))
+    async def _scored(self, items: Sequence[Item], reservation: Reservation) -> list[Row]:
+        self._capacity.take_traces(reservation, len(items))
         try:
             rows = await self._dispatcher.score(items)
         except MisstepError as error:  # of whatever kind, since the request was read well
@@ -172,15 +176,18 @@ class _Routes:
         return rows
 
     async def answer(
-        self, request: Request, kind: type[_Body], work: Callable[[_Body, Visit], Awaitable[object]]
+        self,
+        request: Request,
+        kind: type[_Body],
+        work: Callable[[_Body, Reservation], Awaitable[object]],
     ) -> Response:
         started, path = time.monotonic(), request.scope["path"]
         try:
             check_caller(request, self._service.key)
-            with self._room.visit() as visit:
-                raw = await visit.read(request)
-                body = await _aside(visit, partial(parsed, raw, kind))
-                response = _reply(await _unless_gone(request, work(body, visit)))
+            with self._capacity.reservation() as reservation:
+                raw = await reservation.read(request)
+                body = await _aside(reservation, partial(parsed, raw, kind))
+                response = _reply(await _unless_gone(request, work(body, reservation)))
         except Exception as error:
             refusal = _as_refusal(error)
             if refusal.status == 500:
@@ -206,7 +213,7 @@ def make_app(service: Service, lanes: Sequence[Lane], batching: Batching) -> Fas
     def post(
         path: str,
         kind: type[_Body],
-        work: Callable[[_Body, Visit], Awaitable[object]],
+        work: Callable[[_Body, Reservation], Awaitable[object]],
         gives: type[BaseModel],
     ) -> None:
         async def route(request: Request) -> Response:
@@ -269,9 +276,9 @@ def _result_of(row: Row) -> str:
     return (Finding.FAULT if finding == Finding.CORRECTED else finding).value
 
 
-async def _aside(visit: Visit, work: Callable[[], _Result]) -> _Result:
+async def _aside(reservation: Reservation, work: Callable[[], _Result]) -> _Result:
     """In a thread for a large body, so that the others' requests go on."""
-    return work() if visit.bytes < _SMALL_BODY else await asyncio.to_thread(work)
+    return work() if reservation.bytes < _SMALL_BODY else await asyncio.to_thread(work)
 
 
 def _as_refusal(error: Exception) -> Refusal:

@@ -61,57 +61,57 @@ def _given_key(header: str) -> bytes:
     return value.strip().encode(errors="replace") if scheme.lower() == "bearer" else b""
 
 
-class Room:
+class Capacity:
     """The traces and bytes that have been accepted and not yet answered."""
 
-    def __init__(self, most_traces: int, most_body_bytes: int) -> None:
-        self._most_traces, self._most_body = most_traces, most_body_bytes
+    def __init__(self, max_traces: int, max_body_bytes: int) -> None:
+        self._max_traces, self._max_body_bytes = max_traces, max_body_bytes
         self.traces = self._bytes = 0
 
     @contextmanager
-    def visit(self) -> Iterator["Visit"]:
-        visit = Visit(self)
+    def reservation(self) -> Iterator["Reservation"]:
+        reservation = Reservation(self)
         try:
-            yield visit
+            yield reservation
         finally:
-            self.traces -= visit.traces
-            self._bytes -= visit.bytes
+            self.traces -= reservation.traces
+            self._bytes -= reservation.bytes
 
-    def take_bytes(self, visit: "Visit", count: int) -> None:
-        self.check_size(visit.bytes + count)
-        if self._bytes + count > _BODIES_AT_ONCE * self._most_body:
+    def take_bytes(self, reservation: "Reservation", count: int) -> None:
+        self.check_size(reservation.bytes + count)
+        if self._bytes + count > _BODIES_AT_ONCE * self._max_body_bytes:
             raise Refusal(429, "the queue is full; try again")
-        visit.bytes, self._bytes = visit.bytes + count, self._bytes + count
+        reservation.bytes, self._bytes = reservation.bytes + count, self._bytes + count
 
     def check_size(self, count: int) -> None:
-        if count > self._most_body:
-            raise Refusal(413, f"the body is over the limit of {self._most_body:,} bytes")
+        if count > self._max_body_bytes:
+            raise Refusal(413, f"the body is over the limit of {self._max_body_bytes:,} bytes")
 
     def check_count(self, count: int) -> None:
-        if count > self._most_traces:
-            raise Refusal(413, f"{count:,} traces are over the limit of {self._most_traces:,}")
+        if count > self._max_traces:
+            raise Refusal(413, f"{count:,} traces are over the limit of {self._max_traces:,}")
 
-    def take_traces(self, visit: "Visit", count: int) -> None:
+    def take_traces(self, reservation: "Reservation", count: int) -> None:
         self.check_count(count)
-        if self.traces + count > self._most_traces:
+        if self.traces + count > self._max_traces:
             raise Refusal(429, "the queue is full; try again")
-        visit.traces, self.traces = count, self.traces + count
+        reservation.traces, self.traces = count, self.traces + count
 
 
 @dataclass(slots=True)
-class Visit:
-    room: Room
+class Reservation:
+    capacity: Capacity
     traces: int = 0
     bytes: int = 0
 
     async def read(self, request: Request) -> bytearray:
         if (stated := request.headers.get("content-length", "")).isdecimal():
-            self.room.check_size(int(stated[:19]))
+            self.capacity.check_size(int(stated[:19]))
         body = bytearray()
         try:
             async with asyncio.timeout(_SECONDS_FOR_A_BODY):
                 async for chunk in request.stream():
-                    self.room.take_bytes(self, len(chunk))
+                    self.capacity.take_bytes(self, len(chunk))
                     body += chunk
         except TimeoutError:
             raise Refusal(408, f"the body took over {_SECONDS_FOR_A_BODY} s to arrive") from None

@@ -92,13 +92,17 @@ class Dispatcher:
                 self._start(self._idle.pop(), shares)
 
     def _next_batch(self) -> list[_Share]:
-        shares, room, served = list[_Share](), self._batching.traces, list[_Request]()
-        while self._turns and room and not (shares and self._turns[0].goes_alone):
+        shares, capacity, served = list[_Share](), self._batching.traces, list[_Request]()
+        while self._turns and capacity and not (shares and self._turns[0].goes_alone):
             request = self._turns.popleft()
-            if own := [request.waiting.popleft() for _ in range(min(room, len(request.waiting)))]:
+            if own := [
+                request.waiting.popleft() for _ in range(min(capacity, len(request.waiting)))
+            ]:
                 shares.append((request, own))
                 served.append(request)
-                room = room - len(own) if self._batching.merges and not request.goes_alone else 0
+                capacity = (
+                    capacity - len(own) if self._batching.merges and not request.goes_alone else 0
+                )
         self._turns.extend(request for request in served if request.waiting)
         return shares
 

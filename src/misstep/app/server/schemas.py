@@ -84,7 +84,7 @@ class _Open(BaseModel):
     model_config = ConfigDict(extra="allow")
 
 
-class Step(_Open):
+class StepRow(_Open):
     text: str
     score: float | None = Field(description="Null if the scorer abstains.")
     status: Status
@@ -96,7 +96,7 @@ class ScoredRow(_Open):
 
     id: int | str
     problem: str
-    steps: list[Step]
+    steps: list[StepRow]
     first_error: int | None = Field(description="The index of a step, from 0.")
     failed_steps: list[int] = Field(default=[], description="Only if the scorer failed on some.")
     score: float | None
@@ -112,7 +112,7 @@ class CreditedRow(ScoredRow):
     step_rewards: list[float | None]
 
 
-class BadRow(_Open):
+class ErrorRow(_Open):
     """In the place of a row that cannot be scored."""
 
     id: int | str
@@ -120,11 +120,11 @@ class BadRow(_Open):
 
 
 class ScoreReply(BaseModel):
-    results: list[ScoredRow | BadRow]
+    results: list[ScoredRow | ErrorRow]
 
 
 class AdvantagesReply(BaseModel):
-    results: list[CreditedRow | BadRow]
+    results: list[CreditedRow | ErrorRow]
 
 
 class RewardReply(BaseModel):

@@ -15,15 +15,15 @@ _MAX_ROUNDED = 12
 _PIECEWISE = frozenset({"floor", "ceil", "max", "min", "mod", "gcd", "lcm"})
 
 
-class Match(Enum):
+class Closeness(Enum):
     EXACT = auto()
     ROUNDED = auto()
     DIFFERENT = auto()
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
-    match: Match
+class ValueComparison:
+    match: Closeness
     left: Value
     right: Value
     """With `left`, the values under the reading in which the sides are closest."""
@@ -72,7 +72,7 @@ def compare(
     *,
     is_rounded: Callable[[Node], bool] = lambda _: False,
     tolerance: Fraction = Fraction(0),
-) -> Comparison:
+) -> ValueComparison:
     """`is_rounded` picks the written numbers that may be off by less than their last digit.
 
     `tolerance` is a share of the value by which the sides may differ besides.
@@ -81,12 +81,12 @@ def compare(
     gaps = [distance(a.value, b.value) for (_, a), (_, b) in pairs]
     for ((_, a), (_, b)), gap in zip(pairs, gaps, strict=True):
         if gap <= a.error + b.error:
-            return Comparison(Match.EXACT, a.value, b.value)
+            return ValueComparison(Closeness.EXACT, a.value, b.value)
     for ((left_reading, a), (right_reading, b)), gap in zip(pairs, gaps, strict=True):
         slack = _slack(left_reading, a.value, point, is_rounded)
         slack += _slack(right_reading, b.value, point, is_rounded)
         if gap < slack or gap <= tolerance * magnitude(a.value):
-            return Comparison(Match.ROUNDED, a.value, b.value)
+            return ValueComparison(Closeness.ROUNDED, a.value, b.value)
     (_, a), (_, b) = pairs[0]
     if (left.forks | right.forks) & {"radians", "percent", "±", "base ten"}:
         shares = [
@@ -94,7 +94,7 @@ def compare(
             for ((_, a), (_, b)), gap in zip(pairs, gaps, strict=True)
         ]
         (_, a), (_, b) = pairs[shares.index(min(shares))]
-    return Comparison(Match.DIFFERENT, a.value, b.value)
+    return ValueComparison(Closeness.DIFFERENT, a.value, b.value)
 
 
 def _slack(
@@ -151,9 +151,9 @@ def is_identity(left: Node, right: Node) -> bool | None:
             except Undecided:
                 continue
             is_faint = not isinstance(result.left, Fraction) and 0 < magnitude(result.left) < 1e-7
-            if result.match is Match.EXACT and is_faint:
+            if result.match is Closeness.EXACT and is_faint:
                 continue
-            if result.match is Match.EXACT:
+            if result.match is Closeness.EXACT:
                 return None if _is_piecewise(left) or _is_piecewise(right) else True
             refuted += 1
             if refuted == 2 and _is_rational(left) and _is_rational(right):

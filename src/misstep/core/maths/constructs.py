@@ -18,7 +18,7 @@ from misstep.core.maths.nodes import (
     number,
     symbol,
 )
-from misstep.core.maths.notation import Kind
+from misstep.core.maths.notation import TokenKind
 from misstep.core.maths.numerals import in_base, is_whole, read_numeral
 from misstep.core.maths.tokens import Token
 
@@ -62,12 +62,12 @@ class ConstructParser(ABC):
         self.place += 1
         return token
 
-    def accept(self, kind: Kind, text: str | None = None) -> bool:
+    def accept(self, kind: TokenKind, text: str | None = None) -> bool:
         found = self.next.kind == kind and text in (None, self.next.text)
         self.place += found
         return found
 
-    def expect(self, kind: Kind, text: str | None = None) -> None:
+    def expect(self, kind: TokenKind, text: str | None = None) -> None:
         if not self.accept(kind, text):
             raise Undecided
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-Kind: TypeAlias = Literal[
+TokenKind: TypeAlias = Literal[
     "number",
     "letter",
     "name",  # words that stand for a quantity
@@ -30,7 +30,7 @@ Kind: TypeAlias = Literal[
 ]
 
 
-def _table(kind: Kind, meanings: dict[str, str]) -> dict[str, tuple[Kind, str]]:
+def _table(kind: TokenKind, meanings: dict[str, str]) -> dict[str, tuple[TokenKind, str]]:
     return {sign: (kind, meaning) for meaning, signs in meanings.items() for sign in signs.split()}
 
 
@@ -57,7 +57,7 @@ FUNCTIONS = {
     for name in names.split()
 }
 
-SIGNS: dict[str, tuple[Kind, str]] = {
+SIGNS: dict[str, tuple[TokenKind, str]] = {
     **{f"\\{name}": ("letter", letter) for name, letter in GREEK.items()},
     **{letter: ("letter", letter) for letter in GREEK.values()},
     **{f"\\{name}": ("function", meaning) for name, meaning in FUNCTIONS.items()},

@@ -1,10 +1,10 @@
 """Decide what each word beside a formula is: an operator, a number, a unit, a name, or prose."""
 
 from misstep.core.maths.english import LINKING_WORDS, NUMBER_WORDS
-from misstep.core.maths.notation import Kind
+from misstep.core.maths.notation import TokenKind
 from misstep.core.maths.tokens import Token
 
-_SPOKEN: dict[tuple[str, ...], tuple[Kind, str]] = {
+_SPOKEN: dict[tuple[str, ...], tuple[TokenKind, str]] = {
     ("plus",): ("operator", "+"),
     ("minus",): ("operator", "-"),
     ("times",): ("operator", "×"),
@@ -208,7 +208,7 @@ def _resolve_phrases(tokens: list[Token]) -> list[Token]:
     return out
 
 
-def _merge(kind: Kind, phrase: list[Token]) -> Token:
+def _merge(kind: TokenKind, phrase: list[Token]) -> Token:
     text = " ".join(token.text for token in phrase).lower()
     return phrase[0].becomes(kind, text, phrase[-1].end)
 

@@ -5,20 +5,20 @@ import unicodedata
 from dataclasses import dataclass
 
 from misstep.core.maths.english import MEASURES, SHORT_WORDS, singular
-from misstep.core.maths.notation import FUNCTIONS, GREEK, SIGNS, SUBSCRIPTS, SUPERSCRIPTS, Kind
+from misstep.core.maths.notation import FUNCTIONS, GREEK, SIGNS, SUBSCRIPTS, SUPERSCRIPTS, TokenKind
 from misstep.core.text.regions import find_regions
 
 
 @dataclass(slots=True)
 class Token:
-    kind: Kind
+    kind: TokenKind
     text: str
     start: int
     end: int
     typeset: bool
     """Whether it stands between formula delimiters."""
 
-    def becomes(self, kind: Kind, text: str, end: int | None = None) -> "Token":
+    def becomes(self, kind: TokenKind, text: str, end: int | None = None) -> "Token":
         return Token(kind, text, self.start, self.end if end is None else end, self.typeset)
 
 
@@ -81,7 +81,7 @@ def tokenize(text: str) -> tuple[list[Token], list[list[Token]]]:
         is_quoted = region.kind == "code" and _QUOTED_MATHS.fullmatch(
             text, region.start, region.end
         )
-        kind: Kind = "edge" if region.kind == "inline" or is_quoted else "break"
+        kind: TokenKind = "edge" if region.kind == "inline" or is_quoted else "break"
         tokens.append(Token(kind, "\n", region.start, region.body_start, False))
         if region.kind != "code" or is_quoted:
             tokens += _scan(text, region.body_start, region.body_end, typeset=not is_quoted)
@@ -131,7 +131,7 @@ def _composite(token: Token, match: re.Match[str]) -> list[Token]:
     if group == "text":
         return _text_command(token, match)
     if group == "environment":
-        kind: Kind = "begin" if match["edge"] == "begin" else "end"
+        kind: TokenKind = "begin" if match["edge"] == "begin" else "end"
         return [token.becomes(kind, match["environment"])]
     if group == "degree":
         return [token.becomes("suffix", "°")]

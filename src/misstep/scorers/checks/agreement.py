@@ -5,7 +5,7 @@ import re
 from enum import Enum, auto
 from fractions import Fraction
 
-from misstep.core.maths.comparison import Comparison, Match, compare, distance, magnitude
+from misstep.core.maths.comparison import Closeness, ValueComparison, compare, distance, magnitude
 from misstep.core.maths.english import MEASURES
 from misstep.core.maths.evaluation import NOWHERE, Point
 from misstep.core.maths.nodes import Node, is_plain, literal, literals, walk
@@ -63,7 +63,7 @@ def compare_written(
     memory: Memory,
     precision: Precision = Precision.WHOLE,
     point: Point = NOWHERE,
-) -> Comparison:
+) -> ValueComparison:
     inputs = set() if is_plain(left) else set(literals(left))
     approximate = precision is Precision.APPROXIMATE
 
@@ -80,8 +80,8 @@ def compare_written(
     if not tolerance and (_is_printed_float(right) or _is_printed_float(left)):
         tolerance = _FLOAT_NOISE
     result = compare(left, right, point, is_rounded=is_rounded, tolerance=tolerance)
-    if result.match is Match.DIFFERENT and _is_rounded_to_whole(result, right, precision):
-        return Comparison(Match.ROUNDED, result.left, result.right)
+    if result.match is Closeness.DIFFERENT and _is_rounded_to_whole(result, right, precision):
+        return ValueComparison(Closeness.ROUNDED, result.left, result.right)
     return result
 
 
@@ -114,7 +114,7 @@ def _is_plain_calculation(left: Node, right: Node) -> bool:
     )
 
 
-def _is_rounded_to_whole(result: Comparison, right: Node, precision: Precision) -> bool:
+def _is_rounded_to_whole(result: ValueComparison, right: Node, precision: Precision) -> bool:
     numeral, exact = literal(right), result.left
     if numeral is None or numeral.places or not isinstance(exact, Fraction | float):
         return False

@@ -8,13 +8,13 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from misstep.core.maths.comparison import Match
+from misstep.core.maths.comparison import Closeness
 from misstep.core.maths.display import shorten, show
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.nodes import Node, is_plain, is_unknown, literals
 from misstep.scorers.checks.agreement import Precision, compare_written
-from misstep.scorers.checks.findings import Fault, Finding, refute
-from misstep.scorers.checks.memory import Line, Memory
+from misstep.scorers.checks.findings import Finding, Refuted, refute
+from misstep.scorers.checks.memory import EarlierLine, Memory
 from misstep.scorers.checks.numeric import check_equality
 from misstep.scorers.checks.passage import Passage
 from misstep.scorers.checks.recall import is_same
@@ -69,7 +69,7 @@ def check_answer(site: Site) -> Finding | None:
         return None
     rounded = compare_written(derived, side.node, memory, Precision.ROUNDED)
     if is_same(derived, side.node, memory) or (
-        rounded.match is Match.ROUNDED and not _is_whole(derived)
+        rounded.match is Closeness.ROUNDED and not _is_whole(derived)
     ):
         return None
     if not _is_what_was_asked(line, memory) and _may_be_worked_out(side.node, derived, memory):
@@ -97,12 +97,12 @@ def _check_against_the_problem(site: Site, answer: Node) -> Finding | None:
         return None
     span = (site.statement.start, site.statement.end)
     finding = check_equality(memory.asked[0], answer, span, memory, Precision.EXACT)
-    if isinstance(finding, Fault):
+    if isinstance(finding, Refuted):
         return replace(finding, evidence=replace(finding.evidence, kind="answer"))
     return finding
 
 
-def _is_what_was_asked(line: Line, memory: Memory) -> bool:
+def _is_what_was_asked(line: EarlierLine, memory: Memory) -> bool:
     left = line.equation.left if line.equation else None
     if left is None or left != memory.target or not is_unknown(left):
         return False

@@ -12,7 +12,7 @@ from misstep.core.maths.limits import MAX_STEP_CHARS, MAX_WORK_PER_STEP, Undecid
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.corrections import Corrections, Slip
-from misstep.scorers.checks.findings import Fault, Finding, Held
+from misstep.scorers.checks.findings import Finding, Held, Refuted
 from misstep.scorers.checks.garbled import REASON, has_garbled_line
 from misstep.scorers.checks.layout import relaid
 from misstep.scorers.checks.passage import Passage
@@ -115,7 +115,7 @@ def _passed_limit(text: str, reading: StepReading) -> str:
     return f"{MAX_WORK_PER_STEP:,} operations" if reading.work.is_used_up else ""
 
 
-def _rests_on_a_fault(fault: Fault, step: int, propagation: Propagation) -> bool:
+def _rests_on_a_fault(fault: Refuted, step: int, propagation: Propagation) -> bool:
     """A step that disagrees with earlier ones is not to blame if those were wrong."""
     marks: list[Hashable] = []
     if len(fault.premises) > 1:

@@ -9,15 +9,15 @@ from misstep.core.maths.statement import Side
 from misstep.scorers.checks import numeric
 from misstep.scorers.checks.agreement import precision_of
 from misstep.scorers.checks.excuses import is_excused
-from misstep.scorers.checks.findings import Fault, Finding, refute
+from misstep.scorers.checks.findings import Finding, Refuted, refute
 from misstep.scorers.checks.identities import check_symbolic_link
-from misstep.scorers.checks.link import Link
+from misstep.scorers.checks.link import ChainLink
 from misstep.scorers.checks.site import Site
 
 _PLAIN_SUM = re.compile(r"[-+*/×÷−().\d ]+")
 
 
-def links_of(site: Site) -> Iterator[Link]:
+def links_of(site: Site) -> Iterator[ChainLink]:
     statement = site.statement
     sides = statement.sides
     if site.continued is not None:
@@ -25,7 +25,7 @@ def links_of(site: Site) -> Iterator[Link]:
     for place, relation in enumerate(statement.relations):
         left, right = sides[place], sides[place + 1]
         if left.node is not None and right.node is not None:
-            yield Link(
+            yield ChainLink(
                 left=left.node,
                 relation=relation,
                 right=right.node,
@@ -38,23 +38,23 @@ def links_of(site: Site) -> Iterator[Link]:
             )
 
 
-def check_link(site: Site, link: Link) -> Finding | None:
+def check_link(site: Site, link: ChainLink) -> Finding | None:
     if not link.left.symbols and not link.right.symbols:
         finding = _check_numbers(site, link)
     elif link.relation == "=" and not site.moduli:
         finding = check_symbolic_link(site, link)
     else:
         return None
-    return None if isinstance(finding, Fault) and is_excused(site, link, finding) else finding
+    return None if isinstance(finding, Refuted) and is_excused(site, link, finding) else finding
 
 
-def _check_numbers(site: Site, link: Link) -> Finding | None:
+def _check_numbers(site: Site, link: ChainLink) -> Finding | None:
     left, relation, right, span = link.left, link.relation, link.right, link.span
     modulus = site.moduli[0] if len(site.moduli) == 1 else None
     if modulus and relation in ("=", "≡", "≢"):
         if relation == "=" and not link.left_side.modulus and not link.right_side.modulus:
             finding = numeric.check_equality(left, right, span, site.memory)
-            if not isinstance(finding, Fault):
+            if not isinstance(finding, Refuted):
                 return finding
         return numeric.check_congruence(left, right, modulus, span, negated=relation == "≢")
     left, right = _reduced(left, link.left_side), _reduced(right, link.right_side)
@@ -70,7 +70,7 @@ def _reduced(node: Node, side: Side) -> Node:
     return function("mod", node, side.modulus) if side.modulus else node
 
 
-def check_brackets(site: Site) -> Fault | None:
+def check_brackets(site: Site) -> Refuted | None:
     """A sum in the middle of a chain of sums has no value if its brackets do not pair up."""
     sides = site.statement.sides
     for before, side, after in zip(sides, sides[1:], sides[2:], strict=False):

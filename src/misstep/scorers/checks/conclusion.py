@@ -8,7 +8,7 @@ from misstep.core.maths.solving import solutions
 from misstep.core.maths.values import Number
 from misstep.scorers.checks.agreement import Precision
 from misstep.scorers.checks.entailment import follows
-from misstep.scorers.checks.findings import Fault, Held, Span, refute
+from misstep.scorers.checks.findings import Held, Refuted, Span, refute
 from misstep.scorers.checks.memory import Equation
 from misstep.scorers.checks.site import Site
 
@@ -28,7 +28,7 @@ class Conclusion:
     def held(self, premise: Equation) -> Held:
         return Held(self.span, f"{self.claim} follows from {premise}", premise.residual)
 
-    def refuted(self, premises: list[Equation]) -> Fault:
+    def refuted(self, premises: list[Equation]) -> Refuted:
         claim = self.claim
         expected = " and ".join(map(str, premises))
         reason = f"{claim} does not follow from {expected}"

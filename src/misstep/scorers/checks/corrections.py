@@ -11,7 +11,7 @@ from misstep.core.maths.limits import Undecided
 from misstep.core.maths.nodes import Node, is_plain, literals, walk
 from misstep.core.maths.statement import Statement
 from misstep.scorers.checks.entailment import follows
-from misstep.scorers.checks.findings import Fault, Finding, Held
+from misstep.scorers.checks.findings import Finding, Held, Refuted
 from misstep.scorers.checks.memory import Equation, Memory
 from misstep.scorers.checks.passage import Passage
 
@@ -24,7 +24,7 @@ class Slip:
     """A fault, and what became of it."""
 
     step: int
-    fault: Fault
+    fault: Refuted
     corrected_in: int | None = None
     is_redone: bool = False
     """Whether the correction gave the right result, and did not only withdraw the wrong one."""
@@ -63,7 +63,7 @@ class Corrections:
     def _open(self, *key: Hashable) -> list[Slip]:
         return [slip for slip in self._index.get(key, ()) if not slip.is_redone]
 
-    def same_as(self, fault: Fault) -> Slip | None:
+    def same_as(self, fault: Refuted) -> Slip | None:
         """The uncorrected fault that `fault` merely repeats."""
         earlier = self._open("subject", subject_key(fault.subjects[0])) if fault.subjects else []
         repeated = (
@@ -119,7 +119,7 @@ class Corrections:
             if any(s.end > first_cue and self._states_the_truth(s, slip.fault) for s in statements):
                 yield slip
 
-    def _states_the_truth(self, statement: Statement, fault: Fault) -> bool:
+    def _states_the_truth(self, statement: Statement, fault: Refuted) -> bool:
         result = statement.sides[-1].node
         if result is None:
             return False
@@ -141,7 +141,7 @@ class Corrections:
         self, step: int, passage: Passage, findings: list[Finding], cues: list[int]
     ) -> Iterator[Slip]:
         for fault in findings:  # a second try withdraws the first, even if it is wrong too
-            if isinstance(fault, Fault) and fault.subjects and cues[0] < fault.span[0]:
+            if isinstance(fault, Refuted) and fault.subjects and cues[0] < fault.span[0]:
                 for slip in self._open("subject", subject_key(fault.subjects[0])):
                     if slip.fault.wrong != fault.wrong and _precedes(slip, step, fault.span[0]):
                         yield slip

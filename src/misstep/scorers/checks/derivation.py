@@ -7,7 +7,7 @@ from enum import Enum, auto
 from misstep.core.maths.alignment import has_same_shape
 from misstep.core.maths.nodes import is_unknown
 from misstep.core.maths.polynomials import likeness
-from misstep.scorers.checks.memory import Equation, Line
+from misstep.scorers.checks.memory import EarlierLine, Equation
 from misstep.scorers.checks.site import Site
 
 _REWRITES = re.compile(
@@ -72,7 +72,7 @@ class Cue(Enum):
 
 
 @dataclass(frozen=True, slots=True)
-class Source:
+class Origin:
     equation: Equation
     cue: Cue
     lead_in: str
@@ -116,7 +116,7 @@ def lists_roots(lead_in: str) -> bool:
     return _NAMES_ROOTS.search(lead_in) is not None
 
 
-def find_source(site: Site, claim: Equation) -> Source | None:
+def find_source(site: Site, claim: Equation) -> Origin | None:
     """The latest equation in the claim's unknowns, past any side calculations in between."""
     lead_in = site.lead_in
     lines = list(site.memory.lines)[-_LINES_BACK:]
@@ -129,7 +129,7 @@ def find_source(site: Site, claim: Equation) -> Source | None:
         ):
             if line.lead_in.endswith(("roots of ", "solutions of ", "solutions to ")):
                 lead_in = f"roots {lead_in}"
-            return Source(
+            return Origin(
                 equation,
                 cue_of(lead_in),
                 lead_in,
@@ -144,14 +144,14 @@ def find_source(site: Site, claim: Equation) -> Source | None:
     return _given_source(site, claim, lead_in) if len(lines) == len(site.memory.lines) else None
 
 
-def _given_source(site: Site, claim: Equation, lead_in: str) -> Source | None:
+def _given_source(site: Site, claim: Equation, lead_in: str) -> Origin | None:
     """The problem's own equation, for the first line of working."""
     given = [equation for equation in site.memory.given if equation.symbols == claim.symbols]
     if len(given) != 1 or is_unknown(given[0].left):
         return None
     cue = cue_of(lead_in.rpartition(". ")[2])
     is_all_there_is = _ASKS_TO_SOLVE.fullmatch(site.memory.question) is not None
-    return Source(given[0], cue if cue is Cue.STRONG or is_all_there_is else Cue.NONE, lead_in)
+    return Origin(given[0], cue if cue is Cue.STRONG or is_all_there_is else Cue.NONE, lead_in)
 
 
 def _is_sibling_root(equation: Equation, claim: Equation, lead_in: str) -> bool:
@@ -163,12 +163,12 @@ def _is_sibling_root(equation: Equation, claim: Equation, lead_in: str) -> bool:
     )
 
 
-def _is_side_calculation(line: Line) -> bool:
+def _is_side_calculation(line: EarlierLine) -> bool:
     equation = line.equation
     return equation is not None and (not equation.symbols or equation.polynomial == {})
 
 
-def is_separate(source: Source, claim: Equation) -> bool:
+def is_separate(source: Origin, claim: Equation) -> bool:
     """Lines in a row are often the equations of a system. A slip keeps much of the line before."""
     earlier, cue = source.equation, source.cue
     has_one_unknown = len(earlier.symbols) == 1

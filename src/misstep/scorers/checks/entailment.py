@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fractions import Fraction
 
-from misstep.core.maths.comparison import Match, distance, magnitude
+from misstep.core.maths.comparison import Closeness, distance, magnitude
 from misstep.core.maths.evaluation import Point, readings, value_of
 from misstep.core.maths.limits import PastLimit, Undecided
 from misstep.core.maths.nodes import Node, literals
@@ -109,7 +109,7 @@ def holds_at(
 ) -> bool | None:
     try:
         result = compare_written(left, right, memory, precision, point)
-        if result.match is not Match.DIFFERENT:
+        if result.match is not Closeness.DIFFERENT:
             return True
         if all(isinstance(value, Fraction) for value in point.values()):
             return False

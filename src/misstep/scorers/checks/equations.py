@@ -7,7 +7,7 @@ from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import Precision, may_convert_units, precision_of
 from misstep.scorers.checks.conclusion import Conclusion
 from misstep.scorers.checks.derivation import find_source, lists_roots
-from misstep.scorers.checks.findings import Fault, Finding
+from misstep.scorers.checks.findings import Finding, Refuted
 from misstep.scorers.checks.memory import Equation
 from misstep.scorers.checks.restating import check_restated
 from misstep.scorers.checks.rewriting import check_by_algebra, check_by_search
@@ -38,7 +38,7 @@ def check_equation(site: Site) -> Finding | None:
     )
     finding = finding or check_put_in(conclusion) or check_combined(conclusion)
     is_asserted = not stance.is_supposed(site.before) and not stance.is_question(site.after)
-    if not isinstance(finding, Fault):
+    if not isinstance(finding, Refuted):
         return finding
     right = finding.rights[0] if finding.rights else None
     changes_unit = may_convert_units(frozenset(), statement.sides[1].units, right, finding.wrong)

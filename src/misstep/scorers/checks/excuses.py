@@ -2,14 +2,14 @@
 
 import re
 
-from misstep.core.maths.comparison import Match, compare, magnitude
+from misstep.core.maths.comparison import Closeness, compare, magnitude
 from misstep.core.maths.english import MEASURES, singular
 from misstep.core.maths.limits import Undecided
 from misstep.core.maths.nodes import Node, bare, function, is_plain, literal, literals, walk
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import may_convert_units
-from misstep.scorers.checks.findings import Fault
-from misstep.scorers.checks.link import Link
+from misstep.scorers.checks.findings import Refuted
+from misstep.scorers.checks.link import ChainLink
 from misstep.scorers.checks.site import Site
 
 _CUTS_OFF_THE_START = re.compile(
@@ -43,7 +43,7 @@ _MORE_UNITS = re.compile(r"(\w+) (?:and |, )?⟨\d+⟩ (\w+)")
 _DECIMAL_COMMA = re.compile(r"\d[,.]\d")
 
 
-def is_excused(site: Site, link: Link, fault: Fault) -> bool:
+def is_excused(site: Site, link: ChainLink, fault: Refuted) -> bool:
     if site.statement.is_mark:
         return False
     units = link.left_side.units, link.right_side.units
@@ -63,7 +63,7 @@ def is_excused(site: Site, link: Link, fault: Fault) -> bool:
     )
 
 
-def _is_not_asserted(site: Site, link: Link) -> bool:
+def _is_not_asserted(site: Site, link: ChainLink) -> bool:
     return (
         (link.is_first and stance.is_supposed(site.before))
         or (link.is_last and stance.is_question(site.after))
@@ -73,12 +73,12 @@ def _is_not_asserted(site: Site, link: Link) -> bool:
     )
 
 
-def _quotes_the_problem(site: Site, link: Link) -> bool:
+def _quotes_the_problem(site: Site, link: ChainLink) -> bool:
     written = site.passage.text[slice(*link.span)]
     return link.is_first and link.is_last and written in site.memory.question_text
 
 
-def _is_rejected(site: Site, link: Link) -> bool:
+def _is_rejected(site: Site, link: ChainLink) -> bool:
     """A test of a candidate ends in a false link on purpose. Sums before that link still count."""
     if link.relation in ("≠", "∤", "≢"):
         return stance.is_rejected(site.after[:24], sentences=1)
@@ -101,7 +101,7 @@ def _is_rejected(site: Site, link: Link) -> bool:
     )
 
 
-def _tests_an_equation(site: Site, link: Link) -> bool:
+def _tests_an_equation(site: Site, link: ChainLink) -> bool:
     if link.is_first and _TESTS.search(site.before[-80:]):
         return True
     return not link.left.symbols and any(
@@ -110,7 +110,7 @@ def _tests_an_equation(site: Site, link: Link) -> bool:
     )
 
 
-def _is_tested_next(site: Site, link: Link) -> bool:
+def _is_tested_next(site: Site, link: ChainLink) -> bool:
     """In "Check: 60 = 5² + 6² = 61", what is wanted comes first, and then what is so."""
     if not link.is_first or not literal(link.left) or not stance.is_a_trial(site.before):
         return False
@@ -154,7 +154,7 @@ def _end_is_doubtful(site: Site) -> bool:
     return _CUTS_OFF_THE_END.match(site.after) is not None
 
 
-def _verb_is_doubtful(site: Site, link: Link) -> bool:
+def _verb_is_doubtful(site: Site, link: ChainLink) -> bool:
     """In "the last digit of 7^5 is 7" and "3 + 4 is 2 more than 5", the verb joins more."""
     before = site.before
     if link.is_first:
@@ -166,7 +166,7 @@ def _verb_is_doubtful(site: Site, link: Link) -> bool:
     return link.is_last and not _ENDS_A_CLAUSE.match(site.after)
 
 
-def _is_no_calculation(link: Link, fault: Fault) -> bool:
+def _is_no_calculation(link: ChainLink, fault: Refuted) -> bool:
     left, right = link.left, link.right
     if is_plain(left) and not link.verb and not link.left_side.modulus:
         has_own_unit = link.left_side.units - link.right_side.units - {"$"}
@@ -186,7 +186,7 @@ def _is_no_calculation(link: Link, fault: Fault) -> bool:
     )
 
 
-def _names_equations(link: Link) -> bool:
+def _names_equations(link: ChainLink) -> bool:
     """`(1) + (2) = 9` adds two numbered equations."""
     terms = [term.args[0] if term.op == "negate" else term for term in link.left.args]
     are_labels = all(term.op == "group" and 0 < term.args[0].value < 10 for term in terms)
@@ -198,7 +198,7 @@ def _is_in_degrees(left: Node, right: Node) -> bool:
     return any(part.name == "π" for part in walk(left)) and _equal(left, function("degrees", right))
 
 
-def _adds_prices(link: Link, fault: Fault) -> bool:
+def _adds_prices(link: ChainLink, fault: Refuted) -> bool:
     """`3 pens + 2 pads = $12` is an equation about what each costs, and `= 20 legs` likewise."""
     left_units, right_units = link.left_side.units, link.right_side.units
     left = bare(link.left)
@@ -228,7 +228,9 @@ def _starts_a_new_sum(left: Node, right: Node) -> bool:
 
 def _equal(left: Node, right: Node) -> bool:
     try:
-        return compare(left, right, is_rounded=lambda n: n.places > 0).match is not Match.DIFFERENT
+        return (
+            compare(left, right, is_rounded=lambda n: n.places > 0).match is not Closeness.DIFFERENT
+        )
     except Undecided:
         return False
 

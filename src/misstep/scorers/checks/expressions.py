@@ -3,7 +3,7 @@
 import re
 
 from misstep.core.maths.alignment import differing_parts
-from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.comparison import Closeness, is_identity
 from misstep.core.maths.display import show
 from misstep.core.maths.limits import PastLimit, Undecided
 from misstep.core.maths.nodes import VECTOR_MARK, Node, is_plain, is_unknown, walk
@@ -60,7 +60,7 @@ def check_carried_expression(site: Site) -> Finding | None:
     if now.symbols:
         return None if has_explanation(source, now, site) else false_identity(source, now, span)
     result = compare_written(source, now, site.memory, precision_of("=", site.lead_in))
-    return mismatch(source, now, result, span) if result.match is Match.DIFFERENT else None
+    return mismatch(source, now, result, span) if result.match is Closeness.DIFFERENT else None
 
 
 def _starts_the_working(site: Site) -> bool:
@@ -82,7 +82,9 @@ def _is_equal(left: Node, right: Node, memory: Memory) -> bool | None:
     if left.symbols or right.symbols:
         return is_identity(left, right)
     try:
-        return compare_written(left, right, memory, Precision.EXACT).match is not Match.DIFFERENT
+        return (
+            compare_written(left, right, memory, Precision.EXACT).match is not Closeness.DIFFERENT
+        )
     except PastLimit:
         raise
     except Undecided:

@@ -22,7 +22,7 @@ class Held:
 
 
 @dataclass(frozen=True, slots=True)
-class Fault:
+class Refuted:
     """Besides the evidence, what a later step would have to say to correct it."""
 
     evidence: Evidence
@@ -39,7 +39,7 @@ class Fault:
         return self.evidence.span
 
 
-Finding: TypeAlias = Held | Fault
+Finding: TypeAlias = Held | Refuted
 
 
 def refute(
@@ -54,10 +54,10 @@ def refute(
     right: Value | None = None,
     wrong: Value | None = None,
     premises: Sequence[Equation] = (),
-) -> Fault:
+) -> Refuted:
     """Without a `reason`, it reads "`about` is `expected`, not `found`"."""
     expected, found = shorten(expected), shorten(found)
-    return Fault(
+    return Refuted(
         Evidence(kind, span, expected, found),
         reason or f"{shorten(about)} is {expected}, not {found}",
         () if subject is None else (subject,),

@@ -35,8 +35,8 @@ from misstep.scorers.checks.entailment import (
     has_plain_unknowns,
     is_explained,
 )
-from misstep.scorers.checks.findings import Fault, Finding, Held, refute
-from misstep.scorers.checks.link import Link
+from misstep.scorers.checks.findings import Finding, Held, Refuted, refute
+from misstep.scorers.checks.link import ChainLink
 from misstep.scorers.checks.memory import Equation
 from misstep.scorers.checks.passage import last_sentence
 from misstep.scorers.checks.site import Site
@@ -49,7 +49,7 @@ _REWRITING = re.compile(
 _EQUATING = re.compile(r"\b(?:equation|solve|solving|equate|equating|set|setting|both sides)\b")
 
 
-def check_symbolic_link(site: Site, link: Link) -> Finding | None:
+def check_symbolic_link(site: Site, link: ChainLink) -> Finding | None:
     left, right, span = link.left, link.right, link.span
     if left == right or any(VECTOR_MARK in name for name in left.symbols | right.symbols):
         return None
@@ -88,7 +88,7 @@ def has_explanation(left: Node, right: Node, site: Site) -> bool:
     )
 
 
-def _is_meant_as_identity(site: Site, link: Link) -> bool:
+def _is_meant_as_identity(site: Site, link: ChainLink) -> bool:
     claim = Equation(link.left, link.right, site.step)
     if link.left.symbols != link.right.symbols:
         # Letters may cancel, and then what remains must be right.
@@ -116,7 +116,7 @@ def _letters_that_matter(node: Node) -> frozenset[str]:
     return frozenset(filter(matters, node.symbols))
 
 
-def _opens_a_rewrite(site: Site, link: Link) -> bool:
+def _opens_a_rewrite(site: Site, link: ChainLink) -> bool:
     """Some write `=` for "so": after `x + 7 = 2x` comes the line `= x - 2x = -7`."""
     earlier, sides = site.continued.equation if site.continued else None, site.statement.sides
     if earlier is None or len(sides) != 3 or link.right_side is not sides[1]:
@@ -234,7 +234,9 @@ def _is_solved_next(site: Site, claim: Equation) -> bool:
     return False
 
 
-def false_identity(left: Node, right: Node, span: tuple[int, int], kind: str = "algebra") -> Fault:
+def false_identity(
+    left: Node, right: Node, span: tuple[int, int], kind: str = "algebra"
+) -> Refuted:
     subject = left
     if (
         (parts := differing_parts(left, right))

@@ -8,7 +8,7 @@ from misstep.scorers.checks.findings import Span
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Link:
+class ChainLink:
     left: Node
     relation: str
     right: Node

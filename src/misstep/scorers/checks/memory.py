@@ -91,7 +91,7 @@ class Equation:
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class EarlierLine:
     """A statement that a later one may go on from."""
 
     statement: Statement
@@ -140,7 +140,7 @@ class Memory:
     target: Node | None = None
     """What the problem asks for, where it says so."""
     equations: deque[Equation] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
-    lines: deque[Line] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
+    lines: deque[EarlierLine] = field(default_factory=lambda: deque(maxlen=_REMEMBERED))
     assignments: dict[str, deque[Equation]] = field(default_factory=dict)
     definitions: dict[str, deque[Equation]] = field(default_factory=dict)
     rounded: set[Fraction] = field(default_factory=set)

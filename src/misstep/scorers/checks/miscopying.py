@@ -3,7 +3,7 @@
 import re
 
 from misstep.scorers.checks import stance
-from misstep.scorers.checks.findings import Fault, refute
+from misstep.scorers.checks.findings import Refuted, refute
 from misstep.scorers.checks.memory import Memory
 from misstep.scorers.checks.passage import Passage
 from misstep.scorers.checks.site import Site
@@ -29,7 +29,7 @@ def note_given_numbers(problem: Passage, memory: Memory) -> None:
             memory.quoted_numbers[setting] = node
 
 
-def check_miscopied(site: Site) -> Fault | None:
+def check_miscopied(site: Site) -> Refuted | None:
     """The same words may carry a new result, so only the same digits in another order count."""
     statement, memory = site.statement, site.memory
     found = statement.sides[0].node

@@ -10,7 +10,7 @@ from misstep.core.maths.nodes import Node, bare, build, function, literal, numbe
 from misstep.core.maths.number_theory import Truth
 from misstep.scorers.checks.findings import Finding, Held, refute
 from misstep.scorers.checks.numeric import check_congruence
-from misstep.scorers.checks.phrase_rules import Claim, Rule, whole_value
+from misstep.scorers.checks.phrase_rules import PhraseClaim, PhraseRule, whole_value
 
 _QUALITIES: dict[str, Callable[[int], Truth]] = {
     "prime": number_theory.is_prime,
@@ -23,7 +23,7 @@ _QUALITIES: dict[str, Callable[[int], Truth]] = {
 _MAX_DIGITS_ADDED = 200
 
 
-def _verdict(claim: Claim, subject: str, quality: str, truth: Truth) -> Finding:
+def _verdict(claim: PhraseClaim, subject: str, quality: str, truth: Truth) -> Finding:
     is_denied = bool(claim.match["not"])
     expected, found = (quality, f"not {quality}") if truth.holds else (f"not {quality}", quality)
     fact = f"{shorten(subject)} {expected}"
@@ -40,14 +40,14 @@ def _verdict(claim: Claim, subject: str, quality: str, truth: Truth) -> Finding:
     )
 
 
-def _quality(claim: Claim) -> Finding:
+def _quality(claim: PhraseClaim) -> Finding:
     quality = claim.match["quality"]
     truth = _QUALITIES[quality](*claim.integers)
     subject = f"{show(claim.nodes[0])} is"
     return _verdict(claim, subject, quality.replace("perfect", "a perfect"), truth)
 
 
-def _whole(claim: Claim) -> Finding | None:
+def _whole(claim: PhraseClaim) -> Finding | None:
     value = evaluate(claim.nodes[0]).value
     if not isinstance(value, Fraction) or claim.nodes[0].forks:
         return None
@@ -55,12 +55,12 @@ def _whole(claim: Claim) -> Finding | None:
     return _verdict(claim, f"{show(claim.nodes[0])} is", "a whole number", truth)
 
 
-def _divisibility(claim: Claim, multiple: Node, divisor: Node) -> Finding:
+def _divisibility(claim: PhraseClaim, multiple: Node, divisor: Node) -> Finding:
     truth = number_theory.is_multiple(whole_value(multiple), whole_value(divisor))
     return _verdict(claim, f"{show(multiple)} is", f"divisible by {show(divisor)}", truth)
 
 
-def _coprime(claim: Claim) -> Finding:
+def _coprime(claim: PhraseClaim) -> Finding:
     subject = " and ".join(map(show, claim.nodes)) + " are"
     return _verdict(claim, subject, "coprime", number_theory.are_coprime(*claim.integers))
 
@@ -70,7 +70,7 @@ def _operands(node: Node | None) -> tuple[Node, ...]:
     return bare(node).args if node and bare(node).op == "divide" and not node.symbols else ()
 
 
-def _division(claim: Claim, *parts: Node) -> Finding | None:
+def _division(claim: PhraseClaim, *parts: Node) -> Finding | None:
     if len(parts) != 4:
         return None
     dividend, divisor, quotient, remainder = map(whole_value, parts)
@@ -95,14 +95,14 @@ def _division(claim: Claim, *parts: Node) -> Finding | None:
     )
 
 
-def _remainder(claim: Claim, *parts: Node) -> Finding | None:
+def _remainder(claim: PhraseClaim, *parts: Node) -> Finding | None:
     if len(parts) != 3:
         return None
     dividend, divisor, remainder = parts
     return check_congruence(dividend, remainder, divisor, claim.span)
 
 
-def _last_digit(claim: Claim) -> Finding | None:
+def _last_digit(claim: PhraseClaim) -> Finding | None:
     whole, digit = claim.nodes
     if (
         claim.memory.conventions.bases
@@ -113,7 +113,7 @@ def _last_digit(claim: Claim) -> Finding | None:
     return check_congruence(whole, digit, number(10), claim.span)
 
 
-def _divisor_count(claim: Claim) -> Finding | None:
+def _divisor_count(claim: PhraseClaim) -> Finding | None:
     n, found = claim.integers
     count = len(number_theory.divisors(n))
     if found in (count, 2 * count):  # twice as many with the negative ones
@@ -129,14 +129,14 @@ def _divisor_count(claim: Claim) -> Finding | None:
     )
 
 
-def _digit_sum(claim: Claim) -> Finding | None:
+def _digit_sum(claim: PhraseClaim) -> Finding | None:
     digits = str(abs(claim.integers[0]))
     if claim.memory.conventions.bases or len(digits) > _MAX_DIGITS_ADDED:
         return None
     return claim.equals(build("add", *(number(int(digit)) for digit in digits)))
 
 
-def _divisor_list(claim: Claim) -> Finding:
+def _divisor_list(claim: PhraseClaim) -> Finding:
     n, *listed = claim.integers
     truth = number_theory.divisors(n)
     if claim.match["prime"]:
@@ -154,18 +154,18 @@ def _divisor_list(claim: Claim) -> Finding:
     return refute("number theory", claim.span, expected=expected, found=found, reason=reason)
 
 
-def _count_then_list(claim: Claim) -> Finding | None:
+def _count_then_list(claim: PhraseClaim) -> Finding | None:
     bounds = claim.match["bounds"] or ""
     return _count(claim, claim.nodes[0], claim.nodes[1 + bounds.count("⟨") :])
 
 
-def _count_of_set(claim: Claim) -> Finding | None:
+def _count_of_set(claim: PhraseClaim) -> Finding | None:
     listed, count = claim.nodes
     is_set = listed.op == "tuple" and listed.name == "{"
     return _count(claim, count, list(dict.fromkeys(listed.args))) if is_set else None
 
 
-def _count(claim: Claim, count: Node, listed: list[Node]) -> Finding | None:
+def _count(claim: PhraseClaim, count: Node, listed: list[Node]) -> Finding | None:
     if literal(count) is None or any(item.forks for item in listed):
         return None
     if count.value == len(listed):
@@ -187,97 +187,99 @@ _LEAVES = "(?:leaves|gives|has) a remainder of #"
 _COUNTED = r"(?:\w+ ){0,2}?(?:primes|numbers|values|integers|factors|divisors|solutions|multiples)"
 
 NUMBER_FACTS = (
-    Rule(
+    PhraseRule(
         "is ",
         _quality,
         rf"#= ~which is ~not (?:an? )?(?P<quality>{'|'.join(_QUALITIES)})"
         "(?: positive)?(?: number| integer)?",
     ),
-    Rule("is ", _whole, "#= ~which is ~not (?:an integer|a whole number)"),
-    Rule(
+    PhraseRule("is ", _whole, "#= ~which is ~not (?:an integer|a whole number)"),
+    PhraseRule(
         "is ",
         lambda claim: _divisibility(claim, *claim.nodes),
         "#= ~which is ~not (?:divisible by|a multiple of) #",
     ),
-    Rule(
+    PhraseRule(
         "⟩",
         lambda claim: _divisibility(claim, *reversed(claim.nodes)),
         "#= is ~not a (?:factor|divisor) of #",
         "#= (?:does (?P<not>not) divide|divides) #",
     ),
-    Rule("prime", _coprime, "#= and #= are ~not (?:coprime|relatively prime)"),
-    Rule(
+    PhraseRule("prime", _coprime, "#= and #= are ~not (?:coprime|relatively prime)"),
+    PhraseRule(
         "remainder",
         lambda claim: _division(
             claim, *_operands(claim.statements[0].sides[-2].node), *claim.nodes
         ),
         r"⟪\d+⟫ ~remainder #",
     ),
-    Rule(
+    PhraseRule(
         "remainder",
         lambda claim: _division(claim, *_operands(claim.nodes[0]), *claim.nodes[1:]),
         "# ~gives (?:a quotient of )?# ~remainder #",
     ),
-    Rule(
+    PhraseRule(
         "remainder",
         lambda claim: _division(claim, *claim.nodes),
         f"{_DIVIDING} (?:~gives (?:a quotient of )?|, the quotient is )# ~remainder #",
     ),
-    Rule(
+    PhraseRule(
         "remainder",
         lambda claim: _remainder(claim, *claim.nodes),
         "remainder (?:when|of) # (?:is|when) divided by # ~is #",
         f"(?:dividing # by|# (?:is|when) divided by) # (?:, )?(?:the remainder is #|{_LEAVES})",
     ),
-    Rule(
+    PhraseRule(
         "remainder",
         lambda claim: _remainder(claim, claim.nodes[0], claim.nodes[2], claim.nodes[1]),
         f"#= {_LEAVES} when divided by #",
     ),
-    Rule(
+    PhraseRule(
         "remainder",
         lambda claim: _remainder(claim, *_operands(claim.nodes[0]), claim.nodes[1]),
         f"# {_LEAVES}(?! when)",
         "remainder of # ~is #",
     ),
-    Rule(
+    PhraseRule(
         " of ",
         lambda claim: claim.equals(function("gcd", *claim.nodes[:-1])),
         f"(?:gcd|gcf|hcf|(?:greatest|highest) common (?:divisor|factor)) {_ALIAS}of ## ~is #",
     ),
-    Rule(
+    PhraseRule(
         " of ",
         lambda claim: claim.equals(function("lcm", *claim.nodes[:-1])),
         f"(?:lcm|(?:least|lowest|smallest) common multiple) {_ALIAS}of ## ~is #",
     ),
-    Rule("factori", lambda claim: claim.equals(claim.nodes[0]), "factori[sz]ation of # ~is #"),
-    Rule(
+    PhraseRule(
+        "factori", lambda claim: claim.equals(claim.nodes[0]), "factori[sz]ation of # ~is #"
+    ),
+    PhraseRule(
         "digit ",
         _last_digit,
         "(?:units|ones|last) digit of # ~is #",
         "#= has a (?:units|ones|last) digit of #",
     ),
-    Rule(
+    PhraseRule(
         "has ",
         _divisor_count,
         "#= has (?:exactly )?# (?:positive divisors|positive factors|divisors)",
     ),
-    Rule("digits", _digit_sum, "sum of (?:the )?digits (?:of|in) # ~is #"),
-    Rule(
+    PhraseRule("digits", _digit_sum, "sum of (?:the )?digits (?:of|in) # ~is #"),
+    PhraseRule(
         " are ",
         _divisor_list,
         r"(?:the|all) (?P<prime>prime )?(?:positive )?(?:factors|divisors) of # are (?:[:\n] )*##",
     ),
-    Rule(
+    PhraseRule(
         " : ",
         _count_then_list,
         rf"(?:(?:are|have|get|gives|gives us|has) )?# {_COUNTED} "
         r"(?P<bounds>(?:between|from) # (?:and|to) # )?(?:\w+ ){0,3}: (?:\n )?##",
     ),
-    Rule(
+    PhraseRule(
         "there are ",
         lambda claim: _count(claim, claim.nodes[-1], claim.nodes[:-1]),
         r"(?P<noun>values|numbers|primes|solutions) are ## [,.] so there are # (?P=noun)",
     ),
-    Rule("elements", _count_of_set, "set # has # elements"),
+    PhraseRule("elements", _count_of_set, "set # has # elements"),
 )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from misstep.core.maths.alignment import differing_parts
-from misstep.core.maths.comparison import Comparison, Match, compare, distance, values
+from misstep.core.maths.comparison import Closeness, ValueComparison, compare, distance, values
 from misstep.core.maths.display import shorten, show, show_value
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.limits import PastLimit, Undecided
@@ -15,7 +15,7 @@ from misstep.core.maths.nodes import Node, bare, is_plain, literal, literals, re
 from misstep.core.maths.numerals import in_base
 from misstep.core.maths.values import Matrix, Value, integer, real, size_of
 from misstep.scorers.checks.agreement import Precision, compare_written
-from misstep.scorers.checks.findings import Fault, Finding, Held, refute
+from misstep.scorers.checks.findings import Finding, Held, Refuted, refute
 from misstep.scorers.checks.memory import Memory
 
 _ORDERS: dict[str, Callable[[Fraction | float, int], bool]] = {
@@ -41,10 +41,10 @@ def check_equality(
     precision: Precision = Precision.WHOLE,
 ) -> Finding | None:
     result = compare_written(left, right, memory, precision)
-    if result.match is Match.ROUNDED:
+    if result.match is Closeness.ROUNDED:
         memory.rounded.update(numeral.value for numeral in literals(right) if numeral.places)
-    if result.match is not Match.DIFFERENT:
-        sign = "=" if result.match is Match.EXACT else "≈"
+    if result.match is not Closeness.DIFFERENT:
+        sign = "=" if result.match is Closeness.EXACT else "≈"
         return Held(span, f"{show(left)} {sign} {show(right)}", left)
     if _holds_by_convention(left, right, result, memory):
         return None
@@ -52,8 +52,8 @@ def check_equality(
 
 
 def mismatch(
-    left: Node, right: Node, result: Comparison, span: tuple[int, int], kind: str = ""
-) -> Fault:
+    left: Node, right: Node, result: ValueComparison, span: tuple[int, int], kind: str = ""
+) -> Refuted:
     """The fault of saying that `left` is `right`, told by the smallest part that changed."""
     about, expected, found = left, result.left, result.right
     if literal(left) and (not literal(right) or _kind(right) == "base"):  # `168 = 2³ × 7`
@@ -115,7 +115,7 @@ def _kind(*sides: Node) -> str:
     return "arithmetic"
 
 
-def _holds_by_convention(left: Node, right: Node, result: Comparison, memory: Memory) -> bool:
+def _holds_by_convention(left: Node, right: Node, result: ValueComparison, memory: Memory) -> bool:
     conventions = memory.conventions
     uses_i = [any(part.name == "i" for part in walk(side)) for side in (left, right)]
     if any(uses_i) and not all(uses_i) and not conventions.is_complex:
@@ -142,7 +142,7 @@ def _holds_in_base(left: Node, right: Node, base: int) -> bool:
         try:
             a = rewrite(left, reread) if reread_left else left
             b = rewrite(right, reread) if reread_right else right
-            if compare(a, b).match is Match.EXACT:
+            if compare(a, b).match is Closeness.EXACT:
                 return True
         except PastLimit:
             raise

@@ -14,7 +14,7 @@ from misstep.core.maths.nodes import Node
 from misstep.core.maths.statement import Statement
 from misstep.core.maths.values import integer
 from misstep.scorers.checks import stance
-from misstep.scorers.checks.findings import Fault, Finding, Span
+from misstep.scorers.checks.findings import Finding, Refuted, Span
 from misstep.scorers.checks.memory import Memory
 from misstep.scorers.checks.numeric import check_equality
 from misstep.scorers.checks.passage import Passage
@@ -41,7 +41,7 @@ _LARGEST_BITS = 4_000
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
+class PhraseClaim:
     """A match of one rule."""
 
     match: re.Match[str]
@@ -67,13 +67,13 @@ def whole_value(node: Node) -> int:
     return value
 
 
-class Rule:
+class PhraseRule:
     """`keyword` spares most steps the patterns. With `letters`, unknowns are allowed."""
 
     def __init__(
         self,
         keyword: str,
-        judge: Callable[[Claim], Finding | None],
+        judge: Callable[[PhraseClaim], Finding | None],
         *patterns: str,
         letters: bool = False,
     ) -> None:
@@ -95,8 +95,12 @@ class Rule:
             if set(statement.relations) - {"="} or any(side.modulus for side in statement.sides):
                 return None
             nodes.append(node)
-        finding = self._judge(Claim(match, statements, nodes, passage.span(*match.span()), memory))
-        return None if isinstance(finding, Fault) and not _is_asserted(passage, match) else finding
+        finding = self._judge(
+            PhraseClaim(match, statements, nodes, passage.span(*match.span()), memory)
+        )
+        return (
+            None if isinstance(finding, Refuted) and not _is_asserted(passage, match) else finding
+        )
 
 
 def _spelled_out(pattern: str) -> str:

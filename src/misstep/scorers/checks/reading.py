@@ -14,9 +14,9 @@ from misstep.scorers.checks.chains import check_brackets, check_link, links_of
 from misstep.scorers.checks.derivation import Cue, cue_of
 from misstep.scorers.checks.equations import check_equation, check_listed_root, check_named_root
 from misstep.scorers.checks.expressions import check_carried_expression
-from misstep.scorers.checks.findings import Fault, Finding
+from misstep.scorers.checks.findings import Finding, Refuted
 from misstep.scorers.checks.inequalities import check_case, check_inequality
-from misstep.scorers.checks.memory import Equation, Line, Memory
+from misstep.scorers.checks.memory import EarlierLine, Equation, Memory
 from misstep.scorers.checks.miscopying import check_miscopied, note_given_numbers
 from misstep.scorers.checks.number_facts import NUMBER_FACTS
 from misstep.scorers.checks.passage import Passage
@@ -134,7 +134,9 @@ class TraceReader:
         if is_chain and not is_false_identity and all(side.node for side in statement.sides[1:]):
             equation = Equation.between(head, statement.sides[-1], site.step)
         follows = cue is Cue.STRONG or (was_judged and len(statement.sides) == 2)
-        self.memory.lines.append(Line(statement, head, site.step, site.lead_in, equation, follows))
+        self.memory.lines.append(
+            EarlierLine(statement, head, site.step, site.lead_in, equation, follows)
+        )
         if not is_false_identity:
             is_derived = len(statement.relations) > 1 or cue.derives
             self._remember(
@@ -185,7 +187,7 @@ def _is_false_identity(site: Site, reading: StepReading) -> bool:
     """A wrong expansion is no equation, and must not be solved for its letters."""
     first = site.statement.sides[0].node
     return len(site.statement.sides) == 2 and any(
-        isinstance(finding, Fault)
+        isinstance(finding, Refuted)
         and finding.evidence.kind == "algebra"
         and first in finding.subjects
         for finding in reading.findings[-2:]

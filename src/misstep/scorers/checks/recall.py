@@ -2,7 +2,7 @@
 
 import re
 
-from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.comparison import Closeness, is_identity
 from misstep.core.maths.display import shorten, show
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.limits import Undecided
@@ -33,7 +33,7 @@ def is_same(left: Node, right: Node, memory: Memory) -> bool:
         return left.symbols != right.symbols or is_identity(left, right) is not False
     try:
         return any(
-            compare_written(a, b, memory).match is not Match.DIFFERENT
+            compare_written(a, b, memory).match is not Closeness.DIFFERENT
             for a, b in ((left, right), (right, left))
         )
     except Undecided:

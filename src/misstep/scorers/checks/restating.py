@@ -1,20 +1,20 @@
 """`A = 50 - 15` and then `A = 45`: one side is kept, and the other worked further."""
 
 from misstep.core.maths.alignment import differing_parts
-from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.comparison import Closeness, is_identity
 from misstep.core.maths.display import show
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.nodes import Node, bare, is_plain, is_unknown, walk
 from misstep.scorers.checks.agreement import Precision, compare_written, may_convert_units
 from misstep.scorers.checks.conclusion import Conclusion
-from misstep.scorers.checks.derivation import Cue, Source, is_separate
+from misstep.scorers.checks.derivation import Cue, Origin, is_separate
 from misstep.scorers.checks.entailment import has_plain_unknowns, is_explained
 from misstep.scorers.checks.findings import Finding, Held
 from misstep.scorers.checks.identities import false_identity, has_explanation
 from misstep.scorers.checks.numeric import mismatch
 
 
-def check_restated(conclusion: Conclusion, source: Source) -> Finding | None:
+def check_restated(conclusion: Conclusion, source: Origin) -> Finding | None:
     earlier, claim = source.equation, conclusion.claim
     if earlier.left == claim.left and earlier.right != claim.right:
         if not earlier.right.symbols and not claim.right.symbols:
@@ -26,7 +26,7 @@ def check_restated(conclusion: Conclusion, source: Source) -> Finding | None:
 
 
 def _check_expressions(
-    conclusion: Conclusion, source: Source, kept: Node, before: Node, now: Node
+    conclusion: Conclusion, source: Origin, kept: Node, before: Node, now: Node
 ) -> Finding | None:
     earlier, claim, site = source.equation, conclusion.claim, conclusion.site
     if not now.symbols or before.symbols != now.symbols or is_unknown(before) or is_unknown(now):
@@ -50,13 +50,13 @@ def _check_expressions(
     return false_identity(before, now, conclusion.span)
 
 
-def _check_numbers(conclusion: Conclusion, source: Source) -> Finding | None:
+def _check_numbers(conclusion: Conclusion, source: Origin) -> Finding | None:
     site, before, now = conclusion.site, source.equation.right, conclusion.claim.right
     if is_plain(before) and (bare(before).op != "divide" or not is_plain(now)):
         return None  # a new value replaces the old one
     precision = Precision.WHOLE if conclusion.precision is Precision.EXACT else conclusion.precision
     result = compare_written(before, now, site.memory, precision)
-    if result.match is not Match.DIFFERENT:
+    if result.match is not Closeness.DIFFERENT:
         return Held(conclusion.span, f"{show(before)} = {show(now)}", before)
     may_be_new = is_plain(before) or now.size > before.size + 4 or _outline(before) == _outline(now)
     if not source.cue.derives or (may_be_new and source.cue is not Cue.STRONG):

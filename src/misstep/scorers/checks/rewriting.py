@@ -8,7 +8,7 @@ from misstep.core.maths.comparison import is_identity
 from misstep.core.maths.polynomials import likeness, variables
 from misstep.scorers.checks.agreement import may_convert_units
 from misstep.scorers.checks.conclusion import Conclusion
-from misstep.scorers.checks.derivation import Cue, Source, is_separate
+from misstep.scorers.checks.derivation import Cue, Origin, is_separate
 from misstep.scorers.checks.entailment import (
     follows,
     follows_by_search,
@@ -21,7 +21,7 @@ from misstep.scorers.checks.memory import Equation
 _MAX_RIVALS = 6
 
 
-def check_by_algebra(conclusion: Conclusion, source: Source) -> Finding | None:
+def check_by_algebra(conclusion: Conclusion, source: Origin) -> Finding | None:
     earlier, claim, site = source.equation, conclusion.claim, conclusion.site
     if not claim.unknowns <= earlier.unknowns or earlier.is_assignment or earlier == claim:
         return None
@@ -54,7 +54,7 @@ def _are_comparable(earlier: Equation, claim: Equation) -> bool:
     )
 
 
-def check_by_search(conclusion: Conclusion, source: Source) -> Finding | None:
+def check_by_search(conclusion: Conclusion, source: Origin) -> Finding | None:
     """For equations with roots, logarithms or unknown exponents."""
     earlier, claim, memory = source.equation, conclusion.claim, conclusion.site.memory
     is_algebraic = has_plain_unknowns(earlier, claim) and earlier.unknowns == claim.unknowns

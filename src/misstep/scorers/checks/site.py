@@ -5,7 +5,7 @@ from functools import cached_property
 
 from misstep.core.maths.nodes import Node
 from misstep.core.maths.statement import Statement
-from misstep.scorers.checks.memory import Equation, Line, Memory
+from misstep.scorers.checks.memory import EarlierLine, Equation, Memory
 from misstep.scorers.checks.passage import Passage
 
 
@@ -45,11 +45,11 @@ class Site:
         return self.after + self.next_passage.wording[:160]
 
     @property
-    def previous(self) -> Line | None:
+    def previous(self) -> EarlierLine | None:
         return self.memory.lines[-1] if self.memory.lines else None
 
     @cached_property
-    def continued(self) -> Line | None:
+    def continued(self) -> EarlierLine | None:
         """The line that this one goes on from, if it starts with `=` directly after it."""
         is_direct = not self.lead_in.strip(" \n;,.")
         return self.previous if self.statement.is_continuation and is_direct else None

@@ -12,10 +12,10 @@ from misstep.core.maths.limits import Undecided
 from misstep.core.maths.nodes import Node, build, function, is_unknown, literal, number, subtract
 from misstep.core.maths.numerals import in_base
 from misstep.core.maths.values import real, size_of
-from misstep.scorers.checks.findings import Fault, Finding, Held, refute
+from misstep.scorers.checks.findings import Finding, Held, Refuted, refute
 from misstep.scorers.checks.identities import false_identity
 from misstep.scorers.checks.numeric import check_equality
-from misstep.scorers.checks.phrase_rules import Claim, Rule, whole_value
+from misstep.scorers.checks.phrase_rules import PhraseClaim, PhraseRule, whole_value
 
 _PLACES = {
     **dict.fromkeys(["whole number", "integer", "dollar"], 0),
@@ -34,25 +34,25 @@ _ROUNDING = (
 )
 
 
-def _distance(claim: Claim) -> Finding | None:
+def _distance(claim: PhraseClaim) -> Finding | None:
     if real(evaluate(claim.nodes[2]).value) < 0:
         return None
     return claim.equals(function("abs", subtract(*claim.nodes[:2])))
 
 
-def _mean(claim: Claim) -> Finding | None:
+def _mean(claim: PhraseClaim) -> Finding | None:
     terms = claim.nodes[:-1]
     return claim.equals(build("divide", build("add", *terms), number(len(terms))))
 
 
-def _power(claim: Claim) -> Finding | None:
+def _power(claim: PhraseClaim) -> Finding | None:
     degree = number(2 if claim.match["power"] == "square" else 3)
     if claim.match["root"]:
         return claim.equals(function("root", claim.nodes[0], degree))
     return claim.equals(build("power", claim.nodes[0], degree))
 
 
-def _rounding(claim: Claim) -> Finding | None:
+def _rounding(claim: PhraseClaim) -> Finding | None:
     way, place = claim.match["way"], claim.match["place"]
     exact, *decimals, rounded = claim.nodes
     place = f"{show(decimals[0])} decimal places" if decimals else place
@@ -84,7 +84,7 @@ def _rounding(claim: Claim) -> Finding | None:
     )
 
 
-def _identity(claim: Claim, worked_out: Node, kind: str = "algebra") -> Finding | None:
+def _identity(claim: PhraseClaim, worked_out: Node, kind: str = "algebra") -> Finding | None:
     found = claim.nodes[-1]
     if not worked_out.symbols and not found.symbols:
         return claim.equals(worked_out)
@@ -96,14 +96,14 @@ def _identity(claim: Claim, worked_out: Node, kind: str = "algebra") -> Finding 
     return false_identity(worked_out, found, claim.span, kind)
 
 
-def _derivative(claim: Claim) -> Finding | None:
+def _derivative(claim: PhraseClaim) -> Finding | None:
     curve = claim.nodes[0]
     if len(curve.symbols) != 1 or is_unknown(curve):
         return None
     return _identity(claim, derivative(curve, min(curve.symbols), shown=True), "derivative")
 
 
-def _base(claim: Claim) -> Finding | None:
+def _base(claim: PhraseClaim) -> Finding | None:
     first, *base, last = claim.nodes
     radix = _BASES.get(claim.match["base"]) or int(base[0].value)
     if first.op != "number" or last.op != "number" or not 2 <= radix <= 36:
@@ -116,16 +116,16 @@ def _base(claim: Claim) -> Finding | None:
                 check_equality(in_base(numeral.name, radix), value, claim.span, claim.memory)
             )
     return next(
-        (held for held in attempts if not isinstance(held, Fault)), next(iter(attempts), None)
+        (held for held in attempts if not isinstance(held, Refuted)), next(iter(attempts), None)
     )
 
 
-def _triangular(claim: Claim) -> Finding | None:
+def _triangular(claim: PhraseClaim) -> Finding | None:
     count = claim.integers[0]
     return claim.equals(function(f"=1 + 2 + … + {count}", number(count * (count + 1) // 2)))
 
 
-def _magnitude(claim: Claim) -> Finding | None:
+def _magnitude(claim: PhraseClaim) -> Finding | None:
     return (
         claim.equals(function("abs", claim.nodes[0]))
         if claim.nodes[0].op in ("tuple", "matrix")
@@ -134,32 +134,34 @@ def _magnitude(claim: Claim) -> Finding | None:
 
 
 SPOKEN_ARITHMETIC = (
-    Rule("sum of", lambda claim: claim.equals(build("add", *claim.nodes[:-1])), "sum of ## ~is #"),
-    Rule(
+    PhraseRule(
+        "sum of", lambda claim: claim.equals(build("add", *claim.nodes[:-1])), "sum of ## ~is #"
+    ),
+    PhraseRule(
         "add",
         lambda claim: claim.equals(build("add", *claim.nodes[:-1])),
         "add(?:ing)? (?:##|# to #) (?:together )?~gives #",
     ),
-    Rule(
+    PhraseRule(
         "⟩ ",
         lambda claim: claim.equals(build("multiply", *claim.nodes[:2], name="×")),
         "product of # and # ~is #",
         "multiply(?:ing)? # (?:by|and|with) # ~gives #",
     ),
-    Rule(
+    PhraseRule(
         "subtract",
         lambda claim: claim.equals(subtract(claim.nodes[1], claim.nodes[0])),
         "subtract(?:ing)? # from # ~gives #",
     ),
-    Rule("difference", _distance, "difference (?:between|of) # and # ~is #"),
-    Rule(
+    PhraseRule("difference", _distance, "difference (?:between|of) # and # ~is #"),
+    PhraseRule(
         "divid",
         lambda claim: claim.equals(build("divide", *claim.nodes[:2], name="÷")),
         "divid(?:e|ing) # by # (?!leaves )~gives #(?! ~remainder )",
     ),
-    Rule(" of ", _mean, "(?:average|mean) of ## ~is #"),
-    Rule(" of ", _power, "(?P<power>square|cube)(?P<root> root)? of # ~is #"),
-    Rule(
+    PhraseRule(" of ", _mean, "(?:average|mean) of ## ~is #"),
+    PhraseRule(" of ", _power, "(?P<power>square|cube)(?P<root> root)? of # ~is #"),
+    PhraseRule(
         "round",
         _rounding,
         f"#= (?:, which )?(?:rounded|rounds) {_ROUNDING}(?:~gives |to )#",
@@ -167,19 +169,23 @@ SPOKEN_ARITHMETIC = (
         rf"#= (?:\w+ ){{0,2}}(?:[.,\n] )+round(?:ing|ed) (?:this )?{_ROUNDING}(?:, )?"
         r"(?:[a-z]+ ){1,4}#(?: [a-z]+)?",
     ),
-    Rule(
+    PhraseRule(
         "ing ",
         lambda claim: None if is_unknown(claim.nodes[0]) else _identity(claim, claim.nodes[0]),
         "(?:expanding|factoring|simplifying|combining like terms in) # ~gives #",
         letters=True,
     ),
-    Rule(" in ", _base, f"# in (?P<base>{'|'.join(_BASES)}|base #) ~is #(?: in decimal)?"),
-    Rule("first", _triangular, "sum of the first # (?:positive integers|natural numbers) ~is #"),
-    Rule(" of ", _magnitude, "(?:magnitude|norm|length) of (?:the vector )?# ~is #"),
-    Rule(
+    PhraseRule(" in ", _base, f"# in (?P<base>{'|'.join(_BASES)}|base #) ~is #(?: in decimal)?"),
+    PhraseRule(
+        "first", _triangular, "sum of the first # (?:positive integers|natural numbers) ~is #"
+    ),
+    PhraseRule(" of ", _magnitude, "(?:magnitude|norm|length) of (?:the vector )?# ~is #"),
+    PhraseRule(
         "determinant",
         lambda claim: claim.equals(function("det", claim.nodes[0])),
         "determinant of (?:the matrix )?# ~is #",
     ),
-    Rule("derivative", _derivative, "(?<!second )(?<!third )derivative of # ~is #", letters=True),
+    PhraseRule(
+        "derivative", _derivative, "(?<!second )(?<!third )derivative of # ~is #", letters=True
+    ),
 )

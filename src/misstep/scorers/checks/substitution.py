@@ -4,7 +4,7 @@ import re
 from itertools import islice, product
 
 from misstep.core.maths.calculus import derivative
-from misstep.core.maths.comparison import Match, is_identity
+from misstep.core.maths.comparison import Closeness, is_identity
 from misstep.core.maths.display import shorten, show, show_value
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.nodes import Node, bare, build, is_plain, is_unknown, substitute, walk
@@ -42,7 +42,7 @@ def _check_values(site: Site, left: Node, right: Node, span: tuple[int, int]) ->
             left, {n: build("group", v) for n, v in zip(names, choice, strict=True)}
         )
         results.append(compare_written(filled, right, site.memory))
-        if results[-1].match is not Match.DIFFERENT:
+        if results[-1].match is not Closeness.DIFFERENT:
             return Held(span, f"{show(left)} = {show(right)}", left)
     in_sentence = {equation.left.name for equation in site.values_in_sentence}
     if any(
@@ -99,7 +99,7 @@ def _check_call(site: Site, left: Node, right: Node, span: tuple[int, int]) -> F
         if body.symbols or right.symbols:
             if is_identity(body, right) is not False:
                 return Held(span, claim, left) if is_identity(body, right) else None
-        elif compare_written(body, right, site.memory).match is not Match.DIFFERENT:
+        elif compare_written(body, right, site.memory).match is not Closeness.DIFFERENT:
             return Held(span, claim, left)
     body = candidates[0]
     if body.symbols != right.symbols or stance.is_conditional(site.before):

@@ -19,7 +19,7 @@ _SAYS_FIX = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class CodeLine:
     text: str
     step: int
     offset: int
@@ -29,11 +29,11 @@ class Line:
     def indent(self) -> int:
         return len(self.text) - len(self.text.lstrip())
 
-    def part(self, start: int, end: int | None = None) -> "Line":
-        return Line(self.text[start:end], self.step, self.offset + start)
+    def part(self, start: int, end: int | None = None) -> "CodeLine":
+        return CodeLine(self.text[start:end], self.step, self.offset + start)
 
-    def indented(self, by: str) -> "Line":
-        return Line(by + self.text, self.step, self.offset - len(by))
+    def indented(self, by: str) -> "CodeLine":
+        return CodeLine(by + self.text, self.step, self.offset - len(by))
 
     @property
     def span(self) -> tuple[int, int]:
@@ -45,7 +45,7 @@ class Line:
 class Block:
     tag: str | None
     """The fence's language, in lower case and perhaps empty; None for text outside any fence."""
-    lines: list[Line] = field(default_factory=list)
+    lines: list[CodeLine] = field(default_factory=list)
     is_closed: bool = True
     is_whole_step: bool = False
 
@@ -58,11 +58,11 @@ class Block:
         return self.lines[0].step
 
 
-def joined(lines: Iterable[Line]) -> str:
+def joined(lines: Iterable[CodeLine]) -> str:
     return "\n".join(line.text for line in lines)
 
 
-def dedented(lines: Sequence[Line], most: int | None = None) -> list[Line]:
+def dedented(lines: Sequence[CodeLine], most: int | None = None) -> list[CodeLine]:
     least = min((line.indent for line in lines if line.text.strip()), default=0)
     return [line.part(least if most is None else min(least, most)) for line in lines]
 
@@ -79,9 +79,9 @@ def read_blocks(trace: Trace) -> list[Block]:
     return [block for block in blocks if _trim(block.lines)]
 
 
-def _lines(text: str, step: int) -> list[Line]:
+def _lines(text: str, step: int) -> list[CodeLine]:
     found = (line for line in _LINE.finditer(text) if line[0])
-    return [Line(line[1].replace("\xa0", " "), step, line.start()) for line in found]
+    return [CodeLine(line[1].replace("\xa0", " "), step, line.start()) for line in found]
 
 
 def lost_indent(trace: Trace, index: int) -> int:
@@ -92,7 +92,7 @@ def lost_indent(trace: Trace, index: int) -> int:
     return min((start - end - 1) // 2 * 2, 80)  # an odd character is a second line end
 
 
-def _blocks(steps: Iterable[list[Line]]) -> Iterator[Block]:
+def _blocks(steps: Iterable[list[CodeLine]]) -> Iterator[Block]:
     block, fence = Block(None), ""
     for lines in steps:
         if not fence:
@@ -114,19 +114,19 @@ def _blocks(steps: Iterable[list[Line]]) -> Iterator[Block]:
     yield replace(block, is_closed=not fence)
 
 
-def _deepest_closer(block: Block, line: Line) -> int:
+def _deepest_closer(block: Block, line: CodeLine) -> int:
     """A fence that is indented inside the code, as in a docstring, is part of the code."""
     first = next((one for one in block.lines if one.text.strip()), None)
     return line.indent + 1 if first is None or line.text.strip(" `~") else first.indent + 4
 
 
-def _opener(line: Line) -> re.Match[str] | None:
+def _opener(line: CodeLine) -> re.Match[str] | None:
     start = line.indent if line.text.startswith("~~~", line.indent) else line.text.find("```")
     opener = _OPENER.match(line.text, start) if start >= 0 else None
     return opener if opener and (start == line.indent or opener[2]) else None
 
 
-def _trim(lines: list[Line]) -> bool:
+def _trim(lines: list[CodeLine]) -> bool:
     written = [index for index, line in enumerate(lines) if line.text.strip()]
     lines[:] = lines[written[0] : written[-1] + 1] if written else []
     return bool(written)

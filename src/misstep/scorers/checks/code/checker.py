@@ -11,9 +11,9 @@ from misstep.core.processes.sandbox import Sandbox
 from misstep.core.text.encodings import decode_file
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
-from misstep.scorers.checks.code.blocks import GIVEN, Line, read_blocks
+from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, read_blocks
 from misstep.scorers.checks.code.coq import script as coq
-from misstep.scorers.checks.code.findings import Ledger
+from misstep.scorers.checks.code.findings import CodeFindings
 from misstep.scorers.checks.code.lean import script as lean
 from misstep.scorers.checks.code.python import cells as python
 from misstep.scorers.checks.code.python.syntax import parse
@@ -41,7 +41,7 @@ class ProgramChecker:
         texts = (trace.problem, *(step.text for step in trace.steps))
         if not trace.steps or not (tests or any(map(_may_hold_code, texts))):
             return [None] * len(trace.steps), trace
-        blocks, ledger, code = read_blocks(trace), Ledger(), list[Line]()
+        blocks, ledger, code = read_blocks(trace), CodeFindings(), list[CodeLine]()
         if lean_script := lean.read_script(trace, blocks):
             from misstep.scorers.checks.code.lean.checker import check_lean
 
@@ -78,7 +78,7 @@ def _may_hold_code(text: str) -> bool:
     return any(word in text for word in _WORDS) and _SIGN.search(text) is not None
 
 
-def _without(trace: Trace, code: Sequence[Line]) -> Trace:
+def _without(trace: Trace, code: Sequence[CodeLine]) -> Trace:
     letters: dict[int, list[str]] = {}
     for line in (line for line in code if line.step != GIVEN):
         if line.step not in letters:

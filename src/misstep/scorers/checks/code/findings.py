@@ -10,13 +10,13 @@ from misstep.core.processes.sandbox import Limits, Outcome
 from misstep.core.scored import NO_FAULT
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
-from misstep.scorers.checks.code.blocks import GIVEN, Line, joined
+from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, joined
 
 _MAX_EVIDENCE = 20
 
 
 @dataclass(slots=True, eq=False)
-class Fault:
+class CodeFault:
     step: int
     reason: str
     evidence: Evidence
@@ -41,34 +41,34 @@ def past_limit(what: str, outcome: Outcome, limits: Limits) -> tuple[str, Absten
     return f"{what} ended its process early, with status {outcome.status}", Abstention.TOO_LONG
 
 
-class Ledger:
+class CodeFindings:
     def __init__(self) -> None:
-        self._faults: dict[int, list[Fault]] = defaultdict(list)
-        self._held: dict[int, dict[Line, str]] = defaultdict(dict)
+        self._faults: dict[int, list[CodeFault]] = defaultdict(list)
+        self._held: dict[int, dict[CodeLine, str]] = defaultdict(dict)
         self._passed_over: dict[int, str] = {}
         self._doubts: dict[int, tuple[str, Abstention]] = {}
         self._causes: dict[int, set[int]] = defaultdict(set)
 
-    def fault(self, at: Line, kind: str, reason: str, expected: str, found: str) -> Fault:
+    def fault(self, at: CodeLine, kind: str, reason: str, expected: str, found: str) -> CodeFault:
         evidence = Evidence(kind, at.span, brief(expected, 1000), brief(found, 1000))
-        fault = Fault(at.step, brief(reason, 380), evidence)
+        fault = CodeFault(at.step, brief(reason, 380), evidence)
         self._faults[at.step].append(fault)
         return fault
 
-    def held(self, lines: Iterable[Line], claim: str) -> None:
+    def held(self, lines: Iterable[CodeLine], claim: str) -> None:
         """A later claim about a step replaces an earlier one."""
         for line in lines:
             self._held[line.step].pop(line, None)
             self._held[line.step][line] = claim
 
-    def pass_over(self, lines: Iterable[Line], reason: str) -> None:
+    def pass_over(self, lines: Iterable[CodeLine], reason: str) -> None:
         """For code that claims nothing that could be checked. It counts as prose does."""
         for line in lines:
             self._held[line.step].pop(line, None)
             self._passed_over.setdefault(line.step, brief(reason, 380))
 
     def abstain(
-        self, lines: Iterable[Line], reason: str, why: Abstention = Abstention.UNREADABLE
+        self, lines: Iterable[CodeLine], reason: str, why: Abstention = Abstention.UNREADABLE
     ) -> None:
         """Unreadable by default: code that escapes a check must not do better than a fault."""
         for step in {line.step for line in lines}:
@@ -76,11 +76,11 @@ class Ledger:
             if known is None or (why in UNFINISHED and known[1] not in UNFINISHED):
                 self._doubts[step] = brief(reason, 380), why
 
-    def depends(self, lines: Iterable[Line], cause: Fault) -> None:
+    def depends(self, lines: Iterable[CodeLine], cause: CodeFault) -> None:
         for step in {line.step for line in lines if line.step > cause.step > GIVEN}:
             self._causes[step].add(cause.step)
 
-    def is_unchecked(self, lines: Iterable[Line]) -> bool:
+    def is_unchecked(self, lines: Iterable[CodeLine]) -> bool:
         return any(line.step in self._doubts for line in lines)
 
     def verdict(self, step: int) -> Verdict | None:
@@ -115,7 +115,9 @@ MAX_PROOF_CHARS = 500_000
 TOO_LONG = f"the proof is past the limit of {MAX_PROOF_CHARS:,} characters"
 
 
-def blanked(lines: Sequence[Line], spans: Callable[[str], Iterable[tuple[int, int]]]) -> list[Line]:
+def blanked(
+    lines: Sequence[CodeLine], spans: Callable[[str], Iterable[tuple[int, int]]]
+) -> list[CodeLine]:
     """The lines with spaces in place of `spans`, which are found in their joined text."""
     text, pieces, position = joined(lines), [], 0
     for start, end in spans(text):
@@ -123,34 +125,34 @@ def blanked(lines: Sequence[Line], spans: Callable[[str], Iterable[tuple[int, in
         pieces += [text[position:start], blank]
         position = end
     rows = "".join([*pieces, text[position:]]).split("\n") if lines else []
-    return [Line(row, line.step, line.offset) for row, line in zip(rows, lines, strict=True)]
+    return [CodeLine(row, line.step, line.offset) for row, line in zip(rows, lines, strict=True)]
 
 
-def none_found(trace: Trace, ledger: Ledger, *, is_run: bool) -> None:
+def none_found(trace: Trace, ledger: CodeFindings, *, is_run: bool) -> None:
     """No fault, since the proof may be written in a way that was not recognised."""
     if is_run and not trace.is_open:
-        last = Line("", len(trace.steps) - 1, 0)
+        last = CodeLine("", len(trace.steps) - 1, 0)
         ledger.abstain([last], "no formal proof of a theorem was found in the steps")
 
 
-def stray(ledger: Ledger, lines: Sequence[Line]) -> None:
+def stray(ledger: CodeFindings, lines: Sequence[CodeLine]) -> None:
     ledger.pass_over(lines, "the tactic was not run: it belongs to no theorem")
 
 
-def shortcut(ledger: Ledger, at: Line, word: str, does: str) -> Fault:
+def shortcut(ledger: CodeFindings, at: CodeLine, word: str, does: str) -> CodeFault:
     return ledger.fault(at, "unproved", f"`{word}` {does}", "a proof", word)
 
 
-def assumes(ledger: Ledger, at: Line, name: str) -> Fault:
+def assumes(ledger: CodeFindings, at: CodeLine, name: str) -> CodeFault:
     reason = f"the proof assumes `{name}`, which the problem does not give"
     return ledger.fault(at, "unproved", reason, "no new assumption", name)
 
 
-def another_statement(ledger: Ledger, at: Line, asked: str) -> Fault:
+def another_statement(ledger: CodeFindings, at: CodeLine, asked: str) -> CodeFault:
     reason = f"does not prove what was asked: {brief(asked)}"
     return ledger.fault(at, "statement", reason, asked, at.text)
 
 
-def goals_left(ledger: Ledger, at: Line, goal: str) -> Fault:
+def goals_left(ledger: CodeFindings, at: CodeLine, goal: str) -> CodeFault:
     reason = f"the proof ends with a goal left: {goal}"
     return ledger.fault(at, "unproved", reason, "no goals", goal)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Set
 
 from misstep.core.maths.english import words
-from misstep.scorers.checks.logic.claims import FORMULAS, Claim, Constraint, Kind, Lapse
+from misstep.scorers.checks.logic.claims import FORMULAS, ClaimKind, Constraint, Lapse, LogicClaim
 from misstep.scorers.checks.logic.sentences import naming_words
 
 _THINKING = (
@@ -67,13 +67,13 @@ def is_dated(lower: str) -> bool:
 
 def fresh_starts(lower: str) -> Iterator[Lapse]:
     if _NEW_SETTING.search(lower):
-        yield everything
+        yield every_claim
     elif is_dated(lower):
         yield lambda claim: not is_timeless(claim.constraint)
 
 
 def is_timeless(constraint: Constraint) -> bool:
-    return constraint.kind is Kind.ORDER and constraint.scale in ("old", "born early")
+    return constraint.kind is ClaimKind.ORDER and constraint.scale in ("old", "born early")
 
 
 def only_thinks(lower: str) -> bool:
@@ -81,11 +81,11 @@ def only_thinks(lower: str) -> bool:
     return bool(_THINKS.match(lower)) and not _ACTION.search(lower)
 
 
-def everything(_: Claim) -> bool:
+def every_claim(_: LogicClaim) -> bool:
     return True
 
 
-def about(names: Set[str]) -> Lapse:
+def claims_about(names: Set[str]) -> Lapse:
     return lambda claim: not claim.about.isdisjoint(names)
 
 
@@ -95,11 +95,11 @@ def lapses_at(text: str) -> Iterator[Lapse]:
     if _SEQUENCING.match(lower):
         yield _is_passing_state
     if _ACTION.search(lower):
-        yield everything if _MOVES_ALL.search(lower) else _is_passing_state
-        is_about = everything if _PRONOUN.search(lower) else about(names)
+        yield every_claim if _MOVES_ALL.search(lower) else _is_passing_state
+        is_about = every_claim if _PRONOUN.search(lower) else claims_about(names)
         yield lambda claim: _may_change(claim) and is_about(claim)
     if _BINDS.search(lower):
-        yield about(names)
+        yield claims_about(names)
     elif len(text.split()) > 1 and not _NO_EVENT.search(lower):
         subject = naming_words(text.split()[0] + ".")
         yield (
@@ -117,10 +117,13 @@ def lapses_at(text: str) -> Iterator[Lapse]:
         yield lambda claim: _is_passing_state(claim) and bool(claim.about & introduced)
 
 
-def _is_passing_state(claim: Claim) -> bool:
+def _is_passing_state(claim: LogicClaim) -> bool:
     """Whether it is about a thing, which may change, and not about a letter or a number."""
-    return claim.constraint.kind is Kind.STATE and claim.constraint.terms[0][0].name[1:2].isalpha()
+    return (
+        claim.constraint.kind is ClaimKind.STATE
+        and claim.constraint.terms[0][0].name[1:2].isalpha()
+    )
 
 
-def _may_change(claim: Claim) -> bool:
+def _may_change(claim: LogicClaim) -> bool:
     return claim.constraint.scale not in _LASTING_SCALES

@@ -15,7 +15,7 @@ NEGATED = {">": "≤", "≥": "<", "<": "≥", "≤": ">", "=": "≠", "≠": "=
 TURNED = {">": "<", "≥": "≤", "<": ">", "≤": "≥", "=": "=", "≠": "≠"}
 
 
-class Kind(Enum):
+class ClaimKind(Enum):
     STATE = auto()
     """A plain statement. Its variable is above 0 if it holds, and below 0 if its opposite does."""
     ORDER = auto()
@@ -28,7 +28,7 @@ class Kind(Enum):
     """Any other formula."""
 
 
-FORMULAS = (Kind.COMPARISON, Kind.ALGEBRA)
+FORMULAS = (ClaimKind.COMPARISON, ClaimKind.ALGEBRA)
 
 
 class Variable(NamedTuple):
@@ -41,7 +41,7 @@ class Variable(NamedTuple):
 class Constraint:
     """The sum of `terms` stands in `relation`, one of `> ≥ = ≠`, to `bound`."""
 
-    kind: Kind
+    kind: ClaimKind
     terms: tuple[tuple[Variable, Fraction], ...]
     relation: str
     bound: Fraction
@@ -56,7 +56,10 @@ class Constraint:
 
 
 def constrain(
-    kind: Kind, terms: Mapping[Variable, Fraction | int], relation: str, bound: Fraction | int = 0
+    kind: ClaimKind,
+    terms: Mapping[Variable, Fraction | int],
+    relation: str,
+    bound: Fraction | int = 0,
 ) -> Constraint:
     """In one form, so that `A > B` equals `B < A`."""
     ordered = sorted(terms.items())
@@ -67,7 +70,7 @@ def constrain(
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Claim:
+class LogicClaim:
     constraint: Constraint
     step: int
     span: tuple[int, int]
@@ -80,5 +83,5 @@ class Claim:
     """It follows a word such as "so", so it falls when what came before it is taken back."""
 
 
-Lapse: TypeAlias = Callable[[Claim], bool]
+Lapse: TypeAlias = Callable[[LogicClaim], bool]
 """Picks the earlier claims that no longer hold from here on."""

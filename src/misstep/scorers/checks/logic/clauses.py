@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from misstep.scorers.checks.logic.claims import NEGATED, Constraint, Kind, constrain
+from misstep.scorers.checks.logic.claims import NEGATED, ClaimKind, Constraint, constrain
 from misstep.scorers.checks.logic.formulas import read_formula
 from misstep.scorers.checks.logic.leads import LEAD, SOURCE
 from misstep.scorers.checks.logic.names import name_of
 from misstep.scorers.checks.logic.orderings import parts_of, read_listing, read_ordering
-from misstep.scorers.checks.logic.sentences import HIDDEN, Sentence, undelimited
+from misstep.scorers.checks.logic.sentences import HIDDEN, ProseSentence, undelimited
 from misstep.scorers.checks.logic.states import AUXILIARY, read_state
 from misstep.scorers.checks.logic.verbs import spelled_out
 
@@ -36,7 +36,7 @@ class Clause:
     constraints: list[Constraint]
 
 
-def clauses_of(sentence: Sentence, start: int, *, reads_formulas: bool) -> list[Clause]:
+def clauses_of(sentence: ProseSentence, start: int, *, reads_formulas: bool) -> list[Clause]:
     """Those from `start` on. Without `reads_formulas`, an equation is passed over unread."""
     if len(sentence.text) > _MAX_SENTENCE_LENGTH:
         return []
@@ -49,7 +49,7 @@ def clauses_of(sentence: Sentence, start: int, *, reads_formulas: bool) -> list[
     return clauses
 
 
-def _listed(sentence: Sentence, start: int, end: int) -> list[Clause]:
+def _listed(sentence: ProseSentence, start: int, end: int) -> list[Clause]:
     start = _after_lead(sentence, start)
     written, offset = sentence.text[start:end], sentence.start + start
     clauses = []
@@ -61,12 +61,12 @@ def _listed(sentence: Sentence, start: int, end: int) -> list[Clause]:
     return clauses
 
 
-def _after_lead(sentence: Sentence, start: int) -> int:
+def _after_lead(sentence: ProseSentence, start: int) -> int:
     lead = LEAD.match(sentence.masked, start)
     return lead.end() if lead else start
 
 
-def _groups(sentence: Sentence, start: int, end: int) -> Iterator[list[tuple[int, int]]]:
+def _groups(sentence: ProseSentence, start: int, end: int) -> Iterator[list[tuple[int, int]]]:
     """The pieces between commas and "and"s, in groups that "so" or "because" hold apart."""
     group: list[tuple[int, int]] = []
     while (start := _after_lead(sentence, start)) < end:
@@ -80,7 +80,7 @@ def _groups(sentence: Sentence, start: int, end: int) -> Iterator[list[tuple[int
 
 
 def _read_group(
-    sentence: Sentence, group: list[tuple[int, int]], reads_formulas: bool
+    sentence: ProseSentence, group: list[tuple[int, int]], reads_formulas: bool
 ) -> list[Clause]:
     """A piece that is no clause may narrow the others, as in "On Mondays, the door is locked"."""
     clauses: list[Clause] = []
@@ -96,7 +96,7 @@ def _read_group(
         said = " ".join(written.split())
         text = _completed(_MAKES.sub(r"\1 is ", spelled_out(said)), previous)
         constraints = _read(text, reads_formulas)
-        is_state = bool(constraints and constraints[0].kind is Kind.STATE)
+        is_state = bool(constraints and constraints[0].kind is ClaimKind.STATE)
         may_lack_a_verb = is_state and not (AUXILIARY.search(text) or _HAS_VERB.search(text))
         if constraints is None or (may_lack_a_verb and len(group) > 1):
             return []

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from misstep.core.maths.display import shorten
 from misstep.core.verdict import Evidence, Verdict
-from misstep.scorers.checks.logic.claims import PROBLEM, Claim
+from misstep.scorers.checks.logic.claims import PROBLEM, LogicClaim
 
 KIND = "contradiction"
 _MAX_QUOTED = 6
@@ -13,9 +13,9 @@ _MAX_EVIDENCE = 20
 
 @dataclass(slots=True, eq=False)
 class Conflict:
-    claim: Claim
+    claim: LogicClaim
     """The last of them, which is blamed."""
-    others: list[Claim]
+    others: list[LogicClaim]
     corrected_in: int | None = None
 
     @property
@@ -41,14 +41,14 @@ def verdict_on(conflicts: list[Conflict]) -> Verdict:
     )
 
 
-def _reason(claims: list[Claim]) -> str:
+def _reason(claims: list[LogicClaim]) -> str:
     count = len({claim.step for claim in claims})
     if count == 1:
         return f"{_cited(claims)} contradicts itself"
     return f"{_cited(claims)} cannot {'both' if count == 2 else 'all'} be true"
 
 
-def _cited(claims: list[Claim]) -> str:
+def _cited(claims: list[LogicClaim]) -> str:
     """Such as `the problem (A > B) and step 2 (B > C)`."""
     quotes: dict[int, dict[str, None]] = {}
     for claim in sorted(claims, key=lambda claim: (claim.step, claim.span)):

@@ -9,14 +9,14 @@ from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.logic.claims import (
     FORMULAS,
     PROBLEM,
-    Claim,
+    ClaimKind,
     Constraint,
-    Kind,
     Lapse,
+    LogicClaim,
     Variable,
 )
 from misstep.scorers.checks.logic.conflicts import Conflict, verdict_on
-from misstep.scorers.checks.logic.ledger import Ledger
+from misstep.scorers.checks.logic.ledger import ClaimLedger
 from misstep.scorers.checks.logic.reading import read_trace, reconsiders, withdrawn_steps
 from misstep.scorers.checks.logic.scope import ABSURD
 from misstep.scorers.checks.logic.solver import MAX_WORK, OutOfWork, Solver
@@ -38,7 +38,7 @@ def check_consistency(trace: Trace) -> list[Verdict | None]:
     verdicts: list[Verdict | None] = [None] * len(trace.steps)
     judge = _Judge(trace)
     for event in _relevant(list(read_trace(trace))):
-        if not isinstance(event, Claim):
+        if not isinstance(event, LogicClaim):
             judge.ledger.forget(event)
             continue
         try:
@@ -64,16 +64,16 @@ def check_consistency(trace: Trace) -> list[Verdict | None]:
     return verdicts
 
 
-def _relevant(events: list[Claim | Lapse]) -> Iterator[Claim | Lapse]:
+def _relevant(events: list[LogicClaim | Lapse]) -> Iterator[LogicClaim | Lapse]:
     """Nearly every sentence is a state, and hardly any is ever denied."""
     stances: dict[Variable, set[bool]] = {}
     for event in events:
-        if isinstance(event, Claim) and event.constraint.kind is Kind.STATE:
+        if isinstance(event, LogicClaim) and event.constraint.kind is ClaimKind.STATE:
             ((variable, weight),) = event.constraint.terms
             stances.setdefault(variable, set()).add(weight > 0)
     undisputed = {variable for variable, signs in stances.items() if len(signs) == 1}
     for event in events:
-        if not isinstance(event, Claim) or event.constraint.variables[0] not in undisputed:
+        if not isinstance(event, LogicClaim) or event.constraint.variables[0] not in undisputed:
             yield event
 
 
@@ -81,12 +81,12 @@ def _rejects(text: str) -> bool:
     return bool(REJECTS.search(text) or _DISMISSES.search(text))
 
 
-def _concluded_between(withdrawn: list[Claim], claim: Claim) -> Lapse:
+def _concluded_between(withdrawn: list[LogicClaim], claim: LogicClaim) -> Lapse:
     first = min(one.step for one in withdrawn)
     return lambda one: one.is_concluded and first <= one.step < claim.step
 
 
-def _is_equation(claim: Claim) -> bool:
+def _is_equation(claim: LogicClaim) -> bool:
     return claim.constraint.relation == "=" and claim.constraint.kind in FORMULAS
 
 
@@ -98,12 +98,12 @@ class _Judge:
         self._solver = Solver()
         self._disputed: dict[Constraint, Conflict] = {}
         self._blamed: dict[Constraint, Conflict] = {}
-        self.ledger = Ledger()
+        self.ledger = ClaimLedger()
         self.conflicts: dict[int, list[Conflict]] = {}
         self.echoes: list[tuple[int, Conflict]] = []
         self.is_problem_inconsistent = False
 
-    def hear(self, claim: Claim) -> None:
+    def hear(self, claim: LogicClaim) -> None:
         if claim.revises:
             self._revise(claim)
         known = self._blamed.get(claim.constraint)
@@ -125,7 +125,9 @@ class _Judge:
         else:
             self._judge(claim, others, suspects)
 
-    def _judge(self, claim: Claim, others: list[Claim], suspects: list[list[Claim]]) -> None:
+    def _judge(
+        self, claim: LogicClaim, others: list[LogicClaim], suspects: list[list[LogicClaim]]
+    ) -> None:
         causes = [
             self._disputed[one.constraint] for one in others if one.constraint in self._disputed
         ]
@@ -149,11 +151,11 @@ class _Judge:
         self._blamed[claim.constraint] = conflict
         self._disputed.update((one.constraint, conflict) for one in others)
 
-    def _echo(self, claim: Claim, cause: Conflict) -> None:
+    def _echo(self, claim: LogicClaim, cause: Conflict) -> None:
         if cause.claim.step < claim.step:
             self.echoes.append((claim.step, cause))
 
-    def _replace(self, claim: Claim, others: list[Claim] | None) -> None:
+    def _replace(self, claim: LogicClaim, others: list[LogicClaim] | None) -> None:
         """A correction, or a new value for a letter."""
         while others:
             for other in others:
@@ -163,7 +165,7 @@ class _Judge:
             others = self._solver.conflict(claim, self.ledger.suspects(claim))
         self.ledger.add(claim)
 
-    def _revise(self, claim: Claim) -> None:
+    def _revise(self, claim: LogicClaim) -> None:
         """To reconsider a conflict, and come down on either side, corrects it."""
         names = set(claim.constraint.variables)
         for conflict in self._blamed.values():
@@ -173,12 +175,12 @@ class _Judge:
             ):
                 conflict.corrected_in = claim.step
 
-    def _sequel(self, claim: Claim) -> Iterator[tuple[int, str]]:
+    def _sequel(self, claim: LogicClaim) -> Iterator[tuple[int, str]]:
         yield claim.step, self._texts[claim.step][claim.span[1] :][:_MAX_REMARK_LENGTH]
         for step in range(claim.step + 1, len(self._texts))[:_STEPS_TO_REMARK]:
             yield step, self._texts[step][:_MAX_REMARK_LENGTH]
 
-    def _withdrawal(self, claim: Claim, others: list[Claim]) -> int | None:
+    def _withdrawal(self, claim: LogicClaim, others: list[LogicClaim]) -> int | None:
         """The step that soon admits that a side of the conflict was wrong."""
         sides = {one.step for one in (claim, *others)}
         for step, text in self._sequel(claim):
@@ -195,7 +197,7 @@ class _Judge:
         withdrawn = withdrawn_steps(self._texts[admits][:_MAX_REMARK_LENGTH], admits)
         return bool(withdrawn & conflict.steps) and step not in withdrawn
 
-    def _is_remarked_on(self, claim: Claim) -> bool:
+    def _is_remarked_on(self, claim: LogicClaim) -> bool:
         """Whether the writer sees the conflict, and argues from it: "so there is no solution"."""
         return any(
             ABSURD.search(text.lower())

@@ -4,7 +4,7 @@ from fractions import Fraction
 from itertools import combinations
 
 from misstep.core.maths.english import singular
-from misstep.scorers.checks.logic.claims import SIZE, Claim, Kind, Variable
+from misstep.scorers.checks.logic.claims import SIZE, ClaimKind, LogicClaim, Variable
 
 _RELATIONS = {">": ">", "≥": ">=", "=": "=", "≠": "distinct"}
 _MAX_HOLDERS = 60
@@ -16,11 +16,11 @@ def _number(value: Fraction) -> str:
     return f"(- {text})" if value < 0 else text
 
 
-def script_for(claims: list[Claim]) -> str:
+def script_for(claims: list[LogicClaim]) -> str:
     """Switch `ck` turns on claim k."""
     constraints = [claim.constraint for claim in claims]
     variables = dict.fromkeys(variable for one in constraints for variable in one.variables)
-    is_ranked = any(one.kind is Kind.RANK for one in constraints)
+    is_ranked = any(one.kind is ClaimKind.RANK for one in constraints)
     size = Variable(constraints[0].scale, SIZE)
     names = {variable: f"v{k}" for k, variable in enumerate({size: None} | variables)}
     lines = [f"(declare-const {name} {'Int' if is_ranked else 'Real'})" for name in names.values()]
@@ -32,7 +32,9 @@ def script_for(claims: list[Claim]) -> str:
         lines.append("(assert (> v0 1))")
         lines += [f"(assert (<= 1 {name} v0))" for name in names.values()]
         holders = [
-            k for k, one in enumerate(constraints) if one.kind is Kind.RANK and one.relation == "="
+            k
+            for k, one in enumerate(constraints)
+            if one.kind is ClaimKind.RANK and one.relation == "="
         ]
         for j, k in combinations(holders[-_MAX_HOLDERS:], 2):
             if _are_rivals(claims[j], claims[k]):
@@ -41,7 +43,7 @@ def script_for(claims: list[Claim]) -> str:
     return "\n".join(lines)
 
 
-def _are_rivals(first: Claim, second: Claim) -> bool:
+def _are_rivals(first: LogicClaim, second: LogicClaim) -> bool:
     """Whether two ranked things are surely two: "Ann" may be "Ann Lee", or "the teacher"."""
     a, b = (claim.constraint.variables[-1].name for claim in (first, second))
     are_alike = (f"the {a}" in first.text.lower()) == (f"the {b}" in second.text.lower())

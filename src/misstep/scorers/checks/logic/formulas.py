@@ -11,7 +11,7 @@ from misstep.core.maths.nodes import Node, is_unknown, subtract
 from misstep.core.maths.polynomials import expanded
 from misstep.core.maths.reader import read_statements
 from misstep.core.maths.statement import Side, Statement
-from misstep.scorers.checks.logic.claims import NEGATED, Constraint, Kind, Variable, constrain
+from misstep.scorers.checks.logic.claims import NEGATED, ClaimKind, Constraint, Variable, constrain
 from misstep.scorers.checks.logic.scales import MAGNITUDE
 
 INEQUALITY = re.compile(
@@ -122,10 +122,10 @@ def _link(left: Node, relation: str, right: Node, units: frozenset[str]) -> list
     if not terms:
         return []
     if not (is_unknown(left) and is_unknown(right)):
-        return [constrain(Kind.ALGEBRA, terms, relation, bound)]
-    constraints = [constrain(Kind.COMPARISON, terms, relation)]
+        return [constrain(ClaimKind.ALGEBRA, terms, relation, bound)]
+    constraints = [constrain(ClaimKind.COMPARISON, terms, relation)]
     if all(name.isupper() or (name.isalpha() and name[1:]) for _, name in terms):
         # These may be things, of which one is later called "the largest".
         places = {Variable(MAGNITUDE, name): value for (_, name), value in terms.items()}
-        constraints.append(constrain(Kind.ORDER, places, relation))
+        constraints.append(constrain(ClaimKind.ORDER, places, relation))
     return constraints

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from misstep.scorers.checks.logic.claims import Claim, Constraint, Kind, Lapse, Variable
+from misstep.scorers.checks.logic.claims import ClaimKind, Constraint, Lapse, LogicClaim, Variable
 
 _End: TypeAlias = tuple[Variable, bool]
 """A variable, and whether a claim pushes it up."""
@@ -26,30 +26,30 @@ def _ends(constraint: Constraint) -> list[_End]:
 
 @dataclass(slots=True)
 class _Reach:
-    claims: dict[Claim, int]
+    claims: dict[LogicClaim, int]
     """Each with its distance."""
     meets_a_number: bool = False
 
 
-class Ledger:
+class ClaimLedger:
     def __init__(self) -> None:
-        self._ends: dict[Claim, list[_End]] = {}
-        self._pushing: dict[_End, dict[Claim, None]] = {}
-        self._repeats: dict[Constraint, list[Claim]] = {}
-        self._scales: dict[str, dict[Claim, None]] = {}
+        self._ends: dict[LogicClaim, list[_End]] = {}
+        self._pushing: dict[_End, dict[LogicClaim, None]] = {}
+        self._repeats: dict[Constraint, list[LogicClaim]] = {}
+        self._scales: dict[str, dict[LogicClaim, None]] = {}
         self._counted_from: dict[str, set[str]] = {}
 
     def holds(self, constraint: Constraint) -> bool:
         return bool(self._repeats.get(constraint))
 
-    def add(self, claim: Claim) -> None:
+    def add(self, claim: LogicClaim) -> None:
         constraint = claim.constraint
         self._ends[claim] = _ends(constraint)
         for end in self._ends[claim]:
             if end[0] != _NUMBER:  # bounds on unrelated unknowns have nothing to do with each other
                 self._pushing.setdefault(end, {})[claim] = None
         self._scales.setdefault(constraint.scale, {})[claim] = None
-        if constraint.kind is Kind.RANK:
+        if constraint.kind is ClaimKind.RANK:
             end_of_scale = "top" if len(constraint.terms) > 1 else "bottom"
             self._counted_from.setdefault(constraint.scale, set()).add(end_of_scale)
         repeats = self._repeats.setdefault(constraint, [])
@@ -59,7 +59,7 @@ class Ledger:
         if len(self._ends) > MAX_CLAIMS:
             self.remove(next(iter(self._ends)))
 
-    def remove(self, claim: Claim) -> None:
+    def remove(self, claim: LogicClaim) -> None:
         for end in self._ends.pop(claim):
             self._pushing.get(end, {}).pop(claim, None)
         self._repeats[claim.constraint].remove(claim)
@@ -69,14 +69,14 @@ class Ledger:
         for claim in list(filter(lapse, self._ends)):
             self.remove(claim)
 
-    def suspects(self, claim: Claim) -> list[list[Claim]]:
+    def suspects(self, claim: LogicClaim) -> list[list[LogicClaim]]:
         """The claims that may conflict with `claim`, those on the shortest loop with it first.
 
         A conflict needs a loop, in which what one claim pushes up the next pushes down.
         """
         constraint = claim.constraint
         ends = _ends(constraint)
-        if constraint.kind is Kind.RANK or self._meets_a_rank(constraint, ends):
+        if constraint.kind is ClaimKind.RANK or self._meets_a_rank(constraint, ends):
             others = self._scales.get(constraint.scale, {})
             named = set(constraint.variables)
             near = [one for one in others if named.intersection(one.constraint.variables)]
@@ -86,7 +86,7 @@ class Ledger:
         if not opposed.issuperset(constraint.variables) or self._fits_its_bounds(constraint):
             return []
         ups, downs = (self._reach(ends, is_up=is_up) for is_up in (True, False))
-        loops: dict[int, list[Claim]] = {}
+        loops: dict[int, list[LogicClaim]] = {}
         for other, distance in ups.claims.items():
             if other in downs.claims:
                 loops.setdefault(distance + downs.claims[other], []).append(other)
@@ -104,7 +104,7 @@ class Ledger:
         if len(counted_from) != 1:
             return bool(counted_from)
         reach = self._reach(ends, is_up=counted_from == {"bottom"})
-        return any(one.constraint.kind is Kind.RANK for one in reach.claims)
+        return any(one.constraint.kind is ClaimKind.RANK for one in reach.claims)
 
     def _fits_its_bounds(self, new: Constraint) -> bool:
         """Whether `new` bounds an unknown that has only bounds, and plainly fits between them."""
@@ -143,7 +143,7 @@ def _is_a_link(constraint: Constraint) -> bool:
     """Whether it holds one thing against one other, or against a number."""
     terms = constraint.terms
     return (
-        constraint.kind is not Kind.ALGEBRA
+        constraint.kind is not ClaimKind.ALGEBRA
         or len(terms) == 1
         or (len(terms) == 2 and terms[0][1] == -terms[1][1])
     )

@@ -10,8 +10,8 @@ from misstep.scorers.checks.logic.claims import (
     NEGATED,
     SIZE,
     TURNED,
+    ClaimKind,
     Constraint,
-    Kind,
     Variable,
     constrain,
 )
@@ -110,7 +110,7 @@ def read_listing(sentence: str) -> list[tuple[str, list[Constraint]]]:
     found = _LISTING.fullmatch(sentence)
     if found is None:
         return []
-    directions = scales.of_degree(found["start"].lower())
+    directions = scales.scale_of_degree(found["start"].lower())
     items = re.split(r", (?:and )?(?:then )?| and (?:then )?", found["list"])
     names = [name for item in items if (name := name_of(item, is_object=True))]
     if len(names) == len(set(names)) == len(items) and not _RANK_HINT.match(items[0]):
@@ -142,15 +142,15 @@ def _comparison(found: re.Match[str]) -> Iterator[Constraint]:
         return  # "not much older" and "not directly before" leave the order open
     relation = ">"
     if found["degree"]:
-        directions = scales.of_degree(found["degree"])
+        directions = scales.scale_of_degree(found["degree"])
     elif found["place"]:
         is_cyclic = _CYCLIC.fullmatch(first) or _CYCLIC.fullmatch(second)
         directions = [] if is_cyclic else [scales.PLACES[found["place"]]]
     elif found["measure"]:
-        directions, relation = scales.of_adjective(_MEASURES[found["measure"]]), "="
+        directions, relation = scales.scale_of_adjective(_MEASURES[found["measure"]]), "="
     else:
         adjective = re.sub(r"^(?:many|much) ?", "", found["equal"]) or scales.MAGNITUDE
-        directions = scales.of_adjective(adjective)
+        directions = scales.scale_of_adjective(adjective)
         # "Not as old as" means younger.
         plain = "≥" if is_negated else "="
         relation = {"at least": "≥", "at most": "≤"}.get(found["limit"], plain)
@@ -166,7 +166,7 @@ def _rank(found: re.Match[str]) -> Iterator[Constraint]:
     if name in _NO_RIVALS or name.split()[-1] in _NO_RIVALS:
         return
     count = _count(found["count"] or found["nth"] or found["place"] or "first")
-    directions = scales.of_degree(found["end"] or found["degree"] or "first")
+    directions = scales.scale_of_degree(found["end"] or found["degree"] or "first")
     is_superlative = " the " in found[0][found.end("verb") :] or found["nth"] or found["count"]
     if found["degree"] not in (None, "last") and not is_superlative:
         return  # "Ann is honest"
@@ -204,12 +204,12 @@ def _with_verb(direction: Direction, verb: str) -> Direction:
 def _above(first: str, second: str, relation: str, direction: Direction) -> Constraint:
     scale, sign = direction
     terms = {Variable(scale, first): 1, Variable(scale, second): -1}
-    return constrain(Kind.ORDER, terms, relation if sign > 0 else TURNED[relation])
+    return constrain(ClaimKind.ORDER, terms, relation if sign > 0 else TURNED[relation])
 
 
 def _placed(name: str, count: int, relation: str, direction: Direction) -> Constraint:
     scale, sign = direction
     if sign < 0:
-        return constrain(Kind.RANK, {Variable(scale, name): 1}, relation, count)
+        return constrain(ClaimKind.RANK, {Variable(scale, name): 1}, relation, count)
     terms = {Variable(scale, SIZE): 1, Variable(scale, name): -1}
-    return constrain(Kind.RANK, terms, relation, count - 1)
+    return constrain(ClaimKind.RANK, terms, relation, count - 1)

@@ -7,14 +7,26 @@ from misstep.core.maths.cues import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
 from misstep.core.maths.limits import MAX_STEP_CHARS
 from misstep.core.trace import Trace
 from misstep.scorers.checks.logic import changes
-from misstep.scorers.checks.logic.claims import PROBLEM, SIZE, Claim, Constraint, Kind, Lapse
+from misstep.scorers.checks.logic.claims import (
+    PROBLEM,
+    SIZE,
+    ClaimKind,
+    Constraint,
+    Lapse,
+    LogicClaim,
+)
 from misstep.scorers.checks.logic.clauses import Clause, clauses_of
 from misstep.scorers.checks.logic.formulas import INEQUALITY
 from misstep.scorers.checks.logic.leads import LEAD
 from misstep.scorers.checks.logic.orderings import ORDINAL
 from misstep.scorers.checks.logic.scales import ENDS, PLACES
-from misstep.scorers.checks.logic.scope import OPTION, Scope, Standing
-from misstep.scorers.checks.logic.sentences import Sentence, naming_words, sentences_of, undelimited
+from misstep.scorers.checks.logic.scope import OPTION, Scope, SentenceScope
+from misstep.scorers.checks.logic.sentences import (
+    ProseSentence,
+    naming_words,
+    sentences_of,
+    undelimited,
+)
 from misstep.scorers.checks.logic.states import AUXILIARY, OPPOSITES
 
 _OFFERS_OPTIONS = re.compile(
@@ -60,7 +72,7 @@ _TAKES_BACK = re.compile(
 _STEPS_TO_REVISE = 3
 
 
-def read_trace(trace: Trace) -> Iterator[Claim | Lapse]:
+def read_trace(trace: Trace) -> Iterator[LogicClaim | Lapse]:
     texts = [trace.problem, *(step.prose for step in trace.steps)]
     texts = [text if len(text) <= MAX_STEP_CHARS else "" for text in texts]
     if not any(map(_may_conflict, texts)):
@@ -72,7 +84,7 @@ def read_trace(trace: Trace) -> Iterator[Claim | Lapse]:
         if before and (
             before.calls or before.replies or before.speaker != trace.steps[index].speaker
         ):
-            yield changes.everything  # a result or another speaker may rightly change a mind
+            yield changes.every_claim  # a result or another speaker may rightly change a mind
         yield from reader.read_step(text, index)
 
 
@@ -90,9 +102,9 @@ def _may_conflict(text: str) -> bool:
 
 
 def _opposes(constraint: Constraint) -> bool:
-    if constraint.kind is Kind.STATE:
+    if constraint.kind is ClaimKind.STATE:
         return constraint.terms[0][1] < 0
-    return constraint.relation != "=" or constraint.kind in (Kind.ORDER, Kind.RANK)
+    return constraint.relation != "=" or constraint.kind in (ClaimKind.ORDER, ClaimKind.RANK)
 
 
 def reconsiders(text: str) -> bool:
@@ -122,12 +134,12 @@ class _Reader:
         self._reused = _reused_letters(whole)
         self._is_round = _ROUND.search(whole) is not None
         self._is_transitive = _GOES_IN_CIRCLES.search(whole) is None
-        self._since_an_event: set[Claim] = set()
+        self._since_an_event: set[LogicClaim] = set()
         self._scope = Scope()
         self._branched_in: int | None = None
         self._revising_until = self._reconsidered_in = PROBLEM - 1
 
-    def read_problem(self, text: str) -> Iterator[Claim | Lapse]:
+    def read_problem(self, text: str) -> Iterator[LogicClaim | Lapse]:
         is_trusted = not _UNTRUSTED.search(text.lower())
         for sentence in sentences_of(text):
             if _OFFERS_OPTIONS.search(sentence.lower) or OPTION.match(sentence.lower):
@@ -137,7 +149,7 @@ class _Reader:
             if is_trusted:
                 yield from self._read(sentence, PROBLEM, standing)
 
-    def read_step(self, text: str, step: int) -> Iterator[Claim | Lapse]:
+    def read_step(self, text: str, step: int) -> Iterator[LogicClaim | Lapse]:
         sentences = list(sentences_of(text))
         for sentence in sentences:
             standing = self._scope.read(sentence, step, ends_step=sentence is sentences[-1])
@@ -150,16 +162,18 @@ class _Reader:
                 yield self._branch(step, sentence, standing)
             yield from self._read(sentence, step, standing)
 
-    def _branch(self, step: int, sentence: Sentence, standing: Standing) -> Lapse:
+    def _branch(self, step: int, sentence: ProseSentence, standing: SentenceScope) -> Lapse:
         since, self._branched_in = self._branched_in, step
         if sentence.lower.startswith(("or ", "or,", "alternatively", "otherwise")):
             since = min(max(step - 1, 0), step if since is None else since)
         return lambda claim: (
             (since is not None and claim.step >= since)
-            or (standing.has_values and claim.constraint.kind is Kind.ALGEBRA)
+            or (standing.has_values and claim.constraint.kind is ClaimKind.ALGEBRA)
         )
 
-    def _read(self, sentence: Sentence, step: int, standing: Standing) -> Iterator[Claim | Lapse]:
+    def _read(
+        self, sentence: ProseSentence, step: int, standing: SentenceScope
+    ) -> Iterator[LogicClaim | Lapse]:
         start = standing.asserted_from
         if clauses := self._after_a_bare_now(sentence, start):
             recent = self._since_an_event
@@ -179,47 +193,49 @@ class _Reader:
             for constraint in clause.constraints:
                 about = _about(constraint)
                 if self._is_fixed(constraint, about):
-                    claim = Claim(
+                    claim = LogicClaim(
                         constraint, step, clause.span, clause.text, about, revises, is_concluded
                     )
                     self._since_an_event.add(claim)
                     yield claim
         kinds = {clause.constraints[0].kind for clause in stated}
         is_all_read = not after and LEAD.fullmatch(before.removeprefix("Now "))
-        only_compares = is_all_read and kinds and kinds <= {Kind.COMPARISON, Kind.ORDER}
+        only_compares = is_all_read and kinds and kinds <= {ClaimKind.COMPARISON, ClaimKind.ORDER}
         if "=" in sentence.text or not (only_compares or changes.only_thinks(sentence.lower)):
             self._since_an_event = set()
         if after:
             yield from changes.lapses_at(after)
-        if kinds - {Kind.STATE} or (kinds and step == self._reconsidered_in):
+        if kinds - {ClaimKind.STATE} or (kinds and step == self._reconsidered_in):
             self._revising_until = min(step, self._revising_until)  # the correction is made
 
-    def _after_a_bare_now(self, sentence: Sentence, start: int | None) -> list[Clause]:
+    def _after_a_bare_now(self, sentence: ProseSentence, start: int | None) -> list[Clause]:
         """In "Now B > A", the word tells of a change only if something may have happened."""
         first, _, rest = sentence.lower.partition(" ")
         if start != 0 or first != "now" or changes.is_dated(rest):
             return []
         clauses = clauses_of(sentence, len(first), reads_formulas=self._reads_formulas)
         firsts = [clause.constraints[0] for clause in clauses if clause.constraints]
-        is_plain = all(one.kind is Kind.COMPARISON or changes.is_timeless(one) for one in firsts)
+        is_plain = all(
+            one.kind is ClaimKind.COMPARISON or changes.is_timeless(one) for one in firsts
+        )
         return clauses if firsts and is_plain and changes.is_dated(sentence.lower) else []
 
-    def _assignments(self, sentence: Sentence, clauses: list[Clause]) -> Lapse:
+    def _assignments(self, sentence: ProseSentence, clauses: list[Clause]) -> Lapse:
         """`x = …` binds `x` anew, unless it is read as a claim about a letter with one value."""
         assigned = {found[1] for found in _ASSIGNMENT.finditer(undelimited(sentence.text))}
         claimed = {name for clause in clauses for one in clause.constraints for name in _about(one)}
-        return changes.about(assigned - (claimed - self._reused))
+        return changes.claims_about(assigned - (claimed - self._reused))
 
     def _is_fixed(self, constraint: Constraint, about: frozenset[str]) -> bool:
-        if constraint.kind is Kind.ALGEBRA:
+        if constraint.kind is ClaimKind.ALGEBRA:
             is_reused = constraint.relation == "=" and about & self._reused
             return not is_reused and about.isdisjoint(self._scope.unsettled)
-        if not self._is_transitive and constraint.kind in (Kind.COMPARISON, Kind.ORDER):
+        if not self._is_transitive and constraint.kind in (ClaimKind.COMPARISON, ClaimKind.ORDER):
             return changes.is_timeless(constraint)
         return not (self._is_round and constraint.scale.endswith(("right", "east", "early")))
 
 
-def _around(sentence: Sentence, clauses: list[Clause]) -> tuple[str, str]:
+def _around(sentence: ProseSentence, clauses: list[Clause]) -> tuple[str, str]:
     """The words before the first of `clauses`, and those between and after them."""
     edges = [0, *(edge - sentence.start for clause in clauses for edge in clause.span), None]
     first, *rest = (sentence.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
@@ -231,7 +247,7 @@ def _is_no_event(clause: Clause) -> bool:
         return False
     verb = AUXILIARY.search(clause.text)
     is_state = verb is not None and verb[1] in ("is", "are") and not _PASSIVE.search(clause.text)
-    return is_state or clause.constraints[0].kind is not Kind.STATE
+    return is_state or clause.constraints[0].kind is not ClaimKind.STATE
 
 
 def _about(constraint: Constraint) -> frozenset[str]:

@@ -75,21 +75,21 @@ def _directions() -> dict[str, list[Direction]]:
 _DIRECTIONS = _directions()
 
 
-def of_adjective(adjective: str) -> list[Direction]:
+def scale_of_adjective(adjective: str) -> list[Direction]:
     """An adjective that we do not know is a scale of its own."""
     stem = _stem(adjective)
     return _DIRECTIONS.get(stem, [(stem, 1)])
 
 
-def of_degree(phrase: str) -> list[Direction]:
+def scale_of_degree(phrase: str) -> list[Direction]:
     """For a comparative or a superlative, such as "older", "least expensive" or "more apples"."""
     degree, _, rest = phrase.partition(" ")
     if degree in ("more", "most", "less", "least", "fewer", "fewest"):
         sign = 1 if degree in ("more", "most") else -1
-        return [(scale, sign * end) for scale, end in of_adjective(rest or MAGNITUDE)]
+        return [(scale, sign * end) for scale, end in scale_of_adjective(rest or MAGNITUDE)]
     if rest or degree in ("other", "rather"):
         return []
     if degree.removesuffix("most") in ENDS:
         return [ENDS[degree.removesuffix("most")]]
     adjective = _IRREGULAR.get(degree) or re.sub(r"e(?:r|st)$", "", degree)
-    return of_adjective(adjective) if adjective != degree else []
+    return scale_of_adjective(adjective) if adjective != degree else []

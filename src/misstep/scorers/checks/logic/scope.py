@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from misstep.scorers.checks.logic.formulas import INEQUALITY
 from misstep.scorers.checks.logic.leads import LEAD
-from misstep.scorers.checks.logic.sentences import Sentence
+from misstep.scorers.checks.logic.sentences import ProseSentence
 
 ABSURD = re.compile(
     r"(?<!for )(?<!for a )(?<!by )(?<!sake of )(?<!way of )(?<!towards a )(?<!toward a )(?<!no )"
@@ -74,7 +74,7 @@ class _Frame:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class SentenceScope:
     asserted_from: int | None
     """Where in the sentence the asserted part starts."""
     branches: bool = False
@@ -94,7 +94,7 @@ class Scope:
         """While a list stands under words such as "The options are:", the last step of it."""
         self._closed_in: int | None = None
 
-    def read(self, sentence: Sentence, step: int, *, ends_step: bool) -> Standing:
+    def read(self, sentence: ProseSentence, step: int, *, ends_step: bool) -> SentenceScope:
         standing = self._standing(sentence, step)
         is_listed = self._heading is not None and (step <= self._heading or sentence.is_item)
         if sentence.masked.endswith(":"):
@@ -103,7 +103,7 @@ class Scope:
         elif not is_listed:
             self._heading = None
         if is_listed:
-            standing = Standing(None, standing.branches, standing.has_values)
+            standing = SentenceScope(None, standing.branches, standing.has_values)
         is_open = standing.asserted_from is None or _BRANCHES.search(sentence.text)
         if standing.has_values or (is_open and INEQUALITY.search(sentence.text)):
             self.unsettled |= {letter for word in sentence.words if not word[2:] for letter in word}
@@ -113,7 +113,7 @@ class Scope:
         """A condition in the problem covers only its own sentence, and none of the steps."""
         self._frames, self._doubt, self._heading = [], None, None
 
-    def _standing(self, sentence: Sentence, step: int) -> Standing:
+    def _standing(self, sentence: ProseSentence, step: int) -> SentenceScope:
         text = sentence.lower
         branches = self._open(sentence, step)
         has_values = branches and bool(_MATHS.search(text))
@@ -121,7 +121,9 @@ class Scope:
             self._close(step, ends_cases=closing.re is _ENDS_CASES)
             rest = re.compile(r"\b(?:so|thus|hence|therefore)\b").search(text, closing.end())
             is_asserted = rest and not self._frames and not branches and not _DOUBT.search(text)
-            return Standing(rest.start() if rest and is_asserted else None, branches, has_values)
+            return SentenceScope(
+                rest.start() if rest and is_asserted else None, branches, has_values
+            )
         carries_on = bool(_CARRIES_ON.match(text))
         if self._doubt is not None and step > self._doubt and not carries_on:
             self._doubt = None
@@ -129,9 +131,9 @@ class Scope:
             self._doubt = step - 1
         is_under = [self._is_under(frame, sentence, step, carries_on) for frame in self._frames]
         is_open = any(is_under) or self._doubt is not None or _GOAL.search(text)
-        return Standing(None if is_open or branches else 0, branches, has_values)
+        return SentenceScope(None if is_open or branches else 0, branches, has_values)
 
-    def _open(self, sentence: Sentence, step: int) -> bool:
+    def _open(self, sentence: ProseSentence, step: int) -> bool:
         text = sentence.lower
         if _CASE.search(text) or OPTION.match(text):
             if not any(frame.is_case for frame in self._frames):
@@ -159,7 +161,7 @@ class Scope:
         self._doubt, self._closed_in = None, step
 
     @staticmethod
-    def _is_under(frame: _Frame, sentence: Sentence, step: int, carries_on: bool) -> bool:
+    def _is_under(frame: _Frame, sentence: ProseSentence, step: int, carries_on: bool) -> bool:
         if frame.words is None:
             return True
         if step == frame.step or carries_on or not frame.words.isdisjoint(sentence.words):

@@ -39,7 +39,7 @@ _DELIMITER = re.compile(r"\$(?!\d+(?:[ .,]|$))|\\[()\[\]]")
 
 
 @dataclass(frozen=True)
-class Sentence:
+class ProseSentence:
     text: str
     masked: str
     """The same with its formulas masked, so that nothing splits them."""
@@ -71,7 +71,7 @@ def undelimited(text: str) -> str:
     return " ".join(_DELIMITER.sub("", text).split())
 
 
-def sentences_of(text: str) -> Iterator[Sentence]:
+def sentences_of(text: str) -> Iterator[ProseSentence]:
     text, masked = _hide(text)
     items = set()
     for marker in _MARKER.finditer(masked):
@@ -86,7 +86,7 @@ def sentences_of(text: str) -> Iterator[Sentence]:
         if body := piece.strip():
             first = end - len(piece.lstrip())
             written = text[first : first + len(body)]
-            yield Sentence(written, body, first, is_item)
+            yield ProseSentence(written, body, first, is_item)
         start = end
 
 

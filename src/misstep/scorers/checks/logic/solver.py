@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from misstep.scorers.checks.logic.claims import PROBLEM, Claim, Kind
+from misstep.scorers.checks.logic.claims import PROBLEM, ClaimKind, LogicClaim
 from misstep.scorers.checks.logic.encoding import script_for
 
 MAX_WORK = 400_000
@@ -38,7 +38,9 @@ class Solver:
         if self._work < 0:
             raise OutOfWork
 
-    def conflict(self, claim: Claim, groups: Sequence[Sequence[Claim]]) -> list[Claim] | None:
+    def conflict(
+        self, claim: LogicClaim, groups: Sequence[Sequence[LogicClaim]]
+    ) -> list[LogicClaim] | None:
         """The claims in `groups` that contradict `claim`, from as few steps as can be."""
         others = [other for group in groups for other in group]
         if not others:
@@ -51,7 +53,7 @@ class Solver:
 class _Question:
     """Claims are named by their place in `others`."""
 
-    def __init__(self, account: Solver, claim: Claim, others: list[Claim]) -> None:
+    def __init__(self, account: Solver, claim: LogicClaim, others: list[LogicClaim]) -> None:
         import z3
 
         self._z3, self._account, self._others = z3, account, others
@@ -87,7 +89,7 @@ class _Question:
     def _within(self, steps: set[int]) -> set[int]:
         return self._free | {k for k, other in enumerate(self._others) if other.step in steps}
 
-    def smallest(self, likeliest: int) -> list[Claim] | None:
+    def smallest(self, likeliest: int) -> list[LogicClaim] | None:
         everything = range(len(self._others))
         core = self._core(everything[:likeliest])
         if core is None and likeliest < len(everything):
@@ -139,8 +141,10 @@ class _Question:
                 self._best = core
 
 
-def _is_one_loop(others: list[Claim], core: set[int]) -> bool:
+def _is_one_loop(others: list[LogicClaim], core: set[int]) -> bool:
     """Whether the claims are one chain with no short cut, so that every one of them is needed."""
     names = {variable for other in others for variable in other.constraint.variables}
-    are_links = all(one.constraint.kind in (Kind.ORDER, Kind.COMPARISON) for one in others)
+    are_links = all(
+        one.constraint.kind in (ClaimKind.ORDER, ClaimKind.COMPARISON) for one in others
+    )
     return are_links and len(core) == len(others) == len(names) - 1

@@ -3,7 +3,7 @@
 import re
 
 from misstep.core.maths.english import singular
-from misstep.scorers.checks.logic.claims import NEGATED, Constraint, Kind, Variable, constrain
+from misstep.scorers.checks.logic.claims import NEGATED, ClaimKind, Constraint, Variable, constrain
 from misstep.scorers.checks.logic.names import name_of
 from misstep.scorers.checks.logic.verbs import inflected, undoubled
 
@@ -76,4 +76,4 @@ def _quantified(found: re.Match[str]) -> list[Constraint]:
 def _state(wording: str, relation: str) -> list[Constraint]:
     lowered = " ".join(word.lower() if word[1:] else word for word in wording.split())
     name = undoubled(_ARTICLES.sub("", lowered))
-    return [constrain(Kind.STATE, {Variable(STATE, name): 1}, relation)]
+    return [constrain(ClaimKind.STATE, {Variable(STATE, name): 1}, relation)]

@@ -44,7 +44,7 @@ def slack_of(numeral: str) -> float:
     return 0.5001 * 10.0 ** -len(numeral.partition(".")[2])
 
 
-class Sources:
+class KnownTexts:
     def __init__(self) -> None:
         self._texts: list[str] = []
         self._numbers: list[float] = []
@@ -130,7 +130,7 @@ _SMALL = 10
 _MAX_CLAIMS = 200
 
 
-class Claim(NamedTuple):
+class StatedValue(NamedTuple):
     span: tuple[int, int]
     text: str
     is_given: bool
@@ -146,7 +146,7 @@ def assertions(prose: str) -> Iterator[tuple[int, str]]:
             yield sentence.start(), sentence[0]
 
 
-def quotations(step: Step, sources: Sources) -> list[Claim]:
+def quotations(step: Step, sources: KnownTexts) -> list[StatedValue]:
     """Titles are left out, and so are the words of the step's own calls."""
     prose, asked = step.prose, words(" ".join(call.arguments for call in step.calls))
     asserted = bytearray(len(prose))
@@ -158,11 +158,11 @@ def quotations(step: Step, sources: Sources) -> list[Claim]:
         is_long = len(words(quote[1]).split()) >= _QUOTED_WORDS
         if asserted[quote.start()] and is_long and not is_title and words(quote[1]) not in asked:
             pieces = [piece for piece in _OMISSION.split(quote[1]) if words(piece).strip()]
-            claims.append(Claim(quote.span(1), quote[1], all(map(sources.has_words, pieces))))
+            claims.append(StatedValue(quote.span(1), quote[1], all(map(sources.has_words, pieces))))
     return claims
 
 
-def answers(prose: str, sources: Sources) -> list[Claim]:
+def answers(prose: str, sources: KnownTexts) -> list[StatedValue]:
     """A marked answer that is a name: each of its capitalised words must have been given."""
     claims = []
     for answer in list(_ANSWER.finditer(prose))[-1:]:
@@ -170,7 +170,7 @@ def answers(prose: str, sources: Sources) -> list[Claim]:
         names = [word for word in said if word.istitle() and word[1:] and word not in _NO_NAMES]
         if names and len(said) <= _NAME_WORDS and 2 * len(names) >= len(said):
             claims.append(
-                Claim(answer.span(1), answer[1].strip(), all(map(sources.has_words, names)))
+                StatedValue(answer.span(1), answer[1].strip(), all(map(sources.has_words, names)))
             )
     return claims
 
@@ -178,12 +178,12 @@ def answers(prose: str, sources: Sources) -> list[Claim]:
 class Values:
     """Numbers, codes, links and addresses. It remembers what the agent has worked out."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: KnownTexts) -> None:
         self._sources = sources
         self._stated: list[float] = []
 
-    def claims(self, prose: str) -> list[Claim]:
-        claims: list[Claim] = []
+    def claims(self, prose: str) -> list[StatedValue]:
+        claims: list[StatedValue] = []
         for origin, sentence in assertions(prose):
             for token in _TOKEN.finditer(sentence):
                 if len(claims) >= _MAX_CLAIMS:
@@ -192,12 +192,12 @@ class Values:
                 if "://" in text or "@" in text[1:-3] or _CODE.fullmatch(text):
                     start = origin + token.start()
                     is_given = self._sources.has_words(text.rpartition("://")[2])
-                    claims.append(Claim((start, start + len(text)), text, is_given))
+                    claims.append(StatedValue((start, start + len(text)), text, is_given))
                     sentence = sentence.replace(text, " " * len(text))
             claims += self._numbers(origin, sentence)
         return claims
 
-    def _numbers(self, origin: int, sentence: str) -> list[Claim]:
+    def _numbers(self, origin: int, sentence: str) -> list[StatedValue]:
         found = [one for one in NUMBER.finditer(sentence) if _is_quantity(one)][:_MAX_CLAIMS]
         given = [self._is_given(one) for one in found]
         # A total may stand before its parts.
@@ -210,7 +210,9 @@ class Values:
                 is_given = True
                 self._stated.append(value)
             if not is_small:
-                claims.append(Claim((origin + one.start(), origin + one.end()), one[0], is_given))
+                claims.append(
+                    StatedValue((origin + one.start(), origin + one.end()), one[0], is_given)
+                )
         return claims
 
     def _is_given(self, number: re.Match[str]) -> bool:

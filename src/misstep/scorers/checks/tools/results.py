@@ -17,8 +17,8 @@ from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.checks.tools.arguments import name_words, only_reads
 from misstep.scorers.checks.tools.failures import Failure, failure_of
 from misstep.scorers.checks.tools.reports import (
-    Claim,
-    Sources,
+    KnownTexts,
+    StatedValue,
     Values,
     answers,
     assertions,
@@ -81,7 +81,7 @@ _ADMISSION = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class CallAttempt:
     step: int
     call: ToolCall
     failure: Failure | None
@@ -90,12 +90,12 @@ class Attempt:
 class Outcomes:
     """The calls so far, and the failures that the agent has neither mended nor owned up to."""
 
-    def __init__(self, sources: Sources) -> None:
+    def __init__(self, sources: KnownTexts) -> None:
         self._sources = sources
-        self._latest: dict[str, Attempt] = {}
-        self._open: dict[str, Attempt] = {}
+        self._latest: dict[str, CallAttempt] = {}
+        self._open: dict[str, CallAttempt] = {}
 
-    def successes(self, prose: str) -> Iterator[tuple[tuple[int, int], bool, Attempt | None]]:
+    def successes(self, prose: str) -> Iterator[tuple[tuple[int, int], bool, CallAttempt | None]]:
         """Each claim, whether a result bears it out, and the call that speaks against it."""
         for origin, sentence in assertions(prose):
             if (claim := _SUCCESS.search(sentence)) and not _NEGATED.search(
@@ -104,7 +104,7 @@ class Outcomes:
                 deed = (claim[1] or claim[2] or claim[3] or "").lower()
                 yield (origin + claim.start(), origin + claim.end()), *self._bearing_on(deed)
 
-    def _bearing_on(self, deed: str) -> tuple[bool, Attempt | None]:
+    def _bearing_on(self, deed: str) -> tuple[bool, CallAttempt | None]:
         attempts = sorted(self._latest.values(), key=lambda one: (one.step, bool(one.failure)))
         acts = [one for one in attempts if not only_reads(one.call)]
         stems = set(_DEEDS.get(deed, "").split())
@@ -115,7 +115,7 @@ class Outcomes:
         last = relevant[-1]
         return (True, None) if last.failure is None else (False, last)
 
-    def passed_over(self, step: Step) -> list[Attempt] | None:
+    def passed_over(self, step: Step) -> list[CallAttempt] | None:
         """Failures on which a turn without calls is silent; None if there were none to mention."""
         if not self._open or (step.calls and not _ADMISSION.search(step.prose)):
             return None
@@ -125,7 +125,7 @@ class Outcomes:
         return [] if asks or _ADMISSION.search(step.prose) else failed
 
     def add(self, index: int, step: Step) -> None:
-        attempts = [Attempt(index, call, failure_of(call)) for call in step.calls]
+        attempts = [CallAttempt(index, call, failure_of(call)) for call in step.calls]
         for attempt in attempts:
             if attempt.failure is None and attempt.call.result is not None:
                 # Another tool may give the same facts; a deed is done only by one that acts.
@@ -212,7 +212,7 @@ class _Reader:
 
     def __init__(self, trace: Trace, parts: Sequence[PartName]) -> None:
         self._parts = parts
-        self._sources = Sources()
+        self._sources = KnownTexts()
         self._values, self._outcomes = Values(self._sources), Outcomes(self._sources)
         self._first_stated: dict[str, int] = {}
         self._has_results = False
@@ -246,7 +246,7 @@ class _Reader:
         return found.verdict()
 
     def _judge_claims(
-        self, index: int, part: PartName, claims: Iterable[Claim], found: _Findings
+        self, index: int, part: PartName, claims: Iterable[StatedValue], found: _Findings
     ) -> None:
         for claim in claims if part in self._parts else ():
             if claim.is_given:

@@ -8,9 +8,9 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
 from misstep.scorers.checks.code import findings
 from misstep.scorers.checks.code.blocks import GIVEN, says_fix
-from misstep.scorers.checks.code.coq.script import Script, Sentence, shortcuts
-from misstep.scorers.checks.code.coq.toplevel import Coq, Examiner, Refused
-from misstep.scorers.checks.code.findings import Fault, Ledger, brief, past_limit
+from misstep.scorers.checks.code.coq.script import CoqScript, CoqSentence, shortcuts
+from misstep.scorers.checks.code.coq.toplevel import Coq, CoqError, Examiner
+from misstep.scorers.checks.code.findings import CodeFault, CodeFindings, brief, past_limit
 
 _NO_LIBRARY = re.compile(r"Cannot find a physical path|Unable to locate library|Cannot load")
 _NO_ROOM = re.compile(r"Out of memory|Stack overflow")
@@ -25,23 +25,23 @@ class _Unjudged(Exception):
 
 @dataclass(frozen=True, slots=True)
 class _Done:
-    sentence: Sentence
+    sentence: CoqSentence
     state_before: int
     proves_asked: bool = False
 
 
-class Run:
-    def __init__(self, trace: Trace, script: Script, coq: Coq, ledger: Ledger) -> None:
+class CoqRun:
+    def __init__(self, trace: Trace, script: CoqScript, coq: Coq, ledger: CodeFindings) -> None:
         self._trace, self._script, self._coq, self._ledger = trace, script, coq, ledger
         self._shortcuts = shortcuts(script)
         self._asked = script.asked[0] if script.asked else None
         self._done: list[_Done] = []
-        self._faults: dict[str, list[Fault]] = {}
+        self._faults: dict[str, list[CodeFault]] = {}
         """By the theorem or definition that they spoil."""
-        self._failed: Sentence | None = None
+        self._failed: CoqSentence | None = None
         """The sentence at which the present proof broke off."""
         self._subject = ""
-        self._retried: list[Fault] = []
+        self._retried: list[CodeFault] = []
 
     def all(self, limits: Limits) -> None:
         steps, index = self._script.steps, 0
@@ -50,10 +50,10 @@ class Run:
             for index, sentence in enumerate(steps):
                 self._take(sentence, is_first=not index or steps[index - 1].step < sentence.step)
             self._finish(steps[-1])
-        except (Stopped, _Unjudged, Refused) as stop:
+        except (Stopped, _Unjudged, CoqError) as stop:
             if isinstance(stop, Stopped):
                 stop = _Unjudged(*past_limit("Coq", stop.outcome, limits))
-            elif isinstance(stop, Refused):
+            elif isinstance(stop, CoqError):
                 stop = _Unjudged(f"Coq could not go on: {stop}", Abstention.TOO_LONG)
             self._ledger.abstain([x for s in steps[index:] for x in s.lines], stop.reason, stop.why)
 
@@ -62,10 +62,10 @@ class Run:
             for sentence in self._script.preamble:
                 self._coq.add(sentence.text)
             self._examiner = Examiner(self._coq, self._asked)
-        except Refused as refusal:
+        except CoqError as refusal:
             raise _Unjudged(f"Coq cannot read the problem: {refusal}") from None
 
-    def _take(self, sentence: Sentence, *, is_first: bool) -> None:
+    def _take(self, sentence: CoqSentence, *, is_first: bool) -> None:
         if not sentence.is_whole and self._trace.is_open:
             return
         if sentence.is_command:
@@ -79,7 +79,7 @@ class Run:
             return
         self._run(sentence)
 
-    def _make_way(self, command: Sentence) -> bool:
+    def _make_way(self, command: CoqSentence) -> bool:
         """A second declaration of a name takes the place of the first. False for a mere repeat."""
         earlier = [d for d in self._done if command.name and d.sentence.name == command.name]
         is_repeat = any(done.sentence.text == command.text for done in self._done)
@@ -97,7 +97,7 @@ class Run:
             self._retried = list(self._faults.get(command.name, ()))
         return True
 
-    def _retry(self, first: Sentence, failed: Sentence) -> bool:
+    def _retry(self, first: CoqSentence, failed: CoqSentence) -> bool:
         """After a failure, a step that says so may try again, from where its own words begin."""
         is_anew = first.text == "Proof."
         if not self._coq.proof or not (is_anew or says_fix(self._trace.steps[first.step].prose)):
@@ -115,7 +115,7 @@ class Run:
         self._coq.go_back(done.state_before)
         del self._done[self._done.index(done) :]
 
-    def _open_asked(self, tactic: Sentence) -> bool:
+    def _open_asked(self, tactic: CoqSentence) -> bool:
         if self._asked is None or self._is_proved:
             if self._done:
                 reason = "the tactic was not run: the proof is already closed"
@@ -134,7 +134,7 @@ class Run:
     def _is_proved(self) -> bool:
         return any(done.proves_asked for done in self._done)
 
-    def _run(self, sentence: Sentence) -> None:
+    def _run(self, sentence: CoqSentence) -> None:
         before, proof = self._coq.state, self._coq.proof
         if shortcut := self._shortcuts.get(sentence):
             self._blame(sentence, findings.shortcut(self._ledger, sentence.place, *shortcut))
@@ -142,7 +142,7 @@ class Run:
                 return
         try:
             self._coq.add(sentence.text)
-        except Refused as refusal:
+        except CoqError as refusal:
             self._refused(sentence, str(refusal))
             return
         self._ledger.held(sentence.lines, "Coq accepts it")
@@ -152,7 +152,7 @@ class Run:
             for fault in self._retried:
                 fault.correct(sentence.step)
 
-    def _refused(self, sentence: Sentence, message: str) -> None:
+    def _refused(self, sentence: CoqSentence, message: str) -> None:
         if _NO_LIBRARY.search(message) and "Require" in sentence.text:
             raise _Unjudged(f"the proof needs a library that is not installed: {message}")
         if _NO_ROOM.match(message):
@@ -170,12 +170,12 @@ class Run:
             fault = self._ledger.fault(sentence.place, "proof", reason, goal or "valid Coq", said)
         self._blame(sentence, fault)
 
-    def _blame(self, sentence: Sentence, fault: Fault) -> None:
+    def _blame(self, sentence: CoqSentence, fault: CodeFault) -> None:
         self._faults.setdefault(self._subject, []).append(fault)
         self._retried = []
         self._failed = sentence if self._coq.proof or sentence.is_statement else None
 
-    def _examine(self, name: str, ending: Sentence) -> bool:
+    def _examine(self, name: str, ending: CoqSentence) -> bool:
         """Whether the proof that has just been closed is of the problem's theorem."""
         as_asked = self._examiner.assumed_for_asked(name) if self._asked else None
         if self._asked and as_asked is None and name == self._asked.name:
@@ -199,21 +199,21 @@ class Run:
     def _beyond_sections(self, names: list[str]) -> list[str]:
         return [name for name in names if not self._examiner.is_variable(name)]
 
-    def _declaration(self, name: str) -> Sentence | None:
+    def _declaration(self, name: str) -> CoqSentence | None:
         found = (done.sentence for done in reversed(self._done) if done.sentence.name == name)
         return next((sentence for sentence in found if sentence.step != GIVEN), None)
 
-    def _other_statement(self, statement: Sentence, asked: Sentence) -> Fault:
+    def _other_statement(self, statement: CoqSentence, asked: CoqSentence) -> CodeFault:
         return findings.another_statement(self._ledger, statement.place, asked.text)
 
-    def _leave_open(self, last: Sentence) -> None:
+    def _leave_open(self, last: CoqSentence) -> None:
         goal = self._coq.goal() or "none, but there is no Qed"
         self._blame(last, findings.goals_left(self._ledger, last.place, goal))
 
-    def _finish(self, last: Sentence) -> None:
+    def _finish(self, last: CoqSentence) -> None:
         if self._coq.proof and not self._failed:
             if not self._coq.goal():  # Qed checks more than the tactics did
-                self._run(Sentence(last.lines, "Qed."))
+                self._run(CoqSentence(last.lines, "Qed."))
             elif not self._trace.is_open:
                 self._leave_open(last)
             else:
@@ -229,7 +229,9 @@ class Run:
 # The Coq in a trace, from its script to findings.
 
 
-def check_coq(trace: Trace, script: Script, ledger: Ledger, sandbox: Sandbox | None) -> None:
+def check_coq(
+    trace: Trace, script: CoqScript, ledger: CodeFindings, sandbox: Sandbox | None
+) -> None:
     from misstep.scorers.checks.code.coq import toplevel
 
     lines = [line for sentence in script.steps for line in sentence.lines]
@@ -239,7 +241,7 @@ def check_coq(trace: Trace, script: Script, ledger: Ledger, sandbox: Sandbox | N
         ledger.abstain(lines, findings.TOO_LONG, Abstention.TOO_LONG)
     elif sandbox is not None and (program := toplevel.find_coq()):
         with toplevel.start_coq(program, sandbox, toplevel.LIMITS) as coq:
-            Run(trace, script, coq, ledger).all(toplevel.LIMITS)
+            CoqRun(trace, script, coq, ledger).all(toplevel.LIMITS)
     else:
         if sandbox is None:
             ledger.pass_over(lines, "a Coq proof is checked only with --run-code")
@@ -248,10 +250,10 @@ def check_coq(trace: Trace, script: Script, ledger: Ledger, sandbox: Sandbox | N
         _name_shortcuts(script, ledger)
 
 
-def _name_shortcuts(script: Script, ledger: Ledger) -> None:
+def _name_shortcuts(script: CoqScript, ledger: CodeFindings) -> None:
     found, subject = shortcuts(script), script.asked[0].name if script.asked else ""
-    present: Fault | None = None
-    earlier: dict[str, list[Fault]] = {}
+    present: CodeFault | None = None
+    earlier: dict[str, list[CodeFault]] = {}
     for sentence in script.steps:
         if sentence.is_command:
             subject, present = sentence.name or subject, None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from misstep.scorers.checks.code.blocks import GIVEN, Block, Line, joined
+from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, joined
 from misstep.scorers.checks.code.findings import blanked
 
 _TAGS = ("coq", "rocq", "gallina")
@@ -58,8 +58,8 @@ _LOCAL_ASSUMPTION = re.compile(rf"{_PREFIX}(Hypothes[ie]s|Variables?|Context)\b"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Sentence:
-    lines: tuple[Line, ...]
+class CoqSentence:
+    lines: tuple[CodeLine, ...]
     text: str
     """On one line, and without comments."""
 
@@ -68,11 +68,11 @@ class Sentence:
         return self.lines[-1].step
 
     @property
-    def place(self) -> Line:
+    def place(self) -> CodeLine:
         """As much of it as stands in its last step."""
         first = next(line for line in self.lines if line.step == self.step)
         width = self.lines[-1].span[1] - first.offset
-        return Line(self.text[:width].ljust(width, "."), first.step, first.offset)
+        return CodeLine(self.text[:width].ljust(width, "."), first.step, first.offset)
 
     @property
     def name(self) -> str:
@@ -109,19 +109,19 @@ class Sentence:
 
 
 @dataclass(frozen=True, slots=True)
-class Script:
-    preamble: list[Sentence]
-    asked: list[Sentence]
+class CoqScript:
+    preamble: list[CoqSentence]
+    asked: list[CoqSentence]
     """The problem's theorem and as much of its proof as is given; empty if there is none."""
-    steps: list[Sentence]
+    steps: list[CoqSentence]
 
 
-def read_script(blocks: Sequence[Block]) -> Script | None:
+def read_script(blocks: Sequence[Block]) -> CoqScript | None:
     is_tagged = any(block.tag in _TAGS for block in blocks)
     texts = [block.text for block in blocks if block.tag in (None, "", *_TAGS)]
     if not is_tagged and not all(any(map(x.search, texts)) for x in (_SIGN, _CONFIRMS)):
         return None
-    given, written = list[Sentence](), list[Line]()
+    given, written = list[CoqSentence](), list[CodeLine]()
     for block in blocks:
         if block.step == GIVEN:
             given += _given(block)
@@ -131,10 +131,10 @@ def read_script(blocks: Sequence[Block]) -> Script | None:
     asked = given[start:]
     asked = asked[: next((i for i, s in enumerate(asked) if find_shortcut(s)), len(asked))]
     steps = list(_without_repeats(list(_sentences(written)), given, asked))
-    return Script(given[:start], asked, steps) if steps or asked else None
+    return CoqScript(given[:start], asked, steps) if steps or asked else None
 
 
-def find_shortcut(sentence: Sentence, *, in_section: bool = True) -> tuple[str, str] | None:
+def find_shortcut(sentence: CoqSentence, *, in_section: bool = True) -> tuple[str, str] | None:
     """The word that gets round a proof, and what it does."""
     code = _STRING.sub('""', sentence.text)
     if not in_section and (found := _LOCAL_ASSUMPTION.match(code)):
@@ -145,7 +145,7 @@ def find_shortcut(sentence: Sentence, *, in_section: bool = True) -> tuple[str, 
     return None
 
 
-def shortcuts(script: Script) -> dict[Sentence, tuple[str, str]]:
+def shortcuts(script: CoqScript) -> dict[CoqSentence, tuple[str, str]]:
     found, sections = {}, list[str]()
     for sentence in (*script.preamble, *script.steps):
         first, _, rest = sentence.text.partition(" ")
@@ -158,7 +158,7 @@ def shortcuts(script: Script) -> dict[Sentence, tuple[str, str]]:
     return found
 
 
-def _given(block: Block) -> list[Sentence]:
+def _given(block: Block) -> list[CoqSentence]:
     if block.tag in _TAGS:
         return list(_sentences(block.lines))
     if block.tag or not _SIGN.search(block.text):
@@ -170,7 +170,7 @@ def _given(block: Block) -> list[Sentence]:
     return [s for s in _sentences(lines) if s.is_whole and _IS_SENTENCE.match(s.text)]
 
 
-def _is_coq(block: Block, *, is_under_way: bool, written: Sequence[Line]) -> bool:
+def _is_coq(block: Block, *, is_under_way: bool, written: Sequence[CodeLine]) -> bool:
     text = block.text.strip()
     if "=" * 12 in text:  # a goal as Coq shows it
         return False
@@ -195,7 +195,7 @@ def _comments(text: str) -> Iterator[tuple[int, int]]:
             yield start, edge.end()
 
 
-def _sentences(lines: Sequence[Line]) -> Iterator[Sentence]:
+def _sentences(lines: Sequence[CodeLine]) -> Iterator[CoqSentence]:
     lines = blanked(lines, _comments)
     text, position, row, row_start = joined(lines), 0, 0, 0
     while start := re.compile(r"\S").search(text, position):
@@ -207,10 +207,10 @@ def _sentences(lines: Sequence[Line]) -> Iterator[Sentence]:
             if row_start + len(lines[row].text) >= position:
                 break
             row, row_start = row + 1, row_start + len(lines[row].text) + 1
-        yield Sentence(tuple(parts), " ".join(joined(parts).split()))
+        yield CoqSentence(tuple(parts), " ".join(joined(parts).split()))
 
 
-def _asked_at(given: Sequence[Sentence]) -> int:
+def _asked_at(given: Sequence[CoqSentence]) -> int:
     """The last theorem, unless it is already proved."""
     for index in reversed(range(len(given))):
         if given[index].text in ("Qed.", "Defined."):
@@ -221,8 +221,8 @@ def _asked_at(given: Sequence[Sentence]) -> int:
 
 
 def _without_repeats(
-    steps: list[Sentence], given: list[Sentence], asked: list[Sentence]
-) -> Iterator[Sentence]:
+    steps: list[CoqSentence], given: list[CoqSentence], asked: list[CoqSentence]
+) -> Iterator[CoqSentence]:
     """Steps often copy the problem's imports, definitions and lemmas, and quote its theorem."""
     copied = {s.text for s in given[: _asked_at(given)] if s.is_command or s.is_free}
     skip_to = 0

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from misstep.core.errors import ScorerError
 from misstep.core.processes.sandbox import Dialogue, Extras, Limits, Sandbox, Stopped
-from misstep.scorers.checks.code.coq.script import Sentence
+from misstep.scorers.checks.code.coq.script import CoqSentence
 
 LIMITS = Limits(cpu_seconds=60, wall_seconds=300, memory_mb=4096, output_bytes=8_000_000)
 _TEXT = re.compile(r"<richpp>(.*?)</richpp>", re.DOTALL)
@@ -20,7 +20,7 @@ _STATE = re.compile(r'<state_id val="(\d+)"/>')
 _PROOF_NAME = re.compile(r'<option val="some"><string>([^<]*)</string>')
 
 
-class Refused(Exception):
+class CoqError(Exception):
     """Coq's message."""
 
 
@@ -46,7 +46,7 @@ class Coq:
             added = f"<pair><pair><pair>{text}{at}</pair><int>0</int></pair>{place}</pair>"
             self.state = self._state_in(self._call("Add", added)[1])
             self._catch_up()
-        except Refused:
+        except CoqError:
             self.go_back(before)
             raise
 
@@ -74,7 +74,7 @@ class Coq:
         reply = self._dialogue.ask(f'<call val="{name}">{argument}</call>', "</value>")
         feedback, _, value = reply.rpartition("<value ")
         if not value.startswith('val="good"'):
-            raise Refused(_plain("".join(_TEXT.findall(value))))
+            raise CoqError(_plain("".join(_TEXT.findall(value))))
         return feedback, value
 
     @staticmethod
@@ -100,7 +100,7 @@ def start_coq(program: Path, sandbox: Sandbox, limits: Limits) -> Iterator[Coq]:
         try:
             coq = Coq(dialogue)
             coq.add("Check nat.")
-        except (Stopped, Refused) as stop:
+        except (Stopped, CoqError) as stop:
             cause = stop.outcome.output[-300:] if isinstance(stop, Stopped) else str(stop)
             raise ScorerError(f"Coq 8.15 or later is needed; {program} says: {cause}") from None
         yield coq
@@ -115,7 +115,7 @@ _HEADINGS = ("Axioms:", "Section Variables:", "Theory:", "Fetching opaque proofs
 class Examiner:
     """Made once the problem has been read, so that no step can change what its statement means."""
 
-    def __init__(self, coq: Coq, asked: Sentence | None) -> None:
+    def __init__(self, coq: Coq, asked: CoqSentence | None) -> None:
         self._coq, self._asked = coq, f"asked_{secrets.token_hex(8)}"
         if asked is not None:
             copy = f"{self._asked}_copy"
@@ -129,7 +129,7 @@ class Examiner:
         before = self._coq.state
         try:
             self._coq.add(f"Definition {self._asked}_proof : {self._asked} := @{name}.")
-        except Refused:
+        except CoqError:
             return None
         assumed = self.assumed(f"{self._asked}_proof")
         self._coq.go_back(before)
@@ -158,7 +158,7 @@ class Examiner:
                 return False
             if full.startswith("Top."):
                 return self._coq.query(f"Locate {full}.", self._given_state).startswith(kind)
-        except (Refused, ValueError):
+        except (CoqError, ValueError):
             return False
         return True
 

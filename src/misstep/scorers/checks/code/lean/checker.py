@@ -16,9 +16,9 @@ from misstep.core.processes.sandbox import Extras, Limits, Outcome, Sandbox
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
 from misstep.scorers.checks.code import findings
-from misstep.scorers.checks.code.blocks import GIVEN, Line
-from misstep.scorers.checks.code.findings import Fault, Ledger, brief, past_limit
-from misstep.scorers.checks.code.lean.script import Command, Script
+from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
+from misstep.scorers.checks.code.findings import CodeFault, CodeFindings, brief, past_limit
+from misstep.scorers.checks.code.lean.script import LeanCommand, LeanScript
 
 # Lean in the sandbox: one file in, its messages out.
 
@@ -30,7 +30,7 @@ _MEMORY_MB = 8192
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class LeanMessage:
     text: str
     is_error: bool
     row: int
@@ -52,7 +52,7 @@ def _toolchain(program: str) -> Path:
     return Path(asked.stdout.strip())
 
 
-def run_lean(toolchain: Path, source: str, sandbox: Sandbox) -> tuple[list[Message], Outcome]:
+def run_lean(toolchain: Path, source: str, sandbox: Sandbox) -> tuple[list[LeanMessage], Outcome]:
     libraries = [str(Path(p).resolve()) for p in os.environ.get("LEAN_PATH", "").split(":") if p]
     paths = [str(toolchain / "bin"), str(toolchain / "lib"), *libraries]
     extras = Extras(paths, {"LEAN_PATH": ":".join(libraries)} if libraries else {})
@@ -61,13 +61,13 @@ def run_lean(toolchain: Path, source: str, sandbox: Sandbox) -> tuple[list[Messa
     return list(_messages(outcome.output)), outcome
 
 
-def _messages(output: str) -> Iterator[Message]:
+def _messages(output: str) -> Iterator[LeanMessage]:
     for line in output.split("\n"):
         try:
             said = json.loads(line)
             start, end = said["pos"], said.get("endPos") or said["pos"]
             is_error = said["severity"] == "error"
-            yield Message(said["data"], is_error, start["line"] - 1, end["line"] - 1)
+            yield LeanMessage(said["data"], is_error, start["line"] - 1, end["line"] - 1)
         except (ValueError, KeyError, TypeError):
             continue  # not a message; the exit status tells whether Lean crashed
 
@@ -81,7 +81,9 @@ _NO_LIBRARY = re.compile(r"unknown (?:module prefix|package)|object file .* does
 _LIMIT = re.compile(r"\(deterministic\) timeout|maximum recursion depth|excessive memory")
 
 
-def check_lean(trace: Trace, script: Script, ledger: Ledger, sandbox: Sandbox | None) -> None:
+def check_lean(
+    trace: Trace, script: LeanScript, ledger: CodeFindings, sandbox: Sandbox | None
+) -> None:
     lines = [line for command in script.steps for line in command.lines]
     findings.stray(ledger, script.strays)
     if not lines:
@@ -116,10 +118,10 @@ def check_lean(trace: Trace, script: Script, ledger: Ledger, sandbox: Sandbox | 
 class _File:
     """The problem, then the steps, with questions to Lean after each theorem."""
 
-    def __init__(self, script: Script, *, is_open: bool) -> None:
+    def __init__(self, script: LeanScript, *, is_open: bool) -> None:
         self.script, self.is_open = script, is_open
-        self.rows: dict[Command, range] = {}
-        self.questions: dict[Command, tuple[int, int | None]] = {}
+        self.rows: dict[LeanCommand, range] = {}
+        self.questions: dict[LeanCommand, tuple[int, int | None]] = {}
         """The rows that ask for a theorem's axioms, as it stands and as the problem's theorem."""
         self._lines: list[str] = []
         # Tactics that search for a lemma pass over names that begin with an underscore.
@@ -131,7 +133,7 @@ class _File:
         self.given = {command.name for command in script.preamble}
         self.axioms = {command.name for command in script.preamble if command.is_assumed}
         if script.asked:
-            head = Command((Line(script.asked.statement, GIVEN, 0),))
+            head = LeanCommand((CodeLine(script.asked.statement, GIVEN, 0),))
             self._write(f"{head.renamed(self._asked)} := sorry")
         self.first_step_row = len(self._lines)
         last = {command.name: command for command in script.steps}
@@ -143,7 +145,7 @@ class _File:
     def source(self) -> str:
         return "\n".join(self._lines) + "\n"
 
-    def _add_step(self, command: Command, index: int, *, is_last: bool) -> None:
+    def _add_step(self, command: LeanCommand, index: int, *, is_last: bool) -> None:
         if not command.is_theorem:
             self._add(command, command.source)
             return
@@ -157,7 +159,7 @@ class _File:
             as_asked = self._write(f"#print axioms {self._asked}_{index}")
         self.questions[command] = own, as_asked
 
-    def _add(self, command: Command, source: str) -> None:
+    def _add(self, command: LeanCommand, source: str) -> None:
         start = len(self._lines)
         self.rows[command] = range(start, self._write(source) + 1)
 
@@ -168,7 +170,11 @@ class _File:
 
 class _Reader:
     def __init__(
-        self, file: _File, messages: Sequence[Message], faults: dict[Command, Fault], ledger: Ledger
+        self,
+        file: _File,
+        messages: Sequence[LeanMessage],
+        faults: dict[LeanCommand, CodeFault],
+        ledger: CodeFindings,
     ) -> None:
         self._file, self._faults, self._ledger = file, faults, ledger
         self._errors = [message for message in messages if message.is_error]
@@ -195,7 +201,7 @@ class _Reader:
             if not self._ledger.is_unchecked(command.lines):
                 self._other_statement(command, self._asked)
 
-    def _is_accepted(self, command: Command) -> bool:
+    def _is_accepted(self, command: LeanCommand) -> bool:
         rows = self._file.rows[command]
         # A command that breaks off is noticed only on the row after it.
         errors = [
@@ -224,17 +230,17 @@ class _Reader:
             self._ledger.depends(command.lines, self._faults[command])
         return False
 
-    def _cause(self, error: Message) -> Fault | None:
+    def _cause(self, error: LeanMessage) -> CodeFault | None:
         missing = re.match(r"[Uu]nknown (?:identifier|constant) .(\S+?).$", error.text)
         return next((f for c, f in self._faults.items() if missing and c.name == missing[1]), None)
 
-    def _blame(self, at: Line, error: Message) -> Fault:
+    def _blame(self, at: CodeLine, error: LeanMessage) -> CodeFault:
         if error.text.startswith("unsolved goals"):
             return findings.goals_left(self._ledger, at, error.text.removeprefix("unsolved goals"))
         reason = f"Lean refuses `{brief(at.text, 60)}`: {error.text}"
         return self._ledger.fault(at, "proof", reason, "a step that Lean accepts", error.text)
 
-    def _examine(self, command: Command) -> bool:
+    def _examine(self, command: LeanCommand) -> bool:
         """Whether it proves the problem's theorem, from nothing but what is given."""
         own, as_asked = self._file.questions[command]
         is_asked = as_asked is not None and not any(e.row == as_asked - 1 for e in self._errors)
@@ -256,11 +262,11 @@ class _Reader:
         self._faults[command] = cause or findings.assumes(self._ledger, command.lines[-1], new[0])
         return False
 
-    def _other_statement(self, command: Command, asked: Command) -> Fault:
+    def _other_statement(self, command: LeanCommand, asked: LeanCommand) -> CodeFault:
         at = next(line for line in command.lines if line.step != GIVEN)
         return findings.another_statement(self._ledger, at, asked.statement)
 
 
-def _row(error: Message) -> int:
+def _row(error: LeanMessage) -> int:
     """Goals are reported where their block begins, but were left where it ends."""
     return error.last_row if error.text.startswith("unsolved goals") else error.row

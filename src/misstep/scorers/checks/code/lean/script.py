@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from misstep.core.trace import Trace
-from misstep.scorers.checks.code.blocks import GIVEN, Block, Line, dedented, joined, lost_indent
+from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, dedented, joined, lost_indent
 from misstep.scorers.checks.code.findings import blanked
 
 _TAGS = ("lean", "lean4")
@@ -38,8 +38,8 @@ _METAPROGRAM = re.compile(
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Command:
-    lines: tuple[Line, ...]
+class LeanCommand:
+    lines: tuple[CodeLine, ...]
 
     @property
     def source(self) -> str:
@@ -83,7 +83,7 @@ class Command:
     def as_axiom(self) -> str:
         return _DECLARATION.sub(lambda _: f"axiom {self.name}", self.statement, count=1)
 
-    def shortcut(self) -> tuple[Line, str, str] | None:
+    def shortcut(self) -> tuple[CodeLine, str, str] | None:
         """Where it gets round a proof, by which word, and what that does."""
         for line in self.lines:
             code = _STRING.sub(lambda found: " " * len(found[0]), line.text)
@@ -99,12 +99,12 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
-class Script:
-    preamble: list[Command]
-    asked: Command | None
+class LeanScript:
+    preamble: list[LeanCommand]
+    asked: LeanCommand | None
     """The problem's theorem, with as much of its proof as is given."""
-    steps: list[Command]
-    strays: list[Line]
+    steps: list[LeanCommand]
+    strays: list[CodeLine]
     """Tactics that belong to no theorem."""
 
     @property
@@ -113,7 +113,7 @@ class Script:
         return any(_LEAN_3.search(command.source) for command in commands)
 
 
-def read_script(trace: Trace, blocks: Sequence[Block]) -> Script | None:
+def read_script(trace: Trace, blocks: Sequence[Block]) -> LeanScript | None:
     untagged = (block.text for block in blocks if not block.tag)
     is_tagged = any(block.tag in _TAGS for block in blocks)
     if not is_tagged and not any(_SIGN.search(text) and ":=" in text for text in untagged):
@@ -122,7 +122,7 @@ def read_script(trace: Trace, blocks: Sequence[Block]) -> Script | None:
     theorems = [index for index, command in enumerate(preamble) if command.is_theorem]
     asked = _unproved(preamble[theorems[-1]]) if theorems else None
     preamble = preamble[: theorems[-1]] if asked else preamble
-    steps, strays = list[Command](), list[Line]()
+    steps, strays = list[LeanCommand](), list[CodeLine]()
     for block in blocks:
         if block.step == GIVEN or not _is_lean(block, is_under_way=bool(asked or steps)):
             continue
@@ -140,14 +140,14 @@ def read_script(trace: Trace, blocks: Sequence[Block]) -> Script | None:
             strays += lines[:start]
         steps += _commands(lines[start:])
     steps = list(_without_repeats(steps, preamble, asked))
-    return Script(preamble, asked, steps, strays) if steps or asked or strays else None
+    return LeanScript(preamble, asked, steps, strays) if steps or asked or strays else None
 
 
-def _begins(line: Line) -> bool:
+def _begins(line: CodeLine) -> bool:
     return _COMMAND.match(line.text) is not None
 
 
-def _given(block: Block) -> list[Line]:
+def _given(block: Block) -> list[CodeLine]:
     lines = block.lines
     if block.tag not in _TAGS:
         if block.tag or not _SIGN.search(block.text):
@@ -184,29 +184,29 @@ def _comments(text: str) -> Iterator[tuple[int, int]]:
             yield start, edge.end()
 
 
-def _commands(lines: Sequence[Line]) -> Iterator[Command]:
-    group: list[Line] = []
+def _commands(lines: Sequence[CodeLine]) -> Iterator[LeanCommand]:
+    group: list[CodeLine] = []
     for line in lines:
         leads_in = bool(group) and re.fullmatch(r"@\[[^\]]*\]", group[-1].text.strip())
         if _begins(line) and group and not leads_in:
-            yield Command(tuple(group))
+            yield LeanCommand(tuple(group))
             group = []
         group += [line] if group or _begins(line) else []
     if group:
-        yield Command(tuple(group))
+        yield LeanCommand(tuple(group))
 
 
-def _unproved(theorem: Command) -> Command | None:
+def _unproved(theorem: LeanCommand) -> LeanCommand | None:
     """The theorem without its `sorry`, ready for tactics; None if it has a proof."""
     head = theorem.statement
     body = re.sub(r"\b(?:sorry|admit)\s*+\Z", "", theorem.source[len(head) + 2 :]).rstrip()
     if body.strip() and not body.lstrip().startswith("by"):
         return None
     source = f"{head.rstrip()} :={body or ' by'}"
-    return Command(tuple(Line(text, GIVEN, 0) for text in source.split("\n")))
+    return LeanCommand(tuple(CodeLine(text, GIVEN, 0) for text in source.split("\n")))
 
 
-def _continued(command: Command, lines: list[Line]) -> Command:
+def _continued(command: LeanCommand, lines: list[CodeLine]) -> LeanCommand:
     """Tactics that are written on their own are indented to stand under their theorem."""
     own = list(command.lines)
     if lines[0].text.strip() == "by" or lines[0].text.lstrip().startswith("by "):
@@ -215,12 +215,12 @@ def _continued(command: Command, lines: list[Line]) -> Command:
         head = command.statement.count("\n") + 1
         by = " " * (own[head].indent if len(own) > head else 2)
         lines = [line.indented(by) for line in lines]
-    return Command((*own, *lines))
+    return LeanCommand((*own, *lines))
 
 
 def _without_repeats(
-    steps: list[Command], preamble: list[Command], asked: Command | None
-) -> Iterator[Command]:
+    steps: list[LeanCommand], preamble: list[LeanCommand], asked: LeanCommand | None
+) -> Iterator[LeanCommand]:
     """Steps often copy the problem, quote its theorem, and show a proof again as it grows."""
     seen, last = {command.text for command in preamble}, {c.name: c for c in steps}
     for command in steps:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from misstep.core.maths.sums import is_only_sums
-from misstep.scorers.checks.code.blocks import GIVEN, Block, Line, dedented, joined
+from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, dedented, joined
 from misstep.scorers.checks.code.python import syntax
-from misstep.scorers.checks.code.python.claims import Claim, claims_after
+from misstep.scorers.checks.code.python.claims import OutputClaim, claims_after
 
 MAX_CELL_CHARS = 50_000
 _MAX_PIECES = 500
@@ -33,8 +33,8 @@ _MARKED_WRONG = re.compile(r"#[^\n#]{0,80}(?:\b(?:bug|buggy|wrong|invalid|bad)\b
 
 
 @dataclass(slots=True, eq=False)
-class Cell:
-    lines: list[Line]
+class CodeCell:
+    lines: list[CodeLine]
     parsed: ast.Module | SyntaxError
     lead_in: str = ""
     """The words that come just before it."""
@@ -44,7 +44,7 @@ class Cell:
     """Typed after `>>>`."""
     is_bare: bool = False
     pieces: int = 1
-    claims: list[Claim] = field(default_factory=list)
+    claims: list[OutputClaim] = field(default_factory=list)
 
     @property
     def source(self) -> str:
@@ -59,12 +59,12 @@ class Cell:
     def tree(self) -> ast.Module | None:
         return self.parsed if isinstance(self.parsed, ast.Module) else None
 
-    def line(self, number: int | None) -> Line:
+    def line(self, number: int | None) -> CodeLine:
         return self.lines[min(max(number or 1, 1), len(self.lines)) - 1]
 
 
-def read_cells(blocks: Sequence[Block]) -> list[Cell]:
-    cells: list[Cell] = []
+def read_cells(blocks: Sequence[Block]) -> list[CodeCell]:
+    cells: list[CodeCell] = []
     given = " ".join(" ".join(b.text for b in blocks if b.step == GIVEN).split())
     follows_code = False
     for index, block in enumerate(blocks):
@@ -90,9 +90,9 @@ def read_cells(blocks: Sequence[Block]) -> list[Cell]:
     return cells
 
 
-def _parsed(lines: Sequence[Line]) -> Cell:
+def _parsed(lines: Sequence[CodeLine]) -> CodeCell:
     if sum(len(line.text) + 1 for line in lines) > MAX_CELL_CHARS:
-        return Cell(list(lines), SyntaxError("too long"))
+        return CodeCell(list(lines), SyntaxError("too long"))
     parsed = syntax.parse(joined(lines))
     if isinstance(parsed, SyntaxError) and any(syntax.is_notebook_line(x.text) for x in lines):
         lines = [
@@ -102,10 +102,10 @@ def _parsed(lines: Sequence[Line]) -> Cell:
             for line in lines
         ]
         parsed = syntax.parse(joined(lines))
-    return Cell(list(lines), parsed)
+    return CodeCell(list(lines), parsed)
 
 
-def _cell(block: Block, after_bare_code: bool) -> Iterator[Cell]:
+def _cell(block: Block, after_bare_code: bool) -> Iterator[CodeCell]:
     if block.tag is not None and is_only_sums(block.text):
         return  # `14 * 6 = 84` is arithmetic, whatever the fence calls it
     if block.tag in _TAGS:
@@ -121,7 +121,7 @@ def _cell(block: Block, after_bare_code: bool) -> Iterator[Cell]:
                 yield from _among_words(block.lines)
 
 
-def _among_words(lines: Sequence[Line]) -> Iterator[Cell]:
+def _among_words(lines: Sequence[CodeLine]) -> Iterator[CodeCell]:
     """A definition that follows a sentence, and may have another after it."""
     start = next((i for i, line in enumerate(lines) if _SIGN.match(line.text)), len(lines))
     indented = [
@@ -135,7 +135,7 @@ def _among_words(lines: Sequence[Line]) -> Iterator[Cell]:
             return
 
 
-def _does_something(cell: Cell) -> bool:
+def _does_something(cell: CodeCell) -> bool:
     """A word, a number or `Answer: 5` parses too."""
     return cell.tree is not None and any(
         isinstance(node.value, ast.Call) if isinstance(node, ast.Expr | ast.AnnAssign) else True
@@ -143,21 +143,21 @@ def _does_something(cell: Cell) -> bool:
     )
 
 
-def _awaits_body(cell: Cell) -> bool:
+def _awaits_body(cell: CodeCell) -> bool:
     error = cell.parsed
     return isinstance(error, IndentationError) and syntax.is_unfinished(cell.source, error)
 
 
-def _is_in_string(cell: Cell) -> bool:
+def _is_in_string(cell: CodeCell) -> bool:
     return isinstance(cell.parsed, SyntaxError) and "unterminated triple" in cell.parsed.msg
 
 
-def _is_in_list(cell: Cell) -> bool:
+def _is_in_list(cell: CodeCell) -> bool:
     is_unclosed = isinstance(cell.parsed, SyntaxError) and "never closed" in cell.parsed.msg
     return is_unclosed and cell.lines[-1].text.rstrip().endswith(",")
 
 
-def _continued(last: Cell, block: Block, is_next: bool) -> Cell | None:
+def _continued(last: CodeCell, block: Block, is_next: bool) -> CodeCell | None:
     """`last` and `block` as one, if the block carries on a function or a statement."""
     is_bare = block.tag is None and block.is_whole_step and is_next and last.step <= block.step
     if last.is_prompt or last.pieces > _MAX_PIECES or not (is_bare or block.tag in (*_TAGS, "")):
@@ -193,13 +193,13 @@ def _is_prose(block: Block) -> bool:
     return alone.tree is not None and bool(alone.tree.body) and not _does_something(alone)
 
 
-def _ends_in_function(cell: Cell) -> bool:
+def _ends_in_function(cell: CodeCell) -> bool:
     body = cell.tree.body if cell.tree else []
     kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
     return _awaits_body(cell) or (bool(body) and isinstance(body[-1], kinds))
 
 
-def _is_body(block: Block, last: Cell) -> bool:
+def _is_body(block: Block, last: CodeCell) -> bool:
     """Whether it can only be the inside of a function, though it is not indented as one."""
     alone = _parsed(block.lines)
     if alone.tree is None:
@@ -216,7 +216,7 @@ def _is_session(block: Block) -> bool:
     return next(code, "").startswith(">>> ")
 
 
-def _session(lines: Sequence[Line]) -> Iterator[Cell]:
+def _session(lines: Sequence[CodeLine]) -> Iterator[CodeCell]:
     starts = [i for i, line in enumerate(lines) if line.text.lstrip()[:4].rstrip() == ">>>"]
     for start, end in zip(starts, [*starts[1:], len(lines)], strict=True):
         margin, stop = lines[start].indent + 4, start + 1
@@ -225,7 +225,7 @@ def _session(lines: Sequence[Line]) -> Iterator[Cell]:
         cell = _parsed([line.part(margin) for line in lines[start:stop]])
         shown = lines[stop:end]
         shown = shown[: next((i for i, x in enumerate(shown) if not x.text.strip()), len(shown))]
-        cell.is_prompt, cell.claims = True, [Claim(shown, is_exact=True)] if shown else []
+        cell.is_prompt, cell.claims = True, [OutputClaim(shown, is_exact=True)] if shown else []
         if "doctest: +SKIP" in cell.source:
             continue
         if cell.tree is None:
@@ -234,7 +234,7 @@ def _session(lines: Sequence[Line]) -> Iterator[Cell]:
             yield cell
 
 
-def _doubt(cell: Cell, block: Block, given: str) -> str:
+def _doubt(cell: CodeCell, block: Block, given: str) -> str:
     source = cell.source
     sentence = re.split(r"(?<=[.!?])\s+(?=[A-Z])", cell.lead_in.strip())[-1]
     if _QUOTES.search(sentence) and not _MENDS.search(sentence):

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from misstep.core.processes.sandbox import Sandbox
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
-from misstep.scorers.checks.code.blocks import GIVEN, Block, Line, says_fix
-from misstep.scorers.checks.code.findings import Fault, Ledger
+from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, says_fix
+from misstep.scorers.checks.code.findings import CodeFault, CodeFindings
 from misstep.scorers.checks.code.python import names
-from misstep.scorers.checks.code.python.cells import Cell
-from misstep.scorers.checks.code.python.static import Reading, read_statically
+from misstep.scorers.checks.code.python.cells import CodeCell
+from misstep.scorers.checks.code.python.static import AnalysedCell, read_statically
 
 MAX_CELLS = 2_000
 _CELLS_IN_MIND = 20
@@ -20,15 +20,15 @@ _SHARED_WORDS = 0.6
 def check_python(
     trace: Trace,
     blocks: Sequence[Block],
-    cells: Sequence[Cell],
-    ledger: Ledger,
+    cells: Sequence[CodeCell],
+    ledger: CodeFindings,
     *,
     sandbox: Sandbox | None,
     tests: Sequence[str],
 ) -> None:
     if not any(cell.step != GIVEN for cell in cells):
         if tests:  # or writing no code would do better than writing wrong code
-            last = Line(trace.steps[-1].text, len(trace.steps) - 1, 0)
+            last = CodeLine(trace.steps[-1].text, len(trace.steps) - 1, 0)
             ledger.fault(last, "test", "there is no Python code to test", "Python code", "none")
         return
     if len(cells) > MAX_CELLS:
@@ -37,11 +37,11 @@ def check_python(
         return
     readings = read_statically(cells, names.Surroundings(trace, blocks, cells), ledger)
     if sandbox is not None:
-        from misstep.scorers.checks.code.python.execution import Run
+        from misstep.scorers.checks.code.python.execution import PythonRun
         from misstep.scorers.checks.code.python.interpreter import LIMITS, start_interpreter
 
         with start_interpreter(sandbox, LIMITS) as python:
-            Run(trace, python, LIMITS, ledger).all(readings, tests)
+            PythonRun(trace, python, LIMITS, ledger).all(readings, tests)
     for index, reading in enumerate(readings):
         for fault in reading.faults:
             later = (one for one in readings[index + 1 : index + _CELLS_IN_MIND] if one.is_sound)
@@ -49,7 +49,7 @@ def check_python(
                 fault.correct(mended.cell.step)
 
 
-def _mends(later: Reading, cell: Cell, fault: Fault) -> bool:
+def _mends(later: AnalysedCell, cell: CodeCell, fault: CodeFault) -> bool:
     """Whether sound code takes the place of the code with the fault."""
     new = later.cell
     if new.step < fault.step or (fault.evidence.kind == "output" and not _claims_output(new)):
@@ -57,7 +57,7 @@ def _mends(later: Reading, cell: Cell, fault: Fault) -> bool:
     binds, defined = names.meant_to_bind(new), _defined(cell)
     if (defined and defined <= _defined(new)) or fault.evidence.found in binds:
         return True
-    before, after = names.words(cell.source), names.words(new.source)
+    before, after = names.words_in(cell.source), names.words_in(new.source)
     shared = len(before & after) / max(len(before | after), 1)
     was_bound = names.meant_to_bind(cell)
     if says_fix(new.lead_in):
@@ -65,9 +65,9 @@ def _mends(later: Reading, cell: Cell, fault: Fault) -> bool:
     return shared >= _SHARED_WORDS and bool(was_bound) and was_bound <= binds
 
 
-def _claims_output(cell: Cell) -> bool:
+def _claims_output(cell: CodeCell) -> bool:
     return bool(cell.claims) or "#" in cell.source
 
 
-def _defined(cell: Cell) -> set[str]:
+def _defined(cell: CodeCell) -> set[str]:
     return set(re.findall(r"^(?:def|class) +(\w+)", cell.source, re.MULTILINE))

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from misstep.scorers.checks.code.blocks import Block, Line, joined
+from misstep.scorers.checks.code.blocks import Block, CodeLine, joined
 
 _OUTPUT_TAGS = frozenset({"output", "stdout", "out"})
 _PLAIN_TAGS = frozenset({"", "text", "txt", "plaintext", "console"})
@@ -30,8 +30,8 @@ _QUOTED = re.compile(r"`([^`]++)`(?:[.,]|\s*\Z)")
 
 
 @dataclass(frozen=True, slots=True)
-class Claim:
-    lines: Sequence[Line]
+class OutputClaim:
+    lines: Sequence[CodeLine]
     is_exact: bool
     """Set out as the output itself. Words in a sentence or a comment may only describe it."""
     of_line: int | None = None
@@ -42,33 +42,35 @@ class Claim:
         return joined(self.lines)
 
 
-def claims_after(following: Sequence[Block]) -> list[Claim]:
+def claims_after(following: Sequence[Block]) -> list[OutputClaim]:
     """The claim that comes straight after code, in its step or the next."""
     if not following:
         return []
     first, second = following[0], following[1] if len(following) > 1 else None
     if first.tag in _OUTPUT_TAGS:
-        return [Claim(first.lines, is_exact=True)]
+        return [OutputClaim(first.lines, is_exact=True)]
     if first.tag is not None:
         return []
     if second and second.tag in _OUTPUT_TAGS and len(first.lines) == 1:
-        return [Claim(second.lines, is_exact=True)]
+        return [OutputClaim(second.lines, is_exact=True)]
     line = first.lines[0]
     if not (said := _ANNOUNCES.match(line.text)):
         return []
     rest = line.part(said.end())
     if quoted := _QUOTED.match(rest.text):
-        return [Claim([rest.part(*quoted.span(1))], is_exact=False)]
+        return [OutputClaim([rest.part(*quoted.span(1))], is_exact=False)]
     if rest.text.strip():
-        return [Claim([rest.part(0, len(rest.text.rstrip(". ")))], is_exact=False)]
+        return [OutputClaim([rest.part(0, len(rest.text.rstrip(". ")))], is_exact=False)]
     if len(first.lines) > 1:
         below = first.lines[1:]
         end = next((i for i, x in enumerate(below) if i and not x.text.strip()), len(below))
-        return [Claim(below[:end], is_exact=False)]
-    return [Claim(second.lines, is_exact=True)] if second and second.tag in _PLAIN_TAGS else []
+        return [OutputClaim(below[:end], is_exact=False)]
+    return (
+        [OutputClaim(second.lines, is_exact=True)] if second and second.tag in _PLAIN_TAGS else []
+    )
 
 
-def claims_in_comments(lines: Sequence[Line], tree: ast.Module) -> list[Claim]:
+def claims_in_comments(lines: Sequence[CodeLine], tree: ast.Module) -> list[OutputClaim]:
     """Only beside a statement that runs once: in a loop, a comment describes many outputs."""
     source, claims = joined(lines), []
     if not (_COMMENT.search(source) or _BARE_VALUE.search(source)):
@@ -83,7 +85,9 @@ def claims_in_comments(lines: Sequence[Line], tree: ast.Module) -> list[Claim]:
             if not said and token.line.lstrip().startswith("print("):
                 said = _BARE_VALUE.match(token.string)
             if said and row in once and token.string[said.end() :].strip():
-                claims.append(Claim([lines[row - 1].part(column + said.end())], False, once[row]))
+                claims.append(
+                    OutputClaim([lines[row - 1].part(column + said.end())], False, once[row])
+                )
     return claims
 
 

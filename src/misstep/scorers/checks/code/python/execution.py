@@ -9,13 +9,13 @@ from decimal import Decimal, InvalidOperation
 from misstep.core.processes.sandbox import Limits, Stopped
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
-from misstep.scorers.checks.code.blocks import GIVEN, Line
-from misstep.scorers.checks.code.findings import Fault, Ledger, brief, past_limit
+from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
+from misstep.scorers.checks.code.findings import CodeFault, CodeFindings, brief, past_limit
 from misstep.scorers.checks.code.python import names
-from misstep.scorers.checks.code.python.cells import Cell
-from misstep.scorers.checks.code.python.claims import Claim, claims_in_comments
-from misstep.scorers.checks.code.python.interpreter import TESTS, Interpreter, Raised, Result
-from misstep.scorers.checks.code.python.static import Reading
+from misstep.scorers.checks.code.python.cells import CodeCell
+from misstep.scorers.checks.code.python.claims import OutputClaim, claims_in_comments
+from misstep.scorers.checks.code.python.interpreter import TESTS, CellResult, Interpreter, Raised
+from misstep.scorers.checks.code.python.static import AnalysedCell
 from misstep.scorers.checks.code.python.syntax import parse
 
 # Comparing claimed output with real output, apart from what differs between runs or versions.
@@ -107,16 +107,18 @@ _NONDETERMINISTIC = re.compile(
 _UNORDERED = re.compile(r"\b(?:frozen)?set\(|(?<![\"'])\{[^{}:]++\}(?![^\n\"']{0,200}+[\"'])")
 
 
-class Comparer:
-    def __init__(self, ledger: Ledger) -> None:
+class OutputComparer:
+    def __init__(self, ledger: CodeFindings) -> None:
         self._ledger = ledger
         self._varies = self._has_sets = False
 
-    def note(self, cell: Cell) -> None:
+    def note(self, cell: CodeCell) -> None:
         self._varies = self._varies or _NONDETERMINISTIC.search(cell.source) is not None
         self._has_sets = self._has_sets or _UNORDERED.search(cell.source) is not None
 
-    def compare(self, cell: Cell, claims: Sequence[Claim], result: Result) -> list[Fault]:
+    def compare(
+        self, cell: CodeCell, claims: Sequence[OutputClaim], result: CellResult
+    ) -> list[CodeFault]:
         faults = []
         for claim in claims:
             if not claim.text.strip(".… \n"):
@@ -138,7 +140,7 @@ class Comparer:
                 faults.append(self._refute(claim, real[0]))
         return faults
 
-    def _refute(self, claim: Claim, real: str) -> Fault:
+    def _refute(self, claim: OutputClaim, real: str) -> CodeFault:
         """Points at the first line that differs, where the lines can be paired."""
         lines = [line for line in claim.lines if line.text.strip()]
         printed = [line for line in real.split("\n") if line.strip()]
@@ -151,7 +153,7 @@ class Comparer:
         return self._ledger.fault(at, "output", reason, real, said)
 
 
-def _readings(claim: Claim, cell: Cell, result: Result) -> list[str]:
+def _readings(claim: OutputClaim, cell: CodeCell, result: CellResult) -> list[str]:
     """All that the claim may rightly be, the likeliest first."""
     if claim.of_line is not None:
         return [result.printed.get(claim.of_line, "")]
@@ -165,7 +167,7 @@ def _readings(claim: Claim, cell: Cell, result: Result) -> list[str]:
 # Running a trace's cells in order, and finding the step to blame for what goes wrong.
 
 
-Cause = Fault | str
+Cause = CodeFault | str
 """Why a name lacks its right value: a fault, or the reason for an abstention."""
 
 _LIMITS = {"memory": "memory", "processes": "processes and threads", "space": "files"}
@@ -173,15 +175,17 @@ _LACKS = {"input": "standard input", "file": "a file or program", "network": "th
 _ARGUMENTS = re.compile(r"\bargv\b|\bstdin\b|\bparse_args\b|\benviron\b|\bgetenv\b|__file__")
 
 
-class Run:
-    def __init__(self, trace: Trace, python: Interpreter, limits: Limits, ledger: Ledger) -> None:
+class PythonRun:
+    def __init__(
+        self, trace: Trace, python: Interpreter, limits: Limits, ledger: CodeFindings
+    ) -> None:
         self._trace, self._python, self._limits, self._ledger = trace, python, limits, ledger
-        self._comparer = Comparer(ledger)
-        self._ran: dict[str, Reading] = {}
+        self._comparer = OutputComparer(ledger)
+        self._ran: dict[str, AnalysedCell] = {}
         self._spoiled: dict[str, Cause] = {}
-        self._definers: dict[str, Cell] = {}
+        self._definers: dict[str, CodeCell] = {}
 
-    def all(self, readings: Sequence[Reading], tests: Sequence[str]) -> None:
+    def all(self, readings: Sequence[AnalysedCell], tests: Sequence[str]) -> None:
         for index, reading in enumerate(readings):
             try:
                 self._cell(reading)
@@ -199,7 +203,7 @@ class Run:
         except Stopped as stop:
             self._ledger.abstain(last.lines, *past_limit("a test", stop.outcome, self._limits))
 
-    def _cell(self, reading: Reading) -> None:
+    def _cell(self, reading: AnalysedCell) -> None:
         cell, name = reading.cell, f"<cell {len(self._ran)}>"
         binds = names.meant_to_bind(cell)
         if cell.step != GIVEN:
@@ -227,7 +231,7 @@ class Run:
                 self._ledger.held(cell.lines, f"the code raises {error.kind}, as shown")
                 return
             reading.is_sound = False
-            self._spoil(names.changed(unrun), self._failed(reading, error, cause))
+            self._spoil(names.changed_names(unrun), self._failed(reading, error, cause))
             return
         self._ledger.held(cell.lines, "the code runs")
         if cause is not None:
@@ -238,7 +242,7 @@ class Run:
         if cause is not None and claims:
             self._pass_on([line for claim in claims for line in claim.lines], cause)
 
-    def _failed(self, reading: Reading, error: Raised, cause: Cause | None) -> Cause:
+    def _failed(self, reading: AnalysedCell, error: Raised, cause: Cause | None) -> Cause:
         cell = reading.cell
         assert cell.tree is not None
         lines = [*cell.lines, *(line for claim in cell.claims for line in claim.lines)]
@@ -269,14 +273,14 @@ class Run:
         self._pass_on(lines, cause)
         return cause
 
-    def _place(self, error: Raised) -> tuple[Reading, Line] | None:
+    def _place(self, error: Raised) -> tuple[AnalysedCell, CodeLine] | None:
         """The innermost line of the trace's own code."""
         for name, number in reversed(error.frames):
             if reading := self._ran.get(name):
                 return reading, reading.cell.line(number)
         return None
 
-    def _lack(self, error: Raised, lines: Sequence[Line]) -> str:
+    def _lack(self, error: Raised, lines: Sequence[CodeLine]) -> str:
         if error.lack in _LIMITS:
             reason = f"the code ran past the sandbox's limit on {_LIMITS[error.lack]}"
             self._ledger.abstain(lines, reason, Abstention.TOO_LONG)
@@ -288,7 +292,7 @@ class Run:
         lack = _LACKS.get(error.lack)
         return f"the code needs {lack}, which the sandbox lacks ({error})" if lack else ""
 
-    def _excuse(self, reading: Reading, inner: Reading, error: Raised) -> str:
+    def _excuse(self, reading: AnalysedCell, inner: AnalysedCell, error: Raised) -> str:
         """Why the step never offered it as code that runs."""
         cell = reading.cell
         if error.kind == "NameError" and error.name in inner.excused | reading.excused:
@@ -301,7 +305,7 @@ class Run:
             return f"the code raises {error.kind}, as the step says"
         return ""
 
-    def _passes(self, source: str, last: Cell) -> bool:
+    def _passes(self, source: str, last: CodeCell) -> bool:
         """The reason gives only a test's line, since a search may show reasons to the policy."""
         if (error := self._python.run(TESTS, source).error) is None:
             return True
@@ -317,7 +321,7 @@ class Run:
             self._lack(error, last.lines)
             self._ledger.abstain(last.lines, "the tests need something that the sandbox lacks")
             return False
-        if isinstance(cause, Fault):
+        if isinstance(cause, CodeFault):
             self._ledger.depends(last.lines, cause)
         cell = next((self._definers[word] for word in called if word in self._definers), last)
         place = self._place(error)
@@ -332,8 +336,8 @@ class Run:
     def _spoil(self, spoiled: set[str], cause: Cause) -> None:
         self._spoiled.update(dict.fromkeys(spoiled, cause))
 
-    def _pass_on(self, lines: Sequence[Line], cause: Cause) -> None:
-        if isinstance(cause, Fault):
+    def _pass_on(self, lines: Sequence[CodeLine], cause: Cause) -> None:
+        if isinstance(cause, CodeFault):
             self._ledger.depends(lines, cause)
         else:
             self._ledger.abstain(lines, cause)
@@ -343,20 +347,20 @@ def _needs(tree: ast.Module) -> set[str]:
     """The names that it takes from earlier cells."""
     own, needed = set[str](), set[str]()
     for node in tree.body:
-        binds, parts = names.bound([node]), list(ast.walk(node))
+        binds, parts = names.bound_names([node]), list(ast.walk(node))
         if isinstance(node, names.DEFINITIONS):
             own |= binds
             local = {part.arg for part in parts if isinstance(part, ast.arg)}
-            needed |= names.used([node]) - own - local - names.bound(node.body)
+            needed |= names.used_names([node]) - own - local - names.bound_names(node.body)
         else:
             reads = (x for x in parts if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Load))
             updates = (part.target for part in parts if isinstance(part, ast.AugAssign))
-            needed |= names.used([*reads, *updates]) - own
+            needed |= names.used_names([*reads, *updates]) - own
             own |= binds
     return needed
 
 
-def _known(reading: Reading, error: Raised, at: Line) -> Fault | None:
+def _known(reading: AnalysedCell, error: Raised, at: CodeLine) -> CodeFault | None:
     """The fault that was already found there."""
     for fault in reading.faults:
         start, end = fault.evidence.span
@@ -366,7 +370,7 @@ def _known(reading: Reading, error: Raised, at: Line) -> Fault | None:
     return None
 
 
-def _definition(cell: Cell, called: Sequence[str]) -> Line:
+def _definition(cell: CodeCell, called: Sequence[str]) -> CodeLine:
     body = cell.tree.body if cell.tree else []
     found = (node for node in body if isinstance(node, names.DEFINITIONS) and node.name in called)
     node = next(found, None)

@@ -30,7 +30,7 @@ class Raised(BaseModel):
         return f"{self.kind}: {self.message}".removesuffix(": ")
 
 
-class Result(BaseModel):
+class CellResult(BaseModel):
     output: str
     warnings: str
     printed: dict[int, str]
@@ -44,14 +44,14 @@ class Interpreter:
 
     def run(
         self, name: str, source: str, *, watch: Sequence[int] = (), shows_value: bool = False
-    ) -> Result:
+    ) -> CellResult:
         """Raises `Stopped` if the process ends or passes a limit."""
         word = secrets.token_hex(16)
         request = {"name": name, "source": source, "watch": watch, "shows_value": shows_value}
         reply = self._dialogue.ask(json.dumps({**request, "word": word}) + "\n", f"{word}.")
         output, _, answer = reply.partition(word)
         try:
-            return Result.model_validate({**json.loads(answer), "output": output})
+            return CellResult.model_validate({**json.loads(answer), "output": output})
         except (ValidationError, ValueError, TypeError):
             raise Stopped(Outcome(output, 1)) from None
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from misstep.core.trace import Trace
 from misstep.scorers.checks.code.blocks import GIVEN, Block, says_fix
-from misstep.scorers.checks.code.python.cells import Cell
+from misstep.scorers.checks.code.python.cells import CodeCell
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _MAX_MISSING = 2
@@ -24,7 +24,7 @@ _ASSUMES = re.compile(
 )
 
 
-def bound(nodes: Iterable[ast.AST]) -> set[str]:
+def bound_names(nodes: Iterable[ast.AST]) -> set[str]:
     """The global names that these statements bind."""
     names, waiting = set[str](), list(nodes)
     while waiting:
@@ -43,11 +43,11 @@ def bound(nodes: Iterable[ast.AST]) -> set[str]:
     return names
 
 
-def used(nodes: Iterable[ast.AST]) -> set[str]:
+def used_names(nodes: Iterable[ast.AST]) -> set[str]:
     return {part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
-def changed(nodes: Sequence[ast.stmt]) -> set[str]:
+def changed_names(nodes: Sequence[ast.stmt]) -> set[str]:
     """What they bind, and what they may change in place."""
     bases = (
         part.value
@@ -56,7 +56,7 @@ def changed(nodes: Sequence[ast.stmt]) -> set[str]:
         for part in ast.walk(node)
         if isinstance(part, ast.Attribute | ast.Subscript)
     )
-    return bound(nodes) | {base.id for base in bases if isinstance(base, ast.Name)}
+    return bound_names(nodes) | {base.id for base in bases if isinstance(base, ast.Name)}
 
 
 def is_formula(tree: ast.Module) -> bool:
@@ -65,11 +65,11 @@ def is_formula(tree: ast.Module) -> bool:
     return not any(isinstance(node, doings) for node in ast.walk(tree))
 
 
-def meant_to_bind(cell: Cell) -> set[str]:
-    return bound(cell.tree.body) if cell.tree else set(_assigned(cell.source))
+def meant_to_bind(cell: CodeCell) -> set[str]:
+    return bound_names(cell.tree.body) if cell.tree else set(_assigned(cell.source))
 
 
-def words(text: str) -> set[str]:
+def words_in(text: str) -> set[str]:
     return set(_WORD.findall(text))
 
 
@@ -80,10 +80,10 @@ def _assigned(text: str) -> Iterator[str]:
 class Surroundings:
     """All in a trace from which a name might come without the code showing it."""
 
-    def __init__(self, trace: Trace, blocks: Sequence[Block], cells: Sequence[Cell]) -> None:
+    def __init__(self, trace: Trace, blocks: Sequence[Block], cells: Sequence[CodeCell]) -> None:
         self._trace, self._blocks, self._cells = trace, blocks, cells
 
-    def may_supply(self, name: str, cell: Cell, *, missing: int, in_function: bool) -> bool:
+    def may_supply(self, name: str, cell: CodeCell, *, missing: int, in_function: bool) -> bool:
         if self._trace.is_agent_run or self._has_unseen_names or missing > _MAX_MISSING:
             return True
         if name in _SUPPLIED or name in self._mentioned or _STANDS_IN.match(name):
@@ -107,20 +107,20 @@ class Surroundings:
         names = set[str]()
         for block in self._blocks:
             if block.step == GIVEN:
-                names |= words(block.text)
+                names |= words_in(block.text)
             elif (block.step, block.lines[0].offset) not in in_cells:
                 names.update(
-                    words(block.text) if "import " in block.text else _assigned(block.text)
+                    words_in(block.text) if "import " in block.text else _assigned(block.text)
                 )
         return names
 
     @cached_property
-    def _last_mention(self) -> dict[str, Cell]:
+    def _last_mention(self) -> dict[str, CodeCell]:
         """The last cell that binds each name, in any scope."""
         last = {}
         for cell in self._cells:
             nodes = list(ast.walk(cell.tree)) if cell.tree else []
             names = {node.arg for node in nodes if isinstance(node, ast.arg)} | meant_to_bind(cell)
-            names |= bound(node for node in nodes if isinstance(node, ast.Name | ast.alias))
+            names |= bound_names(node for node in nodes if isinstance(node, ast.Name | ast.alias))
             last.update(dict.fromkeys(names, cell))
         return last

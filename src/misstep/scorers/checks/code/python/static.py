@@ -8,10 +8,10 @@ from typing import Any
 from pyflakes import checker, messages
 
 from misstep.core.verdict import Abstention
-from misstep.scorers.checks.code.blocks import GIVEN, Line
-from misstep.scorers.checks.code.findings import Fault, Ledger
+from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
+from misstep.scorers.checks.code.findings import CodeFault, CodeFindings
 from misstep.scorers.checks.code.python import names, syntax
-from misstep.scorers.checks.code.python.cells import MAX_CELL_CHARS, Cell
+from misstep.scorers.checks.code.python.cells import MAX_CELL_CHARS, CodeCell
 
 _ALWAYS_RAISE = (
     messages.UndefinedLocal,
@@ -25,11 +25,11 @@ _ALWAYS_RAISE = (
 
 
 @dataclass(slots=True)
-class Reading:
+class AnalysedCell:
     """What is known of a cell."""
 
-    cell: Cell
-    faults: list[Fault] = field(default_factory=list)
+    cell: CodeCell
+    faults: list[CodeFault] = field(default_factory=list)
     doubt: str = ""
     """Why it cannot be run, if that is no fault."""
     excused: set[str] = field(default_factory=set)
@@ -39,12 +39,12 @@ class Reading:
 
 
 def read_statically(
-    cells: Sequence[Cell], surroundings: names.Surroundings, ledger: Ledger
-) -> list[Reading]:
+    cells: Sequence[CodeCell], surroundings: names.Surroundings, ledger: CodeFindings
+) -> list[AnalysedCell]:
     known, assumed, readings = set[str](), set[str](), []
-    blamed: dict[str, Fault] = {}
+    blamed: dict[str, CodeFault] = {}
     for cell in cells:
-        reading = Reading(cell)
+        reading = AnalysedCell(cell)
         parsed = cell.parsed
         error = syntax.scope_error(parsed) if isinstance(parsed, ast.Module) else parsed
         if len(cell.source) > MAX_CELL_CHARS:
@@ -56,12 +56,12 @@ def read_statically(
             reading.excused |= assumed - known
             _judge_names(reading, known, blamed, surroundings, ledger)
         assumed |= reading.excused
-        known |= names.meant_to_bind(cell) if cell.tree else names.words(cell.source)
+        known |= names.meant_to_bind(cell) if cell.tree else names.words_in(cell.source)
         readings.append(reading)
     return readings
 
 
-def _judge_syntax(reading: Reading, error: SyntaxError, ledger: Ledger) -> None:
+def _judge_syntax(reading: AnalysedCell, error: SyntaxError, ledger: CodeFindings) -> None:
     cell = reading.cell
     at = cell.line(error.lineno)
     excuse = cell.doubt or syntax.excuse(cell.source, error)
@@ -76,15 +76,15 @@ def _judge_syntax(reading: Reading, error: SyntaxError, ledger: Ledger) -> None:
 
 
 def _judge_names(
-    reading: Reading,
+    reading: AnalysedCell,
     known: set[str],
-    blamed: dict[str, Fault],
+    blamed: dict[str, CodeFault],
     surroundings: names.Surroundings,
-    ledger: Ledger,
+    ledger: CodeFindings,
 ) -> None:
     cell = reading.cell
     assert cell.tree is not None
-    complaints = _complaints(cell.source, known & names.words(cell.source))
+    complaints = _complaints(cell.source, known & names.words_in(cell.source))
     missing = {m.message_args[0]: m for m in complaints if isinstance(m, messages.UndefinedName)}
     missing.pop("__all__", None)  # pyflakes cannot be told that it is known
     is_sketch = any(line.text.strip().startswith(("...", "# ...")) for line in cell.lines)
@@ -130,6 +130,6 @@ def _lines_within(tree: ast.Module, kinds: tuple[type[ast.stmt | ast.expr], ...]
     return {n for node in nodes for n in range(node.lineno, (node.end_lineno or node.lineno) + 1)}
 
 
-def _name_in(line: Line, byte_column: int, name: str) -> Line:
+def _name_in(line: CodeLine, byte_column: int, name: str) -> CodeLine:
     column = len(line.text.encode()[:byte_column].decode(errors="ignore"))
     return line.part(column, column + len(name)) if line.text.startswith(name, column) else line
