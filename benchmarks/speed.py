@@ -14,8 +14,8 @@ from pathlib import Path
 
 from latex2sympy2_extended import latex2sympy
 
+from misstep.core.maths.nodes import Statement
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Statement
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions
 from misstep.scorers.checks.scorer import Checks

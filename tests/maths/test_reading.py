@@ -7,12 +7,12 @@ import sympy
 from hypothesis import given, settings, strategies as st
 
 from misstep.core.maths import number_theory
+from misstep.core.maths.algebra import expanded, show_polynomial
 from misstep.core.maths.comparison import values
 from misstep.core.maths.display import show
-from misstep.core.maths.polynomials import expanded, show_polynomial
+from misstep.core.maths.nodes import Statement
 from misstep.core.maths.reader import read_statements
 from misstep.core.maths.solving import roots
-from misstep.core.maths.statement import Statement
 from misstep.core.text.regions import find_regions
 
 seeded = settings(derandomize=True, max_examples=100, deadline=None, database=None)

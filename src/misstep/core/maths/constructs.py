@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
-from misstep.core.maths.calculus import derivative
+from misstep.core.maths.algebra import derivative
 from misstep.core.maths.display import show
 from misstep.core.maths.limits import MAX_NESTING, PastLimit, Undecided
 from misstep.core.maths.nodes import (
@@ -19,8 +19,7 @@ from misstep.core.maths.nodes import (
     symbol,
 )
 from misstep.core.maths.notation import TokenKind
-from misstep.core.maths.numerals import in_base, is_whole, read_numeral
-from misstep.core.maths.tokens import Token
+from misstep.core.maths.tokens import Token, in_base, is_whole, read_numeral
 
 _END = Token("break", "", -1, -1, False)
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "⌊": "⌋", "⌈": "⌉", "⟨": "⟩", "\\{": "\\}"}

@@ -9,10 +9,19 @@ from itertools import product
 from types import MappingProxyType
 from typing import TypeAlias
 
-from misstep.core.maths.functions import FUNCTIONS, bits_of, power
 from misstep.core.maths.limits import MAX_SUM_TERMS, PastLimit, Undecided, check_bits, spend
 from misstep.core.maths.nodes import Node, choose
-from misstep.core.maths.values import Matrix, Number, Value, integer, scalar, size_of
+from misstep.core.maths.values import (
+    FUNCTIONS,
+    Matrix,
+    Number,
+    Value,
+    bits_of,
+    integer,
+    power,
+    scalar,
+    size_of,
+)
 
 Point: TypeAlias = Mapping[str, Value]
 NOWHERE: Point = MappingProxyType({})

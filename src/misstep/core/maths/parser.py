@@ -9,8 +9,7 @@ from collections.abc import Set
 from misstep.core.maths.constructs import ConstructParser
 from misstep.core.maths.limits import Undecided
 from misstep.core.maths.nodes import Node, build, fork, function, number
-from misstep.core.maths.numerals import fill_progression, is_whole, mixed_number
-from misstep.core.maths.tokens import Token
+from misstep.core.maths.tokens import Token, fill_progression, is_whole, mixed_number
 
 _FACTOR_STARTS = ("letter", "name", "open", "function", "command", "begin")
 _HUNDRED = number(100)

@@ -10,6 +10,7 @@ from misstep.core.maths.evaluation import evaluate
 from misstep.core.maths.limits import Undecided, work_limit
 from misstep.core.maths.nodes import (
     Node,
+    Statement,
     bare,
     is_plain,
     is_unknown,
@@ -17,7 +18,6 @@ from misstep.core.maths.nodes import (
     literal,
     walk,
 )
-from misstep.core.maths.statement import Statement
 from misstep.core.maths.values import Matrix
 
 MAX_ROOT_INDEX = 10

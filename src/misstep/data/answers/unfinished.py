@@ -13,6 +13,7 @@ from functools import lru_cache
 from misstep.core.maths.limits import work_limit
 from misstep.core.maths.nodes import (
     Node,
+    Statement,
     is_plain,
     is_unknown,
     likeliest,
@@ -21,7 +22,6 @@ from misstep.core.maths.nodes import (
     walk,
 )
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Statement
 from misstep.data.answers.choices import without_options
 from misstep.data.answers.formulas import (
     cancels,

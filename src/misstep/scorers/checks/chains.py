@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from misstep.core.maths.display import shorten
-from misstep.core.maths.nodes import Node, function
-from misstep.core.maths.statement import Side
+from misstep.core.maths.nodes import Node, Side, function
 from misstep.scorers.checks import numeric
 from misstep.scorers.checks.agreement import precision_of
 from misstep.scorers.checks.excuses import is_excused

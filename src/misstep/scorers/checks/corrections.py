@@ -4,12 +4,11 @@ from collections import deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from misstep.core.maths.cues import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
 from misstep.core.maths.display import show
+from misstep.core.maths.english import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import Node, is_plain, literals, walk
-from misstep.core.maths.statement import Statement
+from misstep.core.maths.nodes import Node, Statement, is_plain, literals, walk
 from misstep.scorers.checks.entailment import follows
 from misstep.scorers.checks.findings import Finding, Held, Refuted
 from misstep.scorers.checks.memory import Equation, Memory

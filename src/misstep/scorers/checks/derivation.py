@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from misstep.core.maths.alignment import has_same_shape
+from misstep.core.maths.algebra import likeness
+from misstep.core.maths.comparison import has_same_shape
 from misstep.core.maths.nodes import is_unknown
-from misstep.core.maths.polynomials import likeness
 from misstep.scorers.checks.memory import EarlierLine, Equation
 from misstep.scorers.checks.site import Site
 

@@ -7,8 +7,7 @@ from misstep.core.maths.comparison import Closeness, distance, magnitude
 from misstep.core.maths.evaluation import Point, readings, value_of
 from misstep.core.maths.limits import PastLimit, Undecided
 from misstep.core.maths.nodes import Node, literals
-from misstep.core.maths.real_roots import can_search, real_solutions
-from misstep.core.maths.solving import is_combination, solutions
+from misstep.core.maths.solving import can_search, is_combination, real_solutions, solutions
 from misstep.scorers.checks.agreement import Precision, compare_written, looks_rounded
 from misstep.scorers.checks.memory import Equation, Memory
 

@@ -2,12 +2,11 @@
 
 import re
 
-from misstep.core.maths.alignment import differing_parts
-from misstep.core.maths.comparison import Closeness, is_identity
+from misstep.core.maths.algebra import expanded, likeness
+from misstep.core.maths.comparison import Closeness, differing_parts, is_identity
 from misstep.core.maths.display import show
 from misstep.core.maths.limits import PastLimit, Undecided
 from misstep.core.maths.nodes import VECTOR_MARK, Node, is_plain, is_unknown, walk
-from misstep.core.maths.polynomials import expanded, likeness
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import Precision, compare_written, precision_of
 from misstep.scorers.checks.derivation import opens_new_setting, speaks_of_working

@@ -8,7 +8,7 @@ same step does not cover for it.
 import re
 from collections.abc import Sequence
 
-from misstep.core.maths.sums import CALCULATION, NUMBER
+from misstep.core.maths.notation import CALCULATION, NUMBER
 from misstep.core.text.regions import find_regions
 from misstep.scorers.checks.findings import Finding
 from misstep.scorers.checks.layout import holds

@@ -7,8 +7,8 @@ is no identity, nothing known explains it, and there is evidence that an identit
 import re
 from dataclasses import replace
 
-from misstep.core.maths.alignment import differing_parts, has_same_shape
-from misstep.core.maths.comparison import is_identity
+from misstep.core.maths.algebra import degree, expanded, likeness, minus, show_polynomial, variables
+from misstep.core.maths.comparison import differing_parts, has_same_shape, is_identity
 from misstep.core.maths.display import shorten, show
 from misstep.core.maths.nodes import (
     VECTOR_MARK,
@@ -19,14 +19,6 @@ from misstep.core.maths.nodes import (
     substitute,
     symbol,
     walk,
-)
-from misstep.core.maths.polynomials import (
-    degree,
-    expanded,
-    likeness,
-    minus,
-    show_polynomial,
-    variables,
 )
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.entailment import (

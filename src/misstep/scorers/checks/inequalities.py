@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
+from misstep.core.maths.algebra import degree, expanded, variables
 from misstep.core.maths.display import shorten, show, show_value
 from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.nodes import literals, subtract
-from misstep.core.maths.polynomials import degree, expanded, variables
-from misstep.core.maths.statement import Statement
+from misstep.core.maths.nodes import Statement, literals, subtract
 from misstep.core.maths.values import size_of
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.derivation import Cue, cue_of

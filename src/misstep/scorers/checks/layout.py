@@ -15,9 +15,9 @@ from itertools import accumulate
 
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.limits import MAX_STEP_CHARS, Undecided, work_limit
+from misstep.core.maths.nodes import Statement
+from misstep.core.maths.notation import CALCULATION, NUMBER, OPERATOR, is_only_sums
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Statement
-from misstep.core.maths.sums import CALCULATION, NUMBER, OPERATOR, is_only_sums
 from misstep.core.text.regions import find_regions
 from misstep.core.text.thinking import blanked
 from misstep.core.trace import Trace

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from misstep.core.maths.nodes import Node
-from misstep.core.maths.statement import Side
+from misstep.core.maths.nodes import Node, Side
 from misstep.scorers.checks.findings import Span
 
 

@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
+from misstep.core.maths.algebra import Polynomial, quotient, with_atoms
 from misstep.core.maths.display import shorten, show
 from misstep.core.maths.limits import Undecided
 from misstep.core.maths.nodes import (
     VECTOR_MARK,
     Node,
+    Side,
+    Statement,
     bare,
     function,
     is_unknown,
     literals,
     subtract,
 )
-from misstep.core.maths.polynomials import Polynomial, quotient, with_atoms
-from misstep.core.maths.statement import Side, Statement
 
 _REMEMBERED = 24
 _MODULUS = re.compile(

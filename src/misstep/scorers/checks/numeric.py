@@ -5,14 +5,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
-from misstep.core.maths.alignment import differing_parts
-from misstep.core.maths.comparison import Closeness, ValueComparison, compare, distance, values
+from misstep.core.maths.comparison import (
+    Closeness,
+    ValueComparison,
+    compare,
+    differing_parts,
+    distance,
+    values,
+)
 from misstep.core.maths.display import shorten, show, show_value
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.limits import PastLimit, Undecided
-from misstep.core.maths.modular import residue
 from misstep.core.maths.nodes import Node, bare, is_plain, literal, literals, rewrite, walk
-from misstep.core.maths.numerals import in_base
+from misstep.core.maths.number_theory import residue
+from misstep.core.maths.tokens import in_base
 from misstep.core.maths.values import Matrix, Value, integer, real, size_of
 from misstep.scorers.checks.agreement import Precision, compare_written
 from misstep.scorers.checks.findings import Finding, Held, Refuted, refute

@@ -2,8 +2,8 @@
 
 import re
 
+from misstep.core.maths.nodes import Statement
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Statement
 
 _MAX_CONTEXT_LENGTH = 240
 _SENTENCE_END = re.compile(r"[.?] ")

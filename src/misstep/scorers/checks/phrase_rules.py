@@ -10,8 +10,7 @@ from dataclasses import dataclass
 
 from misstep.core.maths.evaluation import evaluate
 from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import Node
-from misstep.core.maths.statement import Statement
+from misstep.core.maths.nodes import Node, Statement
 from misstep.core.maths.values import integer
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.findings import Finding, Refuted, Span

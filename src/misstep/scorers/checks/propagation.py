@@ -4,8 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from misstep.core.maths.nodes import Node, bare, is_unknown, literal, literals, subtract
-from misstep.core.maths.statement import Statement
+from misstep.core.maths.nodes import Node, Statement, bare, is_unknown, literal, literals, subtract
 from misstep.scorers.checks.corrections import Slip
 from misstep.scorers.checks.findings import Finding, Held
 from misstep.scorers.checks.passage import Passage

@@ -6,8 +6,7 @@ from typing import ParamSpec
 
 from misstep.core.maths.comparison import is_identity
 from misstep.core.maths.limits import PastLimit, Undecided, Work, work_limit
-from misstep.core.maths.nodes import bare, is_unknown
-from misstep.core.maths.statement import Side, Statement
+from misstep.core.maths.nodes import Side, Statement, bare, is_unknown
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.answers import asked_for, check_answer
 from misstep.scorers.checks.chains import check_brackets, check_link, links_of

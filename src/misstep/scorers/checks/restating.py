@@ -1,7 +1,6 @@
 """`A = 50 - 15` and then `A = 45`: one side is kept, and the other worked further."""
 
-from misstep.core.maths.alignment import differing_parts
-from misstep.core.maths.comparison import Closeness, is_identity
+from misstep.core.maths.comparison import Closeness, differing_parts, is_identity
 from misstep.core.maths.display import show
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.nodes import Node, bare, is_plain, is_unknown, walk

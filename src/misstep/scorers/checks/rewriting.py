@@ -4,8 +4,8 @@ A rewrite may drop solutions or use other known equations, so it is refuted only
 anything established gives it, and the wording says that it comes from the line before.
 """
 
+from misstep.core.maths.algebra import likeness, variables
 from misstep.core.maths.comparison import is_identity
-from misstep.core.maths.polynomials import likeness, variables
 from misstep.scorers.checks.agreement import may_convert_units
 from misstep.scorers.checks.conclusion import Conclusion
 from misstep.scorers.checks.derivation import Cue, Origin, is_separate

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from misstep.core.maths.nodes import Node
-from misstep.core.maths.statement import Statement
+from misstep.core.maths.nodes import Node, Statement
 from misstep.scorers.checks.memory import EarlierLine, Equation, Memory
 from misstep.scorers.checks.passage import Passage
 

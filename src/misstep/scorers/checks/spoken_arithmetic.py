@@ -4,13 +4,13 @@ import math
 from contextlib import suppress
 from fractions import Fraction
 
-from misstep.core.maths.calculus import derivative
+from misstep.core.maths.algebra import derivative
 from misstep.core.maths.comparison import is_identity
 from misstep.core.maths.display import show, show_value
 from misstep.core.maths.evaluation import evaluate
 from misstep.core.maths.limits import Undecided
 from misstep.core.maths.nodes import Node, build, function, is_unknown, literal, number, subtract
-from misstep.core.maths.numerals import in_base
+from misstep.core.maths.tokens import in_base
 from misstep.core.maths.values import real, size_of
 from misstep.scorers.checks.findings import Finding, Held, Refuted, refute
 from misstep.scorers.checks.identities import false_identity

@@ -2,7 +2,7 @@
 
 import re
 
-from misstep.core.maths.cues import REJECTS
+from misstep.core.maths.english import REJECTS
 from misstep.scorers.checks.passage import first_sentence, last_sentence
 
 _SUPPOSING = re.compile(

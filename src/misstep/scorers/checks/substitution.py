@@ -3,12 +3,11 @@
 import re
 from itertools import islice, product
 
-from misstep.core.maths.calculus import derivative
+from misstep.core.maths.algebra import derivative, expanded, show_polynomial
 from misstep.core.maths.comparison import Closeness, is_identity
 from misstep.core.maths.display import shorten, show, show_value
 from misstep.core.maths.evaluation import value_of
 from misstep.core.maths.nodes import Node, bare, build, is_plain, is_unknown, substitute, walk
-from misstep.core.maths.polynomials import expanded, show_polynomial
 from misstep.scorers.checks import stance
 from misstep.scorers.checks.agreement import compare_written
 from misstep.scorers.checks.entailment import is_explained

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from misstep.core.maths.cues import REJECTS
+from misstep.core.maths.english import REJECTS
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.logic.claims import (

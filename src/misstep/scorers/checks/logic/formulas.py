@@ -4,13 +4,12 @@ import re
 from fractions import Fraction
 from itertools import pairwise
 
+from misstep.core.maths.algebra import expanded
 from misstep.core.maths.english import MEASURES, singular
-from misstep.core.maths.functions import bits_of
 from misstep.core.maths.limits import Undecided, work_limit
-from misstep.core.maths.nodes import Node, is_unknown, subtract
-from misstep.core.maths.polynomials import expanded
+from misstep.core.maths.nodes import Node, Side, Statement, is_unknown, subtract
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Side, Statement
+from misstep.core.maths.values import bits_of
 from misstep.scorers.checks.logic.claims import NEGATED, ClaimKind, Constraint, Variable, constrain
 from misstep.scorers.checks.logic.scales import MAGNITUDE
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from misstep.core.maths.cues import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
+from misstep.core.maths.english import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
 from misstep.core.maths.limits import MAX_STEP_CHARS
 from misstep.core.trace import Trace
 from misstep.scorers.checks.logic import changes

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import prod
 
-from misstep.core.maths.nodes import Node, choose, is_unknown, likeliest, literal
+from misstep.core.maths.nodes import Node, Side, Statement, choose, is_unknown, likeliest, literal
 from misstep.core.maths.prose import resolve_words
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Side, Statement
 from misstep.core.maths.tokens import Token, tokenize
 
 # MERGED, fold this into the docstring or drop it:

@@ -8,8 +8,8 @@ from enum import StrEnum
 from fractions import Fraction
 from itertools import islice, pairwise
 
+from misstep.core.maths.nodes import Statement
 from misstep.core.maths.reader import read_statements
-from misstep.core.maths.statement import Statement
 from misstep.core.scored import Status
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Step, Trace

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from misstep.core.maths.sums import is_only_sums
+from misstep.core.maths.notation import is_only_sums
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, dedented, joined
 from misstep.scorers.checks.code.python import syntax
 from misstep.scorers.checks.code.python.claims import OutputClaim, claims_after
