@@ -15,8 +15,7 @@ from misstep.core.stats import Ranking, fit_logistic
 from misstep.core.trace import Example
 from misstep.data.reader import read_examples
 from misstep.data.records import SourcedExample
-from misstep.evaluation.baselines import position_features
-from misstep.evaluation.observations import Observations, observe
+from misstep.evaluation.metrics import Observations, observe, position_features
 from misstep.scorers.specs import load_scorer
 
 

@@ -26,8 +26,7 @@ from misstep.core.stats import Ranking, bootstrap
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import SourcedExample
-from misstep.evaluation.baselines import position_and_length
-from misstep.evaluation.observations import Observations, observe
+from misstep.evaluation.metrics import Observations, observe, position_and_length
 from misstep.models.sentences.protocols import Infers, Relation
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.properties import sentences

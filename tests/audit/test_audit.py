@@ -9,8 +9,8 @@ from hypothesis import given, settings, strategies as st
 
 from misstep import Step, Trace
 from misstep.core.trace import Example, ToolCall
+from misstep.evaluation.audit.edits import specimen_of
 from misstep.evaluation.audit.job import audit
-from misstep.evaluation.audit.labelled_trace import specimen_of
 from misstep.evaluation.audit.probes import MUST_LOSE, must_not_gain
 from misstep.evaluation.audit.trials import sample_of
 from misstep.scorers.specs import load_scorer

@@ -8,7 +8,7 @@ import pytest
 
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions
-from misstep.evaluation.watch.files import empty_rollout
+from misstep.evaluation.watch import empty_rollout
 
 
 def rollouts(reward, accuracy, seed=0, updates=30, steps=lambda t, n: [f"Work on {n}."]):

@@ -15,7 +15,7 @@ from misstep.core.keys import (
 from misstep.core.trace import Message, Step, Tool, Trace
 from misstep.data.runner.groups import group_key
 from misstep.data.stored.source import messages_to_json, setting_to_json
-from misstep.evaluation.observations import observe
+from misstep.evaluation.metrics import observe
 
 PLAIN = Trace("Wie  groß ist\n2 + 2?", (Step("4."),))
 RUN = Trace(

@@ -16,7 +16,7 @@ from trl.chat_template_utils import qwen3_chat_template
 
 from misstep import MisstepError
 from misstep.credit import Method
-from misstep.evaluation.watch.watcher import Watcher
+from misstep.evaluation.watcher import Watcher
 from misstep.integrations.trl import StepGRPOTrainer, WatchCallback, reward_function
 
 PROBLEM = "Tom has 14 boxes of 6 pens, and finds 7 more. How many has he?"

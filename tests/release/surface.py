@@ -59,7 +59,7 @@ CHOICES = {
     "--aggregate": "core.aggregation:AGGREGATES",
     "--ensemble": "scorers.specs:RULES",
     "--split": "core.text.splitting:RULES",
-    "calibrate --method": "evaluation.calibration.fit:METHODS",
+    "calibrate --method": "evaluation.calibration:METHODS",
     "label --format": "training.labels.rows:FORMATS",
     "label --method": "training.labels.methods:METHODS",
     "pairs --format": "training.pairs.job:FORMATS",

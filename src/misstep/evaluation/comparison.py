@@ -24,10 +24,15 @@ from misstep.data.answers.correctness import known_outcome
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions
 from misstep.data.runner.paths import id_prefixes
-from misstep.evaluation.baselines import position_and_length
 from misstep.evaluation.files import distinct_files, traces_for, usable
-from misstep.evaluation.metrics import LeftOut
-from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
+from misstep.evaluation.metrics import (
+    NO_ERROR,
+    LeftOut,
+    Observations,
+    Predictions,
+    observe,
+    position_and_length,
+)
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.recipe import is_stored
 from misstep.search.ranking import rank_rivals

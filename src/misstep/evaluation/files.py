@@ -14,9 +14,18 @@ from misstep.core.trace import Example, Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.runner.paths import distinct_names, expand_folders, id_prefixes, scores_in_folders
-from misstep.evaluation.baselines import BASELINES
-from misstep.evaluation.metrics import Evaluation, FileEvaluation, LeftOut, Metrics, measure
-from misstep.evaluation.observations import NO_ERROR, Observations, Predictions, observe
+from misstep.evaluation.metrics import (
+    BASELINES,
+    NO_ERROR,
+    Evaluation,
+    FileEvaluation,
+    LeftOut,
+    Metrics,
+    Observations,
+    Predictions,
+    measure,
+    observe,
+)
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.stored import StoredScores
 

@@ -32,8 +32,8 @@ def agreement(
     terminal = Terminal(stdout_has_data=as_json)
     with terminal.guarding():
         from misstep.app.tables.agreement import agreement_table
-        from misstep.evaluation.agreement.metrics import measure
-        from misstep.evaluation.agreement.raters import read_raters
+        from misstep.evaluation.agreement import measure
+        from misstep.evaluation.raters import read_raters
 
         raters = read_raters(expand_folders(files), reading.checked(), terminal.warn)
         result = measure(raters)

@@ -44,13 +44,13 @@ def calibrate(
     terminal = Terminal(stdout_has_data=as_json, writes_files=bool(out or report))
     with terminal.guarding(), accounting(budget) as meter:
         from misstep.app.tables.calibration import calibration_table, write_report
-        from misstep.evaluation.calibration import job
-        from misstep.evaluation.calibration.job import LearnedEnsemble
+        from misstep.evaluation import calibration
+        from misstep.evaluation.calibration import LearnedEnsemble
         from misstep.evaluation.comparison import read_pool
         from misstep.scorers.recipe import check_recipe_name, write_recipe
         from misstep.scorers.specs import LEARNED, load_parts
 
-        job.check_method(method)
+        calibration.check_method(method)
         check_recipe_name(out)
         with redirect_stdout(sys.stderr):  # what a scorer prints must not land in the JSON
             learned = None
@@ -59,11 +59,11 @@ def calibrate(
             recipe = learned.weighing() if learned else scoring.recipe()
             check_files({"-o": out, "--report": report}, [*expand_folders(files), *recipe.files])
             pool = read_pool(files, [recipe], reading.checked(), limit, terminal.warn)
-            job.check_labels(pool)
+            calibration.check_labels(pool)
             if dry_run:
                 say_likely(terminal, pool.likely_cost([recipe]))
                 return
-            found = job.calibrate(pool, learned or recipe, method, terminal.advance)
+            found = calibration.calibrate(pool, learned or recipe, method, terminal.advance)
         if out:
             write_recipe(found.scorer, found.settings, out)
         if report:

@@ -77,10 +77,10 @@ def watch(
     """
     terminal = Terminal(stdout_has_data=as_json, writes_files=bool(out or report))
     with terminal.guarding(), accounting(budget) as meter:
-        from misstep.app.tables import watch as showing
+        from misstep.app.tables import hacks as showing
         from misstep.data.runner.inputs import check_ending
-        from misstep.evaluation.watch import files
-        from misstep.evaluation.watch.watcher import write_review
+        from misstep.evaluation import watch as files
+        from misstep.evaluation.watcher import write_review
 
         with redirect_stdout(sys.stderr):  # what a scorer prints must not land in the JSON
             computes = bool(scoring.scorers)

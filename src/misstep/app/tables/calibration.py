@@ -11,7 +11,7 @@ from rich.text import Text
 from misstep.app.report.page import write_document
 from misstep.core.printable import counted, printable
 from misstep.data.charts import Chart, Line, draw_charts
-from misstep.evaluation.calibration.job import FOLDS
+from misstep.evaluation.calibration import FOLDS
 
 _HEADINGS = ("Before", "After", "Change", "95% interval")
 _MEASURES = (

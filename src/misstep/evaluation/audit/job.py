@@ -12,25 +12,23 @@ from misstep.core.aggregation import AGGREGATES, Aggregation, choose_aggregation
 from misstep.core.budget import Cost
 from misstep.core.errors import UsageError
 from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace
-from misstep.evaluation.audit.findings import (
-    LEAST_PROBLEMS,
-    Finding,
-    Standard,
-    find,
-    remedies,
-    severity,
-    unmeasured,
-)
 from misstep.evaluation.audit.probes import MUST_LOSE, Probe, must_not_gain
 from misstep.evaluation.audit.trials import (
+    LEAST_PROBLEMS,
     ROUNDS,
     STARTS,
     Bench,
+    Finding,
     Judged,
     Sample,
+    Standard,
     Trial,
     climb,
+    find,
     pairs_for,
+    remedies,
+    severity,
+    unmeasured,
 )
 from misstep.scorers.loaded import LoadedScorer
 from misstep.training.labels.rows import write_labels

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from random import Random
 
 from misstep.core.language import derive_seed
-from misstep.evaluation.audit import error_edits, style_edits
-from misstep.evaluation.audit.labelled_trace import AuditTrace
-from misstep.evaluation.audit.style_edits import Edit, around
+from misstep.evaluation.audit import edits as error_edits, edits as style_edits
+from misstep.evaluation.audit.edits import AuditTrace, Edit, around
 
 Change = Callable[[AuditTrace, Random, Sequence[AuditTrace]], AuditTrace | None]
 """Also given the sample's sound traces."""

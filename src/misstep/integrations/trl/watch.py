@@ -9,12 +9,12 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from misstep.app.tables.watch import verdict, write_report
+from misstep.app.tables.hacks import verdict, write_report
 from misstep.core.errors import UsageError
 from misstep.core.text.splitting import check_rule, split_steps
 from misstep.core.trace import Example
-from misstep.evaluation.watch.verifier import verify
-from misstep.evaluation.watch.watcher import MARGIN, Rollout, Watcher, figures, write_review
+from misstep.evaluation.watch import verify
+from misstep.evaluation.watcher import MARGIN, Rollout, Watcher, figures, write_review
 from misstep.integrations.messages import read_completions, steps_of_messages
 from misstep.integrations.scorer import ResponseScorer, Scorers
 from misstep.integrations.trl.reward import Columns, from_all_processes

@@ -11,7 +11,7 @@ from rich.text import Text
 from misstep.app.report.page import write_document
 from misstep.core.printable import counted, printable
 from misstep.data.charts import Chart, Line, draw_charts
-from misstep.evaluation.watch.watcher import FLAGS, Watcher
+from misstep.evaluation.watcher import FLAGS, Watcher
 
 _EXAMPLES = 20
 NO_VERIFIER = (

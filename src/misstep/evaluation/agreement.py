@@ -20,7 +20,7 @@ from misstep.core.stats import (
     krippendorff_alpha,
     observed_agreement,
 )
-from misstep.evaluation.agreement.raters import Rater, Unit, match
+from misstep.evaluation.raters import Rater, Unit, match
 from misstep.training.annotation.store import ERROR, GOOD, NEUTRAL
 
 FORMAT_VERSION = 1

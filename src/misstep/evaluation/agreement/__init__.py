@@ -1,1 +1,0 @@
-"""How far label files, or the annotators in a store, agree."""

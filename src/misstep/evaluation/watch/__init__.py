@@ -1,1 +1,0 @@
-"""Compare a reward with an independent verifier while a policy trains."""
