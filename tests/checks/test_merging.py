@@ -6,7 +6,7 @@ import pytest
 
 import misstep
 from misstep.core.verdict import Abstention, Evidence, Verdict
-from misstep.scorers.checks.merging import merged
+from misstep.scorers.checks.scorer import merged
 
 WORST_FIRST = [
     Verdict(0.0, reason="fault"),

@@ -14,7 +14,7 @@ from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep.core.trace import Message, Step, ToolCall, Trace
-from misstep.scorers.checks.logic import solver
+from misstep.scorers.checks.logic import consistency
 from misstep.scorers.checks.logic.consistency import check_consistency
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
@@ -133,20 +133,20 @@ def test_a_cycle_of_a_thousand_steps_is_found():
 
 
 def test_a_long_consistent_trace_asks_nothing_of_the_solver(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_WORK", 0)
+    monkeypatch.setattr(consistency, "MAX_WORK", 0)
     pairs = (sorted(random.Random(k).sample(range(30), 2)) for k in range(200))
     steps = [f"Box {a} is heavier than box {b}. 0 < x < {a + 1}." for a, b in pairs]
     assert not any(verdicts(steps))
 
 
 def test_past_the_limit_of_work_a_step_abstains(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_WORK", 0)
+    monkeypatch.setattr(consistency, "MAX_WORK", 0)
     step = misstep.score("", ["A > B", "B > A"]).steps[1]
     assert step.abstention == "nothing_to_check" and "past the limit" in step.reason
 
 
 def test_to_use_up_the_work_on_conflicts_does_not_pay(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_WORK", 600)
+    monkeypatch.setattr(consistency, "MAX_WORK", 600)
     found = verdicts(["A > B", "B > A", "C > D", "D > C"])
     assert (found[1].score, found[3].abstention) == (0, "unreadable")
 

@@ -9,7 +9,7 @@ from misstep.core.scoring import score_traces
 from misstep.core.text.splitting import split_steps
 from misstep.core.trace import Step, Trace
 from misstep.scorers.checks.code.checker import ProgramChecker
-from misstep.scorers.checks.code.coq.toplevel import find_coq
+from misstep.scorers.checks.code.coq_checker import find_coq
 from misstep.scorers.checks.scorer import Checks
 
 TOOLS = Path(__file__).parents[2] / ".tools"

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from misstep.scorers.checks.code.python import interpreter
-from misstep.scorers.checks.code.python.execution import agrees
+from misstep.scorers.checks.code import python_execution
+from misstep.scorers.checks.code.python_execution import agrees
 
 
 def py(code, output=None):
@@ -92,7 +92,7 @@ def test_reason_and_evidence_give_both_outputs(marks, sandbox):
 
 
 def test_running_out_of_time_leaves_the_trace_without_a_score(marks, sandbox, monkeypatch):
-    monkeypatch.setattr(interpreter, "LIMITS", replace(interpreter.LIMITS, cpu_seconds=1))
+    monkeypatch.setattr(python_execution, "LIMITS", replace(python_execution.LIMITS, cpu_seconds=1))
     found = marks([py("x = 1"), py("while True: pass"), py("x = 2")], sandbox=sandbox)
     assert (found, found.score) == (".TT", None)
 

@@ -23,7 +23,7 @@ FOLDER = "folder"
 """Any table may say where its paths and modules are sought."""
 KINDS = {  # each kind's config class; its module loads when it is first named
     "calibrated": "misstep.scorers.combine.calibrated:CalibratedConfig",
-    "checks": "misstep.scorers.checks.part:ChecksConfig",
+    "checks": "misstep.scorers.checks.scorer:ChecksConfig",
     "circularity": "misstep.scorers.properties.config:CircularityConfig",
     "coherence": "misstep.scorers.properties.config:CoherenceConfig",
     "column": "misstep.scorers.stored:ColumnConfig",

@@ -2,16 +2,54 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
-from misstep.core.scorer import ScorerInfo
+from pydantic import Field
+
+from misstep.core.aggregation import UNFINISHED
+from misstep.core.processes.sandbox import Sandbox
+from misstep.core.scorer import Scorer, ScorerInfo
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
-from misstep.scorers.checks.calculations import check_calculations
-from misstep.scorers.checks.code.checker import ProgramChecker, tests_of_row
-from misstep.scorers.checks.disguises import undisguised
+from misstep.core.verdict import Abstention, Verdict
+from misstep.scorers.checks.code.checker import ProgramChecker, read_tests, tests_of_row
 from misstep.scorers.checks.logic.consistency import check_consistency
-from misstep.scorers.checks.merging import merged
+from misstep.scorers.checks.maths.checker import check_calculations
+from misstep.scorers.checks.normalization import undisguised
 from misstep.scorers.checks.tools.calls import check_calls
+from misstep.scorers.config import BuildContext, ScorerConfig
+
+# MERGED, fold this into the docstring or drop it:
+# One verdict for a step from those of several checks.
+
+
+def merged(first: Verdict, others: Sequence[Verdict | None]) -> Verdict:
+    """The worst news wins, and among equals the earliest. None means nothing to say."""
+    if not any(others):
+        return first
+    verdicts = [first, *filter(None, others)]
+    worst = min(verdicts, key=_rank)
+    if worst.abstention == Abstention.NOTHING_TO_CHECK and not worst.depends_on:
+        worst = verdicts[1]  # the first check always speaks; another does so only to say why
+    # A check that could not be made, as with an invalid schema, is the user's to mend.
+    unmade = [one for one in verdicts if one.abstention == Abstention.NO_SCORE and one is not worst]
+    return replace(
+        worst,
+        reason="; ".join(one.reason for one in (worst, *unmade) if one.reason),
+        evidence=tuple(claim for one in sorted(verdicts, key=_rank) for claim in one.evidence),
+        depends_on=tuple(sorted({step for one in verdicts for step in one.depends_on})),
+    )
+
+
+def _rank(verdict: Verdict) -> int:
+    if verdict.score == 0:
+        return 0 if verdict.corrected_in is None else 2
+    if verdict.abstention in UNFINISHED:
+        return 1  # a corrected fault must not give a half-read trace a score
+    if verdict.abstention == Abstention.UNREADABLE:
+        return 3  # or a valid call would lift the penalty on a garbled sum beside it
+    if verdict.score is not None:
+        return 4
+    return 6 if verdict.abstention == Abstention.NOTHING_TO_CHECK else 5
 
 
 class Checks:
@@ -43,3 +81,25 @@ class ChecksWithRowTests(Checks):
 
     def why_no_scores(self, trace: Trace) -> str:
         return "the row has no tests: give it `test` and `entry_point`, or `test_list`"
+
+
+# MERGED, fold this into the docstring or drop it:
+# The settings of `checks`.
+
+
+class ChecksConfig(ScorerConfig):
+    stands_alone = True
+
+    tests: str | None = Field(default=None, min_length=1)
+    """A Python file that is run after the code of every finished trace, or `row` for its own."""
+
+    def build(self, site: BuildContext) -> Scorer:
+        tests = None
+        if self.tests is not None:
+            if not site.run_code:
+                raise site.error("tests", "tests run the steps' code, so they need --run-code")
+            if self.tests == "row":
+                return ChecksWithRowTests(ProgramChecker(Sandbox()))
+            site.files.append(path := site.folder / Path(self.tests).expanduser())
+            tests = read_tests(path)
+        return Checks(ProgramChecker(Sandbox() if site.run_code else None, tests))

@@ -11,12 +11,14 @@ from misstep.core.processes.sandbox import Sandbox
 from misstep.core.text.encodings import decode_file
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
+from misstep.scorers.checks.code import (
+    coq_script as coq,
+    lean_script as lean,
+    python_cells as python,
+)
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, read_blocks
-from misstep.scorers.checks.code.coq import script as coq
 from misstep.scorers.checks.code.findings import CodeFindings
-from misstep.scorers.checks.code.lean import script as lean
-from misstep.scorers.checks.code.python import cells as python
-from misstep.scorers.checks.code.python.syntax import parse
+from misstep.scorers.checks.code.python_cells import parse
 
 _WORDS = (  # quicker to look for than `_SIGN`, which needs one of them
     *("print(", "def ", "import ", "class ", "assert ", " in range(", ">>> "),
@@ -43,18 +45,18 @@ class ProgramChecker:
             return [None] * len(trace.steps), trace
         blocks, ledger, code = read_blocks(trace), CodeFindings(), list[CodeLine]()
         if lean_script := lean.read_script(trace, blocks):
-            from misstep.scorers.checks.code.lean.checker import check_lean
+            from misstep.scorers.checks.code.lean_checker import check_lean
 
             check_lean(trace, lean_script, ledger, self._sandbox)
             code += [line for command in lean_script.steps for line in command.lines]
         elif coq_script := coq.read_script(blocks):
-            from misstep.scorers.checks.code.coq.checker import check_coq
+            from misstep.scorers.checks.code.coq_checker import check_coq
 
             check_coq(trace, coq_script, ledger, self._sandbox)
             code += [line for sentence in coq_script.steps for line in sentence.lines]
         cells = python.read_cells([block for block in blocks if block.tag or not code])
         if tests or any(cell.step != GIVEN for cell in cells):
-            from misstep.scorers.checks.code.python.checker import check_python
+            from misstep.scorers.checks.code.python_checker import check_python
 
             check_python(trace, blocks, cells, ledger, sandbox=self._sandbox, tests=tests)
             code += [line for cell in cells for line in cell.lines]

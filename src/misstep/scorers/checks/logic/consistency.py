@@ -1,25 +1,226 @@
 """Blame each step that contradicts what stands before it."""
 
+import os
 import re
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import combinations
+from typing import Any
 
-from misstep.core.maths.english import REJECTS
+from misstep.core.maths.english import REJECTS, singular
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.logic.claims import (
     FORMULAS,
     PROBLEM,
+    SIZE,
     ClaimKind,
+    ClaimLedger,
+    Conflict,
     Constraint,
     Lapse,
     LogicClaim,
     Variable,
+    verdict_on,
 )
-from misstep.scorers.checks.logic.conflicts import Conflict, verdict_on
-from misstep.scorers.checks.logic.ledger import ClaimLedger
 from misstep.scorers.checks.logic.reading import read_trace, reconsiders, withdrawn_steps
 from misstep.scorers.checks.logic.scope import ABSURD
-from misstep.scorers.checks.logic.solver import MAX_WORK, OutOfWork, Solver
+
+# MERGED, fold this into the docstring or drop it:
+# Claims in SMT-LIB. Variables are numbered, so no text of the trace gets into a script.
+
+
+_RELATIONS = {">": ">", "≥": ">=", "=": "=", "≠": "distinct"}
+_MAX_HOLDERS = 60
+
+
+def _number(value: Fraction) -> str:
+    size = abs(value)
+    text = str(size) if size.denominator == 1 else f"(/ {size.numerator} {size.denominator})"
+    return f"(- {text})" if value < 0 else text
+
+
+def script_for(claims: list[LogicClaim]) -> str:
+    """Switch `ck` turns on claim k."""
+    constraints = [claim.constraint for claim in claims]
+    variables = dict.fromkeys(variable for one in constraints for variable in one.variables)
+    is_ranked = any(one.kind is ClaimKind.RANK for one in constraints)
+    size = Variable(constraints[0].scale, SIZE)
+    names = {variable: f"v{k}" for k, variable in enumerate({size: None} | variables)}
+    lines = [f"(declare-const {name} {'Int' if is_ranked else 'Real'})" for name in names.values()]
+    for k, one in enumerate(constraints):
+        terms = " ".join(f"(* {_number(weight)} {names[name]})" for name, weight in one.terms)
+        body = f"({_RELATIONS[one.relation]} (+ 0 {terms}) {_number(one.bound)})"
+        lines.append(f"(declare-const c{k} Bool) (assert (=> c{k} {body}))")
+    if is_ranked:
+        lines.append("(assert (> v0 1))")
+        lines += [f"(assert (<= 1 {name} v0))" for name in names.values()]
+        holders = [
+            k
+            for k, one in enumerate(constraints)
+            if one.kind is ClaimKind.RANK and one.relation == "="
+        ]
+        for j, k in combinations(holders[-_MAX_HOLDERS:], 2):
+            if _are_rivals(claims[j], claims[k]):
+                pair = " ".join(names[constraints[n].variables[-1]] for n in (j, k))
+                lines.append(f"(assert (=> (and c{j} c{k}) (distinct {pair})))")
+    return "\n".join(lines)
+
+
+def _are_rivals(first: LogicClaim, second: LogicClaim) -> bool:
+    """Whether two ranked things are surely two: "Ann" may be "Ann Lee", or "the teacher"."""
+    a, b = (claim.constraint.variables[-1].name for claim in (first, second))
+    are_alike = (f"the {a}" in first.text.lower()) == (f"the {b}" in second.text.lower())
+    fewer, more = sorted((set(map(singular, name.split())) for name in (a, b)), key=len)
+    return are_alike and not fewer <= more
+
+
+# MERGED, fold this into the docstring or drop it:
+# Ask z3 for the fewest steps that conflict with a claim. Work is counted and never timed.
+
+
+MAX_WORK = 400_000
+"""For one trace. A question to z3 costs the number of claims in it, and some more."""
+_COST_OF_A_QUESTION = 20
+_COST_OF_A_SOLVER = 400
+_COST_OF_A_CLAIM = 10
+_RLIMIT = 5_000_000
+
+# z3 has global state. One thread uses it at a time, and no process forks in the middle of that.
+_LOCK = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_LOCK.acquire, after_in_parent=_LOCK.release, after_in_child=_LOCK.release
+    )
+
+
+class OutOfWork(Exception):
+    pass
+
+
+class Solver:
+    """For one trace, so that no verdict depends on what else is in the batch."""
+
+    def __init__(self) -> None:
+        self._work = MAX_WORK
+
+    def spend(self, work: int) -> None:
+        self._work -= work
+        if self._work < 0:
+            raise OutOfWork
+
+    def conflict(
+        self, claim: LogicClaim, groups: Sequence[Sequence[LogicClaim]]
+    ) -> list[LogicClaim] | None:
+        """The claims in `groups` that contradict `claim`, from as few steps as can be."""
+        others = [other for group in groups for other in group]
+        if not others:
+            return None
+        self.spend(_COST_OF_A_SOLVER + _COST_OF_A_CLAIM * len(others))
+        with _LOCK:
+            return _Question(self, claim, others).smallest(len(groups[0]))
+
+
+class _Question:
+    """Claims are named by their place in `others`."""
+
+    def __init__(self, account: Solver, claim: LogicClaim, others: list[LogicClaim]) -> None:
+        import z3
+
+        self._z3, self._account, self._others = z3, account, others
+        self._free = {k for k, other in enumerate(others) if other.step in (PROBLEM, claim.step)}
+        self._context = z3.Context()
+        self._solver = self._new_solver()
+        self._solver.from_string(script_for([*others, claim]))
+        self._switches = [z3.Bool(f"c{k}", self._context) for k in range(len(others) + 1)]
+        self._places = {switch.get_id(): k for k, switch in enumerate(self._switches)}
+        self._solver.add(self._switches[-1])
+        self._best: set[int] = set()
+
+    def _new_solver(self) -> Any:
+        solver = self._z3.SimpleSolver(ctx=self._context)
+        solver.set("rlimit", _RLIMIT)
+        return solver
+
+    def _is_satisfiable(self, solver: Any, switches: list[Any]) -> bool:
+        self._account.spend(_COST_OF_A_QUESTION + len(switches))
+        answer = solver.check(switches)
+        if answer == self._z3.unknown:
+            raise OutOfWork
+        return bool(answer == self._z3.sat)
+
+    def _core(self, chosen: Iterable[int]) -> set[int] | None:
+        if self._is_satisfiable(self._solver, [self._switches[k] for k in sorted(chosen)]):
+            return None
+        return {self._places[switch.get_id()] for switch in self._solver.unsat_core()}
+
+    def _steps(self, chosen: Iterable[int]) -> set[int]:
+        return {self._others[k].step for k in chosen if k not in self._free}
+
+    def _within(self, steps: set[int]) -> set[int]:
+        return self._free | {k for k, other in enumerate(self._others) if other.step in steps}
+
+    def smallest(self, likeliest: int) -> list[LogicClaim] | None:
+        everything = range(len(self._others))
+        core = self._core(everything[:likeliest])
+        if core is None and likeliest < len(everything):
+            core = self._core(everything)
+        if core is None:
+            return None
+        self._best = core
+        try:
+            if not _is_one_loop(self._others, core):
+                self._fewest_steps()
+                self._drop_spare_claims()
+        except OutOfWork:
+            pass  # the conflict is certain, though a smaller one may exist
+        return [self._others[k] for k in sorted(self._best)]
+
+    def _fewest_steps(self) -> None:
+        """A conflict takes a step from outside every consistent set. Try the small sets that do."""
+        z3, steps = self._z3, sorted(self._steps(range(len(self._others))))
+        picks = {step: z3.Bool(f"s{step}", self._context) for step in steps}
+        picker = self._new_solver()
+        while size := len(self._steps(self._best)):
+            picker.add(z3.AtMost(*picks.values(), size - 1))
+            self._account.spend(len(steps))
+            if not self._is_satisfiable(picker, []):
+                return
+            model = picker.model()
+            chosen = {step for step in steps if z3.is_true(model[picks[step]])}
+            if (core := self._core(self._within(chosen))) is not None:
+                self._best = core
+            elif size == 1:
+                return
+            else:
+                outside = self._outside(chosen, [step for step in steps if step not in chosen])
+                picker.add(z3.Or([picks[step] for step in outside]))
+
+    def _outside(self, consistent: set[int], rest: list[int]) -> list[int]:
+        """Grow `consistent` by all of `rest` that fits, half by half, and return what does not."""
+        if self._core(self._within(consistent | set(rest))) is None:
+            consistent.update(rest)
+            return []
+        if len(rest) == 1:
+            return rest
+        half = len(rest) // 2
+        return self._outside(consistent, rest[:half]) + self._outside(consistent, rest[half:])
+
+    def _drop_spare_claims(self) -> None:
+        for k in sorted(self._best):
+            if k in self._best and (core := self._core(self._best - {k})) is not None:
+                self._best = core
+
+
+def _is_one_loop(others: list[LogicClaim], core: set[int]) -> bool:
+    """Whether the claims are one chain with no short cut, so that every one of them is needed."""
+    names = {variable for other in others for variable in other.constraint.variables}
+    are_links = all(
+        one.constraint.kind in (ClaimKind.ORDER, ClaimKind.COMPARISON) for one in others
+    )
+    return are_links and len(core) == len(others) == len(names) - 1
+
 
 _STEPS_TO_REMARK = 3
 _MAX_REMARK_LENGTH = 2_000

@@ -2,32 +2,178 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from misstep.core.maths.english import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
 from misstep.core.maths.limits import MAX_STEP_CHARS
 from misstep.core.trace import Trace
-from misstep.scorers.checks.logic import changes
+from misstep.scorers.checks.logic import scope
 from misstep.scorers.checks.logic.claims import (
+    NEGATED,
     PROBLEM,
     SIZE,
     ClaimKind,
     Constraint,
     Lapse,
     LogicClaim,
+    constrain,
 )
-from misstep.scorers.checks.logic.clauses import Clause, clauses_of
-from misstep.scorers.checks.logic.formulas import INEQUALITY
-from misstep.scorers.checks.logic.leads import LEAD
-from misstep.scorers.checks.logic.orderings import ORDINAL
-from misstep.scorers.checks.logic.scales import ENDS, PLACES
-from misstep.scorers.checks.logic.scope import OPTION, Scope, SentenceScope
-from misstep.scorers.checks.logic.sentences import (
+from misstep.scorers.checks.logic.language import (
+    ENDS,
+    HIDDEN,
+    LEAD,
+    PLACES,
+    SOURCE,
     ProseSentence,
+    name_of,
     naming_words,
     sentences_of,
+    spelled_out,
     undelimited,
 )
-from misstep.scorers.checks.logic.states import AUXILIARY, OPPOSITES
+from misstep.scorers.checks.logic.scope import OPTION, Scope, SentenceScope
+from misstep.scorers.checks.logic.statements import (
+    AUXILIARY,
+    INEQUALITY,
+    OPPOSITES,
+    ORDINAL,
+    parts_of,
+    read_formula,
+    read_listing,
+    read_ordering,
+    read_state,
+)
+
+# MERGED, fold this into the docstring or drop it:
+# The clauses that a sentence asserts. A clause is read whole or not at all.
+
+
+_MAX_SENTENCE_LENGTH = 1_000
+_MAX_CLAUSE_LENGTH = 200
+_JOINT = re.compile(
+    r"(?P<firm>;|, (?:and|but)(?= (?:we|so) )"
+    r"|,? (?=(?:so|thus|hence|therefore|because|since|which (?:means|implies))\b)(?!so that))"
+    r"|,? (?:and(?! \w+ (?:are|have) (?:not )?(?:the same|equally))|but|yet|while|whereas) "
+    r"|,(?= )|(?= \((?:from|by|see|given|step))"
+)
+_DENIES = re.compile(r"it is (?:not (?:true|the case)|false) that ", re.IGNORECASE)
+_MAKES = re.compile(r"^(?:[Tt]hat|[Tt]his|which) makes (.+?) (?=\w+er than |the \w+est$)")
+_ASIDE = re.compile(rf"\(?(?:(?:from|by|see) {SOURCE}|given|step \d+|as \w+(?: \w+)?)\)?$")
+_GOES_ON = re.compile(r"(?:we|he|she|they|which is (?:the|our|what)) ")
+_RELATIVE = re.compile(r"(?:who|which) (?=is |are |was |has )")
+_HAS_VERB = re.compile(r"[=<>≤≥≠]|\\[lgn]e| than ")
+
+
+@dataclass(frozen=True, slots=True)
+class Clause:
+    text: str
+    span: tuple[int, int]
+    constraints: list[Constraint]
+
+
+def clauses_of(sentence: ProseSentence, start: int, *, reads_formulas: bool) -> list[Clause]:
+    """Those from `start` on. Without `reads_formulas`, an equation is passed over unread."""
+    if len(sentence.text) > _MAX_SENTENCE_LENGTH:
+        return []
+    end = len(sentence.masked.rstrip(".! "))
+    if "from " in sentence.lower and (listed := _listed(sentence, start, end)):
+        return listed
+    clauses: list[Clause] = []
+    for group in _groups(sentence, start, end):
+        clauses += _read_group(sentence, group, reads_formulas)
+    return clauses
+
+
+def _listed(sentence: ProseSentence, start: int, end: int) -> list[Clause]:
+    start = _after_lead(sentence, start)
+    written, offset = sentence.text[start:end], sentence.start + start
+    clauses = []
+    for item, constraints in read_listing(text := undelimited(written)):
+        place = written.find(item)
+        first, last = (place, place + len(item)) if place >= 0 else (0, len(written))
+        said = item if item == text else f"{text.partition(':')[0]}, {item}"
+        clauses.append(Clause(said, (offset + first, offset + last), constraints))
+    return clauses
+
+
+def _after_lead(sentence: ProseSentence, start: int) -> int:
+    lead = LEAD.match(sentence.masked, start)
+    return lead.end() if lead else start
+
+
+def _groups(sentence: ProseSentence, start: int, end: int) -> Iterator[list[tuple[int, int]]]:
+    """The pieces between commas and "and"s, in groups that "so" or "because" hold apart."""
+    group: list[tuple[int, int]] = []
+    while (start := _after_lead(sentence, start)) < end:
+        joint = _JOINT.search(sentence.masked, start + 1, end)
+        group.append((start, joint.start() if joint else end))
+        if joint is None or joint["firm"]:
+            yield group
+            group = []
+        start = joint.end() if joint else end
+    yield group
+
+
+def _read_group(
+    sentence: ProseSentence, group: list[tuple[int, int]], reads_formulas: bool
+) -> list[Clause]:
+    """A piece that is no clause may narrow the others, as in "On Mondays, the door is locked"."""
+    clauses: list[Clause] = []
+    previous = ""
+    for start, end in group:
+        written = sentence.text[start:end].rstrip()
+        if _ASIDE.match(written):
+            continue
+        if clauses and _GOES_ON.match(written):
+            break
+        if len(written) > _MAX_CLAUSE_LENGTH or HIDDEN in written:
+            return []
+        said = " ".join(written.split())
+        text = _completed(_MAKES.sub(r"\1 is ", spelled_out(said)), previous)
+        constraints = _read(text, reads_formulas)
+        is_state = bool(constraints and constraints[0].kind is ClaimKind.STATE)
+        may_lack_a_verb = is_state and not (AUXILIARY.search(text) or _HAS_VERB.search(text))
+        if constraints is None or (may_lack_a_verb and len(group) > 1):
+            return []
+        span = sentence.start + start, sentence.start + start + len(written)
+        clauses.append(
+            Clause(undelimited(said if text == spelled_out(said) else text), span, constraints)
+        )
+        previous = text
+    return clauses
+
+
+def _completed(piece: str, previous: str) -> str:
+    """After "Ann is older than Bob": "Cy", "younger than Di" and "who is older than Ed"."""
+    parts = parts_of(previous) if previous else None
+    if parts is None:
+        return piece
+    head, up_to_object, last = parts
+    if relative := _RELATIVE.match(piece):
+        return f"{last} {piece[relative.end() :]}"
+    if re.match(r"(?:not )?(?:\w+er|(?:more|less)(?: \w+)?) than |before |after |to the ", piece):
+        return f"{head} {piece}"
+    is_a_name = name_of(piece, is_object=True) and (piece.istitle() or piece.startswith("the "))
+    return up_to_object + piece if is_a_name and not read_ordering(piece) else piece
+
+
+def _read(text: str, reads_formulas: bool) -> list[Constraint] | None:
+    if denial := _DENIES.match(text):
+        constraints = _read(text[denial.end() :], reads_formulas) or []
+        if len({constraint.scale for constraint in constraints}) < len(constraints):
+            return []  # to deny a chain is to deny only one of its links
+        return [
+            constrain(one.kind, dict(one.terms), NEGATED[one.relation], one.bound)
+            for one in constraints
+        ]
+    if not reads_formulas and "=" in text:
+        return []
+    formulas = read_formula(text) if reads_formulas else None
+    plain = undelimited(text)
+    if formulas is not None:
+        return formulas or (read_ordering(plain) if " than " in plain else [])
+    return read_ordering(plain) or read_state(plain) or None
+
 
 _OFFERS_OPTIONS = re.compile(
     r"\b(?:options|choices|which of|which (?:one|statement)|conclusions?|hypothesis|candidates|"
@@ -84,7 +230,7 @@ def read_trace(trace: Trace) -> Iterator[LogicClaim | Lapse]:
         if before and (
             before.calls or before.replies or before.speaker != trace.steps[index].speaker
         ):
-            yield changes.every_claim  # a result or another speaker may rightly change a mind
+            yield scope.every_claim  # a result or another speaker may rightly change a mind
         yield from reader.read_step(text, index)
 
 
@@ -177,14 +323,14 @@ class _Reader:
         start = standing.asserted_from
         if clauses := self._after_a_bare_now(sentence, start):
             recent = self._since_an_event
-            yield lambda claim: claim not in recent and not changes.is_timeless(claim.constraint)
+            yield lambda claim: claim not in recent and not scope.is_timeless(claim.constraint)
         else:
-            yield from changes.fresh_starts(sentence.lower)
-            if start is not None and not changes.is_dated(sentence.lower):
+            yield from scope.fresh_starts(sentence.lower)
+            if start is not None and not scope.is_dated(sentence.lower):
                 clauses = clauses_of(sentence, start, reads_formulas=self._reads_formulas)
         stated = [clause for clause in clauses if _is_no_event(clause)]
         before, after = _around(sentence, stated)
-        yield from changes.lapses_at(before)
+        yield from scope.lapses_at(before)
         if "=" in sentence.text:
             yield self._assignments(sentence, clauses)
         revises = step <= self._revising_until
@@ -201,37 +347,35 @@ class _Reader:
         kinds = {clause.constraints[0].kind for clause in stated}
         is_all_read = not after and LEAD.fullmatch(before.removeprefix("Now "))
         only_compares = is_all_read and kinds and kinds <= {ClaimKind.COMPARISON, ClaimKind.ORDER}
-        if "=" in sentence.text or not (only_compares or changes.only_thinks(sentence.lower)):
+        if "=" in sentence.text or not (only_compares or scope.only_thinks(sentence.lower)):
             self._since_an_event = set()
         if after:
-            yield from changes.lapses_at(after)
+            yield from scope.lapses_at(after)
         if kinds - {ClaimKind.STATE} or (kinds and step == self._reconsidered_in):
             self._revising_until = min(step, self._revising_until)  # the correction is made
 
     def _after_a_bare_now(self, sentence: ProseSentence, start: int | None) -> list[Clause]:
         """In "Now B > A", the word tells of a change only if something may have happened."""
         first, _, rest = sentence.lower.partition(" ")
-        if start != 0 or first != "now" or changes.is_dated(rest):
+        if start != 0 or first != "now" or scope.is_dated(rest):
             return []
         clauses = clauses_of(sentence, len(first), reads_formulas=self._reads_formulas)
         firsts = [clause.constraints[0] for clause in clauses if clause.constraints]
-        is_plain = all(
-            one.kind is ClaimKind.COMPARISON or changes.is_timeless(one) for one in firsts
-        )
-        return clauses if firsts and is_plain and changes.is_dated(sentence.lower) else []
+        is_plain = all(one.kind is ClaimKind.COMPARISON or scope.is_timeless(one) for one in firsts)
+        return clauses if firsts and is_plain and scope.is_dated(sentence.lower) else []
 
     def _assignments(self, sentence: ProseSentence, clauses: list[Clause]) -> Lapse:
         """`x = …` binds `x` anew, unless it is read as a claim about a letter with one value."""
         assigned = {found[1] for found in _ASSIGNMENT.finditer(undelimited(sentence.text))}
         claimed = {name for clause in clauses for one in clause.constraints for name in _about(one)}
-        return changes.claims_about(assigned - (claimed - self._reused))
+        return scope.claims_about(assigned - (claimed - self._reused))
 
     def _is_fixed(self, constraint: Constraint, about: frozenset[str]) -> bool:
         if constraint.kind is ClaimKind.ALGEBRA:
             is_reused = constraint.relation == "=" and about & self._reused
             return not is_reused and about.isdisjoint(self._scope.unsettled)
         if not self._is_transitive and constraint.kind in (ClaimKind.COMPARISON, ClaimKind.ORDER):
-            return changes.is_timeless(constraint)
+            return scope.is_timeless(constraint)
         return not (self._is_round and constraint.scale.endswith(("right", "east", "early")))
 
 

@@ -1,1 +1,0 @@
-"""Coq proofs, sentence by sentence."""

@@ -1,1 +1,0 @@
-"""Lean 4 proofs."""

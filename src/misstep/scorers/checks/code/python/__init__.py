@@ -1,1 +1,0 @@
-"""Python steps: reading them, and running them in the sandbox."""
