@@ -11,8 +11,7 @@ from fastapi.testclient import TestClient
 from hypothesis import given, settings, strategies as st
 
 import misstep
-from misstep.app.server.app import Service
-from misstep.app.server.process import opened
+from misstep.app.server.app import Service, opened
 from misstep.credit import Method, Rollout
 from misstep.credit.job import load_method
 from misstep.credit.responses import Response, graded, per_token, score_responses, total

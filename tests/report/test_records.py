@@ -5,9 +5,8 @@ import json
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from misstep.app.report.limits import TextBudget
-from misstep.app.report.scored import to_record
-from misstep.app.report.turns import Repeats
+from misstep.app.report.pieces import TextBudget
+from misstep.app.report.scored import Repeats, to_record
 
 
 def source(piece):

@@ -2,9 +2,8 @@
 
 import pytest
 
-from misstep.app.server.guard import Refusal
 from misstep.app.server.openrlhf import parted, read_responses, reply_of
-from misstep.app.server.schemas import RewardRequest
+from misstep.app.server.requests import Refusal, RewardRequest
 from misstep.credit import Method
 from misstep.data.records import ReadOptions
 from misstep.data.stored.scored import unscored_row

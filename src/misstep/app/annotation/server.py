@@ -18,10 +18,10 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from misstep.app.annotation import actions
 from misstep.app.annotation.actions import AnnotatorActions, Refused
-from misstep.app.report import turns
+from misstep.app.report import scored
 from misstep.app.report.page import page_scripts, page_style, read_asset, security_policy
 from misstep.app.report.pieces import cut_into_pieces
-from misstep.app.report.turns import written_by_step
+from misstep.app.report.scored import written_by_step
 from misstep.core.errors import MisstepError, UsageError
 from misstep.training.annotation.store import (
     ERROR,
@@ -73,9 +73,10 @@ def _task(desk: AnnotatorActions, sheet: Sheet) -> View:
         "number": sheet.item,
         "isAgentRun": bool(side.get("is_agent_run")),
         "problem": cut_into_pieces(side["problem"]),
-        "context": turns.context_entries(side["source"]["context"]) or None,
-        "tools": turns.tool_entries(side.get("tools", ())) or None,
-        "passages": turns.numbered_entries("passage", side.get("passages", ()), "passages") or None,
+        "context": scored.context_entries(side["source"]["context"]) or None,
+        "tools": scored.tool_entries(side.get("tools", ())) or None,
+        "passages": scored.numbered_entries("passage", side.get("passages", ()), "passages")
+        or None,
         "ratings": [sign * rating for rating in sheet.ratings],
         "notes": sheet.notes,
     }
@@ -100,7 +101,7 @@ def _steps(side: Side, count: int) -> list[View]:
     """The last one comes without its results, which its writer had not seen either."""
     steps = side["steps"][:count]
     written = written_by_step(steps, is_agent_run=bool(side.get("is_agent_run")))
-    received = [*turns.received_by_step(steps[:-1]), []]
+    received = [*scored.received_by_step(steps[:-1]), []]
     return [
         {"text": text, "speaker": step.get("speaker"), "received": results or None}
         for step, text, results in zip(steps, written, received, strict=True)

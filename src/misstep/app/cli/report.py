@@ -47,8 +47,8 @@ def report(
     """
     terminal = Terminal(writes_files=True)
     with terminal.guarding():
+        from misstep.app.report.job import open_sources
         from misstep.app.report.scored import write_report
-        from misstep.app.report.sources import open_sources
 
         if is_standard_output(out):
             raise UsageError("the report needs a file, such as -o report.html")

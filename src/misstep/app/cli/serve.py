@@ -41,7 +41,7 @@ def serve(
     """
     terminal = Terminal(writes_files=True)
     with terminal.guarding():
-        from misstep.app.server import process
+        from misstep.app.server import app as process
         from misstep.app.server.app import Service
         from misstep.app.sockets import listen
         from misstep.credit.job import load_method

@@ -11,10 +11,9 @@ from html import escape
 from itertools import zip_longest
 from typing import Any
 
-from misstep.app.report import turns
-from misstep.app.report.limits import as_name, as_text
-from misstep.app.report.pieces import Piece, TextLayout, cut_into_pieces
-from misstep.app.report.turns import written_by_step
+from misstep.app.report import scored as turns
+from misstep.app.report.pieces import Piece, TextLayout, as_name, as_text, cut_into_pieces
+from misstep.app.report.scored import written_by_step
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import is_undecided, why_failed
 from misstep.core.scored import ScoredStep, ScoredTrace, Status

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FunctionLoader
 
-from misstep.app.report.limits import as_text
+from misstep.app.report.pieces import as_text
 from misstep.data.outputs import atomic_write
 
 # The styles, fonts and scripts that go into every report, and the policy that confines them.

@@ -7,9 +7,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, TypeAlias
 
-from misstep.app.report.limits import as_text
 from misstep.app.report.page import Page, script_safe_json, write_page
-from misstep.app.report.pieces import cut_into_pieces
+from misstep.app.report.pieces import as_text, cut_into_pieces
 from misstep.app.report.scored import identity_record
 from misstep.core.keys import search_key
 from misstep.data.answers.correctness import same_answer

@@ -3,13 +3,17 @@
 import asyncio
 import json
 import math
+import signal
+import socket
 import sys
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+import uvicorn
 from fastapi import FastAPI, Request, Response, Security
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPBearer
@@ -25,11 +29,23 @@ from prometheus_client import (
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from misstep.app.server import openrlhf, schemas
-from misstep.app.server.guard import GONE, Capacity, Refusal, Reservation, check_caller
+from misstep.app.server import openrlhf, requests
 from misstep.app.server.queue import Batching, Dispatcher, Lane
-from misstep.app.server.schemas import AdvantagesRequest, RewardRequest, ScoreRequest, parsed
+from misstep.app.server.requests import (
+    GONE,
+    AdvantagesRequest,
+    Capacity,
+    Refusal,
+    Reservation,
+    RewardRequest,
+    ScoreRequest,
+    check_caller,
+    is_loopback,
+    parsed,
+)
+from misstep.core.contract import takes_batches
 from misstep.core.errors import InputError, MisstepError, UsageError
+from misstep.core.processes.pool import WorkerProcess, usable_cores
 from misstep.core.version import __version__
 from misstep.credit import Method
 from misstep.credit.job import CreditJob
@@ -38,8 +54,11 @@ from misstep.data.records import ReadOptions, Record, SourcedExample
 from misstep.data.runner.inputs import Item
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import is_unscored
+from misstep.scorers.http import KEY_VARIABLE
+from misstep.scorers.jobs.score import ScoringJob
 from misstep.scorers.jobs.summary import Finding, finding_of
 from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.portable import Portable, is_plain_program
 
 # What Prometheus reads.
 
@@ -226,19 +245,19 @@ def make_app(service: Service, lanes: Sequence[Lane], batching: Batching) -> Fas
             description=work.__doc__,
             dependencies=keyed,
             response_model=gives,
-            responses=schemas.REFUSALS,
+            responses=requests.REFUSALS,
             openapi_extra={"requestBody": {"required": True, "content": content}},
         )(route)
 
-    post("/v1/score", ScoreRequest, routes.score, schemas.ScoreReply)
-    post("/v1/advantages", AdvantagesRequest, routes.advantages, schemas.AdvantagesReply)
-    post("/get_reward", RewardRequest, routes.get_reward, schemas.RewardReply)
+    post("/v1/score", ScoreRequest, routes.score, requests.ScoreReply)
+    post("/v1/advantages", AdvantagesRequest, routes.advantages, requests.AdvantagesReply)
+    post("/get_reward", RewardRequest, routes.get_reward, requests.RewardReply)
 
     @app.get(
         "/v1/scorer",
         dependencies=keyed,
-        response_model=schemas.ScorerReply,
-        responses=schemas.FORBIDDEN,
+        response_model=requests.ScorerReply,
+        responses=requests.FORBIDDEN,
     )
     async def scorer(request: Request) -> Response:
         """What the scores mean."""
@@ -325,3 +344,83 @@ def _reply(content: object) -> Response:
 def _refused(refusal: Refusal) -> Response:
     body = json.dumps({"error": refusal.cause})
     return Response(body, refusal.status, refusal.headers, "application/json")
+
+
+# MERGED, fold this into the docstring or drop it:
+# From a service to a process that answers until it is told to stop.
+
+
+_SPARE_WORKERS = 1
+"""So that every core has work left while one worker is stuck on a slow trace."""
+_THREADS, _OPEN_FILES = 8, 65_536
+_FOR_A_PROGRAM, _FOR_A_MODEL, _FOR_A_FUNCTION = Batching(4), Batching(32, merges=True), Batching(1)
+_PATIENCE_SECONDS = 1.0
+"""Threads share one model, so a second batch gains only if the first is stuck."""
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+_WARM_UP = [{"problem": "Solve x + 1 = 2.", "steps": ["x = 1"]}]
+_IDLE_SECONDS = 120
+"""Longer than clients keep a connection, or one would post on it just as it closes."""
+
+
+def check_address(host: str, key: str) -> None:
+    if not key and not is_loopback(host):
+        raise UsageError(
+            f"--host {host} is open to other machines, so it needs an API key: set {KEY_VARIABLE}"
+        )
+
+
+@contextmanager
+def opened(service: Service, workers: int | None) -> Iterator[FastAPI]:
+    recipe, is_program = service.recipe, is_plain_program(service.recipe)
+    batching = _FOR_A_MODEL if takes_batches(recipe.scorer) else _FOR_A_FUNCTION
+    batching = _FOR_A_PROGRAM if is_program else batching
+    if workers == 1 or (workers is None and not is_program):
+        lanes = [ScoringJob(recipe).process] * (workers or _THREADS)
+        yield make_app(
+            service, lanes, replace(batching, patience=_PATIENCE_SECONDS * batching.merges)
+        )
+        return
+    build = partial(_lane, Portable.of(recipe))
+    with ExitStack() as stack:
+        count = workers or usable_cores() + _SPARE_WORKERS
+        hands = [
+            stack.enter_context(closing(WorkerProcess(build, among=count))) for _ in range(count)
+        ]
+        for hand in hands:
+            hand(read_traces(_WARM_UP, ReadOptions()) if is_program else [])
+        yield make_app(service, hands, batching)
+
+
+def _lane(recipe: Portable) -> Lane:
+    return ScoringJob(recipe.build()).process
+
+
+def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """SIGTERM and Ctrl-C close the port, and end the run once what was accepted is answered."""
+    _allow_many_connections()
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="off", ws="none", timeout_keep_alive=_IDLE_SECONDS
+    )
+    server = uvicorn.Server(config)
+
+    def stop(*_: object) -> None:
+        server.should_exit = True
+
+    # uvicorn raises the signal again when it has finished, which would kill the process.
+    for number in _STOPS:
+        signal.signal(number, stop)
+    on_ready()
+    server.run([listener])
+    for number in _STOPS:  # a thread may be stuck on an abandoned trace; another signal ends it
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _allow_many_connections() -> None:
+    """A trainer opens one for each response, and the usual limit of open files is 1,024."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < most:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))

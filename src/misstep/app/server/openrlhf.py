@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
-from misstep.app.server.guard import Refusal
-from misstep.app.server.schemas import RewardRequest
+from misstep.app.server.requests import Refusal, RewardRequest
 from misstep.core.errors import InputError
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import around_markers, marker_tokens, opening_of, with_opening
