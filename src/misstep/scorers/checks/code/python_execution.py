@@ -78,7 +78,7 @@ class Interpreter:
 
 @cache
 def _harness() -> str:
-    return files(__package__).joinpath("harness.py").read_text(encoding="utf-8")
+    return files(__package__).joinpath("python_harness.py").read_text(encoding="utf-8")
 
 
 @contextmanager
