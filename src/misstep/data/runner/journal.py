@@ -24,7 +24,7 @@ from misstep.data.runner.paths import writing
 from misstep.data.runner.run_state import RunState, advice_to_restart
 from misstep.data.runner.sinks import Row, Sink, Working, encode_rows
 
-AHEAD, REPLIES, _SCRATCH = "ahead", "replies", "scratch"
+AHEAD, REPLIES, LEARNED, _SCRATCH = "ahead", "replies", "learned", "scratch"
 _FOREIGN_ROW = "row {} came from another input or other settings"
 
 
@@ -39,7 +39,7 @@ def _state_of(out: Path) -> RunState:
         Path(f"{_real(out)}.partial"),
         record_suffix=".settings",
         lock_suffix="",
-        work_suffixes=(f".{AHEAD}", f".{REPLIES}", ""),
+        work_suffixes=(f".{AHEAD}", f".{REPLIES}", f".{LEARNED}", ""),
     )
 
 
