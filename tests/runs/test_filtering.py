@@ -3,7 +3,8 @@ from itertools import permutations
 import pytest
 
 from misstep import MisstepError
-from misstep.scorers.jobs.filter import Conditions, FilterCounts, filter_rows
+from misstep.scorers.jobs.config import FilterConfig
+from misstep.scorers.jobs.filter import FilterCounts, filter_rows
 
 
 def row(name, score, *, fault=None, slip=None, coverage=1.0, problem="p", **more):
@@ -30,7 +31,8 @@ ROWS = [
 
 
 def kept(rows, **conditions):
-    return [r["id"] for r in filter_rows(rows, Conditions(**conditions), FilterCounts())]
+    config = FilterConfig(scored="-", **conditions)
+    return [r["id"] for r in filter_rows(rows, config, FilterCounts())]
 
 
 @pytest.mark.parametrize(

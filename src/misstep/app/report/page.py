@@ -1,22 +1,23 @@
-"""Fill a template, and write it with its styles and scripts as one file."""
+"""An HTML page as one file: a filled template with its styles, fonts and scripts inside."""
 
 import base64
 import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-
-from jinja2 import Environment, FunctionLoader
+from typing import BinaryIO, TypeAlias
 
 from misstep.app.report.pieces import as_text
 from misstep.data.outputs import atomic_write
 
-# The styles, fonts and scripts that go into every report, and the policy that confines them.
+Destination: TypeAlias = Path | BinaryIO
+"""A file to replace if all goes well, or an open one."""
 
-
+_MAX_TITLE_LENGTH = 100
 _ASSETS = files("misstep.app.report") / "assets"
 _KATEX = files("misstep.app.report") / "vendor" / "katex"
 # They share one scope, and each uses only those before it.
@@ -41,7 +42,7 @@ def page_scripts(names: Sequence[str]) -> list[str]:
 
 
 def security_policy(scripts: Sequence[str]) -> str:
-    """Only these scripts may run, and nothing may be fetched."""
+    """A Content Security Policy under which only these scripts run, and nothing is fetched."""
     digests = (_base64(hashlib.sha256(script.encode()).digest()) for script in scripts)
     allowed = " ".join(f"'sha256-{digest}'" for digest in digests) or "'none'"
     return (
@@ -59,12 +60,6 @@ def _base64(data: bytes) -> str:
     return base64.b64encode(data).decode()
 
 
-# Fill a template, and write it with its styles and scripts as one file.
-
-
-_MAX_TITLE_LENGTH = 100
-
-
 @dataclass(frozen=True, slots=True)
 class Page:
     """The assets of one kind of report, beyond those that all share."""
@@ -74,26 +69,31 @@ class Page:
     styles: tuple[str, ...] = ()
 
 
-def write_page(page: Page, out: Path, *, title: str, **content: object) -> None:
-    """The template's `about()` is called after its rows have streamed past, and may still raise."""
+def write_page(page: Page, out: Destination, *, title: str, **content: object) -> None:
+    """Write a page that draws itself with scripts.
+
+    The template calls `about()` after its rows have streamed past, and that may still raise.
+    """
     scripts = page_scripts(page.scripts)
     _write(page.template, out, title, page_style(page.styles), scripts, content)
 
 
 def write_document(template: str, out: Path, *, title: str, **content: object) -> None:
-    """A page of tables and charts, with no script."""
+    """Write a page of tables and charts, with no script."""
     style = "\n".join(map(read_asset, ("page.css", "document.css")))
     _write(template, out, title, style, (), content)
 
 
 def _write(
     template: str,
-    out: Path,
+    out: Destination,
     title: str,
     style: str,
     scripts: Sequence[str],
     content: Mapping[str, object],
 ) -> None:
+    from jinja2 import Environment, FunctionLoader  # a trace in a notebook needs no template
+
     templates = Environment(autoescape=True, loader=FunctionLoader(read_asset))
     chunks = templates.get_template(template).generate(
         title=as_text(title, _MAX_TITLE_LENGTH),
@@ -102,12 +102,12 @@ def _write(
         scripts=scripts,
         **content,
     )
-    with atomic_write(out) as file:
+    with atomic_write(out) if isinstance(out, Path) else nullcontext(out) as file:
         for chunk in chunks:
             # Half of a surrogate pair becomes `\ud83d`, which is also how JSON writes it.
             file.write(chunk.encode(errors="backslashreplace"))
 
 
 def script_safe_json(value: object) -> str:
-    """Without `<`, nothing in it can end the script element or open a comment."""
+    """JSON without `<`, so that nothing in it can end a script element or open a comment."""
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")

@@ -8,10 +8,9 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any, TypeAlias
 
-from misstep.app.report.page import Page, script_safe_json, write_page
+from misstep.app.report.page import Destination, Page, script_safe_json, write_page
 from misstep.app.report.pieces import (
     GIVEN,
     RECEIVED,
@@ -407,7 +406,7 @@ _PAGE = Page(
 
 
 def write_report(
-    sources: Mapping[str, Iterable[dict[str, Any]]], out: Path, *, by: str | None = None
+    sources: Mapping[str, Iterable[dict[str, Any]]], out: Destination, *, by: str | None = None
 ) -> None:
     """Draw the scored rows of each named run. A failure leaves an existing `out` as it was.
 

@@ -3,11 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, TypeAlias
 
-from misstep.app.report.page import Page, script_safe_json, write_page
+from misstep.app.report.page import Destination, Page, script_safe_json, write_page
 from misstep.app.report.pieces import as_text, cut_into_pieces
 from misstep.app.report.scored import identity_record
 from misstep.core.keys import search_key
@@ -274,7 +273,7 @@ _MAX_LABEL_LENGTH = 120
 
 
 def write_search_report(
-    sources: Mapping[str, Iterable[Mapping[str, Any]]], out: Path
+    sources: Mapping[str, Iterable[Mapping[str, Any]]], out: Destination
 ) -> Comparison:
     """Draw the rows of each named search. A failure leaves an existing `out` as it was.
 

@@ -1,70 +1,22 @@
-"""Choosing which scored rows to keep."""
+"""The `filter` job: scored rows in, and those that meet the conditions out as they were read."""
 
 import math
+import pickle
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from misstep.core.errors import UsageError
+from misstep.core.events import Listener
 from misstep.core.failures import StoredStep, is_undecided
-from misstep.data.runner.groups import group_by, in_order
+from misstep.core.settings import setting
+from misstep.data.runner.groups import group_by, group_key, in_order
+from misstep.data.runner.paths import check_outputs, expand_folders, is_standard_output
 from misstep.data.runner.sinks import Row
+from misstep.data.stored.scored import read_scored
+from misstep.data.stored.source import restore, write_originals
+from misstep.scorers.jobs.config import FilterConfig
 from misstep.scorers.jobs.summary import Finding, decided_faults, failed_steps, finding_of
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Conditions:
-    """A row is kept if it meets them all. With none set, it must have no uncorrected fault."""
-
-    faulty: bool | None = None
-    count_corrected: bool = False
-    """Whether a fault that the trace went on to correct still counts as a fault."""
-    correct: bool | None = None
-    min_score: float | None = None
-    max_score: float | None = None
-    min_coverage: float | None = None
-    best: bool = False
-    """Keep only the best of each problem's rows that meet the other conditions."""
-
-    def __post_init__(self) -> None:
-        low, high, coverage = self.min_score, self.max_score, self.min_coverage
-        if any(bound is not None and math.isnan(bound) for bound in (low, high)):
-            raise UsageError("--min-score and --max-score must be numbers")
-        if low is not None and high is not None and low > high:
-            raise UsageError(f"--min-score {low:g} is above --max-score {high:g}")
-        if coverage is not None and not 0 <= coverage <= 1:
-            raise UsageError(f"--min-coverage is a share from 0 to 1, not {coverage:g}")
-
-    def has_fault(self, row: Row) -> bool | None:
-        """None if none was found but the scorer failed on a step, which may hide one."""
-        finding = finding_of(row)
-        if finding == Finding.FAILED:
-            counts = self.count_corrected and row["first_error"] is not None
-            return True if counts and decided_faults(row) else None
-        return finding == Finding.FAULT or (self.count_corrected and finding == Finding.CORRECTED)
-
-    def met_by(self, row: Row) -> bool:
-        score = row["score"]
-        return (
-            (self.faulty is None or self.has_fault(row) is self.faulty)
-            and (self.correct is None or row.get("correct") is self.correct)
-            and (self.min_score is None or (score is not None and score >= self.min_score))
-            and (self.min_score is None or not failed_steps(row))
-            and (self.max_score is None or (score is not None and score <= self.max_score))
-            and (self.max_score is None or self.has_fault(row) is not None)
-            and (self.min_coverage is None or row["coverage"] >= self.min_coverage)
-            and not (self.best and _has_no_verdict(row))
-        )
-
-    def rank(self, row: Row) -> tuple[float, ...]:
-        """Faults come before scores, since a mean can hide one; and abstaining must not pay."""
-        score = -math.inf if row["score"] is None or failed_steps(row) else row["score"]
-        return self.has_fault(row) is False, score, row["first_error"] is None, row["coverage"]
-
-
-def _has_no_verdict(row: Row) -> bool:
-    """Whether its scorer broke down on all of it. Nothing then shows that it is the best."""
-    steps = list(map(StoredStep.of, row["steps"]))
-    return any(s.failure for s in steps) and all(s.score is None or is_undecided(s) for s in steps)
 
 
 @dataclass(slots=True)
@@ -77,37 +29,107 @@ class FilterCounts:
     """Rows with no fault found, but a step that the scorer failed on, which were not kept."""
 
 
-def filter_rows(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) -> Iterator[Row]:
-    """The rows to keep, in their order. `counts` is filled in as they are read."""
-    if replace(conditions, count_corrected=False) == Conditions():
-        conditions = replace(conditions, faulty=False)
-    kept = _meeting(rows, conditions, counts)
-    for row in _best_per_problem(kept, conditions) if conditions.best else kept:
+class FilterJob:
+    def __init__(self, config: FilterConfig, listener: Listener) -> None:
+        self.config, self._listener = config, listener
+        self._files = expand_folders([config.scored])
+        check_outputs({setting("output"): config.output}, protected=self._files)
+
+    def run(self) -> FilterCounts:
+        counts, out = FilterCounts(), self.config.output
+        kept = filter_rows(self._listener.tracking(read_scored(*self._files)), self.config, counts)
+        if out is None:
+            self._listener.keep(restore(kept))
+        else:
+            write_originals(kept, None if is_standard_output(out) else out)
+        return counts
+
+
+class _Candidate(NamedTuple):
+    """A scored row, with what its verdicts come to."""
+
+    row: Row
+    has_fault: bool | None
+    """None if none was found but the scorer failed on a step, which may hide one."""
+    has_failed_steps: bool
+
+
+def filter_rows(rows: Iterable[Row], config: FilterConfig, counts: FilterCounts) -> Iterator[Row]:
+    """The scored rows to keep, in their order. `counts` is filled in as they are read."""
+    bounds = (config.min_score, config.max_score, config.min_coverage)
+    if not config.best and all(one is None for one in (config.faulty, config.correct, *bounds)):
+        config = config.model_copy(update={"faulty": False})
+    meeting = (one for one in _candidates(rows, config, counts) if _meets(one, config))
+    for row in _best_per_problem(meeting) if config.best else (one.row for one in meeting):
         counts.kept += 1
-        counts.failed -= finding_of(row) == Finding.FAILED
+        counts.failed -= bool(counts.failed) and finding_of(row) == Finding.FAILED
         yield row
 
 
-def _meeting(rows: Iterable[Row], conditions: Conditions, counts: FilterCounts) -> Iterator[Row]:
+def _candidates(
+    rows: Iterable[Row], config: FilterConfig, counts: FilterCounts
+) -> Iterator[_Candidate]:
     any_answer = False
     for row in rows:
         if "error" in row:
             counts.bad_rows += 1
             continue
+        finding = finding_of(row)
         counts.traces += 1
-        counts.failed += finding_of(row) == Finding.FAILED
+        counts.failed += finding == Finding.FAILED
         any_answer |= "correct" in row
-        if conditions.met_by(row):
-            yield row
-    if conditions.correct is not None and counts.traces and not any_answer:
+        has_fault = _has_fault(row, finding, config.count_corrected)
+        yield _Candidate(row, has_fault, bool(failed_steps(row)))
+    if config.correct is not None and counts.traces and not any_answer:
         raise UsageError(
             "cannot filter by correctness: no row was scored with a reference answer; "
-            "score again with --answer-column"
+            f"score again with {setting('answer_column')}"
         )
 
 
-def _best_per_problem(rows: Iterable[Row], conditions: Conditions) -> Iterator[Row]:
-    """The earlier row wins a tie."""
-    with group_by(rows) as groups:
-        best = (max(group.members, key=lambda one: conditions.rank(one[1])) for group in groups)
-        yield from in_order(best)
+def _has_fault(row: Row, finding: Finding, count_corrected: bool) -> bool | None:
+    if finding == Finding.FAILED:
+        counts = count_corrected and row["first_error"] is not None
+        return True if counts and decided_faults(row) else None
+    return finding == Finding.FAULT or (count_corrected and finding == Finding.CORRECTED)
+
+
+def _meets(candidate: _Candidate, config: FilterConfig) -> bool:
+    row, has_fault, has_failed_steps = candidate
+    score, low, high = row["score"], config.min_score, config.max_score
+    return (
+        (config.faulty is None or has_fault is config.faulty)
+        and (config.correct is None or row.get("correct") is config.correct)
+        and (low is None or (score is not None and score >= low and not has_failed_steps))
+        and (high is None or (score is not None and score <= high and has_fault is not None))
+        and (config.min_coverage is None or row["coverage"] >= config.min_coverage)
+        and not (config.best and has_failed_steps and _has_no_verdict(row))
+    )
+
+
+def _has_no_verdict(row: Row) -> bool:
+    """Whether the scorer broke down on the whole row, so that nothing shows it to be the best."""
+    steps = list(map(StoredStep.of, row["steps"]))
+    return any(s.failure for s in steps) and all(s.score is None or is_undecided(s) for s in steps)
+
+
+def _rank(candidate: _Candidate) -> tuple[float, ...]:
+    """The order among a problem's rows.
+
+    Faults come before scores, since a mean can hide one, and abstaining must not pay.
+    """
+    row, has_fault, has_failed_steps = candidate
+    score = -math.inf if row["score"] is None or has_failed_steps else row["score"]
+    return has_fault is False, score, row["first_error"] is None, row["coverage"]
+
+
+def _best_per_problem(candidates: Iterable[_Candidate]) -> Iterator[Row]:
+    """The best row of each problem, in input order. The earlier row wins a tie."""
+    # Rows wait as bytes beside their rank, so that only the winners are unpacked.
+    entries = (
+        {"key": group_key(one.row, number), "rank": _rank(one), "row": pickle.dumps(one.row)}
+        for number, one in enumerate(candidates)
+    )
+    with group_by(entries, lambda entry, _: entry["key"]) as groups:
+        best = (max(group.members, key=lambda member: member[1]["rank"]) for group in groups)
+        yield from (pickle.loads(entry["row"]) for entry in in_order(best))

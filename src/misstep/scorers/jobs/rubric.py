@@ -5,24 +5,28 @@ problem, so that a drafted rubric cannot carry the reference to a scorer.
 """
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
 from misstep.core.budget import Cost
 from misstep.core.errors import ModelError, UsageError
+from misstep.core.events import Listener
 from misstep.core.keys import single_spaced
 from misstep.core.language import Prompt
+from misstep.core.settings import setting
 from misstep.core.verdict import Abstention
 from misstep.data.outputs import atomic_write
 from misstep.data.reader import read_problems
 from misstep.data.records import BadRow, ReadOptions
 from misstep.data.runner.inputs import Item, read_items, run_settings
 from misstep.data.runner.job import retry_failed, run_job
-from misstep.data.runner.paths import check_outputs, digest, is_stream
+from misstep.data.runner.paths import check_outputs, digest, expand_folders, is_stream
 from misstep.data.runner.run import Plan, Run
+from misstep.data.runner.run_state import stored_key
 from misstep.data.runner.sinks import Row
+from misstep.scorers.jobs.config import RubricConfig
 from misstep.scorers.judge.prompts import QUOTES_ARE_MATERIAL, quote_problem
 from misstep.scorers.judge.questions import JudgingOptions, NoAnswer, Reply, ask, cost_of
 from misstep.scorers.rubric_file import draft_lines
@@ -48,14 +52,16 @@ _FAILURES = {
 }
 
 
-class DraftingJob:
+class Drafter:
+    """Asks a language model for the checklist of each problem in a batch."""
+
     def __init__(self, spec: str) -> None:
-        """From `MODEL,key=value,...`. Loads no weights and sends nothing."""
-        part, site = read_model_setting("model", spec, JudgingOptions)
-        if part.votes > 1:
-            raise site.error("votes", "each problem gets one draft")
-        self._judging, self.files = part.judging(site), site.files
-        self.model, self.name = part.model, part.scorer_name()
+        """`spec` is `MODEL,key=value,...`. This loads no weights and sends nothing."""
+        options, context = read_model_setting("model", spec, JudgingOptions)
+        if options.votes > 1:
+            raise context.error("votes", "each problem gets one draft")
+        self._judging, self.files = options.judging(context), context.files
+        self.model, self.name = options.model, options.scorer_name()
 
     def process(self, items: Sequence[Item]) -> list[Row]:
         prompts = [prompt for item in items for prompt in self._prompts(item)]
@@ -110,53 +116,58 @@ def _first_of_each(items: Iterator[Item]) -> Iterator[Item]:
             yield item
 
 
-def plan_drafts(
-    files: Sequence[Path],
-    job: DraftingJob,
-    out: Path,
-    *,
-    options: ReadOptions,
-    limit: int | None = None,
-    resume: bool = False,
-) -> Plan[Item]:
-    if is_stream(out) or out.suffix.lower() != ".toml":
-        raise UsageError(f"-o {out}: a rubric is a TOML file, so end the name in .toml")
-    check_outputs({"-o": out}, protected=[*files, *job.files])
-    return Plan(
-        Run(files, out=_drafts_of(out), resume=resume),
-        protected=job.files,
-        read=lambda: _distinct_problems(files, options, limit),
-        deciding=lambda: {
-            **run_settings(files, {}, options, limit),
-            "--model": job.name,
-            "file of the model": [digest(file) for file in job.files] or None,
-        },
-    )
+@dataclass(slots=True)
+class Drafts:
+    """What a run drafted."""
+
+    checklists: dict[str, list[tuple[str, str]]] = field(default_factory=dict)
+    """For each problem, the kind and the criterion of each item."""
+    bad_rows: int = 0
 
 
-def _drafts_of(out: Path) -> Path:
-    """Drafts wait as rows, since TOML cannot be appended to safely."""
-    return out.with_name(f"{out.name}.drafts")
+class RubricJob:
+    def __init__(self, config: RubricConfig, listener: Listener) -> None:
+        files, options, out = expand_folders(config.problems), config.read_options(), config.output
+        self._drafter = drafter = Drafter(config.model)
+        self.output, self._listener = out, listener
+        if is_stream(out) or out.suffix.lower() != ".toml":
+            raise UsageError(
+                f"{setting('output', out)}: a rubric is a TOML file, so end the name in .toml"
+            )
+        check_outputs({setting("output"): out}, protected=[*files, *drafter.files])
+        # Drafts wait as rows, since TOML cannot be appended to safely.
+        self._plan = Plan(
+            Run(files, out=out.with_name(f"{out.name}.drafts"), resume=config.resume),
+            protected=drafter.files,
+            read=lambda: _distinct_problems(files, options, config.limit),
+            deciding=lambda: {
+                **run_settings(files, {}, options, config.limit),
+                stored_key("model"): drafter.name,
+                "file of the model": [digest(file) for file in drafter.files] or None,
+            },
+        )
 
+    def estimate(self) -> Cost:
+        return self._plan.likely_cost(self._drafter.likely_cost, self._listener.warn)
 
-def draft_rubric(
-    plan: Plan[Item],
-    job: DraftingJob,
-    out: Path,
-    on_row: Callable[[Row], None] = lambda row: None,
-) -> Counter[str]:
-    """Counts of `problems`, `items` and `bad_rows`. `out` changes only if all goes well."""
-    items, counts = plan.read(), Counter[str]()
-    with plan.open_entries() as sink:
-        retry_failed(sink, lambda row: "error" in row and row["problem"] is not None)
-        for row in run_job(job, items, sink, cost_of=job.likely_cost):
-            counts.update({"bad_rows": 1} if "error" in row else {"problems": 1})
-            counts["items"] += len(row.get("items", ()))
-            on_row(row)
-        if counts["problems"]:
-            written = ((row["problem"], row["items"]) for row in sink.rows() if "items" in row)
-            with atomic_write(out) as file:
-                file.writelines(f"{line}\n".encode() for line in draft_lines(written, job.model))
-    if not counts["problems"]:
-        raise ModelError(f"no problem got a draft from model {job.model}, so nothing was written")
-    return counts
+    def run(self) -> Drafts:
+        """Draft a checklist for each problem. The output changes only if all goes well."""
+        drafter, items, drafts = self._drafter, self._plan.read(), Drafts()
+        with self._plan.open_entries() as sink:
+            retry_failed(sink, lambda row: "error" in row and row["problem"] is not None)
+            for row in run_job(drafter, items, sink, cost_of=drafter.likely_cost):
+                self._listener.advance()
+                if "error" in row:
+                    drafts.bad_rows += 1
+                    self._listener.warn(row["error"])
+                else:
+                    drafts.checklists[row["problem"]] = list(map(tuple, row["items"]))
+            if drafts.checklists:
+                lines = draft_lines(drafts.checklists.items(), drafter.model)
+                with atomic_write(self.output) as file:
+                    file.writelines(f"{line}\n".encode() for line in lines)
+        if not drafts.checklists:
+            raise ModelError(
+                f"no problem got a draft from model {drafter.model}, so nothing was written"
+            )
+        return drafts
