@@ -1,4 +1,12 @@
 from .app.api.evaluation_jobs import EvaluationResult as EvaluationResult, evaluate as evaluate
+from .app.api.file_jobs import (
+    FilterResult as FilterResult,
+    ReportResult as ReportResult,
+    RubricResult as RubricResult,
+    filter_scored as filter_scored,
+    report as report,
+    rubric as rubric,
+)
 from .app.api.files import read as read, write as write
 from .app.api.results import Result as Result, to_frame as to_frame
 from .app.api.score_jobs import Scores as Scores, score_many as score_many
