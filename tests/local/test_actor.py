@@ -10,8 +10,8 @@ from misstep import MisstepError, Trace
 from misstep.credit.responses import Response, score_responses
 from misstep.models.checkpoint import Checkpoint
 from misstep.training.rl.actor import Actor
+from misstep.training.rl.config import Settings
 from misstep.training.rl.job import UNSCORED, prepare
-from misstep.training.rl.settings import Settings
 
 PROMPTS = [[5, 6, 7], list(range(10, 32)), [9] * 9, [8, 7, 6]]
 

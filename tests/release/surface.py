@@ -78,7 +78,7 @@ CHOICES = {
 TABLES = {
     "recipe": "scorers.loaded:_RecipeFile",
     "recipe, an ensemble's part": "scorers.combine.ensemble:_Entry",
-    "recipe, table rl": "training.rl.settings:Settings",
+    "recipe, table rl": "training.rl.config:Settings",
     "recipe, table flywheel": "app.flywheel.recipe:Rounds",
     "recipe, table search": "app.flywheel.recipe:_Search",
     "recipe, table label": "app.flywheel.recipe:Labelling",

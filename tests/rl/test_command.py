@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from misstep.data.outputs import try_lock
+from misstep.training.rl.config import MAY_CHANGE, Settings, read_plan
 from misstep.training.rl.loop import Loop
-from misstep.training.rl.settings import MAY_CHANGE, Settings, read_plan
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/rl.md").read_text("utf-8")
 COMMAND = "rl recipe.toml -o run"

@@ -15,7 +15,7 @@ from misstep.app.flywheel.job import prepare
 from misstep.app.flywheel.metrics import beats, greedy_accuracy
 from misstep.data.outputs import try_lock
 from misstep.training.rl.actor import Actor
-from misstep.training.rl.settings import read_plan
+from misstep.training.rl.config import read_plan
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/flywheel.md").read_text("utf-8")
 COMMAND = "flywheel recipe.toml -o run"

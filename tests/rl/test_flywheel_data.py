@@ -16,7 +16,7 @@ from misstep.data.reader import read_examples, read_problems
 from misstep.scorers.specs import load_scorer
 from misstep.training.labels.from_scorer import FromScorer
 from misstep.training.labels.method import Flags
-from misstep.training.rl.settings import read_plan
+from misstep.training.rl.config import read_plan
 
 PROBLEM = Example(Trace("What is 1 + 1?", (), "p"), "2")
 SEEDED = settings(max_examples=40, derandomize=True, database=None, deadline=None)

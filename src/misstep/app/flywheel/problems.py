@@ -10,8 +10,8 @@ from misstep.core.trace import Example, Message
 from misstep.data.layouts.names import KnownColumns
 from misstep.data.records import ReadOptions
 from misstep.data.runner.sinks import Row
+from misstep.training.rl.config import Plan
 from misstep.training.rl.problems import load_problems, turn
-from misstep.training.rl.settings import Plan
 
 VALIDATION = "validation"
 """The name of their folder."""

@@ -17,7 +17,7 @@ from misstep.search.methods import likely_demand
 from misstep.search.settings import Settings as SearchSettings
 from misstep.training.labels.methods import METHODS, check_flags
 from misstep.training.prm.config import Settings as TrainSettings
-from misstep.training.rl.settings import Plan, read_plan
+from misstep.training.rl.config import Plan, read_plan
 
 MAY_CHANGE = (
     "flywheel.rounds",

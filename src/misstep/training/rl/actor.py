@@ -20,7 +20,7 @@ from misstep.models.engine.exactness import SHARING, exactness_of
 from misstep.models.hardware import choose_device, choose_dtype
 from misstep.models.live.loader import ChatTokenizer, afford
 from misstep.models.weight_files import quiet_transformers
-from misstep.training.rl.settings import Settings
+from misstep.training.rl.config import Settings
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 """transformers is renaming the others to the first."""

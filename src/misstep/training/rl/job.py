@@ -19,9 +19,9 @@ from misstep.models.checkpoint import locate, require_extra
 from misstep.models.transcript import with_passages
 from misstep.scorers.loaded import LoadedScorer, read_recipe
 from misstep.scorers.specs import load_scorer
+from misstep.training.rl.config import MAY_CHANGE, Plan, read_plan
 from misstep.training.rl.folder import RunFolder
 from misstep.training.rl.problems import load_problems, overlap
-from misstep.training.rl.settings import MAY_CHANGE, Plan, read_plan
 
 
 class _Unscored:

@@ -30,7 +30,7 @@ from misstep.models.live import LivePolicy
 from misstep.models.token_model import Ids, SampleRequest, TokenModel
 from misstep.scorers.loaded import LoadedScorer
 from misstep.training.rl.actor import DIVERGED, Actor, Reading, Sample
-from misstep.training.rl.settings import Settings
+from misstep.training.rl.config import Settings
 
 # The formulas of policy-gradient training. Tensors are responses by tokens.
 

@@ -12,7 +12,7 @@ from misstep.core.language import derive_seed
 from misstep.core.trace import Example
 from misstep.data.reader import read_problems
 from misstep.data.records import BadRow, ReadOptions
-from misstep.training.rl.settings import Plan
+from misstep.training.rl.config import Plan
 
 MAX_PROBLEMS = 1_000_000
 
