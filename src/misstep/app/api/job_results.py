@@ -89,7 +89,13 @@ class RowsResult(JobResult):
     @cached_property
     def rows(self) -> list[Any]:
         """All the rows, from `output` if one was written."""
-        return list(self)
+        return list(iter(self))
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int | slice) -> Any:
+        return self.rows[index]
 
     def to_frame(self) -> Any:
         """The rows as a pandas frame."""

@@ -14,6 +14,7 @@ from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.runner.journal import working_files
 from misstep.data.runner.paths import STANDARD_STREAM, check_outputs, digest, id_prefixes, is_stream
+from misstep.data.runner.run_state import stored_key
 from misstep.data.runner.shards import check_folder
 
 Item: TypeAlias = SourcedExample | BadRow
@@ -70,9 +71,9 @@ def run_settings(
     return {
         "input": [[file.name, digest(file)] for file in files],
         **scoring,
-        "--limit": limit,
+        stored_key("limit"): limit,
         "version of Misstep": __version__,
-        **{f"--{name.replace('_', '-')}": value for name, value in reading.items()},
+        **{stored_key(name): value for name, value in reading.items()},
     }
 
 

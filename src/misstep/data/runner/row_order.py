@@ -7,6 +7,7 @@ That file can outlast the partial file and its settings, so each entry has a dig
 import hashlib
 import json
 import os
+import pickle
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -107,7 +108,8 @@ class Reordering:
 
     def _save(self, index: int, row: Row) -> None:
         self._has_leftovers = True
-        line = _entry(index, self._settings, row)
+        # With no output to resume, the file is private, and a row may hold any object.
+        line = _entry(index, self._settings, row) if self._path else pickle.dumps(row)
         with writing(self._name):
             file = self._opened()
             file.seek(self._size)
@@ -123,7 +125,8 @@ class Reordering:
             return file.read(place.length)
 
     def _load(self, place: _Place) -> Row:
-        return dict(json.loads(self._line(place))["row"])
+        line = self._line(place)
+        return dict(json.loads(line)["row"] if self._path else pickle.loads(line))
 
     def _take(self, index: int) -> Row:
         place = self._waiting.pop(index)
