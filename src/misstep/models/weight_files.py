@@ -7,9 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers.utils import logging
-
 from misstep.core.errors import OutputError
 from misstep.data.outputs import atomic_write
 
@@ -17,6 +14,8 @@ _RUST_ERROR = re.compile(r"\(os error (\d+)\)|Os \{ code: (\d+)")
 
 
 def save_state(state: Mapping[str, object], path: Path) -> None:
+    import torch
+
     with atomic_write(path) as file:
         try:
             torch.save(state, file)
@@ -45,6 +44,8 @@ def saving_model(folder: Path) -> Iterator[None]:
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
     """It would report a new head as a fault, and draw bars of its own."""
+    from transformers.utils import logging
+
     log: Any = logging
     verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
     log.set_verbosity_error()
