@@ -21,8 +21,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from misstep.core.language import Prompt, derive_seed
 from misstep.core.trace import Message
 from misstep.models.hardware import choose_device, choose_dtype
-from misstep.models.language.options import ModelOptions
-from misstep.models.local.model import open_local
+from misstep.models.language import ModelOptions
+from misstep.models.local import open_local
 
 EXAMPLES, STEP_TOKENS, TEMPERATURE, TOP_P = 3, 32, 0.8, 0.95
 SELLERS = ("Ada", "Bruno", "Chen", "Dara", "Emil", "Farah", "Gus", "Hana")

@@ -27,7 +27,7 @@ from misstep.core.trace import Example, Step, Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import SourcedExample
 from misstep.evaluation.metrics import Observations, observe, position_and_length
-from misstep.models.sentences.protocols import Infers, Relation
+from misstep.models.sentences import Infers, Relation
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.properties import sentences
 from misstep.scorers.specs import load_scorer

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from misstep.core.errors import ScorerError, UsageError
-from misstep.models.engine import Engine, attention
+from misstep.models.engine import Engine, tree
 
 # Keys and values of 2 layers with 2 heads of 8, and a hidden state of 32, all in fp32.
 TOKEN_BYTES = (2 * 2 * 2 * 8 + 32) * 4
@@ -59,13 +59,13 @@ def test_one_call_shares_fully_in_any_order_even_with_no_cache(tiny, passes):
 
 
 def test_attention_does_not_grow_with_the_square_of_the_batch(tiny, monkeypatch):
-    pairs, stock = [], attention.scaled_dot_product_attention
+    pairs, stock = [], tree.scaled_dot_product_attention
 
     def counted(query, key, *arguments, **options):
         pairs.append(query.shape[2] * key.shape[2])
         return stock(query, key, *arguments, **options)
 
-    monkeypatch.setattr(attention, "scaled_dot_product_attention", counted)
+    monkeypatch.setattr(tree, "scaled_dot_product_attention", counted)
     cost(Engine(tiny("gpt2"), batch_tokens=4000), *([first] * 100 for first in range(40)))
     assert sum(pairs) == 2 * 40 * 100 * 100
 

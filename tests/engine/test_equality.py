@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings, strategies as st
 
 from misstep.models.engine import Engine, engine as shared
-from misstep.models.engine.exactness import PADDED_ENCODERS, SHARING
+from misstep.models.engine.shortcuts import PADDED_ENCODERS, SHARING
 from misstep.models.hardware import choose_device
 
 

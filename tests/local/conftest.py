@@ -12,8 +12,8 @@ import torch
 import transformers as hf
 from tokenizers import pre_tokenizers
 
-from misstep.models.language.options import ModelOptions
-from misstep.models.local.model import open_local
+from misstep.models.language import ModelOptions
+from misstep.models.local import open_local
 
 CHATML = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"

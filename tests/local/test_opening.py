@@ -8,9 +8,9 @@ import pytest
 from misstep.core.errors import UsageError
 from misstep.core.language import Prompt
 from misstep.core.trace import Message
-from misstep.models.language.loader import open_model
-from misstep.models.language.options import ModelOptions
-from misstep.models.local import model as local
+from misstep.models import local
+from misstep.models.language import ModelOptions
+from misstep.models.loader import open_model
 
 ASK = Prompt(messages=(Message("user", "b"),), max_tokens=2)
 

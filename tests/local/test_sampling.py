@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import TopPLogitsWarper
 
-from misstep.models.local.generator import sample
+from misstep.models.engine.generator import sample
 
 
 @pytest.mark.parametrize("top_p", [0.0, 0.3, 0.9, 0.999, 1.0])

@@ -10,8 +10,8 @@ import torch
 from misstep.core.errors import ModelError
 from misstep.core.language import Ending, Prompt
 from misstep.core.trace import Message
-from misstep.models.engine.exactness import SHARING
-from misstep.models.local import generator
+from misstep.models.engine import generator
+from misstep.models.engine.shortcuts import SHARING
 
 EXAMPLES = Message("system", "Ann has 3 boxes of 4 eggs, so she has 12 eggs.")
 PLAIN = ["mistral:window", "gemma2", "falcon", "mamba", "lfm2"]

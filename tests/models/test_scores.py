@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep import Abstention, Meaning, Step, Trace
-from misstep.models.vocabulary import Vocabulary
+from misstep.models.tokenizer import Vocabulary
 from misstep.scorers.specs import load_scorer
 
 PROBLEM = "How many eggs?"

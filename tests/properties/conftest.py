@@ -9,8 +9,7 @@ import pytest
 
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Step, ToolCall, ToolResult, Trace
-from misstep.models.sentences.loader import open_embeddings
-from misstep.models.sentences.protocols import Relation
+from misstep.models.sentences import Relation, open_embeddings
 from misstep.scorers.properties.config import EMBEDDING_MODEL
 
 LETTERS = {"abstained": "-", "ok": "o", "fault": "f", "dependent": "d"}

@@ -1,4 +1,4 @@
-from misstep.models.sentences.encoders import Memo
+from misstep.models.sentence_encoders import Memo
 
 
 def test_a_batch_larger_than_the_memo_is_whole_and_its_last_inputs_are_kept():

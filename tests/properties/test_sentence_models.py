@@ -10,7 +10,7 @@ import transformers
 from tokenizers.pre_tokenizers import ByteLevel
 
 from misstep.core.errors import ModelError, UsageError
-from misstep.models.sentences.loader import open_embeddings, open_inference
+from misstep.models.sentences import open_embeddings, open_inference
 from misstep.scorers.specs import load_scorer
 
 NLI = ["contradiction", "neutral", "entailment"]

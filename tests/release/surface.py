@@ -85,7 +85,7 @@ TABLES = {
     "recipe, table train": "app.flywheel.recipe:_Train",
     "rubric item": "scorers.rubric_file:Item",
     "a checkpoint's misstep.json": "models.prm.declaration:Declaration",
-    "options of a model": "models.language.options:ModelOptions",
+    "options of a model": "models.language:ModelOptions",
     "options of select --judge": "search.tournaments:ComparePart",
 }
 REQUIRED = " (required)"

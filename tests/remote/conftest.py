@@ -13,8 +13,8 @@ import pytest
 
 from misstep.core.language import Prompt
 from misstep.core.trace import Message
-from misstep.models.language.loader import open_model
-from misstep.models.language.options import ModelOptions
+from misstep.models.language import ModelOptions
+from misstep.models.loader import open_model
 
 TOOLS = Path(__file__).parents[2] / ".tools"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -172,7 +172,7 @@ def test_an_interrupt_does_not_wait_for_the_server(server):
     code = f"""
 import signal
 from misstep.core.language import Prompt
-from misstep.models.language.loader import ModelOptions, open_model
+from misstep.models.loader import ModelOptions, open_model
 signal.signal(signal.SIGINT, signal.default_int_handler)
 open_model("m", ModelOptions(url="{server.url}")).complete([Prompt(messages=(), max_tokens=1)])
 """

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from misstep.app.cli.app import make_app
 from misstep.core.language import Ending
-from misstep.models.language.loader import open_model
-from misstep.models.language.options import ModelOptions
+from misstep.models.language import ModelOptions
+from misstep.models.loader import open_model
 
 DAYS = {"prefill": "Monday\n\nTuesday\n\nWednesday\n\n", "stop": ("\n\n",)}
 

@@ -16,7 +16,7 @@ from misstep.core.errors import ModelError, OutputError
 SCRIPT = """
 import sys
 from misstep.core.language import Prompt
-from misstep.models.language.loader import ModelOptions, open_model
+from misstep.models.loader import ModelOptions, open_model
 model = open_model("mock", ModelOptions(url=sys.argv[1], cache=sys.argv[2], concurrency=1))
 model.complete([Prompt(messages=(), max_tokens=1, seed=n) for n in range(*map(int, sys.argv[3:]))])
 """

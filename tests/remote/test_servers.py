@@ -11,8 +11,8 @@ from hypothesis import given, settings, strategies as st
 
 from misstep import MisstepError
 from misstep.core.language import Ending
-from misstep.models.remote.dialects import Markers
-from misstep.models.remote.routes import GO_ON
+from misstep.models.remote.endpoint import Markers
+from misstep.models.remote.model import GO_ON
 
 STEPS = {"prefill": "One.\n\nTwo.\n\n", "stop": ("\n\n",)}
 TEMPLATE = (
@@ -115,7 +115,7 @@ def test_an_unknown_server_needs_no_hub_and_no_torch(server):
     code = f"""
 import sys
 from misstep.core.language import Prompt
-from misstep.models.language.loader import ModelOptions, open_model
+from misstep.models.loader import ModelOptions, open_model
 model = open_model("org/name", ModelOptions(url="{server.url}"))
 model.complete([Prompt(messages=(), max_tokens=1)])
 print([name for name in ("huggingface_hub", "transformers", "torch") if name in sys.modules])

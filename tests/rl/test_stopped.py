@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from misstep import MisstepError
-from misstep.models import weight_files
+from misstep.models import checkpoint
 from misstep.training.rl.actor import Actor
 from misstep.training.rl.job import prepare
 
@@ -56,7 +56,7 @@ def test_a_tokenizer_on_a_full_disk(adder, tmp_path):
     with (
         pytest.raises(MisstepError, match="too large"),
         room_for(9),
-        weight_files.saving_model(tmp_path),
+        checkpoint.saving_model(tmp_path),
     ):
         tokenizer.save(str(tmp_path / "tokenizer.json"))
 
@@ -68,9 +68,9 @@ def test_an_interrupt_inside_torch_stays_one(monkeypatch):
                 raise KeyboardInterrupt
             return super().write(data)
 
-    monkeypatch.setattr(weight_files, "atomic_write", lambda path: Interrupted())
+    monkeypatch.setattr(checkpoint, "atomic_write", lambda path: Interrupted())
     with pytest.raises(KeyboardInterrupt):
-        weight_files.save_state({"weights": torch.zeros(100_000)}, Path("checkpoint.pt"))
+        checkpoint.save_state({"weights": torch.zeros(100_000)}, Path("checkpoint.pt"))
 
 
 def test_a_run_that_was_slow_to_start_does_not_write_over_a_quick_one(recipe):

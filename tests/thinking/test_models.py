@@ -7,8 +7,8 @@ import pytest
 
 from misstep.core.language import Prompt
 from misstep.core.trace import Message
-from misstep.models.language.options import ModelOptions
-from misstep.models.local.model import open_local
+from misstep.models.language import ModelOptions
+from misstep.models.local import open_local
 
 THINKING = "Nine sevens might be \\boxed{56}.\n\nNo, that was eight sevens."
 REPLY = "9 × 7 = 63\n\nSo it is \\boxed{63}."

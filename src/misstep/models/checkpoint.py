@@ -1,6 +1,7 @@
 """A checkpoint's files, read without running any code that came with them."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import MisstepError, UsageError, install_command
+from misstep.core.errors import MisstepError, OutputError, UsageError, install_command
+from misstep.data.outputs import atomic_write
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
@@ -270,3 +272,55 @@ def _unpickled(file: Path) -> Any:
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+# MERGED, fold this into the docstring or drop it:
+# Writing weights and checkpoints, whose libraries each report a full disk in their own way.
+
+
+_RUST_ERROR = re.compile(r"\(os error (\d+)\)|Os \{ code: (\d+)")
+
+
+def save_state(state: Mapping[str, object], path: Path) -> None:
+    import torch
+
+    with atomic_write(path) as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:  # torch fails again as it closes the archive
+            cause = error.__context__
+            raise (cause if isinstance(cause, OSError | KeyboardInterrupt) else error) from None
+
+
+@contextmanager
+def saving_model(folder: Path) -> Iterator[None]:
+    """For `save_pretrained`: safetensors and tokenizers give the system's error only as text."""
+    try:
+        yield
+    except OutputError:
+        raise
+    except Exception as error:
+        if found := _RUST_ERROR.search(str(error)):
+            cause = os.strerror(int(found[1] or found[2]))
+        elif isinstance(error, OSError):
+            cause = error.strerror or str(error)
+        else:
+            raise
+        raise OutputError(f"cannot write {folder}: {cause}") from error
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """It would report a new head as a fault, and draw bars of its own."""
+    from transformers.utils import logging
+
+    log: Any = logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()

@@ -24,7 +24,7 @@ from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.data.answers.correctness import is_correct
 from misstep.data.answers.extraction import marked_answer
-from misstep.models.language.options import ModelOptions
+from misstep.models.language import ModelOptions
 from misstep.models.policies.loader import OpenPolicy, open_named
 from misstep.models.scheduler import Sample, Scheduler, Work
 from misstep.scorers.config import BuildContext, ScorerConfig, escape

@@ -92,7 +92,7 @@ def label(
     file = long_run.file
     terminal = Terminal(stdout_has_data=file is None, writes_files=file is not None)
     with terminal.guarding(), accounting(budget) as meter:
-        from misstep.models.keeping import keeping_replies
+        from misstep.models.loader import keeping_replies
         from misstep.training.labels import job as jobs
         from misstep.training.labels.method import Flags
         from misstep.training.labels.rows import check_format

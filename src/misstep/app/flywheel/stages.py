@@ -32,7 +32,7 @@ from misstep.data.runner.run import Run
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.searches import read_searched
 from misstep.models.checkpoint import locate
-from misstep.models.keeping import keeping_replies
+from misstep.models.loader import keeping_replies
 from misstep.search.job import SearchJob, search_files
 from misstep.training.labels.job import label_files, replies_beside
 from misstep.training.labels.rows import write_labels

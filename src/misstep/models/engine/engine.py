@@ -14,10 +14,15 @@ import torch
 from torch import Tensor
 
 from misstep.core.errors import ScorerError, UsageError
-from misstep.models.engine.attention import IMPLEMENTATION, Blocking, TreeAttention
-from misstep.models.engine.exactness import Exactness, exactness_of
-from misstep.models.engine.kernels import fast_products
-from misstep.models.engine.tree import Ids, Node, PrefixTree
+from misstep.models.engine.shortcuts import Exactness, exactness_of, fast_products
+from misstep.models.engine.tree import (
+    IMPLEMENTATION,
+    Blocking,
+    Ids,
+    Node,
+    PrefixTree,
+    TreeAttention,
+)
 from misstep.models.hardware import is_out_of_memory, release_memory
 
 # One request, checked, with a place for its answer.

@@ -9,7 +9,6 @@ from misstep.core.errors import BudgetError, InputError, UsageError
 from misstep.core.text.options import split_options
 from misstep.core.trace import Message, Trace
 from misstep.models.checkpoint import Checkpoint, locate, require_extra
-from misstep.models.local.tokenizer import PromptEncoder
 from misstep.models.token_model import (
     Continuation,
     Ids,
@@ -18,8 +17,8 @@ from misstep.models.token_model import (
     TokenModel,
     TokenSpan,
 )
+from misstep.models.tokenizer import PromptEncoder, Vocabulary
 from misstep.models.transcript import with_passages
-from misstep.models.vocabulary import Vocabulary
 
 # MERGED, fold this into the docstring or drop it:
 # The half of a `TokenModel` that needs no weights: its tokens, its limits and its bill.

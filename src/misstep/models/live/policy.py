@@ -20,14 +20,14 @@ from misstep.core.language import Ending, Prompt
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.engine import Engine
 from misstep.models.engine.engine import usual_batch_tokens
-from misstep.models.engine.exactness import exactness_of
+from misstep.models.engine.generator import SharedWriting, write_plainly
+from misstep.models.engine.shortcuts import exactness_of
 from misstep.models.engine.tree import PrefixTree
 from misstep.models.hardware import is_out_of_memory
 from misstep.models.live.loader import ChatTokenizer
-from misstep.models.local.generator import SharedWriting, write_plainly
-from misstep.models.local.tokenizer import Generation, PromptEncoder
 from misstep.models.prm.networks import language_head
 from misstep.models.token_model import Continuation, Logprobs, SampleRequest, TokenSpan
+from misstep.models.tokenizer import Generation, PromptEncoder
 
 # MERGED, fold this into the docstring or drop it:
 # The log-probabilities of passages' tokens, under the model's weights or others in their place.

@@ -19,9 +19,8 @@ from misstep.core.text.options import split_options
 from misstep.core.trace import Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow
-from misstep.models.keeping import replies_folder
-from misstep.models.language.loader import open_model
-from misstep.models.language.options import ModelOptions
+from misstep.models.language import ModelOptions
+from misstep.models.loader import open_model, replies_folder
 from misstep.models.policies.function import FunctionPolicy, KeptPolicy, import_policy
 from misstep.models.policies.language import LanguagePolicy, Prompting
 

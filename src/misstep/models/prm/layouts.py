@@ -14,8 +14,8 @@ from typing import ClassVar
 
 from misstep.core.errors import UsageError
 from misstep.core.trace import Step, Trace
+from misstep.models.tokenizer import Vocabulary
 from misstep.models.transcript import Turn, opening_of, turns_of
-from misstep.models.vocabulary import Vocabulary
 
 CHARS_PER_TOKEN = 32
 """A text with more characters than this for each token of the context is not even tokenized."""

@@ -13,8 +13,7 @@ from misstep.core.errors import ScorerError, UsageError
 from misstep.core.scorer import Meaning
 from misstep.core.trace import Trace
 from misstep.models.checkpoint import Checkpoint, locate
-from misstep.models.prm.declaration import layout_for
-from misstep.models.prm.detection import count_outputs, declaration_of, is_pooled
+from misstep.models.prm.declaration import count_outputs, declaration_of, is_pooled, layout_for
 from misstep.models.prm.layouts import Encoded
 
 _log = logging.getLogger("misstep")
@@ -143,8 +142,7 @@ class RewardModel:
         import torch
 
         from misstep.models.hardware import choose_device, choose_dtype
-        from misstep.models.prm.implicit import ImplicitModel
-        from misstep.models.prm.networks import CausalModel, EncoderModel
+        from misstep.models.prm.networks import CausalModel, EncoderModel, ImplicitModel
 
         checkpoint, declaration, running = self._checkpoint, self.declaration, self._running
         device = choose_device(running.device)

@@ -18,20 +18,245 @@ import httpx
 
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import MisstepError, UsageError
-from misstep.core.language import Completion, Ending, LanguageModel, Prompt
+from misstep.core.language import Completion, Ending, LanguageModel, Prompt, likely_tokens
+from misstep.core.text.thinking import opening_of, with_opening
 from misstep.core.trace import Message
-from misstep.models.language.arrivals import Arriving
-from misstep.models.language.options import ModelOptions
+from misstep.models.language import Arriving, ModelOptions
+from misstep.models.remote import completions
+from misstep.models.remote.completions import Choice, read_choice, stopped
 from misstep.models.remote.endpoint import (
     BadRequestError,
+    Body,
     ContextOverflowError,
+    Dialect,
     Endpoint,
+    Markers,
     RefusedError,
     api_url,
+    sampling,
+    tags_in,
 )
-from misstep.models.remote.routes import Route, find_routes
 from misstep.models.remote.templates import TemplateSource
 from misstep.models.remote.transport import fan_out
+
+# MERGED, fold this into the docstring or drop it:
+# Which server this is, and the routes to a reply that are worth trying on it, best first.
+
+
+# The chat route, where going on from a prefill is up to the server.
+#
+# llama-server, vLLM and SGLang can continue an assistant's turn. Any other server might start a new
+# one without saying so, so its model is shown the prefill as its last turn and asked to go on.
+
+
+GO_ON = (
+    "Your reply above is not finished. Go on from exactly where it stops. "
+    "Write only what comes next: repeat none of it, and add no preamble."
+)
+_CONTINUING: dict[Dialect, Body] = {
+    Dialect.LLAMA: {},
+    Dialect.VLLM: {"continue_final_message": True, "add_generation_prompt": False},
+    Dialect.SGLANG: {"continue_final_message": True},
+}
+_UNFINISHED = (Ending.STOP, Ending.LENGTH)
+
+
+class ChatRoute:
+    def __init__(
+        self, endpoint: Endpoint, dialect: Dialect, markers: Markers, opening: str
+    ) -> None:
+        """`opening` is the marker with which the server's template opens the thinking, if known."""
+        self._opening = opening
+        self._endpoint, self._dialect, self._markers = endpoint, dialect, markers
+        self._continues = dialect in _CONTINUING
+        self._reasons = False
+
+    def __call__(self, prompt: Prompt) -> Completion:
+        turns = self._markers.turns(prompt)
+        prefill = self._markers.prefill(prompt)
+        if not prefill.strip():
+            return stopped(self._post(prompt, {"messages": turns}), prompt.stop)
+        turns.append({"role": "assistant", "content": prefill})
+        continued = self._continued(prompt, turns, prefill) if self._continues else None
+        # A template that trims the prefill's blank line has the model write it again, and stop.
+        if continued and (continued.text or continued.ending is Ending.END or not prompt.stop):
+            return continued
+        completion = self._asked_to_go_on(prompt, turns, prefill)
+        if continued is None:  # only now is it clear that the text was not what it refused
+            self._continues = False
+        return _with_cost(completion, continued)
+
+    def _continued(
+        self, prompt: Prompt, turns: list[dict[str, str]], prefill: str
+    ) -> Completion | None:
+        try:
+            completion = self._post(prompt, {"messages": turns} | _CONTINUING[self._dialect])
+        except RefusedError as refusal:
+            if refusal.reply.status not in (400, 422):
+                raise
+            return None
+        if self._dialect is Dialect.LLAMA:
+            completion = _without_repeat(completion, prefill)
+        return stopped(completion, prompt.stop)
+
+    def _asked_to_go_on(
+        self, prompt: Prompt, turns: list[dict[str, str]], prefill: str
+    ) -> Completion:
+        body = {"messages": [*turns, {"role": "user", "content": GO_ON}]}
+        completion = self._post(prompt, body)
+        said = completion.text.strip()
+        if said and prompt.stop and _starts_over(prefill, said, prompt.stop):
+            # A stop string came before anything new, so it gets room to write past the repeat.
+            room = prompt.max_tokens + likely_tokens(prefill)
+            again = self._post(replace(prompt, stop=(), max_tokens=room), body)
+            completion = _with_cost(again, completion)
+        return stopped(_without_repeat(completion, prefill), prompt.stop)
+
+    def _post(self, prompt: Prompt, body: Body) -> Completion:
+        # Stop strings would cut a model's reasoning short, so they are left to `stopped`.
+        sent = replace(prompt, stop=()) if self._reasons else prompt
+        request = sampling(sent, self._dialect) | body
+        if prompt.top_tokens:
+            request |= {"logprobs": True, "top_logprobs": prompt.top_tokens}
+        choice = self._send(prompt, request)
+        completion = choice.completion
+        if not choice.reasoned:
+            # A server that parses no reasoning gives the thinking as the text.
+            if self._opening and not prompt.prefill and completion.ending in _UNFINISHED:
+                text = with_opening(self._opening, completion.text)
+                return replace(completion, text=text, top_tokens=None)
+            return completion
+        if sent.stop and not completion.text.strip() and completion.ending is not Ending.LENGTH:
+            self._reasons = True
+            return _with_cost(self._post(prompt, body), completion)
+        # A blank line follows the reasoning, and the first token may be the reasoning's.
+        return replace(completion, text=completion.text.lstrip(), top_tokens=None)
+
+    def _send(self, prompt: Prompt, request: Body) -> Choice:
+        path = f"{self._endpoint.api}/chat/completions"
+        try:
+            return self._endpoint.post(path, request, lambda data: read_choice(data, prompt))
+        except ContextOverflowError:
+            if self._dialect is not Dialect.VLLM or request["max_tokens"] is None:
+                raise
+        # vLLM refuses if the longest reply would not fit. With no limit a chat fills the context.
+        choice = self._send(prompt, request | {"max_tokens": None})
+        if choice.completion.ending is not Ending.LENGTH:
+            return choice
+        return replace(choice, completion=replace(choice.completion, ending=Ending.OVERFLOW))
+
+
+def _starts_over(prefill: str, said: str, stops: tuple[str, ...]) -> bool:
+    """Whether all that was said is the prefill's own start, up to a stop string."""
+    prefill = prefill.lstrip()
+    return prefill.startswith(said) and prefill[len(said) :].lstrip(" ").startswith(stops)
+
+
+def _without_repeat(completion: Completion, prefill: str) -> Completion:
+    """The repeat may lack the white space around the prefill."""
+    text, said = completion.text.lstrip(), prefill.strip()
+    if not text.startswith(said):
+        return completion
+    rest, blank = text[len(said) :], prefill[len(prefill.rstrip()) :]
+    return replace(completion, text=rest[len(blank) :] if rest.startswith(blank) else rest.lstrip())
+
+
+def _with_cost(completion: Completion, discarded: Completion | None) -> Completion:
+    if discarded is None:
+        return completion
+    return replace(
+        completion,
+        tokens=completion.tokens + discarded.tokens,
+        prompt_tokens=completion.prompt_tokens + discarded.prompt_tokens,
+    )
+
+
+# Which server this is, and the routes to a reply that are worth trying on it, best first.
+
+
+Route = Callable[[Prompt], Completion]
+
+_RENDERERS = {
+    Dialect.LLAMA: completions.render_by_llama,
+    Dialect.VLLM: completions.render_by_vllm,
+    Dialect.OLLAMA: completions.render_by_ollama,
+}
+_SAMPLE = [{"role": role, "content": "hello"} for role in ("user", "assistant", "user")]
+
+
+def find_routes(endpoint: Endpoint, source: TemplateSource, api: str) -> list[Route]:
+    dialect = _dialect(endpoint)
+    render: completions.Render | None = None
+    special: list[str] = []
+    opening = ""
+    if not source.given and dialect in _RENDERERS:
+        render = partial(_RENDERERS[dialect], endpoint)
+        if "hello" in (sample := _sample(render)):
+            special, opening = tags_in(sample), opening_of(sample).rstrip()
+        else:
+            render = None
+    by_server = render is not None
+    # These two name a model by its hub id, and often run on this machine.
+    template = source.template(downloaded=dialect in (Dialect.SGLANG, Dialect.TRANSFORMERS))
+    if template is not None:
+        render = render or template.render
+        special += [*template.special, *tags_in(template.render(_SAMPLE))]
+    markers = Markers(special)
+    chat = ChatRoute(endpoint, dialect, markers, opening)
+    if api == "chat":
+        return [chat]
+    if render is None:
+        transcript = partial(completions.transcript_route, endpoint, dialect, markers)
+        return [transcript] if api == "completions" else [chat, transcript]
+    extra = {"add_special_tokens": False} if by_server and dialect is Dialect.VLLM else {}
+    text = completions.Rendering(render, markers, _tokenizer_if_needed(endpoint, dialect, extra))
+    routes: list[Route] = [partial(completions.openai_route, endpoint, dialect, text, extra)]
+    if dialect is Dialect.LLAMA:
+        routes.insert(0, partial(completions.llama_route, endpoint, text))
+    elif dialect is Dialect.OLLAMA:
+        routes = [partial(completions.ollama_route, endpoint, text)]
+    routes = [partial(completions.after_chat, text, route) for route in routes]
+    return routes if api == "completions" else [*routes, chat]
+
+
+def _dialect(endpoint: Endpoint) -> Dialect:
+    """By GET requests alone, which cost nothing."""
+    listing = endpoint.probe(f"{endpoint.api}/models")
+    try:
+        owners = {str(model["id"]): model.get("owned_by") for model in listing.data["data"] or []}
+    except (KeyError, TypeError):
+        return Dialect.OTHER
+    endpoint.served = list(owners)
+    for dialect in (Dialect.LLAMA, Dialect.VLLM, Dialect.SGLANG):
+        if dialect in owners.values():
+            return dialect
+    version = endpoint.probe(f"{endpoint.root}/api/version")
+    if version.ok and isinstance(version.data, dict) and version.data.keys() == {"version"}:
+        return Dialect.OLLAMA
+    # Only `transformers serve` has this path, and it takes only POST.
+    if version.status == 404 and endpoint.probe(f"{endpoint.root}/load_model").status == 405:
+        return Dialect.TRANSFORMERS
+    return Dialect.OTHER
+
+
+def _tokenizer_if_needed(
+    endpoint: Endpoint, dialect: Dialect, extra: Body
+) -> completions.Tokenize | None:
+    if dialect not in (Dialect.LLAMA, Dialect.VLLM):
+        return None
+    tokenize = partial(completions.tokenize_on, endpoint, dialect, extra)
+    try:
+        return tokenize if completions.splits_blank_lines(tokenize) else None
+    except RefusedError:
+        return None
+
+
+def _sample(render: completions.Render) -> str:
+    try:
+        return render(_SAMPLE)
+    except (RefusedError, ContextOverflowError):
+        return ""
+
 
 # Telling a server that rejects one prompt from one that rejects them all.
 #

@@ -25,9 +25,8 @@ from misstep.core.printable import INVISIBLE, printable
 from misstep.core.text.thinking import reply_of
 from misstep.core.trace import Message
 from misstep.core.verdict import Abstention, Verdict
-from misstep.models.language.cache import CachedModel
-from misstep.models.language.loader import open_model
-from misstep.models.language.options import ModelOptions
+from misstep.models.language import ModelOptions
+from misstep.models.loader import CachedModel, open_model
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.judge.prompts import QUOTATION, quoted_in
 

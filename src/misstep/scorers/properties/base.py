@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.models.sentences.protocols import Embeds
+from misstep.models.sentences import Embeds
 from misstep.scorers.properties.sentences import MAX_STEP_LENGTH, Role, Sentence, sentences_of
 
 PROBLEM = -1

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from misstep.core.verdict import Evidence, Verdict
-from misstep.models.sentences.protocols import Embeds
+from misstep.models.sentences import Embeds
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (
     PROBLEM,

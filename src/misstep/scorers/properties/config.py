@@ -8,7 +8,7 @@ from misstep.core.scorer import Scorer
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
 if TYPE_CHECKING:
-    from misstep.models.sentences.protocols import Embeds, Infers
+    from misstep.models.sentences import Embeds, Infers
 
 EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 INFERENCE_MODEL = "facebook/bart-large-mnli"
@@ -29,7 +29,7 @@ class _WithModel(ScorerConfig):
         return ",".join([self.kind, *(f"{key}={escape(value)}" for key, value in given.items())])
 
     def _embeddings(self, site: BuildContext, model: str, dtype: str | None) -> "Embeds":
-        from misstep.models.sentences.loader import open_embeddings
+        from misstep.models.sentences import open_embeddings
 
         opened = open_embeddings(model, site.folder, self.device, dtype)
         site.files.extend(opened.files)
@@ -42,7 +42,7 @@ class _WithInference(_WithModel):
     """The model that picks the premises."""
 
     def _models(self, site: BuildContext) -> "tuple[Embeds, Infers]":
-        from misstep.models.sentences.loader import open_inference
+        from misstep.models.sentences import open_inference
 
         inference = open_inference(self.model, site.folder, self.device, self.dtype)
         site.files.extend(inference.files)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from misstep.core.trace import Trace
 from misstep.core.verdict import Evidence, Verdict
-from misstep.models.sentences.protocols import Embeds, Infers, Relation
+from misstep.models.sentences import Embeds, Infers, Relation
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (
     PROBLEM,

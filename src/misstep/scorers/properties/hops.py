@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from misstep.core.verdict import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
-from misstep.models.sentences.protocols import Embeds, Infers, Relation
+from misstep.models.sentences import Embeds, Infers, Relation
 from misstep.scorers.properties.base import (
     PROBLEM,
     Property,

@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from misstep.core.trace import Step, Trace
-from misstep.models.sentences.protocols import Embeds
+from misstep.models.sentences import Embeds
 from misstep.scorers.properties.sentences import keys_in, quote, sentence_spans
 
 # Passages and tool results as short excerpts, with an index of their words.

@@ -16,7 +16,7 @@ from misstep.core.text.thinking import reply_of
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.runner.paths import small_digests
 from misstep.data.stored.labels import LabelledTrace
-from misstep.models.language.cache import CachedModel
+from misstep.models.loader import CachedModel
 from misstep.scorers.combine.veto import Veto
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,

@@ -13,10 +13,15 @@ from misstep.core.printable import counted
 from misstep.core.version import __version__
 from misstep.data.records import ReadOptions
 from misstep.data.runner.paths import expand_folders
-from misstep.models.checkpoint import Checkpoint, locate, require_extra
+from misstep.models.checkpoint import (
+    Checkpoint,
+    locate,
+    quiet_transformers,
+    require_extra,
+    saving_model,
+)
 from misstep.models.hardware import choose_dtype
 from misstep.models.prm.declaration import Declaration, layout_for
-from misstep.models.weight_files import quiet_transformers, saving_model
 from misstep.training.prm.config import Listener, Settings, flag
 from misstep.training.prm.examples import (
     PAIRED,

@@ -17,8 +17,8 @@ from torch import Tensor
 
 from misstep.core.errors import MisstepError, UsageError
 from misstep.data.runner.paths import writing
+from misstep.models.checkpoint import save_state
 from misstep.models.hardware import choose_device, is_out_of_memory, release_memory
-from misstep.models.weight_files import save_state
 from misstep.training.prm.config import Listener, Settings, Status
 from misstep.training.prm.folder import Workspace, draw_curve
 from misstep.training.prm.network import Network, summed_loss

@@ -15,11 +15,10 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import InputError, ModelError
 from misstep.core.trace import Trace
-from misstep.models.checkpoint import Checkpoint
-from misstep.models.engine.exactness import SHARING, exactness_of
+from misstep.models.checkpoint import Checkpoint, quiet_transformers
+from misstep.models.engine.shortcuts import SHARING, exactness_of
 from misstep.models.hardware import choose_device, choose_dtype
 from misstep.models.live.loader import ChatTokenizer, afford
-from misstep.models.weight_files import quiet_transformers
 from misstep.training.rl.config import Settings
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")

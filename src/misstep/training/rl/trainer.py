@@ -18,9 +18,9 @@ from misstep.credit.roles import GRAMS, count_grams, gram_entropy, planning_toke
 from misstep.data.outputs import atomic_write
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.source import setting_to_json
+from misstep.models.checkpoint import save_state, saving_model
 from misstep.models.hardware import is_out_of_memory
 from misstep.models.live.loader import causal_checkpoint
-from misstep.models.weight_files import save_state, saving_model
 from misstep.training.rl.actor import Actor
 from misstep.training.rl.folder import draw_curves
 from misstep.training.rl.job import UNSCORED, Job

@@ -19,7 +19,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification
 from misstep.core.errors import ModelError, UsageError
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.hardware import choose_device, choose_dtype, is_out_of_memory, release_memory
-from misstep.models.sentences.protocols import Relation
+from misstep.models.sentences import Relation
 
 # Running an encoder on many short inputs: each once, in batches of equal length.
 

@@ -20,11 +20,16 @@ from misstep.models.engine.engine import (
     usual_batch_tokens,
     usual_cache_bytes,
 )
-from misstep.models.engine.exactness import SHARING, Exactness, exactness_of
-from misstep.models.engine.kernels import fast_products, speed_up_decoding
+from misstep.models.engine.shortcuts import (
+    SHARING,
+    Exactness,
+    exactness_of,
+    fast_products,
+    speed_up_decoding,
+)
 from misstep.models.engine.tree import Node, PrefixTree, common_length
 from misstep.models.hardware import is_out_of_memory, release_memory
-from misstep.models.local.tokenizer import Generation
+from misstep.models.tokenizer import Generation
 
 # Choosing the next token of each reply, by its own temperature, top-p and chance.
 #

@@ -1,18 +1,21 @@
 """Finding sentence models, and loading each once for all the scorers that name it."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
+from numpy.typing import NDArray
 
 from misstep.core.errors import UsageError
 from misstep.models.checkpoint import locate, require_extra
 
 if TYPE_CHECKING:
-    from misstep.models.sentences.encoders import EmbeddingModel, InferenceModel
+    from misstep.models.sentence_encoders import EmbeddingModel, InferenceModel
+
 
 KEPT_MODELS = 4
 """So many stay loaded, with their caches, for later calls of `misstep.score`."""
@@ -27,7 +30,7 @@ def open_embeddings(
     name: str, base: Path, device: str | None = None, dtype: str | None = None
 ) -> "EmbeddingModel":
     require_extra()
-    from misstep.models.sentences.encoders import EmbeddingModel
+    from misstep.models.sentence_encoders import EmbeddingModel
 
     folder = locate(name, base)
     if folder != base / Path(name).expanduser():
@@ -39,7 +42,7 @@ def open_inference(
     name: str, base: Path, device: str | None = None, dtype: str | None = None
 ) -> "InferenceModel":
     require_extra()
-    from misstep.models.sentences.encoders import InferenceModel
+    from misstep.models.sentence_encoders import InferenceModel
 
     return _keep(InferenceModel, locate(name, base), name, device, dtype)
 
@@ -81,3 +84,26 @@ def _keep(
 def _versions(files: Iterable[Path]) -> Hashable:
     """Changes when a model is saved again in the same folder."""
     return tuple((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file())
+
+
+# MERGED, fold this into the docstring or drop it:
+# What scorers need of the sentence models, without torch.
+#
+# Axes: N texts, D dimensions.
+
+
+class Relation(NamedTuple):
+    """The chances that a premise entails a hypothesis, and that it contradicts it."""
+
+    entailment: float
+    contradiction: float
+
+
+class Embeds(Protocol):
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row of length 1 for each text, so that a dot product is a cosine."""
+
+
+class Infers(Protocol):
+    def relate(self, pairs: Sequence[tuple[str, str]]) -> list[Relation | None]:
+        """For each premise and hypothesis; None if the two are more than the model can read."""

@@ -1,23 +1,107 @@
-"""Replies kept on disk, in one SQLite file that several processes may share.
-
-Each reply is committed as it arrives, so a kill loses only those in flight. A prompt is stored as
-a digest alone.
-"""
+"""From a model's name and options to a model whose every call is counted and capped."""
 
 import hashlib
 import json
 import sqlite3
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from misstep.core.budget import current_meter
-from misstep.core.errors import OutputError
-from misstep.core.language import Completion, Ending, LanguageModel, Prompt
-from misstep.models.language.arrivals import Arriving, arrivals
+from misstep.core.budget import Cost, current_meter
+from misstep.core.errors import BudgetError, OutputError, UsageError
+from misstep.core.language import Completion, Ending, LanguageModel, Prompt, likely_prompt_tokens
+from misstep.models.language import LOCAL_ONLY, REMOTE_ONLY, Arriving, ModelOptions, arrivals
+
+# MERGED, fold this into the docstring or drop it:
+# A folder in which a run keeps what it has paid for, so that resuming pays for nothing twice.
+
+
+_folder: ContextVar[Path | None] = ContextVar("replies", default=None)
+
+
+@contextmanager
+def keeping_replies(folder: Path | None) -> Iterator[None]:
+    """For the models and policies opened in the block, however deep in a recipe.
+
+    A model that names a `cache` of its own uses that. The folder is made when it is first needed.
+    """
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def replies_folder() -> Path | None:
+    return _folder.get()
+
+
+def open_model(name: str, options: ModelOptions, folder: Path = Path()) -> LanguageModel:
+    """Paths are relative to `folder`. No weights load and nothing is sent before the first call."""
+    given = options.model_dump(exclude_defaults=True).keys()
+    model: LanguageModel
+    identity: object
+    if options.url is None:
+        if stray := given & REMOTE_ONLY:
+            raise UsageError(f"model {name}: {min(stray)} goes with the url of a server")
+        from misstep.models.local import open_local
+
+        model, identity = open_local(name, options, folder)
+    else:
+        if stray := given & LOCAL_ONLY:
+            raise UsageError(f"model {name}: {min(stray)} is the server's to choose")
+        from misstep.models.remote import open_remote
+
+        model, identity = open_remote(name, options, folder)
+    model = Metered(model)
+    cache = replies_folder() if options.cache is None else folder / Path(options.cache).expanduser()
+    if cache is None:
+        return model
+
+    return CachedModel(model, identity, cache)
+
+
+class Metered(Arriving):
+    """Charges the run's meter, and sends no prompt whose longest reply could pass its budget."""
+
+    def __init__(self, model: LanguageModel) -> None:
+        self._model = model
+
+    @property
+    def batch_size(self) -> int:
+        return self._model.batch_size
+
+    def arrivals(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Completion]]:
+        meter, waiting = current_meter(), deque(prompts)
+        while waiting:
+            first, room, batch = len(prompts) - len(waiting), meter.tokens_left, []
+            while waiting and (room := room - _most_tokens(waiting[0])) >= 0:
+                batch.append(waiting.popleft())
+            if not batch:
+                raise BudgetError(
+                    f"stopped at the --budget of {meter.budget:,} tokens: {meter.spent.tokens:,} "
+                    f"are spent, and the next call could take {_most_tokens(waiting[0]):,}"
+                )
+            for index, completion in arrivals(self._model, batch):
+                meter.spent += Cost(1, completion.prompt_tokens, completion.tokens)
+                yield first + index, completion
+
+
+def _most_tokens(prompt: Prompt) -> int:
+    return likely_prompt_tokens(prompt) + prompt.max_tokens
+
+
+# MERGED, fold this into the docstring or drop it:
+# Replies kept on disk, in one SQLite file that several processes may share.
+#
+# Each reply is committed as it arrives, so a kill loses only those in flight. A prompt is stored as
+# a digest alone.
+
 
 _FILE = "replies.sqlite"
 _FORMAT = 1

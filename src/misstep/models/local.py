@@ -22,14 +22,13 @@ from weakref import WeakValueDictionary
 from misstep.core.errors import ModelError, UsageError, install_command
 from misstep.core.language import Completion, Prompt
 from misstep.models.checkpoint import Checkpoint, locate
-from misstep.models.language.options import ModelOptions
-from misstep.models.language.prefill import as_sent
-from misstep.models.local.tokenizer import Generation, PromptEncoder
+from misstep.models.language import ModelOptions, as_sent
+from misstep.models.tokenizer import Generation, PromptEncoder
 
 if TYPE_CHECKING:
     import torch
 
-    from misstep.models.local.generator import Generator
+    from misstep.models.engine.generator import Generator
 
 _BATCH_SIZE, _CUDA_BATCH_SIZE = 64, 256
 
@@ -64,8 +63,8 @@ class LocalModel:
         return [mark(reply.completion()) for (_, mark), reply in zip(sent, replies, strict=True)]
 
     def _loaded(self) -> "Generator":
+        from misstep.models.engine.generator import Generator
         from misstep.models.hardware import is_out_of_memory
-        from misstep.models.local.generator import Generator
 
         if self._writer is None:
             try:

@@ -1,1 +1,0 @@
-"""A transformers causal model on this machine, as a language model."""

@@ -1,1 +1,0 @@
-"""Models that read a sentence or a pair of them: embeddings, and natural-language inference."""
