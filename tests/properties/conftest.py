@@ -10,7 +10,7 @@ import pytest
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Step, ToolCall, ToolResult, Trace
 from misstep.models.sentences import Relation, open_embeddings
-from misstep.scorers.properties.config import EMBEDDING_MODEL
+from misstep.scorers.properties.base import EMBEDDING_MODEL
 
 LETTERS = {"abstained": "-", "ok": "o", "fault": "f", "dependent": "d"}
 

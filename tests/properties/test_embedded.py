@@ -8,8 +8,7 @@ import json
 import pytest
 
 from misstep.scorers.properties.circularity import Circularity
-from misstep.scorers.properties.coherence import Coherence
-from misstep.scorers.properties.redundancy import Redundancy
+from misstep.scorers.properties.overlap import Coherence, Redundancy
 
 LATE = "The train was late because of the snow."
 PRODUCT = "Multiplying, the area is 12 × 5 = 60."

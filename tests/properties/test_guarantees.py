@@ -10,12 +10,11 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 from misstep.core.contract import checked_verdicts
 from misstep.core.trace import Step, Trace
 from misstep.scorers.properties.circularity import Circularity
-from misstep.scorers.properties.coherence import Coherence
 from misstep.scorers.properties.contradiction import Contradiction
 from misstep.scorers.properties.efficiency import Efficiency
 from misstep.scorers.properties.hops import Hops
+from misstep.scorers.properties.overlap import Coherence, Redundancy
 from misstep.scorers.properties.premises import EXCERPT, read_document
-from misstep.scorers.properties.redundancy import Redundancy
 from misstep.scorers.properties.sentences import MAX_SENTENCE_LENGTH, MAX_STEP_LENGTH, sentences_of
 
 PIECES = [

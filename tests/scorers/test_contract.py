@@ -2,8 +2,8 @@
 
 import json
 import os
+import pickle
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 from dataclasses import replace
 
 import pytest
@@ -11,7 +11,7 @@ import pytest
 from misstep import Meaning, Scorer, Step, Trace, Verdict
 from misstep.app.server.app import about, read_traces
 from misstep.core.contract import checked_verdicts
-from misstep.core.trace import Example, Reference
+from misstep.core.trace import Reference
 from misstep.data.records import ReadOptions
 from misstep.scorers.jobs.score import ScoringJob
 from misstep.scorers.kinds import KINDS
@@ -116,7 +116,7 @@ def same_as(scorer, results):
 
 
 @pytest.fixture(params=SPECS)
-def scorer(request, folder, language_server, monkeypatch):
+def loaded(request, folder, language_server):
     rows = [{"id": t.id, "scores": [0.75] * (len(t.steps) // 2)} for t in TRACES]
     (folder / "scores.jsonl").write_text("\n".join(map(json.dumps, rows)))
     (folder / "own.py").write_text(MODULE)
@@ -133,8 +133,6 @@ def scorer(request, folder, language_server, monkeypatch):
     (folder / "escalate.toml").write_text(
         RECIPE.replace('"veto"\nscorer', '"escalate"\ncheap = {kind = "checks"}\ncostly')
     )
-    rows_read = {id(trace.steps): Example(trace, fields={"reward": 0.75}) for trace in TRACES}
-    monkeypatch.setattr("misstep.scorers.stored._shown", ContextVar("rows", default=rows_read))
     if request.param == "prm":
         save_classifier(folder / "model", "Token")
     if request.param in ("contradiction", "hops"):
@@ -147,7 +145,17 @@ def scorer(request, folder, language_server, monkeypatch):
         "results": checks.process(read_traces(body["traces"], ReadOptions()))
     }
     specs = [spec.format(url=language_server.url) for spec in SPECS[request.param]]
-    return load_scorer(specs).scorer
+    return load_scorer(specs)
+
+
+@pytest.fixture
+def scorer(loaded):
+    return loaded.scorer
+
+
+@pytest.fixture
+def traces(loaded):
+    return [loaded.scorer.with_cells(trace, {"reward": 0.75}) for trace in TRACES]
 
 
 def test_every_kind_is_held_to_the_contract():
@@ -161,19 +169,28 @@ def test_declares_itself(scorer):
     assert scorer.info.range[0] < scorer.info.range[1]
 
 
-def test_gives_a_valid_verdict_for_every_step(scorer):
-    results = scorer.score(TRACES)
+def test_gives_a_valid_verdict_for_every_step(scorer, traces):
+    results = scorer.score(traces)
     assert [len(result) for result in results] == [len(steps) for steps in SOLUTIONS]
     assert all(isinstance(verdict, Verdict) for result in results for verdict in result)
-    assert checked_verdicts(scorer, TRACES) == same_as(scorer, [list(r) for r in results])
+    assert checked_verdicts(scorer, traces) == same_as(scorer, [list(r) for r in results])
 
 
 def test_takes_an_empty_batch(scorer):
     assert list(scorer.score([])) == []
 
 
-def test_batching_order_and_threads_change_nothing(scorer):
-    together = same_as(scorer, list(scorer.score(TRACES)))
-    assert list(scorer.score(TRACES[::-1])) == together[::-1]
+def test_batching_order_and_threads_change_nothing(scorer, traces):
+    together = same_as(scorer, list(scorer.score(traces)))
+    assert list(scorer.score(traces[::-1])) == together[::-1]
     with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(lambda trace: scorer.score([trace])[0], TRACES)) == together
+        assert list(pool.map(lambda trace: scorer.score([trace])[0], traces)) == together
+
+
+def test_a_pickled_copy_is_the_same_scorer(loaded, traces):
+    loaded = loaded.with_settings(aggregate="mean", threshold=0.25)
+    copy = pickle.loads(pickle.dumps(loaded))
+    assert copy.settings() == loaded.settings()
+    assert list(copy.scorer.score(traces[:2])) == same_as(
+        loaded.scorer, list(loaded.scorer.score(traces[:2]))
+    )

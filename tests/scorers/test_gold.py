@@ -178,7 +178,7 @@ def test_a_file_is_scored_and_select_refuses_those_scores(folder, misstep):
 
 
 def test_a_missing_extra_prints_its_install_command(monkeypatch):
-    monkeypatch.setattr("misstep.scorers.gold.find_spec", lambda name: None)
+    monkeypatch.setattr("misstep.scorers.kinds.find_spec", lambda name: None)
     with pytest.raises(MisstepError, match=r"rouge-score, sacrebleu: .*pip install .*rapidfuzz"):
         load_scorer(["gold"])
 

@@ -1,4 +1,7 @@
-"""Calling a scorer and holding it to its contract, so that a broken one never reads as a 0."""
+"""The base class of Misstep's scorers, and the checks on what any scorer returns.
+
+A scorer that breaks its contract raises `ScorerError`, so that a bug is never read as a score of 0.
+"""
 
 import math
 import numbers
@@ -11,29 +14,119 @@ from typing import Any
 from misstep.core.budget import Cost
 from misstep.core.errors import ModelError, ScorerError, UsageError
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.settings import setting
 from misstep.core.trace import Trace
 from misstep.core.verdict import Evidence, Verdict
 
 _MEANINGS = tuple(Meaning)
 
 
-def has_scores(scorer: Scorer, trace: Trace) -> bool:
-    """False only if `scorer` has a `has_scores` method that says so, as stored scores do."""
-    ask = getattr(scorer, "has_scores", None)
-    return True if ask is None else bool(ask(*shown_to(scorer, [trace])))
+class BaseScorer:
+    """A `Scorer` with a default for every optional member. Users' scorers are `adapted` to it."""
 
+    info: ScorerInfo
+    takes_batches = True
+    """False if it scores one trace at a time, so that a batch would save nothing."""
+    is_binding = False
+    """Whether its faults are breaches of the user's rules, which nothing makes up for."""
 
-def why_no_scores(scorer: Scorer, trace: Trace) -> str | None:
-    """None if it has some. A scorer may word the cause in a method of this name."""
-    if has_scores(scorer, trace):
+    def score(self, traces: Sequence[Trace]) -> Sequence[Sequence[Verdict]]:
+        raise NotImplementedError
+
+    def why_no_scores(self, trace: Trace) -> str | None:
+        """Why it cannot score `trace` at all, such as an id that its file lacks; or None."""
         return None
-    ask = getattr(scorer, "why_no_scores", None)
-    cause: str | None = None if ask is None else ask(*shown_to(scorer, [trace]))
-    return cause or f"scorer {scorer.info.name} has no scores for the id {trace.id}"
+
+    @property
+    def may_refuse(self) -> bool:
+        """Whether `why_no_scores` ever gives a reason, and so is worth asking."""
+        return type(self).why_no_scores is not BaseScorer.why_no_scores
+
+    def has_scores(self, trace: Trace) -> bool:  # TRANSITION
+        return self.why_no_scores(trace) is None
+
+    def likely_cost(self, traces: Sequence[Trace]) -> Cost:
+        """The calls and tokens of language models that scoring `traces` is likely to take."""
+        return Cost()
+
+    def only_for(self, wanted: Sequence[Sequence[int]]) -> "BaseScorer":
+        """A scorer for one batch, whose verdicts will be read only on the `wanted` steps."""
+        return self
+
+    def with_cells(self, trace: Trace, row: Mapping[str, Any], /) -> Trace:
+        """`trace`, carrying those cells of its `row` that this scorer reads."""
+        return trace
+
+
+class AdaptedScorer(BaseScorer):
+    """A user's object with `info` and `score`, and whichever optional members it defines.
+
+    Those are `takes_batches`, `has_scores(trace)`, `why_no_scores(trace)`, `likely_cost(traces)`
+    and `only_for(wanted)`. Like `score`, they see references only if `info` asks for them.
+    """
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer, self.info = scorer, checked_info(scorer)
+        self.takes_batches = bool(getattr(scorer, "takes_batches", True))
+        self._has_scores, self._why_no_scores, self._likely_cost, self._only_for = (
+            getattr(scorer, name, None)
+            for name in ("has_scores", "why_no_scores", "likely_cost", "only_for")
+        )
+
+    def score(self, traces: Sequence[Trace]) -> Sequence[Sequence[Verdict]]:
+        return self._scorer.score(traces)
+
+    def why_no_scores(self, trace: Trace) -> str | None:
+        if self._has_scores is None:
+            return None
+        [shown] = shown_to(self, [trace])
+        with blaming(self.info.name, on_trace(trace)):
+            if self._has_scores(shown):
+                return None
+            cause = None if self._why_no_scores is None else self._why_no_scores(shown)
+        return cause or no_scores_for(self.info, trace)
+
+    @property
+    def may_refuse(self) -> bool:
+        return self._has_scores is not None
+
+    def likely_cost(self, traces: Sequence[Trace]) -> Cost:
+        if self._likely_cost is None:
+            return Cost()
+        with blaming(self.info.name, " to estimate its cost"):
+            return Cost() + self._likely_cost(shown_to(self, traces))
+
+    def only_for(self, wanted: Sequence[Sequence[int]]) -> BaseScorer:
+        if self._only_for is None:
+            return self
+        with blaming(self.info.name):
+            return type(self)(self._only_for(wanted))
+
+
+def adapted(scorer: Scorer) -> BaseScorer:
+    """`scorer` as a `BaseScorer`."""
+    return scorer if isinstance(scorer, BaseScorer) else AdaptedScorer(scorer)
+
+
+def no_scores_for(info: ScorerInfo, trace: Trace) -> str:
+    """The usual reason of `why_no_scores`."""
+    return f"scorer {info.name} has no scores for the id {trace.id}"
+
+
+def why_no_scores(scorer: Scorer, trace: Trace) -> str | None:  # TRANSITION
+    return adapted(scorer).why_no_scores(trace)
+
+
+def takes_batches(scorer: Scorer) -> bool:  # TRANSITION
+    return adapted(scorer).takes_batches
+
+
+def likely_cost(scorer: Scorer, traces: Sequence[Trace]) -> Cost:  # TRANSITION
+    return adapted(scorer).likely_cost(traces)
 
 
 def shown_to(scorer: Scorer, traces: Sequence[Trace]) -> Sequence[Trace]:
-    """Without their references, unless `scorer` declares that it reads them."""
+    """`traces` without their references, unless `scorer` declares that it reads them."""
     for trace in traces:
         if trace.reference is not None and not scorer.info.reads_references:
             return [replace(one, reference=None) for one in traces]
@@ -41,27 +134,16 @@ def shown_to(scorer: Scorer, traces: Sequence[Trace]) -> Sequence[Trace]:
 
 
 def refuse_references(scorer: Scorer, job: str) -> None:
-    """For a job whose figures are compared with the reference, which must have no say in them."""
+    """Raise UsageError if `scorer` reads references, for a job that is graded against them."""
     if scorer.info.reads_references:
         raise UsageError(
             f"scorer {scorer.info.name} reads references, so {job} cannot use it: it would be "
-            "guided by the answers that it is graded on. Name another --scorer"
+            f"guided by the answers that it is graded on. Name another {setting('scorer')}"
         )
 
 
-def takes_batches(scorer: Scorer) -> bool:
-    """False if `scorer` says that it scores one trace at a time, as a plain function does."""
-    return bool(getattr(scorer, "takes_batches", True))
-
-
-def likely_cost(scorer: Scorer, traces: Sequence[Trace]) -> Cost:
-    """What `scorer` says that it would spend on language models; nothing, if it does not say."""
-    ask = getattr(scorer, "likely_cost", None)
-    return Cost() if ask is None else Cost() + ask(shown_to(scorer, traces))
-
-
 def checked_info(scorer: Scorer) -> ScorerInfo:
-    """What `scorer` declares, once it is known to make sense."""
+    """The `info` of `scorer`. Raises ScorerError if its type, meaning or range is wrong."""
     info = scorer.info
     if not isinstance(info, ScorerInfo):
         raise ScorerError(f"scorer {type(scorer).__name__}: `info` must be a misstep.ScorerInfo")
@@ -77,7 +159,7 @@ def checked_info(scorer: Scorer) -> ScorerInfo:
 
 
 class blaming:
-    """Turn whatever a scorer's own code raises into an error that names the scorer.
+    """A context that turns what a scorer's own code raises into an error that names the scorer.
 
     It is a class since it surrounds each trace, and a generator takes several times as long.
     """
@@ -97,7 +179,7 @@ class blaming:
 
 
 def on_trace(trace: Trace) -> str:
-    """Words that place an error, for a trace that has an id."""
+    """The words " on trace ID" for a message, or nothing if the trace has no id."""
     return "" if trace.id == "" else f" on trace {trace.id}"
 
 
@@ -121,17 +203,8 @@ def checked_verdicts(
         return [_check_trace(info, *pair) for pair in zip(traces, batch, strict=True)]
 
 
-def verdicts_on(
-    scorer: Scorer, traces: Sequence[Trace], wanted: Sequence[Sequence[int]]
-) -> list[dict[int, Verdict]]:
-    """On the `wanted` steps of each trace. A scorer that pays by the step is spared the others."""
-    narrow = getattr(scorer, "only_for", None)
-    verdicts = checked_verdicts(scorer if narrow is None else narrow(wanted), traces)
-    return [{i: one[i] for i in steps} for one, steps in zip(verdicts, wanted, strict=True)]
-
-
 def as_list(result: object, who: str, wanted: str) -> list[Any]:
-    """Any ordered collection, arrays and generators included."""
+    """`result` as a list, if it is an ordered collection, an array or a generator."""
     if type(result) is list:
         return result.copy()
     if hasattr(result, "tolist"):

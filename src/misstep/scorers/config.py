@@ -1,10 +1,10 @@
-"""What every kind of scorer is built from: its settings, and the place where they were written."""
+"""The base class of the scorers' configs, and the reading and checking of TOML tables."""
 
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
@@ -13,6 +13,9 @@ from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.text.encodings import decode_file
 from misstep.core.text.options import ESCAPES
 
+if TYPE_CHECKING:
+    from misstep.scorers.loaded import LoadedScorer
+
 Number = Annotated[float, Field(strict=True)]
 Table = dict[str, Any]
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -20,46 +23,59 @@ _Model = TypeVar("_Model", bound=BaseModel)
 
 @dataclass(frozen=True, slots=True)
 class BuildContext:
-    """Where a part was written down."""
+    """Where a table was written, and what building it may do."""
 
     source: str
     """The recipe or spec, for messages."""
     folder: Path
     """What paths are relative to."""
     keys: tuple[str, ...] = ()
+    """The keys that lead to the table."""
     files: list[Path] = field(default_factory=list)
-    """Collects every file that the parts read."""
+    """Collects every file that is read, so that it is hashed and never overwritten."""
     run_code: bool = False
     """Whether the user allows programs to run. No recipe can set it."""
 
     def inside(self, key: str) -> "BuildContext":
+        """The context of the table under `key`."""
         return replace(self, keys=(*self.keys, key))
 
+    def path(self, written: str) -> Path:
+        """The file or folder that a table names."""
+        return self.folder / Path(written).expanduser()
+
     def error(self, key: str, message: str) -> UsageError:
+        """An error that names the source and the whole path to `key`."""
         return UsageError(f"{self.source}: {'.'.join((*self.keys, key))}: {message}")
 
 
 class ScorerConfig(BaseModel):
+    """The keys of one kind of scorer. Each key's docstring is its entry in the manual."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    argument: ClassVar[str | None] = None
-    """The key that ARG sets, if the kind can be written `KIND:ARG,key=value,...`."""
-    stands_alone: ClassVar[bool] = False
-    """Whether the kind can be written `KIND,key=value,...`."""
+    argument: ClassVar[str | None] = None  # TRANSITION
+    stands_alone: ClassVar[bool] = False  # TRANSITION
     escaped: ClassVar[tuple[str, ...]] = ()
-    """Options in which a spec may write `ESCAPES`."""
+    """The keys in whose values a spec may write a newline as \\n, and so on."""
 
     kind: str
 
-    def build(self, site: BuildContext) -> Scorer:
+    def check(self, context: BuildContext) -> None:
+        """Raise `context.error` if keys conflict. It is called before any scorer is built."""
+
+    def build(self, context: BuildContext) -> "Scorer | LoadedScorer":
+        """The scorer; or a `LoadedScorer`, if it brings its own aggregate and threshold."""
         raise NotImplementedError
 
 
-class Undeclared(ScorerConfig):
-    """A source of bare numbers, whose meaning and range the user declares."""
+class NumbersConfig(ScorerConfig):
+    """The config of a source of bare numbers, whose meaning and range the user declares."""
 
     meaning: Meaning = Meaning.VALIDITY
+    """What the numbers say: `validity`, `value` or `progress`."""
     range: tuple[Number, Number] = (0.0, 1.0)
+    """The lowest and the highest score. In a spec, write `LOW:HIGH`."""
 
     @field_validator("range", mode="before")
     @classmethod
@@ -88,30 +104,32 @@ def escape(value: str) -> str:
     return "".join(ESCAPES.get(character, character) for character in value)
 
 
-def validated(model: type[_Model], table: Mapping[str, Any], site: BuildContext) -> _Model:
+def validated(model: type[_Model], table: Mapping[str, Any], context: BuildContext) -> _Model:
     """`table` as `model`, or an error that names the first wrong key and never its value."""
     try:
-        return model.model_validate(table)
+        return model.model_validate(table, context=context)
     except ValidationError as failure:
         # A misspelt key is also a missing one, and the misspelling is the better clue.
         first = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        if isinstance(nested := first.get("ctx", {}).get("error"), UsageError):
+            raise nested from None  # it names its own place
         key = str(first["loc"][0])
-        keys = ", ".join(model.model_fields)
+        keys = ", ".join(one.alias or name for name, one in model.model_fields.items())
         if first["type"] == "extra_forbidden":
-            raise site.error(key, f"unknown key; the keys here are {keys}") from None
+            raise context.error(key, f"unknown key; the keys here are {keys}") from None
         if first["type"] == "missing" and len(first["loc"]) == 1:
-            raise site.error(key, f"missing; the keys here are {keys}") from None
+            raise context.error(key, f"missing; the keys here are {keys}") from None
         if first["type"] == "dict_type":
-            raise site.error(key, 'must be a table with a kind, like {kind = "checks"}') from None
+            raise context.error(key, "must be a table") from None
         message = first["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        raise site.error(key, message) from None
-
-
-# The TOML files that users write: recipes and rubrics.
+        raise context.error(key, message) from None
 
 
 def read_toml(path: Path, what: str, *, version: int, max_bytes: int) -> Table:
-    """The version is checked first: a newer file's keys would only give confusing errors."""
+    """The tables of a recipe, a rubric or a rules file. `what` names it in messages.
+
+    The version is checked first, since a newer file's keys would only give confusing errors.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(max_bytes + 1)

@@ -2,31 +2,37 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
-from misstep.core.contract import as_list, blaming, checked_info, on_trace
+from pydantic import Field
+
+from misstep.core.contract import (
+    AdaptedScorer,
+    BaseScorer,
+    adapted,
+    as_list,
+    blaming,
+    checked_info,
+    on_trace,
+)
 from misstep.core.errors import UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.scorer import Scorer, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
+from misstep.scorers.config import BuildContext, NumbersConfig, ScorerConfig
+from misstep.scorers.loaded import LoadedScorer
 
 
-@dataclass(frozen=True, slots=True)
-class FunctionScorer:
-    """Wraps `function(problem, steps)`, which gives a number, None or a `Verdict` per step.
+class FunctionScorer(BaseScorer):
+    """A scorer made of `function(problem, steps)`, which gives a number, None or `Verdict` a step.
 
     The calls of an `async def` for the traces of one batch run at the same time.
     """
 
-    function: Callable[[str, list[str]], Any]
-    info: ScorerInfo
-    takes_batches: bool = field(init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "takes_batches", _is_async(self.function))
+    def __init__(self, function: Callable[[str, list[str]], Any], info: ScorerInfo) -> None:
+        self.function, self.info = function, info
+        self.takes_batches = _is_async(function)
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         if not self.takes_batches:
@@ -52,19 +58,11 @@ class FunctionScorer:
         return [value if isinstance(value, Verdict) else Verdict(value) for value in values]
 
 
-class AsyncScorer:
-    """Wraps a scorer whose `score` is `async def`. Its other members are passed through."""
-
-    def __init__(self, scorer: Scorer) -> None:
-        self._scorer, self.info = scorer, scorer.info
+class AsyncScorer(AdaptedScorer):
+    """A user's object whose `score` is `async def`."""
 
     def score(self, traces: Sequence[Trace]) -> Any:
-        return _awaited(self._scorer.score(traces), self.info.name)
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "only_for":  # which would give an unwrapped scorer
-            raise AttributeError(name)
-        return getattr(self._scorer, name)
+        return _awaited(super().score(traces), self.info.name)
 
 
 def _is_async(function: Callable[..., Any]) -> bool:
@@ -72,7 +70,7 @@ def _is_async(function: Callable[..., Any]) -> bool:
 
 
 def _awaited(result: Any, name: str) -> Any:
-    """A lambda or a decorator may give a coroutine without being `async def` itself."""
+    """`result`, awaited if need be: a lambda may give a coroutine without being `async def`."""
     if type(result) is list or not isinstance(result, Awaitable):
         return result
     from misstep.core.awaiting import run_coroutine
@@ -84,7 +82,7 @@ def _awaited(result: Any, name: str) -> Any:
     return run_coroutine(settled())
 
 
-def as_scorer(thing: object, info: ScorerInfo) -> Scorer:
+def as_scorer(thing: object, info: ScorerInfo) -> BaseScorer:
     """`thing` as a scorer. `info` stands in for what a function cannot declare."""
     with blaming(info.name, " to start"):
         if isinstance(thing, type):
@@ -97,7 +95,7 @@ def as_scorer(thing: object, info: ScorerInfo) -> Scorer:
         if asked not in ((default.meaning, default.range), (declared.meaning, declared.range)):
             raise UsageError(f"scorer {info.name} declares its own meaning and range in `info`")
         is_async = _is_async(thing.score) or _is_async(inspect.unwrap(thing.score))
-        return AsyncScorer(thing) if is_async else thing
+        return AsyncScorer(thing) if is_async else adapted(thing)
     if callable(thing):
         return FunctionScorer(thing, info)
     raise UsageError(
@@ -106,11 +104,37 @@ def as_scorer(thing: object, info: ScorerInfo) -> Scorer:
     )
 
 
-def import_scorer(
-    module_name: str, name: str, info: ScorerInfo, folder: Path
-) -> tuple[Scorer, Path | None]:
-    """The scorer `name` of a module in `folder` or an installed one, and the module's file."""
-    with blaming(info.name, " to load"):
-        module = import_module(module_name, folder)
-    thing, file = find_member(module, module_name, name, folder, f"scorer {info.name}")
-    return as_scorer(thing, info), file
+class ObjectConfig(ScorerConfig):
+    """A function, a class or an object that was given from Python."""
+
+    given: Any
+
+    @property
+    def name(self) -> str:
+        return str(getattr(self.given, "__name__", type(self.given).__name__))
+
+    def build(self, context: BuildContext) -> BaseScorer:
+        return as_scorer(self.given, ScorerInfo(self.name))
+
+
+class PythonConfig(NumbersConfig):
+    """`py:MODULE:NAME`. Only a plain function needs `meaning` and `range`."""
+
+    module: str = Field(min_length=1)
+    """A module's name, or the path of a Python file."""
+    name: str = Field(min_length=1)
+    """The function, the scorer or the scorer's class in that module."""
+
+    def build(self, context: BuildContext) -> BaseScorer | LoadedScorer:
+        info = self.info(f"py:{self.module}:{self.name}")
+        with blaming(info.name, " to load"):
+            module = import_module(self.module, context.folder)
+        who = f"scorer {info.name}"
+        thing, file = find_member(module, self.module, self.name, context.folder, who)
+        context.files.extend([file] if file else [])
+        if not isinstance(thing, LoadedScorer):
+            return as_scorer(thing, info)
+        if self.model_fields_set & {"meaning", "range"}:
+            raise UsageError(f"{who} declares its own meaning and range in `info`")
+        context.files.extend(thing.files)
+        return thing

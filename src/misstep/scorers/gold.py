@@ -14,7 +14,6 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
@@ -22,10 +21,10 @@ from rapidfuzz.distance import Indel, Levenshtein
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics.bleu import BLEU
 
-from misstep.core.contract import on_trace
-from misstep.core.errors import ScorerError, UsageError, install_command
+from misstep.core.contract import BaseScorer, on_trace
+from misstep.core.errors import ScorerError
 from misstep.core.printable import counted, printable
-from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Step, Tool, Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.data.layouts.agents.text_calls import react_calls, tagged_calls
@@ -301,16 +300,17 @@ _TOO_LONG = Verdict(
 )
 
 
-class Gold:
+class Gold(BaseScorer):
+    """Each step's similarity to the gold step that it is aligned with."""
+
     def __init__(self, measure: str, name: str) -> None:
         self._measure = measure
         self.info = ScorerInfo(name, sees_later_steps=True, reads_references=True)
 
-    def has_scores(self, trace: Trace) -> bool:
-        """A trace that comes without its reference may yet have a gold trace."""
-        return trace.reference is None or bool(_gold_steps(trace))
-
-    def why_no_scores(self, trace: Trace) -> str:
+    def why_no_scores(self, trace: Trace) -> str | None:
+        # A trace that comes without its reference may yet have a gold trace.
+        if trace.reference is None or _gold_steps(trace):
+            return None
         return f"scorer {self.info.name}{on_trace(trace)}: {_NO_GOLD}"
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
@@ -424,20 +424,11 @@ def _shown(piece: Piece) -> str:
     return printable(", ".join(map(str, piece.calls)) or piece.text, _EVIDENCE_CHARS)
 
 
-# MERGED, fold this into the docstring or drop it:
-# The settings of `gold`.
-
-
-_LIBRARIES = {"rapidfuzz": "rapidfuzz", "rouge_score": "rouge-score", "sacrebleu": "sacrebleu"}
-
-
 class GoldConfig(ScorerConfig):
-    stands_alone = True
+    """`gold`."""
 
     measure: Literal["edit", "overlap", "rouge", "bleu"] = "rouge"
+    """The similarity that aligns and scores the steps: `edit`, `overlap`, `rouge` or `bleu`."""
 
-    def build(self, site: BuildContext) -> Scorer:
-        if missing := [name for module, name in _LIBRARIES.items() if find_spec(module) is None]:
-            raise UsageError(f"scorer gold needs {', '.join(missing)}: {install_command('gold')}")
-
+    def build(self, context: BuildContext) -> Gold:
         return Gold(self.measure, "gold" + f",measure={self.measure}" * (self.measure != "rouge"))

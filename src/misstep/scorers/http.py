@@ -1,4 +1,4 @@
-"""`--scorer http://HOST:PORT`: the scorer of a `misstep serve`."""
+"""`http://HOST:PORT`: the scorer of a `misstep serve`."""
 
 import math
 import random
@@ -9,15 +9,16 @@ from typing import Any
 
 from pydantic import Field
 
-from misstep.core.contract import on_trace
+from misstep.core.contract import BaseScorer, on_trace
 from misstep.core.errors import ScorerError
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Meaning, ScorerInfo
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.data.stored.scored import row_of_trace, step_from_json
 from misstep.models.remote.transport import Reply, Transport, fan_out, is_settled, server_url
 from misstep.scorers.config import BuildContext, ScorerConfig
+from misstep.scorers.loaded import LoadedScorer
 
 KEY_VARIABLE = "MISSTEP_API_KEY"
 _MAX_TRACES, _MAX_CHARS = 32, 500_000
@@ -25,19 +26,25 @@ _TOO_LARGE, _BUSY = 413, 429
 _MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError)
 
 
-class Served:
-    def __init__(self, part: "HttpConfig") -> None:
-        url = server_url(part.url, KEY_VARIABLE)
+class Served(BaseScorer):
+    """A client that sends traces to a Misstep server, and gives that server's verdicts."""
+
+    def __init__(self, config: "HttpConfig") -> None:
+        url = server_url(config.url, KEY_VARIABLE)
         self._root = url.path.rstrip("/").removesuffix("/v1/score").removesuffix("/v1")
-        self._width, self._timeout, self._most = part.concurrency, part.timeout, _MAX_TRACES
+        self._width, self._timeout, self._max_traces = (
+            config.concurrency,
+            config.timeout,
+            _MAX_TRACES,
+        )
         self._server = Transport(
             url,
             subject="the scorer",
             error=ScorerError,
             key_variable=KEY_VARIABLE,
-            concurrency=part.concurrency,
-            retries=part.retries,
-            timeout=part.timeout,
+            concurrency=config.concurrency,
+            retries=config.retries,
+            timeout=config.timeout,
         )
         about = self._data(self._ask("/v1/scorer"))
         try:
@@ -49,13 +56,13 @@ class Served:
                 sees_later_steps=about["sees_later_steps"],
                 reads_references=about["reads_references"],
             )
-            self.served_with = {key: about[key] for key in ("aggregate", "weights", "threshold")}
-            """The server's, which hold here too unless others are given."""
+            self.settings = {key: about[key] for key in ("aggregate", "weights", "threshold")}
+            """The server's settings, which hold here too unless others are given."""
         except _MALFORMED:
             raise self._server.error("is no `misstep serve`") from None
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
-        requests = list(_requests([trace for trace in traces if trace.steps], self._most))
+        requests = list(_requests([trace for trace in traces if trace.steps], self._max_traces))
         parts = dict(fan_out(self._score, requests, self._width))
         given = (verdicts for number in sorted(parts) for verdicts in parts[number])
         return [next(given) if trace.steps else [] for trace in traces]
@@ -63,7 +70,7 @@ class Served:
     def _score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         reply = self._ask("/v1/score", {"traces": list(map(row_of_trace, traces))})
         if reply.status == _TOO_LARGE and (half := len(traces) // 2):
-            self._most = min(self._most, half)
+            self._max_traces = min(self._max_traces, half)
             return self._score(traces[:half]) + self._score(traces[half:])
         try:
             rows = self._data(reply, on_trace(traces[0]) if len(traces) == 1 else "")["results"]
@@ -87,7 +94,7 @@ class Served:
         ]
 
     def _ask(self, path: str, body: object = None) -> Reply:
-        """A full queue is other clients' work, so it is waited out and costs no retry."""
+        """The server's reply. A full queue is waited out, and costs no retry."""
         deadline = time.monotonic() + self._timeout
         while True:
             reply = self._server.send(self._root + path, body, _is_answer)
@@ -119,11 +126,11 @@ def _is_answer(reply: Reply) -> bool:
     return reply.status == _BUSY or is_settled(reply)
 
 
-def _requests(traces: Sequence[Trace], most: int) -> Iterator[list[Trace]]:
+def _requests(traces: Sequence[Trace], max_traces: int) -> Iterator[list[Trace]]:
     batch, chars = list[Trace](), 0
     for trace in traces:
         own = len(repr(trace))
-        if batch and (len(batch) == most or chars + own > _MAX_CHARS):
+        if batch and (len(batch) == max_traces or chars + own > _MAX_CHARS):
             yield batch
             batch, chars = [], 0
         batch.append(trace)
@@ -138,10 +145,17 @@ def _verdict(written: Any) -> Verdict:
 
 
 class HttpConfig(ScorerConfig):
-    url: str = Field(min_length=1)
-    concurrency: int = Field(default=8, gt=0, le=256)
-    retries: int = Field(default=5, ge=0, le=20)
-    timeout: float = Field(default=600, gt=0, le=86_400)
+    """`http://HOST:PORT`."""
 
-    def build(self, site: BuildContext) -> Scorer:
-        return Served(self)
+    url: str = Field(min_length=1)
+    """The server's address. Its key, if it has one, is read from `MISSTEP_API_KEY`."""
+    concurrency: int = Field(default=8, gt=0, le=256)
+    """The most requests that are under way at once."""
+    retries: int = Field(default=5, ge=0, le=20)
+    """How often a request that failed is sent again."""
+    timeout: float = Field(default=600, gt=0, le=86_400)
+    """The seconds to wait for a reply, or for room in the server's queue."""
+
+    def build(self, context: BuildContext) -> LoadedScorer:
+        served = Served(self)
+        return LoadedScorer.of(served).with_settings(**served.settings)

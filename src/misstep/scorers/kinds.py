@@ -1,161 +1,132 @@
-"""The kinds of scorer that can be named, each with its settings and the way to build it.
+"""The table of the kinds of scorer: how each is named, and what else is known before it loads.
 
-A recipe spells these out as tables, and a command-line spec is shorthand for one of them.
+It imports no scorer, since `--help` reads it. A kind's keys and its `build` are in its config.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
-from importlib import import_module
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import Field
+from misstep.core.errors import UsageError, install_command
 
-from misstep.core.errors import UsageError
-from misstep.core.scorer import Meaning, Scorer
-from misstep.scorers.combine.veto import Veto
-from misstep.scorers.config import BuildContext, ScorerConfig, Table, Undeclared, escape, validated
-from misstep.scorers.function import import_scorer
-from misstep.scorers.stored import StoredScores
+if TYPE_CHECKING:
+    from misstep.scorers.config import ScorerConfig
 
-MAX_NESTING = 32
-FOLDER = "folder"
-"""Any table may say where its paths and modules are sought."""
-KINDS = {  # each kind's config class; its module loads when it is first named
-    "calibrated": "misstep.scorers.combine.calibrated:CalibratedConfig",
-    "checks": "misstep.scorers.checks.scorer:ChecksConfig",
-    "circularity": "misstep.scorers.properties.config:CircularityConfig",
-    "coherence": "misstep.scorers.properties.config:CoherenceConfig",
-    "column": "misstep.scorers.stored:ColumnConfig",
-    "combine": "misstep.scorers.combine.outcome:CombineConfig",
-    "contradiction": "misstep.scorers.properties.config:ContradictionConfig",
-    "efficiency": "misstep.scorers.properties.config:EfficiencyConfig",
-    "ensemble": "misstep.scorers.combine.ensemble:EnsembleConfig",
-    "escalate": "misstep.scorers.combine.ensemble:EscalateConfig",
-    "file": "misstep.scorers.kinds:FileConfig",
-    "gold": "misstep.scorers.gold:GoldConfig",
-    "hops": "misstep.scorers.properties.config:HopsConfig",
-    "http": "misstep.scorers.http:HttpConfig",
-    "judge": "misstep.scorers.judge.scorer:JudgeConfig",
-    "prm": "misstep.scorers.kinds:PrmConfig",
-    "py": "misstep.scorers.kinds:PythonConfig",
-    "redundancy": "misstep.scorers.properties.config:RedundancyConfig",
-    "results": "misstep.scorers.checks.tools.results:ResultsConfig",
-    "rollouts": "misstep.scorers.rollouts:RolloutsConfig",
-    "rubric": "misstep.scorers.rubric:RubricConfig",
-    "rules": "misstep.scorers.rules.scorer:RulesConfig",
-    "veto": "misstep.scorers.kinds:VetoConfig",
+
+@dataclass(frozen=True, slots=True)
+class ScorerKind:
+    """The traits of one kind of scorer."""
+
+    config: str
+    """The import path of its `ScorerConfig`."""
+    spelling: str = ""
+    """Its spec, as help and errors show it. Without one, only a recipe can name the kind."""
+    arguments: tuple[str, ...] = ()
+    """The keys that a spec gives after colons."""
+    argument_noun: str = "model"
+    """What an error calls those, if they are missing."""
+    is_plain_program: bool = False
+    """It holds no model and runs no user's scorer, so a copy may run on every core."""
+    is_stored: bool = False
+    """It looks its scores up, and so cannot score a trace that it has not seen."""
+    vetoes_as: Literal["checks", "rules"] | None = None
+    """Named beside other scorers, it vetoes them."""
+    libraries: Mapping[str, str] = field(default_factory=dict)
+    """The modules that it needs, each with its package. The extra has the kind's name."""
+
+
+KINDS = {
+    "checks": ScorerKind(
+        "misstep.scorers.checks.scorer:ChecksConfig",
+        "checks",
+        is_plain_program=True,
+        vetoes_as="checks",
+    ),
+    "prm": ScorerKind("misstep.scorers.prm:PrmConfig", "prm:FOLDER_OR_HUB_ID", ("path",)),
+    "judge": ScorerKind("misstep.scorers.judge.scorer:JudgeConfig", "judge:MODEL", ("model",)),
+    "rubric": ScorerKind("misstep.scorers.rubric:RubricConfig", "rubric:FILE", ("path",), "file"),
+    "rules": ScorerKind(
+        "misstep.scorers.rules.scorer:RulesConfig",
+        "rules:FILE",
+        ("path",),
+        "file",
+        is_plain_program=True,
+        vetoes_as="rules",
+    ),
+    "file": ScorerKind(
+        "misstep.scorers.stored:FileConfig", "file:SCORES.jsonl", ("path",), "file", is_stored=True
+    ),
+    "column": ScorerKind(
+        "misstep.scorers.stored:ColumnConfig",
+        "column:NAME",
+        ("name",),
+        "column",
+        is_plain_program=True,
+        is_stored=True,
+    ),
+    "py": ScorerKind(
+        "misstep.scorers.function:PythonConfig", "py:MODULE:NAME", ("module", "name"), "function"
+    ),
+    "results": ScorerKind(
+        "misstep.scorers.checks.tools.results:ResultsConfig", "results", is_plain_program=True
+    ),
+    "contradiction": ScorerKind(
+        "misstep.scorers.properties.contradiction:ContradictionConfig", "contradiction"
+    ),
+    "hops": ScorerKind("misstep.scorers.properties.hops:HopsConfig", "hops"),
+    "coherence": ScorerKind("misstep.scorers.properties.overlap:CoherenceConfig", "coherence"),
+    "redundancy": ScorerKind("misstep.scorers.properties.overlap:RedundancyConfig", "redundancy"),
+    "circularity": ScorerKind(
+        "misstep.scorers.properties.circularity:CircularityConfig", "circularity"
+    ),
+    "efficiency": ScorerKind(
+        "misstep.scorers.properties.efficiency:EfficiencyConfig",
+        "efficiency",
+        is_plain_program=True,
+    ),
+    "gold": ScorerKind(
+        "misstep.scorers.gold:GoldConfig",
+        "gold",
+        is_plain_program=True,
+        libraries={
+            "rapidfuzz": "rapidfuzz",
+            "rouge_score": "rouge-score",
+            "sacrebleu": "sacrebleu",
+        },
+    ),
+    "rollouts": ScorerKind(
+        "misstep.scorers.rollouts:RolloutsConfig", "rollouts:POLICY", ("policy",)
+    ),
+    "http": ScorerKind("misstep.scorers.http:HttpConfig", "http://HOST:PORT", ("url",), "address"),
+    "veto": ScorerKind("misstep.scorers.combine.veto:VetoConfig", is_plain_program=True),
+    "ensemble": ScorerKind(
+        "misstep.scorers.combine.ensemble:EnsembleConfig", is_plain_program=True
+    ),
+    "escalate": ScorerKind(
+        "misstep.scorers.combine.ensemble:EscalateConfig", is_plain_program=True
+    ),
+    "calibrated": ScorerKind(
+        "misstep.scorers.combine.calibrated:CalibratedConfig", is_plain_program=True
+    ),
+    "combine": ScorerKind("misstep.scorers.combine.outcome:CombineConfig"),
 }
+"""In the order in which help lists them."""
+
+SPELLINGS = ", ".join(kind.spelling for kind in KINDS.values() if kind.spelling) + " or RECIPE.toml"
 
 
-class FileConfig(Undeclared):
-    path: str = Field(min_length=1)
-
-    def build(self, site: BuildContext) -> Scorer:
-        path = site.folder / Path(self.path).expanduser()
-        site.files.append(path)
-        return StoredScores(path, self.info(f"file:{self.path}"))
-
-
-class PythonConfig(Undeclared):
-    module: str = Field(min_length=1)
-    name: str = Field(min_length=1)
-
-    def build(self, site: BuildContext) -> Scorer:
-        info = self.info(f"py:{self.module}:{self.name}")
-        scorer, file = import_scorer(self.module, self.name, info, site.folder)
-        if file is not None:
-            site.files.append(file)
-        return scorer
-
-
-class PrmConfig(ScorerConfig):
-    argument = "path"
-    escaped = ("separator", "system")
-
-    path: str = Field(min_length=1)
-    """A folder or a hub id."""
-    # These declare the checkpoint, as `misstep.json` does, and are checked with that file's keys.
-    layout: str | None = None
-    separator: str | None = None
-    system: str | None = None
-    readout: str | None = None
-    scope: str | None = None
-    meaning: Meaning | None = None
-    head: str | None = None
-    good_class: int | None = None
-    good_token: str | None = None
-    bad_token: str | None = None
-    beta: float | None = None
-    reference: str | None = None
-    max_tokens: int | None = None
-    # These say how it is run.
-    device: str | None = None
-    dtype: str | None = None
-    batch_tokens: int | None = Field(default=None, gt=0)
-    cache_mb: float | None = Field(default=None, ge=0, le=2**30)
-    url: str | None = None
-    model: str | None = None
-    concurrency: int | None = Field(default=None, gt=0, le=256)
-    retries: int | None = Field(default=None, ge=0, le=20)
-    timeout: float | None = Field(default=None, gt=0, le=86_400)
-
-    def build(self, site: BuildContext) -> Scorer:
-        from misstep.models.checkpoint import locate, require_extra
-        from misstep.models.prm.declaration import Declaration
-        from misstep.models.prm.model import Running
-        from misstep.scorers.prm import Prm, kept_model
-
-        given = self.model_dump(mode="json", exclude_none=True, exclude={"kind", "path"})
-        self._check_place(given, site)
-        require_extra()
-        # Whatever changes the scores is in the name, which rows record and --resume compares.
-        deciding = [key for key in given if key in (*Declaration.model_fields, "dtype", "model")]
-        name = ",".join([f"prm:{self.path}", *(f"{k}={escape(str(given[k]))}" for k in deciding)])
-        declared = {key: given.pop(key) for key in Declaration.model_fields if key in given}
-        if self.reference and (beside := site.folder / Path(self.reference).expanduser()).is_dir():
-            declared["reference"] = str(beside.absolute())
-        folder = locate(self.path, site.folder, weights=self.url is None)
-        model = kept_model(folder, self.path, declared, Running(**given))
-        site.files.extend(model.files)
-        return Prm(model, name)
-
-    def _check_place(self, given: Table, site: BuildContext) -> None:
-        if self.url is None:
-            if stray := given.keys() & {"model", "concurrency", "retries", "timeout"}:
-                raise site.error(min(stray), "goes with the url of a server")
-            return
-        from misstep.models.prm.server import pooling_url
-
-        pooling_url(self.url)
-        if stray := given.keys() & {"device", "dtype", "cache_mb"}:
-            raise site.error(min(stray), "is the server's to choose when there is a url")
-
-
-class VetoConfig(ScorerConfig):
-    scorer: Table
-    by: Table = Field(default_factory=lambda: {"kind": "checks"})
-
-    def build(self, site: BuildContext) -> Scorer:
-        scorer = build_part(self.scorer, site.inside("scorer"))
-        return Veto(scorer, by=build_part(self.by, site.inside("by")))
-
-
-def config_class(kind: str) -> type[ScorerConfig]:
-    module, _, name = KINDS[kind].partition(":")
-    found: type[ScorerConfig] = getattr(import_module(module), name)
+def config_class(kind: str) -> "type[ScorerConfig]":
+    """The config of a kind, whose module is imported now. Raises if a library is missing."""
+    traits = KINDS[kind]
+    if missing := [name for module, name in traits.libraries.items() if find_spec(module) is None]:
+        raise UsageError(f"scorer {kind} needs {', '.join(missing)}: {install_command(kind)}")
+    found: type[ScorerConfig] = resolve_name(traits.config)
     return found
 
 
-def build_part(table: Mapping[str, Any], site: BuildContext) -> Scorer:
-    if len(site.keys) > MAX_NESTING:
-        raise UsageError(f"{site.source}: scorers nest deeper than the limit of {MAX_NESTING}")
-    kind = table.get("kind")
-    if not isinstance(kind, str) or kind not in KINDS:
-        problem = "missing" if kind is None else f"unknown kind {kind!r}"
-        raise site.error("kind", f"{problem}; use one of {', '.join(KINDS)}")
-    own = dict(table)
-    if not isinstance(folder := own.pop(FOLDER, "."), str):
-        raise site.error(FOLDER, "must be a path")
-    site = replace(site, folder=site.folder / Path(folder).expanduser())
-    return validated(config_class(kind), own, site).build(site)
+def build_part(table, site):  # type: ignore  # TRANSITION
+    from misstep.scorers.loaded import ScorerTree, build_nested
+
+    return build_nested(ScorerTree.parse(table, site), site).scorer

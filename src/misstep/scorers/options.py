@@ -1,4 +1,4 @@
-"""The settings by which a job names its scorer, and the one place that assembles it from them."""
+"""The settings by which a job names its scorer."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from misstep.core.aggregation import AGGREGATES
 from misstep.core.config import Config, Option
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
+from misstep.scorers.kinds import SPELLINGS
 
 if TYPE_CHECKING:
     from misstep.scorers.loaded import LoadedScorer
@@ -26,15 +25,13 @@ RunCode = Annotated[
 
 
 class ScoringOptions(Config):
-    """From Python, a scorer may also be a function, a `Scorer`, or what `load_scorer` gave."""
+    """A job's scorer. From Python it may also be a function, a `Scorer` or a loaded scorer."""
 
     scorer: Annotated[
         tuple[Any, ...],
         Option(
-            "checks (the default), prm:FOLDER_OR_HUB_ID, judge:MODEL, rubric:FILE, rules:FILE, "
-            "file:SCORES.jsonl, column:NAME, py:MODULE:NAME, results, contradiction, hops, "
-            "coherence, redundancy, circularity, efficiency, gold, rollouts:POLICY, "
-            "http://HOST:PORT or RECIPE.toml. Give several to let checks veto another scorer.",
+            f"{SPELLINGS.replace('checks', 'checks (the default)', 1)}. "
+            "Give several to let checks veto another scorer.",
             "SPEC",
             _SCORING,
         ),
@@ -102,48 +99,22 @@ class ScoringOptions(Config):
         self, specs: Sequence[Any] | None = None, *, earlier: "LoadedScorer | None" = None
     ) -> "LoadedScorer":
         """The scorer of these settings. `specs`, or a loaded `earlier`, replace `scorer`."""
-        from misstep.scorers.specs import load_scorer, with_rules
+        from misstep.scorers.specs import load_scorer
 
-        specs = self.scorer if specs is None else specs
-        if earlier is None and self.ensemble is not None:
-            from misstep.scorers.specs import load_ensemble
-
-            earlier = load_ensemble(specs, self.ensemble, self.run_code)
-        loaded = (earlier or load_scorer(specs, run_code=self.run_code)).with_settings(
-            aggregate=self.aggregate, weights=self.weights, threshold=self.threshold
+        return load_scorer(
+            earlier or (self.scorer if specs is None else specs),
+            ensemble=self.ensemble if earlier is None else None,
+            rules=self.rules,
+            aggregate=self.aggregate,
+            weights=self.weights,
+            threshold=self.threshold,
+            outcome_scorer=self.outcome_scorer,
+            combine=self.combine,
+            run_code=self.run_code,
         )
-        return with_rules(self._with_outcome(loaded), self.rules)
 
     def load_other(self, spec: Any) -> "LoadedScorer":
         """A second scorer, such as one to compare with, which shares only `run_code`."""
         from misstep.scorers.specs import load_scorer
 
-        return load_scorer(spec if isinstance(spec, list) else [spec], run_code=self.run_code)
-
-    def _with_outcome(self, steps: "LoadedScorer") -> "LoadedScorer":
-        if self.outcome_scorer is None:
-            if self.combine is not None:
-                raise UsageError(f"{setting('combine')} needs an {setting('outcome_scorer')}")
-            return steps
-        from misstep.scorers.combine.outcome import Combination
-        from misstep.scorers.config import BuildContext, validated
-        from misstep.scorers.loaded import LoadedScorer
-
-        context = BuildContext(setting("combine"), Path())
-        how, *options = ("cascade" if self.combine is None else self.combine).split(",")
-        table = {key: value for key, _, value in (option.partition("=") for option in options)}
-        combination = validated(Combination, {**table, "how": how}, context)
-        outcome = self.load_other(self.outcome_scorer)
-        files = (*steps.files, *outcome.files)
-        return LoadedScorer.of(combination.of(steps, outcome, context), files)
-
-    def __getstate__(self) -> dict[Any, Any]:
-        """A worker builds a loaded scorer again from its table, and gets no copy of its models."""
-        from misstep.scorers.portable import portable
-
-        state = super().__getstate__()
-        scorers = {
-            "scorer": tuple(map(portable, self.scorer)),
-            "outcome_scorer": portable(self.outcome_scorer),
-        }
-        return {**state, "__dict__": {**state["__dict__"], **scorers}}
+        return load_scorer(spec, run_code=self.run_code)

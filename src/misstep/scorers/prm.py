@@ -6,21 +6,27 @@ from pathlib import Path
 from typing import Any
 
 from cachetools import LRUCache
+from pydantic import Field
 
-from misstep.core.scorer import ScorerInfo
+from misstep.core.contract import BaseScorer
+from misstep.core.scorer import Meaning, ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.models.prm.declaration import FILE_NAME
+from misstep.models.checkpoint import locate, require_extra
+from misstep.models.prm.declaration import FILE_NAME, Declaration
 from misstep.models.prm.model import RewardModel, Running
+from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
 KEPT_MODELS = 2
-"""So many stay loaded, with their caches, for later calls of `misstep.score`."""
+"""This many models stay loaded, with their caches, for later calls of `misstep.score`."""
 
 _kept = LRUCache[Hashable, tuple[RewardModel, Hashable]](KEPT_MODELS)
 _loading = threading.Lock()
 
 
-class Prm:
+class Prm(BaseScorer):
+    """A reward model's score for each step that fits in its context."""
+
     def __init__(self, model: RewardModel, name: str) -> None:
         self.model = model
         self.info = ScorerInfo(
@@ -63,3 +69,62 @@ def kept_model(
 def _stamps(files: Iterable[Path]) -> Hashable:
     statuses = (file.stat() if file.exists() else None for file in files)
     return tuple(s and (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in statuses)
+
+
+class PrmConfig(ScorerConfig):
+    """`prm:FOLDER_OR_HUB_ID`."""
+
+    escaped = ("separator", "system")
+
+    path: str = Field(min_length=1)
+    """A folder or a hub id."""
+    # These declare the checkpoint, as `misstep.json` does, and are checked with that file's keys.
+    layout: str | None = None
+    separator: str | None = None
+    system: str | None = None
+    readout: str | None = None
+    scope: str | None = None
+    meaning: Meaning | None = None
+    head: str | None = None
+    good_class: int | None = None
+    good_token: str | None = None
+    bad_token: str | None = None
+    beta: float | None = None
+    reference: str | None = None
+    max_tokens: int | None = None
+    # These say how it is run.
+    device: str | None = None
+    dtype: str | None = None
+    batch_tokens: int | None = Field(default=None, gt=0)
+    cache_mb: float | None = Field(default=None, ge=0, le=2**30)
+    url: str | None = None
+    model: str | None = None
+    concurrency: int | None = Field(default=None, gt=0, le=256)
+    retries: int | None = Field(default=None, ge=0, le=20)
+    timeout: float | None = Field(default=None, gt=0, le=86_400)
+
+    def check(self, context: BuildContext) -> None:
+        given = self.model_dump(exclude_none=True).keys()
+        if self.url is None:
+            if stray := given & {"model", "concurrency", "retries", "timeout"}:
+                raise context.error(min(stray), "goes with the url of a server")
+            return
+        from misstep.models.prm.server import pooling_url  # it imports httpx
+
+        pooling_url(self.url)
+        if stray := given & {"device", "dtype", "cache_mb"}:
+            raise context.error(min(stray), "is the server's to choose when there is a url")
+
+    def build(self, context: BuildContext) -> Prm:
+        require_extra()
+        given = self.model_dump(mode="json", exclude_none=True, exclude={"kind", "path"})
+        # Whatever changes the scores is in the name, which rows record and resuming compares.
+        named = [key for key in given if key in (*Declaration.model_fields, "dtype", "model")]
+        name = ",".join([f"prm:{self.path}", *(f"{k}={escape(str(given[k]))}" for k in named)])
+        declared = {key: given.pop(key) for key in Declaration.model_fields if key in given}
+        if self.reference and (beside := context.path(self.reference)).is_dir():
+            declared["reference"] = str(beside.absolute())
+        folder = locate(self.path, context.folder, weights=self.url is None)
+        model = kept_model(folder, self.path, declared, Running(**given))
+        context.files.extend(model.files)
+        return Prm(model, name)

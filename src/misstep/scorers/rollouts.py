@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from misstep.core.budget import Cost
+from misstep.core.contract import BaseScorer
 from misstep.core.errors import UsageError
 from misstep.core.language import derive_seed, likely_tokens
 from misstep.core.policy import Extension, Request, Stop
@@ -231,16 +232,16 @@ _SAMPLING = {"system", "separator", "temperature", "top_p", "max_tokens"}
 _NOT_IN_NAME = ModelOptions.model_fields.keys() - {"dtype", "api", "tokenizer"}
 
 
-class RolloutScorer:
+class RolloutScorer(BaseScorer):
+    """For each step, the share of the rollouts after it that reach the reference answer."""
+
     def __init__(self, name: str, completer: Completer) -> None:
         self.info = ScorerInfo(name, meaning=Meaning.VALUE, reads_references=True)
         self._completer = completer
 
-    def has_scores(self, trace: Trace) -> bool:
-        return objection(trace, _answer(trace)) is None
-
-    def why_no_scores(self, trace: Trace) -> str:
-        return f"rollouts cannot score a trace {objection(trace, _answer(trace))}"
+    def why_no_scores(self, trace: Trace) -> str | None:
+        why = objection(trace, _answer(trace))
+        return why and f"rollouts cannot score a trace {why}"
 
     def likely_cost(self, traces: Sequence[Trace]) -> Cost:
         usable = (t for t in traces if not objection_to_every_prefix(t, _answer(t)))
@@ -274,7 +275,8 @@ def _verdict(probe: Probe) -> Verdict:
 
 
 class RolloutsConfig(ModelOptions, ScorerConfig):
-    argument = "policy"
+    """`rollouts:POLICY`."""
+
     escaped = ("system", "separator")
 
     policy: str = Field(min_length=1)
@@ -288,16 +290,16 @@ class RolloutsConfig(ModelOptions, ScorerConfig):
     top_p: float | None = None
     max_tokens: int | None = Field(default=None, gt=0)
 
-    def build(self, site: BuildContext) -> Scorer:
+    def build(self, context: BuildContext) -> Scorer:
         given = self.model_dump(exclude_defaults=True, exclude={"kind", "policy"})
         policy = open_named(
             self.policy,
             {key: given[key] for key in ModelOptions.model_fields if key in given},
             {key: given[key] for key in _SAMPLING if key in given},
-            examples=site.folder / Path(self.examples).expanduser() if self.examples else None,
-            folder=site.folder,
+            examples=context.folder / Path(self.examples).expanduser() if self.examples else None,
+            folder=context.folder,
         )
-        site.files.extend(policy.files)
+        context.files.extend(policy.files)
         deciding = (f"{k}={escape(str(v))}" for k, v in given.items() if k not in _NOT_IN_NAME)
         name = ",".join([f"rollouts:{self.policy}", *deciding])
         return RolloutScorer(name, Completer(policy, self.n, self.seed, self.max_steps))

@@ -17,7 +17,7 @@ from typing import Any, Literal, TypeAlias
 from pydantic import Field
 
 from misstep.core.budget import Cost
-from misstep.core.contract import blaming, on_trace
+from misstep.core.contract import BaseScorer, blaming, no_scores_for, on_trace
 from misstep.core.errors import ScorerError, UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.language import Prompt
@@ -146,7 +146,9 @@ _LABEL_WIDTH = 80
 _TIMED_OUT = NoAnswer(Abstention.TIMED_OUT, "its pattern ran past the time limit")
 
 
-class RubricScorer:
+class RubricScorer(BaseScorer):
+    """A trace's score by a rubric, on its last step, with each item's score in `parts`."""
+
     def __init__(
         self,
         rubric: Rubric,
@@ -159,8 +161,8 @@ class RubricScorer:
         self._functions = functions
         self.info = ScorerInfo(name, sees_later_steps=True)
 
-    def has_scores(self, trace: Trace) -> bool:
-        return bool(self._rubric.items_for(trace.problem))
+    def why_no_scores(self, trace: Trace) -> str | None:
+        return None if self._rubric.items_for(trace.problem) else no_scores_for(self.info, trace)
 
     def likely_cost(self, traces: Sequence[Trace]) -> Cost:
         asked = (prompts for trace in traces for _, prompts in self._questions(trace))
@@ -168,7 +170,7 @@ class RubricScorer:
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         for trace in traces:
-            if not self.has_scores(trace):
+            if self.why_no_scores(trace):
                 raise ScorerError(
                     f"scorer {self.info.name}{on_trace(trace)}: the rubric has no items for this "
                     "problem; add some, or [[items]] for all problems"
@@ -243,7 +245,7 @@ def _label(name: str, item: Item) -> str:
 
 
 class RubricConfig(JudgingOptions):
-    argument = "path"
+    """`rubric:FILE`."""
 
     path: str = Field(min_length=1)
     model: str = ""
@@ -252,38 +254,38 @@ class RubricConfig(JudgingOptions):
     module: str | None = Field(default=None, min_length=1)
     """Where the functions are that items name."""
 
-    def build(self, site: BuildContext) -> Scorer:
-        path = site.folder / Path(self.path).expanduser()
+    def build(self, context: BuildContext) -> Scorer:
+        path = context.folder / Path(self.path).expanduser()
         rubric = read_rubric(path)
-        site.files.append(path)
+        context.files.append(path)
         if not self.model:
-            self._check_unjudged(rubric, site)
-        judging = self.judging(site) if self.model else None
-        functions = self._functions(rubric, site)
-        return RubricScorer(rubric, self.scorer_name(), judging, self.style, functions)
+            self._check_unjudged(rubric, context)
+        judging = self.judging(context) if self.model else None
+        functions = self._functions(rubric, context)
+        return RubricScorer(rubric, self.scorer_name("path"), judging, self.style, functions)
 
-    def _check_unjudged(self, rubric: Rubric, site: BuildContext) -> None:
+    def _check_unjudged(self, rubric: Rubric, context: BuildContext) -> None:
         if stray := self.model_fields_set - {"kind", "path", "module"}:
-            raise site.error(min(stray), "goes with a judge; name one with model=MODEL")
+            raise context.error(min(stray), "goes with a judge; name one with model=MODEL")
         for name, item in rubric.every_item():
             if not item.checks:
-                raise site.error("model", f"missing, and only a judge can check {name!r}")
+                raise context.error("model", f"missing, and only a judge can check {name!r}")
 
-    def _functions(self, rubric: Rubric, site: BuildContext) -> dict[str, Callable[..., Any]]:
+    def _functions(self, rubric: Rubric, context: BuildContext) -> dict[str, Callable[..., Any]]:
         names = sorted({item.function for _, item in rubric.every_item() if item.function})
         if not names:
             return {}
         if self.module is None:
-            raise site.error("module", f"missing, and an item needs its function {names[0]!r}")
-        with blaming(self.scorer_name(), " to load"):
-            module = import_module(self.module, site.folder)
+            raise context.error("module", f"missing, and an item needs its function {names[0]!r}")
+        with blaming(self.scorer_name("path"), " to load"):
+            module = import_module(self.module, context.folder)
         functions: dict[str, Callable[..., Any]] = {}
         for name in names:
-            function, file = find_member(module, self.module, name, site.folder, site.source)
+            function, file = find_member(module, self.module, name, context.folder, context.source)
             # What the module has only imported, such as `os.system`, is not the user's own.
             is_own = getattr(function, "__module__", None) == getattr(module, "__name__", "")
             if not callable(function) or not is_own:
-                raise UsageError(f"{site.source}: {self.module} defines no function {name!r}")
+                raise UsageError(f"{context.source}: {self.module} defines no function {name!r}")
             functions[name] = function
-        site.files.extend([file] if file else [])
+        context.files.extend([file] if file else [])
         return functions

@@ -106,13 +106,13 @@ class Rubric:
 
 
 def read_rubric(path: Path) -> Rubric:
-    site = BuildContext(str(path), path.parent)
+    context = BuildContext(str(path), path.parent)
     table = read_toml(path, "rubric", version=FORMAT_VERSION, max_bytes=MAX_BYTES)
-    written = validated(_File, table, site)
+    written = validated(_File, table, context)
     if not written.items and not written.problems:
         raise UsageError(f"{path}: the rubric has no [[items]] and no [[problems]]")
-    common, own = _named(written.items, site, {}), dict[str, dict[str, Item]]()
-    for place, entry in _tables(written.problems, site, "problems"):
+    common, own = _named(written.items, context, {}), dict[str, dict[str, Item]]()
+    for place, entry in _tables(written.problems, context, "problems"):
         one = validated(_Problem, entry, place)
         if (key := single_spaced(one.problem)) in own:
             raise place.error("problem", "came before; give each problem one list of items")
@@ -123,19 +123,19 @@ def read_rubric(path: Path) -> Rubric:
 
 
 def _tables(
-    entries: Sequence[Any], site: BuildContext, key: str
+    entries: Sequence[Any], context: BuildContext, key: str
 ) -> Iterator[tuple[BuildContext, dict[str, Any]]]:
     for number, entry in enumerate(entries, 1):
         if not isinstance(entry, dict):
-            raise site.error(f"{key}[{number}]", f"must be a table; start each with [[{key}]]")
-        yield site.inside(f"{key}[{number}]"), entry
+            raise context.error(f"{key}[{number}]", f"must be a table; start each with [[{key}]]")
+        yield context.inside(f"{key}[{number}]"), entry
 
 
 def _named(
-    entries: Sequence[Any], site: BuildContext, taken: Mapping[str, Item]
+    entries: Sequence[Any], context: BuildContext, taken: Mapping[str, Item]
 ) -> dict[str, Item]:
     items: dict[str, Item] = {}
-    for place, entry in _tables(entries, site, "items"):
+    for place, entry in _tables(entries, context, "items"):
         item = validated(Item, entry, place)
         if item.criterion is None and not item.checks:
             raise place.error("criterion", "missing, and the item has no check either")

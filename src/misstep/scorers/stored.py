@@ -1,6 +1,10 @@
-"""Scores that were computed elsewhere and stored in a file, as rows of `id` and `scores`.
+"""Scores that were computed elsewhere: in a file of their own, or in a column of the input.
 
-A judge's ratings of an agent's run may go by the index of the message, as in AgentProcessBench.
+A file has rows of `id` and `scores`. A judge's ratings of an agent's run may go by the index of the
+message, as in AgentProcessBench.
+
+A trace carries no columns, so that no scorer reads a label by accident. For `column:`,
+`LoadedScorer.trace_of` adds the one cell that the user named.
 """
 
 import json
@@ -10,14 +14,15 @@ from array import array
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
 
-from misstep.core.contract import checked_score, on_trace
+from misstep.core.contract import BaseScorer, checked_score, no_scores_for, on_trace
 from misstep.core.errors import InputError, ScorerError
-from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.scorer import ScorerInfo
 from misstep.core.scoring import choose_threshold
 from misstep.core.text.encodings import DecodedText
 from misstep.core.trace import Example, Step, Trace
@@ -26,13 +31,18 @@ from misstep.data.containers.detection import open_bytes, open_text
 from misstep.data.layouts.examples import sample_id
 from misstep.data.layouts.row import Row
 from misstep.data.values import decode_cell, describe, is_blank, to_plain
-from misstep.scorers.config import BuildContext, Undeclared
+from misstep.scorers.config import BuildContext, NumbersConfig
 
+_ON_LAST_STEP = Verdict(
+    None, abstention=Abstention.NOTHING_TO_CHECK, reason="the last step holds the trace's score"
+)
+_NO_CELL = "the row holds no score"
+_EMPTY = Verdict(None, abstention=Abstention.UNREADABLE, reason=_NO_CELL, failure=_NO_CELL)
 _ABSTAINED = math.nan  # only ever inside the packed arrays; a NaN in the file is refused
 
 
-class StoredScores:
-    """Looks a trace up by its id, compared as text. A short list abstains on the later steps."""
+class StoredScores(BaseScorer):
+    """The scores in a file, found by a trace's id as text. Steps past a short list abstain."""
 
     def __init__(self, path: Path, info: ScorerInfo) -> None:
         self.info = info
@@ -44,8 +54,8 @@ class StoredScores:
         if not self._scores:
             raise ScorerError(f"scorer {info.name}: the file has no rows")
 
-    def has_scores(self, trace: Trace) -> bool:
-        return _as_text(trace.id) in self._scores
+    def why_no_scores(self, trace: Trace) -> str | None:
+        return None if _as_text(trace.id) in self._scores else no_scores_for(self.info, trace)
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         return [self._look_up(trace) for trace in traces]
@@ -122,7 +132,7 @@ def _as_text(trace_id: str | int | float) -> str:
 
 
 def _rows(path: Path, name: str) -> Iterator[tuple[str, Any]]:
-    """Not the reader of traces: that turns NaN into null, which here would be an abstention."""
+    """Each row with its place. The reader of traces would turn NaN into null, an abstention."""
     with ExitStack() as files:
         try:
             content, _ = open_bytes(path, str(path), files)
@@ -149,20 +159,25 @@ def _parse(text: str, file: DecodedText, who: str) -> Any:
         raise ScorerError(f"{who}: not valid JSON: {getattr(error, 'msg', error)}") from None
 
 
-# MERGED, fold this into the docstring or drop it:
-# Scores that lie in a column of the input's own rows.
-#
-# A trace carries no columns, so that no scorer reads a label by accident. The job that has read the
-# rows shows them to this scorer alone, which looks at the one column that the user named.
+class FileConfig(NumbersConfig):
+    """`file:SCORES.jsonl`."""
+
+    path: str = Field(min_length=1)
+    """The file of scores."""
+
+    def build(self, context: BuildContext) -> StoredScores:
+        context.files.append(path := context.path(self.path))
+        return StoredScores(path, self.info(f"file:{self.path}"))
 
 
-_ON_LAST_STEP = Verdict(
-    None, abstention=Abstention.NOTHING_TO_CHECK, reason="the last step holds the trace's score"
-)
-_NO_CELL = "the row holds no score"
-_EMPTY = Verdict(None, abstention=Abstention.UNREADABLE, reason=_NO_CELL, failure=_NO_CELL)
+@dataclass(frozen=True, slots=True)
+class _TraceWithCells(Trace):
+    """A trace with its row's scores, so that rows which differ only in those are unequal."""
 
-_shown: ContextVar[Mapping[int, Example] | None] = ContextVar("rows", default=None)
+    cells: Mapping[str, Any] = field(default_factory=dict, hash=False, kw_only=True)
+
+
+_shown: ContextVar[Mapping[int, Example] | None] = ContextVar("rows", default=None)  # TRANSITION
 
 
 @contextmanager
@@ -183,8 +198,8 @@ def on_last_step(trace: Trace, verdict: Verdict) -> list[Verdict]:
     return [*[_ON_LAST_STEP] * (len(trace.steps) - 1), verdict] if trace.steps else []
 
 
-class ColumnScorer:
-    """A cell holds one number for the trace, perhaps in a list of its own, or one for each step."""
+class ColumnScorer(BaseScorer):
+    """The scores in a column. A cell holds one number for the trace, or one for each step."""
 
     def __init__(self, column: str, info: ScorerInfo) -> None:
         self._column, self.info = column, info
@@ -192,19 +207,25 @@ class ColumnScorer:
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         return [self._read(trace, f"scorer {self.info.name}{on_trace(trace)}") for trace in traces]
 
-    def _read(self, trace: Trace, who: str) -> list[Verdict]:
-        rows = _shown.get() or {}
-        example = rows.get(id(trace)) or rows.get(id(trace.steps))
-        if example is None:
-            raise ScorerError(
-                f"scorer {self.info.name} reads the rows of a file, so it works only in "
-                "`misstep select`, `score` and `watch`"
-            )
+    def with_cells(self, trace: Trace, row: Mapping[str, Any], /) -> Trace:
         try:
-            _, cell = Row(dict(example.fields)).flagged(self._column, "it")
+            _, cell = Row(dict(row)).flagged(self._column, "it")
         except InputError as error:
-            raise ScorerError(f"{who}: {error}") from None
-        cell = unwrapped(cell)
+            raise ScorerError(f"scorer {self.info.name}{on_trace(trace)}: {error}") from None
+        earlier = trace.cells if isinstance(trace, _TraceWithCells) else {}
+        own = {one.name: getattr(trace, one.name) for one in fields(Trace)}
+        return _TraceWithCells(**own, cells={**earlier, self._column: unwrapped(cell)})
+
+    def _read(self, trace: Trace, who: str) -> list[Verdict]:
+        rows = _shown.get() or {}  # TRANSITION
+        if example := rows.get(id(trace)) or rows.get(id(trace.steps)):  # TRANSITION
+            trace = self.with_cells(trace, example.fields)  # TRANSITION
+        if not isinstance(trace, _TraceWithCells) or self._column not in trace.cells:
+            raise ScorerError(
+                f"scorer {self.info.name} reads the rows of a file, so it works only in a job that "
+                "scores them as they are, such as `misstep select`, `score` and `watch`"
+            )
+        cell = trace.cells[self._column]
         if not isinstance(cell, list):
             return on_last_step(trace, _EMPTY if cell is None else self._verdict(cell, who))
         if len(cell) != len(trace.steps):
@@ -229,7 +250,7 @@ class ColumnScorer:
 
 
 def unwrapped(cell: Any) -> Any:
-    """Tables spell numbers and lists as text, and reward models wrap a number in a list."""
+    """The number or list in a cell, which may be spelt as text or wrapped in a list; or None."""
     cell = decode_cell(cell) if isinstance(cell, str) else cell
     while isinstance(cell, list) and len(cell) == 1:
         cell = cell[0]
@@ -239,10 +260,11 @@ def unwrapped(cell: Any) -> Any:
     return None if is_blank(cell) else cell
 
 
-class ColumnConfig(Undeclared):
-    argument = "name"
+class ColumnConfig(NumbersConfig):
+    """`column:NAME`."""
 
     name: str = Field(min_length=1)
+    """The column that holds the scores, or a path into one, such as `meta.reward`."""
 
-    def build(self, site: BuildContext) -> Scorer:
+    def build(self, context: BuildContext) -> ColumnScorer:
         return ColumnScorer(self.name, self.info(f"column:{self.name}"))

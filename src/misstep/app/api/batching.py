@@ -86,18 +86,17 @@ def _dispatcher(
     loop: asyncio.AbstractEventLoop, load: Callable[[], LoadedScorer], score: Scoring
 ) -> Dispatcher:
     from misstep.app.server.queue import Batching, Dispatcher
-    from misstep.core.contract import takes_batches
     from misstep.data.runner.batches import BATCH_ROWS
     from misstep.scorers.function import AsyncScorer, FunctionScorer
 
-    recipe = load()
-    scorer, lane = recipe.scorer, partial(_score_batch, loop, partial(score, recipe))
-    if isinstance(scorer, FunctionScorer) and takes_batches(scorer):
+    loaded = load()
+    scorer, lane = loaded.scorer, partial(_score_batch, loop, partial(score, loaded))
+    if isinstance(scorer, FunctionScorer) and scorer.takes_batches:
         return Dispatcher([lane] * _ASYNC_CALLS, Batching(1))  # no call need wait for another
     # A user's synchronous code may not be safe in two threads at once.
-    may_overlap = recipe.table is not None or isinstance(scorer, AsyncScorer)
+    may_overlap = not loaded.holds_objects or isinstance(scorer, AsyncScorer)
     lanes = [lane] * (_BATCHES if may_overlap else 1)
-    if not takes_batches(scorer):
+    if not scorer.takes_batches:
         return Dispatcher(lanes, Batching(1))
     return Dispatcher(lanes, Batching(BATCH_ROWS, merges=True, patience=_PATIENCE_SECONDS))
 

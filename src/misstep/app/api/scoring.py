@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.arguments import example_of
 from misstep.app.api.results import Result, result_of
@@ -14,10 +13,7 @@ from misstep.app.api.results import Result, result_of
 if TYPE_CHECKING:
     from misstep.core.trace import Example, TraceId
     from misstep.scorers.loaded import LoadedScorer
-    from misstep.scorers.specs import ScorerSpec
-
-    Scorers: TypeAlias = ScorerSpec | Sequence[ScorerSpec]
-    RuleFiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+    from misstep.scorers.specs import RuleFiles, Scorers
 
 
 def load_scorer(
@@ -28,23 +24,39 @@ def load_scorer(
     threshold: float | None = None,
     run_code: bool = False,
     rules: RuleFiles = (),
+    ensemble: str | None = None,
+    outcome_scorer: Scorers | None = None,
+    combine: str | None = None,
 ) -> LoadedScorer:
     """A scorer with its settings, loaded once, to give as `scorer=` any number of times.
 
-    The arguments are those of `score`. A setting that a later call gives wins, for that call.
+    A setting that a later call gives wins, for that call, except `run_code`. The arguments are
+    those of `score`, and these three.
+
+    Args:
+        ensemble: How a list of scorers is combined: mean, min, mean-less-spread or log-odds. Any
+            checks and rules among them veto the result.
+        outcome_scorer: A scorer of whole solutions, to combine with the step scorer.
+        combine: How those two are combined: cascade (the default), `filter,threshold=T` or
+            `sum,weight=W`.
     """
     from misstep.data.runner.paths import small_digests
     from misstep.scorers import specs
 
-    listed = [scorer] if isinstance(scorer, str) or not isinstance(scorer, Sequence) else scorer
-    recipe = specs.load_scorer(
-        listed, aggregate=aggregate, weights=weights, threshold=threshold, run_code=run_code
+    loaded = specs.load_scorer(
+        scorer,
+        ensemble=ensemble,
+        rules=rules,
+        aggregate=aggregate,
+        weights=weights,
+        threshold=threshold,
+        outcome_scorer=outcome_scorer,
+        combine=combine,
+        run_code=run_code,
     )
-    files = [rules] if isinstance(rules, str | os.PathLike) else rules or ()
-    recipe = specs.with_rules(recipe, files)
-    if recipe.digests is None and recipe.files:
-        return replace(recipe, digests=small_digests(recipe.files))
-    return recipe
+    if loaded.digests is None and loaded.files:
+        return replace(loaded, digests=small_digests(loaded.files))
+    return loaded
 
 
 def _load(
@@ -81,13 +93,12 @@ def score(
         problem: What was asked. Or, with no second argument, the messages of a chat or a run.
         steps_or_text: The steps, one text to split into steps, or the messages that followed.
         answer: The reference answer, by which the result's `correct` is decided.
-        scorer: A spec as for `--scorer`, a `Scorer`, a function `(problem, steps) -> scores`, or
-            what `load_scorer` gave.
-            With a list of `"checks"` and another scorer, the checks veto the other.
+        scorer: A spec such as `"prm:FOLDER"`, a `Scorer`, a function `(problem, steps) -> scores`,
+            or what `load_scorer` gave. In a list with another scorer, `"checks"` veto it.
         aggregate: min, product, last, mean or weighted. The default follows the scorer's meaning.
         weights: One per step, for the weighted aggregate.
         threshold: A step that scores below this is a fault. By default, the middle of the range.
-        split: The rule by which a text is split, as for `--split`.
+        split: The rule by which a text is split into steps.
         min_step_chars: When a text is split, shorter steps are merged with a neighbour.
         id: The id under which a `file:` scorer finds this trace.
         run_code: Let the scorer run programs, in a bubblewrap sandbox.
@@ -136,14 +147,14 @@ async def ascore(
     return await score_in_batch(settings, load, example, _results)
 
 
-def _results(recipe: LoadedScorer, examples: Sequence[Example]) -> list[Result]:
+def _results(loaded: LoadedScorer, examples: Sequence[Example]) -> list[Result]:
     from misstep.data.stored.scored import as_read
     from misstep.scorers.jobs.score import ScoringJob
 
-    job, reads = ScoringJob(recipe), recipe.scorer.info.reads_references
+    job, reads = ScoringJob(loaded), loaded.info.reads_references
     traces = [
         one.trace_for(reads_references=reads and (one.answer, one.gold) != (None, None))
         for one in examples
     ]
-    pairs = zip(examples, recipe.score(traces), strict=True)
+    pairs = zip(examples, loaded.score(traces), strict=True)
     return [result_of(job.row(as_read(example), scored), scored) for example, scored in pairs]

@@ -1,4 +1,4 @@
-"""`kind = "calibrated"`: a scorer's numbers as chances that the step is good."""
+"""`kind = "calibrated"`: a scorer's numbers as probabilities that the step is good."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,19 +14,21 @@ from misstep.core.stats import MAX_SLOPE, Curve, Polyline, Sigmoid, log_odds
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.scorers.combine.veto import Wrapper
-from misstep.scorers.config import BuildContext, ScorerConfig, Table
-from misstep.scorers.kinds import build_part
+from misstep.scorers.config import BuildContext, ScorerConfig
+from misstep.scorers.loaded import NestedScorer, build_nested
 
 _Finite = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _KEYS = {"temperature": {"temperature"}, "platt": {"slope", "intercept"}, "isotonic": {"points"}}
 
 
 class Calibrated(Wrapper):
+    """A scorer whose scores pass through a fitted curve. `parts` keeps the raw ones."""
+
     def __init__(self, scorer: Scorer, curve: Curve) -> None:
         info = checked_info(scorer)
-        mark = hashlib.sha256(repr(curve).encode()).hexdigest()[:8]
+        fingerprint = hashlib.sha256(repr(curve).encode()).hexdigest()[:8]
         meaning = Meaning.VALIDITY if info.meaning == Meaning.PROGRESS else info.meaning
-        super().__init__(f"calibrated({info.name}; {mark})", [scorer], meaning, (0.0, 1.0))
+        super().__init__(f"calibrated({info.name}; {fingerprint})", [scorer], meaning, (0.0, 1.0))
         self._scorer, self._curve = scorer, curve
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
@@ -35,29 +37,41 @@ class Calibrated(Wrapper):
     def _scaled(self, verdict: Verdict) -> Verdict:
         if verdict.score is None:
             return verdict
-        chance = float(self._curve(log_odds(verdict.score, self._scorer.info.range)))
+        probability = float(self._curve(log_odds(verdict.score, self._scorer.info.range)))
         parts = {**verdict.parts, "uncalibrated": verdict.score}
-        return replace(verdict, score=chance, parts=parts)
+        return replace(verdict, score=probability, parts=parts)
 
 
 class CalibratedConfig(ScorerConfig):
-    scorer: Table
-    method: Literal["temperature", "platt", "isotonic"]
-    temperature: _Finite = Field(default=1.0, ge=1 / MAX_SLOPE)
-    slope: _Finite = Field(default=1.0, gt=0)
-    intercept: _Finite = 0.0
-    points: list[tuple[_Finite, _Finite]] = Field(default_factory=list, min_length=1)
+    """`kind = "calibrated"`, as `calibrate` writes it. A curve takes a score's log-odds."""
 
-    def build(self, site: BuildContext) -> Scorer:
+    scorer: NestedScorer
+    """The scorer whose scores are turned into probabilities."""
+    method: Literal["temperature", "platt", "isotonic"]
+    """The kind of curve: `temperature`, `platt` or `isotonic`."""
+    temperature: _Finite = Field(default=1.0, ge=1 / MAX_SLOPE)
+    """For `temperature`: what the log-odds are divided by."""
+    slope: _Finite = Field(default=1.0, gt=0)
+    """For `platt`: what the log-odds are multiplied by."""
+    intercept: _Finite = 0.0
+    """For `platt`: what is then added to them."""
+    points: list[tuple[_Finite, _Finite]] = Field(default_factory=list, min_length=1)
+    """For `isotonic`: rising pairs of log-odds and probability, joined by straight lines."""
+
+    def check(self, context: BuildContext) -> None:
         given, needed = self.model_fields_set - {"kind", "scorer", "method"}, _KEYS[self.method]
         if stray := given - needed:
-            raise site.error(min(stray), f"does not go with the method {self.method!r}")
+            raise context.error(min(stray), f"does not go with the method {self.method!r}")
         if missing := needed - given:
-            raise site.error(min(missing), f"missing; the method {self.method!r} needs it")
+            raise context.error(min(missing), f"missing; the method {self.method!r} needs it")
         rises = all(a[0] < b[0] and a[1] <= b[1] for a, b in pairwise(self.points))
-        if not rises or not all(0 <= chance <= 1 for _, chance in self.points):
-            raise site.error("points", "must be rising pairs of log-odds and a chance from 0 to 1")
-        return Calibrated(build_part(self.scorer, site.inside("scorer")), self._curve())
+        if not rises or not all(0 <= probability <= 1 for _, probability in self.points):
+            raise context.error(
+                "points", "must be rising pairs of log-odds and a probability from 0 to 1"
+            )
+
+    def build(self, context: BuildContext) -> Calibrated:
+        return Calibrated(build_nested(self.scorer, context).scorer, self._curve())
 
     def _curve(self) -> Curve:
         if self.method == "isotonic":

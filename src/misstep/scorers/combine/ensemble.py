@@ -1,37 +1,43 @@
-"""`kind = "ensemble"`: one reward from several scorers, each of which stays visible.
+"""Scorers that weigh several opinions on a common range: ensembles, and escalation.
 
-By default a step's score is Σ w·s / Σ w, with each s brought to a common range. A part with
-nothing to check is left out of both sums. One that abstains for another reason may hide a fault,
-so it keeps its weight and earns nothing.
+In an ensemble a step's score is by default Σ w·s / Σ w. A part with nothing to check is left out of
+both sums. One that abstains for another reason may hide a fault, so it keeps its weight and earns
+nothing. Escalation asks a costly scorer only where a cheap one is unsure.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from misstep.core.aggregation import UNFINISHED, UNVERIFIED, unit_score
 from misstep.core.budget import current_meter
-from misstep.core.contract import checked_info, checked_verdicts, likely_cost, verdicts_on
+from misstep.core.contract import checked_verdicts
 from misstep.core.failures import why_failed
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.stats import log_odds, logistic
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.combine.veto import Wrapper
-from misstep.scorers.config import BuildContext, Number, ScorerConfig, Table, validated
-from misstep.scorers.kinds import build_part
+from misstep.scorers.config import BuildContext, Number, ScorerConfig, validated
+from misstep.scorers.loaded import NestedScorer, build_nested
 
+_Rule = Literal["mean", "min", "mean-less-spread", "log-odds"]
+RULES: tuple[str, ...] = get_args(_Rule)
 MAX_PARTS = 64
 SPREAD = "spread"
+"""The key in a step's `parts` of the members' weighted standard deviation."""
 
 
 @dataclass(frozen=True, slots=True)
 class Share:
+    """A scorer in an ensemble, with its name and weight there."""
+
     name: str
     weight: float
     scorer: Scorer
@@ -54,8 +60,9 @@ class _Opinion:
 
 
 class Ensemble(Wrapper):
+    """One score from several scorers of one meaning, each of which stays visible in `parts`."""
+
     def __init__(self, shares: Sequence[Share], rule: str = "mean", caution: float = 1.0) -> None:
-        """Their scorers must have one meaning."""
         terms = " + ".join(f"{share.weight:g} × {share.scorer.info.name}" for share in shares)
         name = f"{rule}({terms})" if caution == 1 else f"{rule}({terms}; {caution:g})"
         meaning = shares[0].scorer.info.meaning
@@ -116,10 +123,12 @@ class Ensemble(Wrapper):
 
 
 def common_range(meaning: Meaning) -> tuple[float, float]:
+    """The range on which scorers of this meaning are compared."""
     return -1.0 if meaning == Meaning.PROGRESS else 0.0, 1.0
 
 
 def in_common_range(score: float, info: ScorerInfo) -> float:
+    """`score` brought from its scorer's range to the common one."""
     if info.meaning != Meaning.PROGRESS:
         return unit_score(score, info.range)
     widest = max(map(abs, info.range))  # no progress must stay 0
@@ -135,7 +144,7 @@ def _abstention(verdicts: Sequence[Verdict]) -> Abstention | None:
 
 
 def _failure(opinions: Sequence[_Opinion], *, has_score: bool) -> str:
-    """That of the first part which failed, since a score from the others would hide it."""
+    """The failure of the first part that failed, since a score from the others would hide it."""
     for one in opinions:
         if why := why_failed(one.verdict) if has_score else one.verdict.failure:
             return f"{one.share.name}: {why}"
@@ -143,7 +152,7 @@ def _failure(opinions: Sequence[_Opinion], *, has_score: bool) -> str:
 
 
 def _corrected_in(faults: Sequence[Verdict]) -> int | None:
-    """A corrected step does not count, which must not excuse what another part found in it."""
+    """The step by which every part's fault is corrected; None if any of them stands."""
     later = [fault.corrected_in for fault in faults if fault.corrected_in is not None]
     return max(later, default=None) if len(later) == len(faults) else None
 
@@ -156,63 +165,91 @@ def _parts(opinions: Sequence[_Opinion]) -> dict[str, float | None]:
     return parts
 
 
-class _Entry(BaseModel):
+class EnsemblePart(BaseModel):
+    """An entry of an ensemble's `parts`."""
+
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    scorer: Table
+    scorer: NestedScorer
+    """The scorer's table."""
     weight: float = Field(default=1.0, gt=0, le=1e6)
+    """Its weight, above 0."""
     name: str | None = Field(default=None, min_length=1, max_length=200)
+    """Its key in a step's `parts`, which must be unique. The default is the scorer's kind."""
 
 
 class EnsembleConfig(ScorerConfig):
-    parts: list[Any] = Field(min_length=1, max_length=MAX_PARTS)
-    rule: Literal["mean", "min", "mean-less-spread", "log-odds"] = "mean"
-    caution: float = Field(default=1.0, ge=0, le=100)
+    """`kind = "ensemble"`."""
 
-    def build(self, site: BuildContext) -> Scorer:
-        if "caution" in self.model_fields_set and self.rule != "mean-less-spread":
-            raise site.error("caution", 'goes with rule = "mean-less-spread"')
-        shares: list[Share] = []
-        for number, table in enumerate(self.parts, 1):
+    parts: list[EnsemblePart] = Field(min_length=1, max_length=MAX_PARTS)
+    """Up to 64 tables, each with a `scorer`, and perhaps a `weight` and a `name`."""
+    rule: _Rule = "mean"
+    """How the parts' scores are combined: `mean`, `min`, `mean-less-spread` or `log-odds`."""
+    caution: float = Field(default=1.0, ge=0, le=100)
+    """For `mean-less-spread`: how many standard deviations are taken off the mean."""
+
+    @field_validator("parts", mode="before")
+    @classmethod
+    def _numbered(cls, tables: Any, info: ValidationInfo) -> Any:
+        """Each entry is checked here, so that an error can give its number."""
+        if not isinstance(tables, list):
+            return tables
+        context, parts = info.context or BuildContext("the scorer", Path()), []
+        for number, table in enumerate(tables, 1):
             key = f"parts[{number}]"
             if not isinstance(table, dict):
-                raise site.error(key, 'must be a table, like {scorer = {kind = "checks"}}')
-            entry = validated(_Entry, table, site.inside(key))
-            scorer = build_part(entry.scorer, site.inside(f"{key}.scorer"))
-            name, meaning = entry.name or entry.scorer["kind"], checked_info(scorer).meaning
+                raise context.error(key, 'must be a table, like {scorer = {kind = "checks"}}')
+            parts.append(validated(EnsemblePart, table, context.inside(key)))
+        return parts
+
+    @property
+    def _names(self) -> list[str]:
+        return [part.name or part.scorer.kind for part in self.parts]
+
+    def check(self, context: BuildContext) -> None:
+        if "caution" in self.model_fields_set and self.rule != "mean-less-spread":
+            raise context.error("caution", 'goes with rule = "mean-less-spread"')
+        for index, name in enumerate(names := self._names):
+            key = f"parts[{index + 1}].name"
             if name == SPREAD:
-                raise site.error(f"{key}.name", f"{name!r} is the parts' disagreement; use another")
-            if any(share.name == name for share in shares):
-                raise site.error(f"{key}.name", f"{name!r} came before; give this part another")
-            if shares and (first := shares[0].scorer.info.meaning) != meaning:
-                raise site.error(
-                    key,
+                raise context.error(key, f"{name!r} is the parts' disagreement; use another")
+            if name in names[:index]:
+                raise context.error(key, f"{name!r} came before; give this part another")
+
+    def build(self, context: BuildContext) -> Ensemble:
+        shares: list[Share] = []
+        for name, part in zip(self._names, self.parts, strict=True):
+            scorer = build_nested(part.scorer, context).scorer
+            if shares and (first := shares[0].scorer.info.meaning) != scorer.info.meaning:
+                raise context.error(
+                    f"parts[{len(shares) + 1}]",
                     f"an ensemble cannot mix meanings: {shares[0].name} scores {first}, "
-                    f"but {name} scores {meaning}",
+                    f"but {name} scores {scorer.info.meaning}",
                 )
-            shares.append(Share(name, entry.weight, scorer))
+            shares.append(Share(name, part.weight, scorer))
         return Ensemble(shares, self.rule, self.caution)
 
 
-# MERGED, fold this into the docstring or drop it:
-# `kind = "escalate"`: ask a costly scorer only where a cheap one is unsure.
-
-
 class Escalation(Wrapper):
+    """A cheap scorer's verdicts, but a costly one's on the steps where the first is unsure."""
+
     def __init__(self, cheap: Scorer, costly: Scorer, unsure: tuple[float, float]) -> None:
         name = f"{cheap.info.name}, or {costly.info.name} from {unsure[0]:g} to {unsure[1]:g}"
         meaning = cheap.info.meaning
         super().__init__(name, [cheap, costly], meaning, common_range(meaning))
-        self._cheap, self._costly, self._unsure = cheap, costly, unsure
+        (self._cheap, self._costly), self._unsure = self._inner, unsure
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         first = checked_verdicts(self._cheap, traces)
         doubts = [[i for i, one in enumerate(on) if self._is_unsure(one)] for on in first]
         asked = [number for number, steps in enumerate(doubts) if steps]
         meter, wanted = current_meter(), [doubts[number] for number in asked]
-        in_full, before = likely_cost(self._costly, traces).calls, meter.spent.calls
-        replies = verdicts_on(self._costly, [traces[number] for number in asked], wanted)
-        second = dict(zip(asked, replies, strict=True))
+        in_full, before = self._costly.likely_cost(traces).calls, meter.spent.calls
+        opinions = checked_verdicts(self._costly.only_for(wanted), [traces[n] for n in asked])
+        second = {
+            number: {i: verdicts[i] for i in doubts[number]}
+            for number, verdicts in zip(asked, opinions, strict=True)
+        }
         meter.escalation.update(
             traces=len(traces),
             traces_asked=len(asked),
@@ -250,18 +287,22 @@ class Escalation(Wrapper):
 
 
 class EscalateConfig(ScorerConfig):
-    cheap: Table
-    costly: Table
-    unsure: tuple[Number, Number] | None = None
+    """`kind = "escalate"`."""
 
-    def build(self, site: BuildContext) -> Scorer:
-        cheap = build_part(self.cheap, site.inside("cheap"))
-        costly = build_part(self.costly, site.inside("costly"))
-        meaning, other = checked_info(cheap).meaning, checked_info(costly).meaning
+    cheap: NestedScorer
+    """The scorer that sees every step."""
+    costly: NestedScorer
+    """The scorer that decides the steps on which the cheap one is unsure, or abstains."""
+    unsure: tuple[Number, Number] | None = None
+    """Which cheap scores are unsure: by default `[0.2, 0.8]`, or `[-0.6, 0.6]` for progress."""
+
+    def build(self, context: BuildContext) -> Escalation:
+        cheap, costly = (build_nested(one, context).scorer for one in (self.cheap, self.costly))
+        meaning, other = cheap.info.meaning, costly.info.meaning
         if meaning != other:
-            raise site.error("costly", f"scores {other}, but the cheap scorer scores {meaning}")
+            raise context.error("costly", f"scores {other}, but the cheap scorer scores {meaning}")
         low, high = common_range(meaning)
         unsure = self.unsure or ((-0.6, 0.6) if meaning == Meaning.PROGRESS else (0.2, 0.8))
         if not low <= unsure[0] <= unsure[1] <= high:
-            raise site.error("unsure", f"must be [LOW, HIGH], within {low:g} to {high:g}")
+            raise context.error("unsure", f"must be [LOW, HIGH], within {low:g} to {high:g}")
         return Escalation(cheap, costly, unsure)

@@ -1,4 +1,4 @@
-"""An outcome scorer, which judges the whole trace, together with a step scorer.
+"""`kind = "combine"`: an outcome scorer, which judges the whole trace, together with a step scorer.
 
 With s for the steps' aggregate and o for the outcome's, both brought to 0..1:
 
@@ -14,83 +14,34 @@ may still extend has no outcome yet, and its value is s.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from misstep.core.aggregation import UNVERIFIED, Aggregation, unit_score
-from misstep.core.budget import Cost
-from misstep.core.contract import likely_cost, takes_batches, why_no_scores
 from misstep.core.errors import UsageError
 from misstep.core.failures import why_failed
 from misstep.core.scored import ScoredStep, ScoredTrace
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Meaning
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.scorers.config import BuildContext, ScorerConfig, Table
-from misstep.scorers.kinds import build_part
-from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers.combine.veto import Wrapper
+from misstep.scorers.config import BuildContext, ScorerConfig
+from misstep.scorers.loaded import LoadedScorer, NestedScorer, build_nested
 
 _GATE = 0.001
 """What passes scores from this up to 1 minus this, which leaves 0.5 where it was."""
 
 
-class Combination(ScorerConfig):
-    kind: str = "combine"
-    how: Literal["filter", "sum", "cascade"]
-    weight: float | None = Field(default=None, ge=0, le=1)
-    """The outcome's share of a sum."""
-    threshold: float | None = None
-    """What an outcome must reach to pass a filter, on its scorer's own scale."""
+class Combined(Wrapper):
+    """A step scorer's verdicts, with the trace's value from both scorers on the last step."""
 
-    def of(self, steps: LoadedScorer, outcome: LoadedScorer, site: BuildContext) -> "Combined":
-        for key, how in (("weight", "sum"), ("threshold", "filter")):
-            if getattr(self, key) is not None and self.how != how:
-                raise site.error(key, f"goes with {how}, not with {self.how}")
-        try:
-            outcome = outcome.with_settings(threshold=self.threshold)
-        except UsageError as error:
-            raise site.error("threshold", str(error)) from None
-        return Combined(steps, outcome, self.how, 0.5 if self.weight is None else self.weight)
-
-
-class CombineConfig(Combination):
-    outcome: Table
-    steps: Table = Field(default_factory=lambda: {"kind": "checks"})
-    aggregate: str | None = None
-    """That of the step scorer."""
-
-    def build(self, site: BuildContext) -> Scorer:
-        steps = LoadedScorer.of(build_part(self.steps, site.inside("steps")))
-        outcome = LoadedScorer.of(build_part(self.outcome, site.inside("outcome")))
-        try:
-            steps = steps.with_settings(aggregate=self.aggregate)
-        except UsageError as error:
-            raise site.error("aggregate", str(error)) from None
-        return self.of(steps, outcome, site)
-
-
-class Combined:
     def __init__(self, steps: LoadedScorer, outcome: LoadedScorer, how: str, weight: float) -> None:
         self._steps, self._outcome, self._how, self._weight = steps, outcome, how, weight
-        self.takes_batches = takes_batches(steps.scorer) and takes_batches(outcome.scorer)
-        setting = f",weight={weight:g}" if how == "sum" else ""
-        # All that changes scores is in the name, which rows record and --resume compares.
-        name = f"{how}{setting} of outcome {_described(outcome)} and steps {_described(steps)}"
-        reads = steps.scorer.info.reads_references or outcome.scorer.info.reads_references
-        self.info = ScorerInfo(
-            name, meaning=Meaning.VALUE, sees_later_steps=True, reads_references=reads
-        )
-
-    def has_scores(self, trace: Trace) -> bool:
-        return self.why_no_scores(trace) is None
-
-    def why_no_scores(self, trace: Trace) -> str | None:
-        steps, outcome = self._steps.scorer, self._outcome.scorer
-        return why_no_scores(steps, trace) or why_no_scores(outcome, trace)
-
-    def likely_cost(self, traces: Sequence[Trace]) -> Cost:
-        return likely_cost(self._steps.scorer, traces) + likely_cost(self._outcome.scorer, traces)
+        option = f",weight={weight:g}" if how == "sum" else ""
+        name = f"{how}{option} of outcome {_described(outcome)} and steps {_described(steps)}"
+        super().__init__(name, [steps.scorer, outcome.scorer], Meaning.VALUE, (0.0, 1.0))
+        self.info = replace(self.info, sees_later_steps=True)
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         outcomes = iter(self._outcome.score([trace for trace in traces if not trace.is_open]))
@@ -158,24 +109,25 @@ def _valued(last: Verdict, value: float, reason: str) -> Verdict:
     return replace(last, score=value, reason=own + reason, abstention=None, corrected_in=None)
 
 
-def _described(recipe: LoadedScorer) -> str:
-    info, aggregation = recipe.scorer.info, recipe.aggregation
-    usual = LoadedScorer.of(recipe.scorer)
+def _described(loaded: LoadedScorer) -> str:
+    """Its name, with each setting that is not the default."""
+    info, aggregation = loaded.info, loaded.aggregation
+    usual = LoadedScorer.of(loaded.scorer)
     settings = []
     if aggregation != usual.aggregation:
         settings.append(" ".join([aggregation.name, *map(str, aggregation.weights or ())]))
-    if recipe.threshold != usual.threshold:
-        settings.append(f"threshold {recipe.threshold}")
+    if loaded.threshold != usual.threshold:
+        settings.append(f"threshold {loaded.threshold}")
     if info.range != (0, 1):
         settings.append(f"range {info.range[0]:g}:{info.range[1]:g}")
     return f"{info.name} ({', '.join(settings)})" if settings else info.name
 
 
-def _centred(score: float, recipe: LoadedScorer) -> float:
-    """From 0 to 1 with the threshold at 0.5, so that a fault stays a fault."""
-    bounds = recipe.scorer.info.range
-    unit, cut = unit_score(score, bounds), unit_score(recipe.threshold, bounds)
-    if score < recipe.threshold:
+def _centred(score: float, loaded: LoadedScorer) -> float:
+    """`score` from 0 to 1 with the threshold at 0.5, so that a fault stays a fault."""
+    bounds = loaded.info.range
+    unit, cut = unit_score(score, bounds), unit_score(loaded.threshold, bounds)
+    if score < loaded.threshold:
         return min(unit / (2 * cut) if cut else 0.0, 0.5 - 1e-9)
     return 1.0 if cut == 1 else min(0.5 + (unit - cut) / (2 * (1 - cut)), 1.0)
 
@@ -192,3 +144,53 @@ def _silence(steps: ScoredTrace) -> float:
 
 def _gated(score: float, *, passes: bool) -> float:
     return 0.5 + (score - 0.5) * (1 - 2 * _GATE) if passes else score * _GATE / 2
+
+
+class Combination(ScorerConfig):
+    """How the two scorers are combined: the keys that the setting `combine` takes too."""
+
+    kind: str = "combine"
+    how: Literal["filter", "sum", "cascade"]
+    """`cascade`: the steps must pass, then the outcome ranks. `filter`: the outcome must pass, then
+    the steps rank. `sum`: a weighted sum."""
+    weight: float | None = Field(default=None, ge=0, le=1)
+    """For `sum`: the outcome's share, from 0 to 1. The default is 0.5."""
+    threshold: float | None = None
+    """For `filter`: what the outcome must reach, on its scorer's own scale."""
+
+    def check(self, context: BuildContext) -> None:
+        for key, how in (("weight", "sum"), ("threshold", "filter")):
+            if getattr(self, key) is not None and self.how != how:
+                raise context.error(key, f"goes with {how}, not with {self.how}")
+
+    def of(
+        self, steps: LoadedScorer, outcome: LoadedScorer, context: BuildContext
+    ) -> Combined:  # TRANSITION
+        self.check(context)
+        return CombineConfig(**self.model_dump(), steps=steps, outcome=outcome).build(context)
+
+
+class CombineConfig(Combination):
+    """`kind = "combine"`."""
+
+    outcome: NestedScorer
+    """The scorer of whole solutions."""
+    steps: NestedScorer = Field(default={"kind": "checks"}, validate_default=True)
+    """The scorer of steps."""
+    aggregate: str | None = None
+    """The aggregate of the step scorer."""
+
+    def build(self, context: BuildContext) -> Combined:
+        steps, outcome = build_nested(self.steps, context), build_nested(self.outcome, context)
+        steps = _with_setting(steps, "aggregate", self.aggregate, context)
+        outcome = _with_setting(outcome, "threshold", self.threshold, context)
+        return Combined(steps, outcome, self.how, 0.5 if self.weight is None else self.weight)
+
+
+def _with_setting(
+    loaded: LoadedScorer, key: str, value: Any, context: BuildContext
+) -> LoadedScorer:
+    try:
+        return loaded.with_settings(**{key: value})
+    except UsageError as error:
+        raise context.error(key, str(error)) from None

@@ -1,42 +1,42 @@
-"""Checks veto a learned scorer.
+"""`kind = "veto"`: checks or rules that can only lower another scorer's score.
 
 Checks refute but rarely confirm: right arithmetic on the wrong quantities is a wrong step. So a
-fault that they find overrides the learned score, and a claim that held changes nothing.
+fault that they find overrides the learned score, and a claim that held changes nothing. The user's
+rules veto in the same way, but they bind a scorer of any meaning.
 
-The user's rules veto in the same way, but they bind a scorer of any meaning.
+`Wrapper`, the base of every scorer that is made of others, is here too.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
 
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.budget import Cost
-from misstep.core.contract import (
-    checked_info,
-    checked_verdicts,
-    likely_cost,
-    takes_batches,
-    why_no_scores,
-)
+from misstep.core.contract import BaseScorer, adapted, checked_verdicts
 from misstep.core.errors import UsageError
 from misstep.core.failures import why_failed
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
 from misstep.core.scoring import choose_threshold
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
+from misstep.scorers.config import BuildContext, ScorerConfig
+from misstep.scorers.loaded import LoadedScorer, NestedScorer, build_nested
 
-# What a scorer that is made of others passes on from them.
 
+class Wrapper(BaseScorer):
+    """A scorer that is made of others, and passes their optional members on."""
 
-class Wrapper:
     def __init__(
         self, name: str, inner: Sequence[Scorer], meaning: Meaning, bounds: tuple[float, float]
     ) -> None:
-        """All that changes scores belongs in `name`, which rows record and --resume compares."""
-        infos = [checked_info(scorer) for scorer in inner]
-        self._inner = inner
-        self.takes_batches = all(map(takes_batches, inner))
+        """All that changes scores belongs in `name`, which rows record and resuming compares."""
+        self._inner = list(map(adapted, inner))
+        self.takes_batches = all(scorer.takes_batches for scorer in self._inner)
+        infos = [scorer.info for scorer in self._inner]
         self.info = ScorerInfo(
             name,
             meaning=meaning,
@@ -45,30 +45,33 @@ class Wrapper:
             reads_references=any(info.reads_references for info in infos),
         )
 
-    def has_scores(self, trace: Trace) -> bool:
-        return self.why_no_scores(trace) is None
-
     def why_no_scores(self, trace: Trace) -> str | None:
-        return next(filter(None, (why_no_scores(scorer, trace) for scorer in self._inner)), None)
+        return next(filter(None, (scorer.why_no_scores(trace) for scorer in self._inner)), None)
+
+    @property
+    def may_refuse(self) -> bool:
+        return any(scorer.may_refuse for scorer in self._inner)
 
     def likely_cost(self, traces: Sequence[Trace]) -> Cost:
-        return sum((likely_cost(scorer, traces) for scorer in self._inner), Cost())
+        return sum((scorer.likely_cost(traces) for scorer in self._inner), Cost())
+
+    def with_cells(self, trace: Trace, row: Mapping[str, Any], /) -> Trace:
+        for scorer in self._inner:
+            trace = scorer.with_cells(trace, row)
+        return trace
 
 
-# Checks veto a learned scorer.
-
-
-def is_binding(scorer: Scorer) -> bool:
-    """Whether its faults are breaches of the user's rules, which nothing makes up for."""
-    return bool(getattr(scorer, "is_binding", False))
+def is_binding(scorer: Scorer) -> bool:  # TRANSITION
+    return adapted(scorer).is_binding
 
 
 class Veto(Wrapper):
     """The verdicts of `scorer`, but the lowest score wherever `by` finds a fault."""
 
     def __init__(self, scorer: Scorer, *, by: Scorer) -> None:
-        learned, checks = checked_info(scorer), checked_info(by)
-        if learned.meaning != checks.meaning and not is_binding(by):
+        self.scorer, self._by = adapted(scorer), adapted(by)
+        learned, checks = self.scorer.info, self._by.info
+        if learned.meaning != checks.meaning and not self._by.is_binding:
             raise UsageError(
                 f"a veto cannot mix meanings: {checks.name} scores {checks.meaning}, "
                 f"but {learned.name} scores {learned.meaning}"
@@ -76,8 +79,7 @@ class Veto(Wrapper):
         if not math.isfinite(learned.range[0]):
             raise UsageError(f"a veto gives the lowest score, but {learned.name} declares none")
         name = f"{learned.name} vetoed by {checks.name}"
-        super().__init__(name, [scorer, by], learned.meaning, learned.range)
-        self.scorer, self._by = scorer, by
+        super().__init__(name, [self.scorer, self._by], learned.meaning, learned.range)
         self._learned_name = learned.name
         self._check_name = checks.name if checks.name != learned.name else f"{checks.name} (veto)"
         self._learned_threshold = choose_threshold(learned)
@@ -90,7 +92,7 @@ class Veto(Wrapper):
 
     def _verdicts(self, learned: Sequence[Verdict], checks: Sequence[Verdict]) -> list[Verdict]:
         verdicts = [self._combine(*pair) for pair in zip(learned, checks, strict=True)]
-        if not is_binding(self._by) or self.info.meaning != Meaning.VALUE:
+        if not self._by.is_binding or self.info.meaning != Meaning.VALUE:
             return verdicts
         # A trace's value is read off its last step, and is lost with the first breach.
         breach = next((i for i, check in enumerate(checks) if check.score == 0), None)
@@ -117,14 +119,27 @@ class Veto(Wrapper):
         if check.score is not None and check.score < self._check_threshold:
             if check.corrected_in is not None and learned.abstention in UNFINISHED:
                 return learned  # a corrected fault must not give a half-read trace a score
-            if is_binding(self._by) and doubted and learned.evidence:  # an audit needs both
+            if self._by.is_binding and doubted and learned.evidence:  # an audit needs both
                 reason = f"{check.reason}; {learned.reason}"
                 check = replace(check, reason=reason, evidence=check.evidence + learned.evidence)
             return replace(check, score=float(self.info.range[0]))
-        stands = doubted and not (is_binding(self._by) and learned.corrected_in is not None)
+        stands = doubted and not (self._by.is_binding and learned.corrected_in is not None)
         if check.abstention in UNFINISHED and not stands:
             return check  # or padding a step past the checks' limit would escape the veto
         if check.depends_on:
             depends_on = tuple(sorted({*learned.depends_on, *check.depends_on}))
             return replace(learned, depends_on=depends_on, reason=learned.reason or check.reason)
         return learned
+
+
+class VetoConfig(ScorerConfig):
+    """`kind = "veto"`. It keeps the aggregate and the threshold of the scorer under it."""
+
+    scorer: NestedScorer
+    """The scorer whose scores may be lowered."""
+    by: NestedScorer = Field(default={"kind": "checks"}, validate_default=True)
+    """The scorer whose faults lower them."""
+
+    def build(self, context: BuildContext) -> LoadedScorer:
+        scorer, by = build_nested(self.scorer, context), build_nested(self.by, context)
+        return replace(scorer, scorer=Veto(scorer.scorer, by=by.scorer))

@@ -367,20 +367,22 @@ class JudgingOptions(ModelOptions, ScorerConfig):
     votes: int = Field(default=1, gt=0, le=1024)
     seed: int = 0
 
-    def judging(self, site: BuildContext) -> Judging:
+    def judging(self, context: BuildContext) -> Judging:
         """Loads no weights and sends nothing."""
         if self.votes > 1 and self.temperature == 0:
-            raise site.error("votes", "would all be the same at temperature 0")
+            raise context.error("votes", "would all be the same at temperature 0")
         options = ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields)))
-        model = open_model(self.model, options, site.folder)
+        model = open_model(self.model, options, context.folder)
         if self.url is None:
             _last_local.append(model)
-            folder = site.folder / Path(self.model).expanduser()
-            site.files.extend(sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")]))
+            folder = context.folder / Path(self.model).expanduser()
+            context.files.extend(
+                sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")])
+            )
         return Judging(model, self.votes, self.temperature, self.max_tokens, self.seed)
 
-    def scorer_name(self) -> str:
-        """The spec with all that changes scores, which rows record and --resume compares."""
+    def scorer_name(self, argument: str = "model") -> str:
+        """The spec with all that changes scores, which rows record and resuming compares."""
         given = self.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IN_NAME)
-        head = f"{self.kind}:{given.pop(self.argument or 'model')}"
+        head = f"{self.kind}:{given.pop(argument)}"
         return ",".join([head, *(f"{key}={escape(str(value))}" for key, value in given.items())])

@@ -13,8 +13,10 @@ from cachetools import LRUCache
 from pydantic import Field, field_validator
 
 from misstep.core.budget import Cost
+from misstep.core.contract import BaseScorer
 from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.settings import setting
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.config import BuildContext
@@ -134,7 +136,9 @@ class _Question(NamedTuple):
     """Each trace that asks it, and the first step that the answer is about."""
 
 
-class Judge:
+class Judge(BaseScorer):
+    """A language model that judges each step by one criterion, and remembers its verdicts."""
+
     def __init__(self, name: str, style: Style, criterion: Criterion) -> None:
         self._style, self._agent_style, self._criterion = style, style.for_agents(), criterion
         self.judging = style.judging
@@ -258,7 +262,8 @@ _STYLES = {"rating": Rating, "critique": Critique, "all-steps": AllSteps, "yes-n
 
 
 class JudgeConfig(JudgingOptions):
-    argument = "model"
+    """`judge:MODEL`."""
+
     escaped = ("criterion",)
 
     style: Literal["rating", "critique", "all-steps", "code", "yes-no"] = "rating"
@@ -272,22 +277,26 @@ class JudgeConfig(JudgingOptions):
         read_criterion(text)
         return text
 
-    def build(self, site: BuildContext) -> Scorer:
-        criterion = read_criterion(self.criterion)
-        criterion = replace(criterion, meaning=self.meaning or criterion.meaning)
-        if criterion.is_about_calls and self.style == "all-steps":
-            raise site.error(
+    def check(self, context: BuildContext) -> None:
+        if read_criterion(self.criterion).is_about_calls and self.style == "all-steps":
+            raise context.error(
                 "style", "all-steps would show each call's result, which tool-use must not see"
             )
-        return Judge(self.scorer_name(), self._style(site), criterion)
-
-    def _style(self, site: BuildContext) -> Style:
-        if self.style == "code":
-            if not site.run_code:
-                raise site.error("style", "code runs the judge's programs, so it needs --run-code")
-            return CheckingCode(self.judging(site), Sandbox())
+        if self.style == "code" and not context.run_code:
+            raise context.error(
+                "style", f"code runs the judge's programs, so it needs {setting('run_code')}"
+            )
         if self.style == "yes-no":
             given = self.model_dump(exclude_defaults=True).keys()
             if stray := given & {"votes", "temperature", "max_tokens"}:
-                raise site.error(min(stray), "does not go with style=yes-no, which samples nothing")
-        return _STYLES[self.style](self.judging(site))
+                raise context.error(
+                    min(stray), "does not go with style=yes-no, which samples nothing"
+                )
+
+    def build(self, context: BuildContext) -> Judge:
+        criterion = read_criterion(self.criterion)
+        criterion = replace(criterion, meaning=self.meaning or criterion.meaning)
+        judging = self.judging(context)
+        is_code = self.style == "code"
+        style = CheckingCode(judging, Sandbox()) if is_code else _STYLES[self.style](judging)
+        return Judge(self.scorer_name(), style, criterion)

@@ -8,13 +8,18 @@ from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
+from misstep.core.contract import BaseScorer
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.models.sentences import Embeds
+from misstep.models.sentences import Embeds, Infers
+from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.properties.sentences import MAX_STEP_LENGTH, Role, Sentence, sentences_of
 
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+INFERENCE_MODEL = "facebook/bart-large-mnli"
 PROBLEM = -1
 """Stands where a step's index would, for a sentence of the problem."""
 MAX_PROBLEM_LENGTH = 200_000
@@ -70,8 +75,8 @@ class Reading:
         return [(among[i], float(cosines[i])) for i in np.argsort(-cosines, kind="stable")[:count]]
 
 
-class Property:
-    """Embeds a batch's sentences together, then judges each trace."""
+class Property(BaseScorer):
+    """A scorer that embeds a batch's sentences together, and then judges each trace."""
 
     def __init__(self, name: str, embeddings: Embeds) -> None:
         self.info = ScorerInfo(name)
@@ -100,3 +105,43 @@ def _refusing_long_steps(reading: Reading, verdicts: Iterable[Verdict]) -> list[
     refusal = too_long(f"a step may have at most {MAX_STEP_LENGTH:,} characters")
     pairs = zip(reading.is_too_long, verdicts, strict=True)
     return [refusal if is_too_long else verdict for is_too_long, verdict in pairs]
+
+
+class EmbeddingConfig(ScorerConfig):
+    """The config of a property that compares sentences by their embeddings."""
+
+    model: str = Field(default=EMBEDDING_MODEL, min_length=1)
+    """The embedding model, as a folder or a hub id. The default is all-MiniLM-L6-v2."""
+    device: str | None = None
+    """Where the models run, such as `cpu` or `cuda`. The default is a GPU if there is one."""
+    dtype: str | None = None
+    """The precision of `model`, such as `float32` or `bfloat16`."""
+
+    @property
+    def name(self) -> str:
+        """The spec with all that changes the scores, which rows record and resuming compares."""
+        given = self.model_dump(exclude_defaults=True, exclude={"kind", "device"})
+        return ",".join([self.kind, *(f"{key}={escape(value)}" for key, value in given.items())])
+
+    def _embeddings(self, context: BuildContext, model: str, dtype: str | None) -> Embeds:
+        from misstep.models.sentences import open_embeddings  # it imports torch
+
+        opened = open_embeddings(model, context.folder, self.device, dtype)
+        context.files.extend(opened.files)
+        return opened
+
+
+class InferenceConfig(EmbeddingConfig):
+    """The config of a property that also asks a model of natural language inference."""
+
+    model: str = Field(default=INFERENCE_MODEL, min_length=1)
+    """The inference model, as a folder or a hub id."""
+    embeddings: str = Field(default=EMBEDDING_MODEL, min_length=1)
+    """The embedding model that picks the premises. The default is all-MiniLM-L6-v2."""
+
+    def _models(self, context: BuildContext) -> tuple[Embeds, Infers]:
+        from misstep.models.sentences import open_inference
+
+        inference = open_inference(self.model, context.folder, self.device, self.dtype)
+        context.files.extend(inference.files)
+        return self._embeddings(context, self.embeddings, None), inference

@@ -13,9 +13,11 @@ import numpy as np
 
 from misstep.core.verdict import Evidence, Verdict
 from misstep.models.sentences import Embeds
+from misstep.scorers.config import BuildContext
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (
     PROBLEM,
+    EmbeddingConfig,
     Property,
     Reading,
     nothing_to_check,
@@ -309,3 +311,10 @@ class _Walk:
         for earlier, cosine in reading.nearest(row, before, 1):
             reason = f"its check leads back to {place(reading.step_of[earlier])}"
             yield _Finding(0.25 + 0.15 * ramp(cosine, 0, 1), sentence, reason)
+
+
+class CircularityConfig(EmbeddingConfig):
+    """`circularity`."""
+
+    def build(self, context: BuildContext) -> Circularity:
+        return Circularity(self.name, self._embeddings(context, self.model, self.dtype))

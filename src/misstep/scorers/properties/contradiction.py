@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from misstep.core.trace import Trace
 from misstep.core.verdict import Evidence, Verdict
 from misstep.models.sentences import Embeds, Infers, Relation
+from misstep.scorers.config import BuildContext
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (
     PROBLEM,
+    InferenceConfig,
     Property,
     Reading,
     nothing_to_check,
@@ -188,3 +190,10 @@ def _verdict(reading: Reading, pairs: list[_Pair], found: list[float | None]) ->
 def _chance(pair: _Pair, relation: Relation) -> float:
     odds = relation.contradiction * math.exp(pair.shift)
     return odds / (odds + 1 - relation.contradiction)
+
+
+class ContradictionConfig(InferenceConfig):
+    """`contradiction`."""
+
+    def build(self, context: BuildContext) -> Contradiction:
+        return Contradiction(self.name, *self._models(context))

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from misstep.core.contract import BaseScorer
 from misstep.core.printable import counted
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Step, ToolCall, Trace
@@ -15,6 +16,7 @@ from misstep.core.verdict import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
 from misstep.scorers.checks.tools.arguments import identity, only_reads
 from misstep.scorers.checks.tools.failures import Cause, failure_of
+from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import place, too_long
 from misstep.scorers.properties.premises import read_document
@@ -37,7 +39,9 @@ class _Waste:
     weight: float = 1.0
 
 
-class Efficiency:
+class Efficiency(BaseScorer):
+    """Scores a step by the share of its tokens that was not wasted."""
+
     info = ScorerInfo("efficiency", sees_later_steps=True)
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
@@ -187,3 +191,10 @@ def _after_the_answer_in(steps: Sequence[Step], turn: range) -> Iterator[tuple[i
 
 def _retracts(step: Step) -> bool:
     return sentences.corrects(step.prose) and not sentences.checks(step.prose)
+
+
+class EfficiencyConfig(ScorerConfig):
+    """`efficiency`."""
+
+    def build(self, context: BuildContext) -> Efficiency:
+        return Efficiency()

@@ -8,8 +8,10 @@ from typing import TypeAlias
 from misstep.core.verdict import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
 from misstep.models.sentences import Embeds, Infers, Relation
+from misstep.scorers.config import BuildContext
 from misstep.scorers.properties.base import (
     PROBLEM,
+    InferenceConfig,
     Property,
     Reading,
     nothing_to_check,
@@ -274,3 +276,10 @@ def _score(hop: _Hop) -> float:
 def _evidence(hop: _Hop) -> Evidence:
     nearest = hop.citations[0] if hop.premises else "no source"
     return Evidence("unsupported claim", hop.claim.sentence.span, "a source that says so", nearest)
+
+
+class HopsConfig(InferenceConfig):
+    """`hops`."""
+
+    def build(self, context: BuildContext) -> Hops:
+        return Hops(self.name, *self._models(context))

@@ -67,9 +67,9 @@ class ArgumentLimit(Limits, CallRule):
     argument: Text | None = None
     optional: bool = False
 
-    def prepare(self, site: BuildContext) -> None:
-        super().prepare(site)
-        self.require_some(site, "argument")
+    def prepare(self, context: BuildContext) -> None:
+        super().prepare(context)
+        self.require_some(context, "argument")
 
     def check(self, trace: Trace) -> Outcomes:
         for step in trace.steps:
@@ -99,17 +99,17 @@ class Budget(CallRule):
     per: Text | None = None
     """An argument for each value of which there is a budget of its own."""
 
-    def prepare(self, site: BuildContext) -> None:
-        super().prepare(site)
+    def prepare(self, context: BuildContext) -> None:
+        super().prepare(context)
         if self.argument and self.max_total is None:
-            raise site.error("max_total", "missing; it limits the sum of the argument")
+            raise context.error("max_total", "missing; it limits the sum of the argument")
         if self.max_total is not None and not self.argument:
-            raise site.error("argument", "missing; name what max_total adds up")
+            raise context.error("argument", "missing; name what max_total adds up")
         if self.max_calls is None and self.max_total is None:
             if self.max_steps is None:
-                raise site.error("kind", "a budget needs max_calls, max_steps or max_total")
+                raise context.error("kind", "a budget needs max_calls, max_steps or max_total")
             if stray := self.model_fields_set & {"tool", "when", "per"}:
-                raise site.error(min(stray), "goes with max_calls or max_total, not max_steps")
+                raise context.error(min(stray), "goes with max_calls or max_total, not max_steps")
 
     def check(self, trace: Trace) -> Outcomes:
         counts: Counter[object] = Counter()
@@ -180,9 +180,9 @@ class ForbiddenText(Rule):
     patterns: Patterns | None = None
     where: Literal["anywhere", "prose", "arguments"] = "anywhere"
 
-    def prepare(self, site: BuildContext) -> None:
+    def prepare(self, context: BuildContext) -> None:
         if not self.phrases and not self.patterns:
-            raise site.error("phrases", "missing; give phrases, patterns or both")
+            raise context.error("phrases", "missing; give phrases, patterns or both")
 
     def check(self, trace: Trace) -> Outcomes:
         for step in trace.steps:
@@ -333,9 +333,9 @@ class EarlierResult(Limits, _AfterCall):
     result_of: Texts
     field: Text | None = None
 
-    def prepare(self, site: BuildContext) -> None:
-        super().prepare(site)
-        self.require_some(site, "field")
+    def prepare(self, context: BuildContext) -> None:
+        super().prepare(context)
+        self.require_some(context, "field")
 
     def _earlier_tools(self) -> list[str]:
         return self.result_of

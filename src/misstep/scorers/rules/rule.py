@@ -87,12 +87,12 @@ class Limits(Table):
     matches: Pattern | None = None
     contains: Text | None = None
 
-    def require_some(self, site: BuildContext, key: str) -> None:
+    def require_some(self, context: BuildContext, key: str) -> None:
         if all(getattr(self, limit) is None for limit in Limits.model_fields):
             choices = ", ".join(Limits.model_fields)
-            raise site.error(key, f"nothing is asked of it; add one of {choices}")
+            raise context.error(key, f"nothing is asked of it; add one of {choices}")
         if self.min is not None and self.max is not None and self.min > self.max:
-            raise site.error("min", "is above max")
+            raise context.error("min", "is above max")
 
     def unmet(self, value: Any) -> str | None:
         """What `value` should have been, if it is not that."""
@@ -226,7 +226,7 @@ class Rule(Table):
     kind: str
     description: str = ""
 
-    def prepare(self, site: BuildContext) -> None:
+    def prepare(self, context: BuildContext) -> None:
         """Check what concerns several keys, and load what they name."""
 
     def check(self, trace: Trace) -> Outcomes:
@@ -246,10 +246,10 @@ class CallRule(Rule):
     when: dict[str, Any] | None = None
     _condition: Condition | None = None
 
-    def prepare(self, site: BuildContext) -> None:
+    def prepare(self, context: BuildContext) -> None:
         if self.when is not None:
-            self._condition = validated(Condition, self.when, site.inside("when"))
-            self._condition.require_some(site.inside("when"), "argument")
+            self._condition = validated(Condition, self.when, context.inside("when"))
+            self._condition.require_some(context.inside("when"), "argument")
 
     def calls_in(self, step: Step) -> list[ToolCall]:
         return [call for call in step.calls if may_be(call, self.tool) and self._applies(call)]
@@ -290,16 +290,16 @@ class FunctionRule(Rule):
     function: Text
     _call: Callable[[Step, Trace], Any]
 
-    def prepare(self, site: BuildContext) -> None:
-        with blaming(f"{site.source}, rule {self.name},", " to load"):
-            module = import_module(self.module, site.folder)
-        who = str(site.error("module" if module is None else "function", "")).removesuffix(": ")
-        found, file = find_member(module, self.module, self.function, site.folder, who)
+    def prepare(self, context: BuildContext) -> None:
+        with blaming(f"{context.source}, rule {self.name},", " to load"):
+            module = import_module(self.module, context.folder)
+        who = str(context.error("module" if module is None else "function", "")).removesuffix(": ")
+        found, file = find_member(module, self.module, self.function, context.folder, who)
         if not callable(found):
-            raise site.error("function", f"{self.function} is not a function")
+            raise context.error("function", f"{self.function} is not a function")
         self._call = found
-        if file is not None and file not in site.files:
-            site.files.append(file)
+        if file is not None and file not in context.files:
+            context.files.append(file)
 
     def check(self, trace: Trace) -> Outcomes:
         for index, step in enumerate(trace.steps):

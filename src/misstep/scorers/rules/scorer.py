@@ -6,9 +6,10 @@ from typing import Any
 
 from pydantic import Field
 
+from misstep.core.contract import BaseScorer
 from misstep.core.errors import UsageError
 from misstep.core.processes.worker import CallStopped
-from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.config import BuildContext, ScorerConfig, read_toml, validated
@@ -23,9 +24,6 @@ from misstep.scorers.rules.kinds import (
     Order,
 )
 from misstep.scorers.rules.rule import PATTERN_SECONDS, FunctionRule, Rule, Table, Violation
-
-# Reading a rules file.
-
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000
@@ -50,34 +48,31 @@ class _File(Table):
 def read_rules(path: Path, files: list[Path]) -> list[Rule]:
     """`files` gains the file and the modules that it names."""
     files.append(path)
-    site = BuildContext(str(path), path.parent, files=files)
+    context = BuildContext(str(path), path.parent, files=files)
     table = read_toml(path, "rules file", version=FORMAT_VERSION, max_bytes=MAX_BYTES)
-    entries = validated(_File, table, site).rules
+    entries = validated(_File, table, context).rules
     if not entries:
         raise UsageError(f"{path}: there are no rules; start each with [[rules]]")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise site.error("rules", "must be a list of tables; start each with [[rules]]")
+        raise context.error("rules", "must be a list of tables; start each with [[rules]]")
     rules: dict[str, Rule] = {}
     for number, entry in enumerate(entries, 1):
-        rule = _rule(entry, place := site.inside(f"rules[{number}]"))
+        rule = _rule(entry, place := context.inside(f"rules[{number}]"))
         if rules.setdefault(rule.name, rule) is not rule:
             raise place.error("name", f"{rule.name!r} came before")
     return list(rules.values())
 
 
-def _rule(entry: dict[str, Any], site: BuildContext) -> Rule:
+def _rule(entry: dict[str, Any], context: BuildContext) -> Rule:
     kind = entry.get("kind")
     if not isinstance(kind, str) or kind not in KINDS:
         problem = "missing" if kind is None else f"unknown kind {kind!r}"
-        raise site.error("kind", f"{problem}; use one of {', '.join(KINDS)}")
+        raise context.error("kind", f"{problem}; use one of {', '.join(KINDS)}")
     if not isinstance(entry.get("when", {}), dict):
-        raise site.error("when", 'must be a table, like { argument = "amount", min = 100 }')
-    rule = validated(KINDS[kind], entry, site)
-    rule.prepare(site)
+        raise context.error("when", 'must be a table, like { argument = "amount", min = 100 }')
+    rule = validated(KINDS[kind], entry, context)
+    rule.prepare(context)
     return rule
-
-
-# The `rules` scorer: 0 for a step that breaks a rule, and 1 for one that keeps all that apply.
 
 
 _MAX_EVIDENCE = 20
@@ -85,17 +80,9 @@ _MAX_EVIDENCE = 20
 _Outcome = list[Violation] | Abstention | None
 
 
-class RulesConfig(ScorerConfig):
-    argument = "path"
+class Rules(BaseScorer):
+    """0 for a step that breaks a rule, and 1 for one that keeps all the rules that apply."""
 
-    path: str = Field(min_length=1)
-
-    def build(self, site: BuildContext) -> Scorer:
-        rules = read_rules(site.folder / Path(self.path).expanduser(), site.files)
-        return Rules(rules, f"rules:{self.path}")
-
-
-class Rules:
     is_binding = True
 
     def __init__(self, rules: Sequence[Rule], name: str) -> None:
@@ -149,3 +136,13 @@ def _outcomes(rule: Rule, trace: Trace) -> Iterator[_Outcome]:
             yield outcome
     except CallStopped:
         yield from [Abstention.TIMED_OUT] * left
+
+
+class RulesConfig(ScorerConfig):
+    """`rules:FILE`."""
+
+    path: str = Field(min_length=1)
+    """The rules file."""
+
+    def build(self, context: BuildContext) -> Rules:
+        return Rules(read_rules(context.path(self.path), context.files), f"rules:{self.path}")

@@ -1,16 +1,22 @@
-"""`redundancy`: how much of a step says or works out again what earlier steps have.
+"""`coherence` and `redundancy`: too little, and too much, overlap with what came before.
 
-Only two things are faults: saying the same again, and setting out to redo work that then gives no
-new value. Weaker signs order the other steps, and keep them at 0.5 or above.
+Coherence asks whether a step keeps to the subject of what came just before it.
+
+Redundancy asks how much of a step says or works out again what earlier steps have. Only two things
+are faults: saying the same again, and setting out to redo work that then gives no new value. Weaker
+signs order the other steps, and keep them at 0.5 or above.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from misstep.core.verdict import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
+from misstep.scorers.config import BuildContext
 from misstep.scorers.properties.base import (
     PROBLEM,
+    EmbeddingConfig,
     Property,
     Reading,
     nothing_to_check,
@@ -18,6 +24,7 @@ from misstep.scorers.properties.base import (
     rounded,
 )
 from misstep.scorers.properties.circularity import draws_a_conclusion
+from misstep.scorers.properties.premises import Library
 from misstep.scorers.properties.sentences import (
     SAME,
     Role,
@@ -29,9 +36,80 @@ from misstep.scorers.properties.sentences import (
     repeats,
 )
 
+_CLOSE = 0.5
+"""The cosine that scores 1. Half of it scores 0.5."""
+_RETURN = 0.8
+"""Turning back to the problem, as to its next part, counts for a little less than carrying on."""
+_SHARED_VALUE = 0.3
+"""As a cosine. Embeddings of bare formulas are far apart, though one takes up the other's value."""
+_POINTS_BACK = re.compile(
+    r"\b(?:this|these|those|the) (?:problem|question|solution|result|equation|answer|value)s?\b",
+    re.I,
+)
 _CANDIDATES = 5
 _UNRELATED, _RELATED, _IDENTICAL = 0.2, 0.5, 0.95
 """Cosines."""
+
+
+class Coherence(Property):
+    """Scores a step by its similarity to the step before, the problem or what a tool returned."""
+
+    def judge(self, readings: Sequence[Reading]) -> Iterator[Iterator[Verdict]]:
+        return map(self._judge, readings)
+
+    def _judge(self, reading: Reading) -> Iterator[Verdict]:
+        before, received = PROBLEM, Library(self.embeddings)
+        for index, step in enumerate(reading.trace.steps):
+            if not reading.rows(index):
+                yield nothing_to_check("it says nothing")
+            else:
+                yield _coherence_verdict(reading, index, before, received)
+                before, received = index, Library(self.embeddings)
+            received.add_replies(step, index)
+
+
+def _coherence_verdict(reading: Reading, step: int, before: int, received: Library) -> Verdict:
+    links = [link for row in reading.rows(step) for link in _links(reading, row, before, received)]
+    if not links:
+        return nothing_to_check("nothing comes before it")
+    closeness, where = max(links, key=lambda link: link[0])
+    score = rounded(ramp(closeness, 0, _CLOSE))
+    if score >= 0.5:
+        return Verdict(score, reason=f"it keeps to the subject of {where}")
+    sentences = [reading.sentences[row] for row in reading.rows(step)]
+    if all(sentence.is_bare for sentence in sentences):
+        return nothing_to_check("a bare answer or heading has no subject")
+    others = place(before) if before == PROBLEM else f"{place(before)} or the problem"
+    span = (sentences[0].span[0], sentences[-1].span[1])
+    return Verdict(
+        score,
+        reason=f"changes the subject: {sentences[0].quoted} has little to do with {others}",
+        evidence=(Evidence("coherence", span, f"the subject of {others}", "another subject"),),
+    )
+
+
+def _links(
+    reading: Reading, row: int, before: int, received: Library
+) -> Iterator[tuple[float, str]]:
+    sentence = reading.sentences[row]
+    for step, weight in ((before, 1.0), (PROBLEM, _RETURN)):
+        for _, cosine in reading.nearest(row, reading.rows(step), 1):
+            yield weight * cosine, place(step)
+    if any(
+        sentence.terms.numbers & reading.sentences[r].terms.numbers for r in reading.rows(before)
+    ):
+        yield _SHARED_VALUE, place(before)
+    if sentence.role != Role.CLAIM and _POINTS_BACK.search(sentence.text):
+        yield _SHARED_VALUE, place(before)
+    for premise, cosine in received.search(sentence.text, 1):
+        yield cosine, premise.source
+
+
+class CoherenceConfig(EmbeddingConfig):
+    """`coherence`."""
+
+    def build(self, context: BuildContext) -> Coherence:
+        return Coherence(self.name, self._embeddings(context, self.model, self.dtype))
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +123,13 @@ class _Overlap:
 
 
 class Redundancy(Property):
+    """Scores a step by the share of it that no earlier step covers."""
+
     def judge(self, readings: Sequence[Reading]) -> Iterator[Iterator[Verdict]]:
-        return map(_judge, readings)
+        return map(_redundancy_verdicts, readings)
 
 
-def _judge(reading: Reading) -> Iterator[Verdict]:
+def _redundancy_verdicts(reading: Reading) -> Iterator[Verdict]:
     known = _values([reading.sentences[row] for row in reading.rows(PROBLEM)])
     checking, answered = 0.0, False
     for step, written in enumerate(reading.trace.steps):
@@ -73,7 +153,7 @@ def _judge(reading: Reading) -> Iterator[Verdict]:
             yield Verdict(1.0, reason="it corrects an earlier step")
         else:
             is_productive = any(reading.sentences[row].terms.numbers - known for row in rows)
-            yield _verdict(reading, overlaps, is_first_answer, is_productive)
+            yield _redundancy_verdict(reading, overlaps, is_first_answer, is_productive)
         known |= values
 
 
@@ -106,7 +186,7 @@ def _overlap(
     return max(found, key=lambda overlap: overlap.share, default=None)
 
 
-def _verdict(
+def _redundancy_verdict(
     reading: Reading, overlaps: list[_Overlap], is_first_answer: bool, is_productive: bool
 ) -> Verdict:
     if not overlaps:
@@ -129,3 +209,10 @@ def _verdict(
         if o.share > 0.5
     )
     return Verdict(score, reason=f"{worst.verb} {reading.cite(worst.earlier)}", evidence=evidence)
+
+
+class RedundancyConfig(EmbeddingConfig):
+    """`redundancy`."""
+
+    def build(self, context: BuildContext) -> Redundancy:
+        return Redundancy(self.name, self._embeddings(context, self.model, self.dtype))
