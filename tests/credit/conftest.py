@@ -43,7 +43,7 @@ class ScriptedPolicy:
     def reply_ids(self, text, *, ended):
         return self.encode(text) + (0,) * ended
 
-    def read(self, passages):
+    def logprobs(self, passages):
         rows = self.each(self.chances, passages)
         return [Logprobs(*([math.log(pair[i]) for pair in row] for i in (0, 1))) for row in rows]
 
@@ -52,7 +52,7 @@ class ScriptedPolicy:
         texts = [self.writes(self.decode(draw.before), draw) for draw in draws]
         return [Continuation((*self.encode(text), 0), text.endswith("…")) for text in texts]
 
-    def slopes(self, passages, update):
+    def logprob_jvp(self, passages, update):
         return self.each(self.slope, passages)
 
     def log_ratios(self, passages):

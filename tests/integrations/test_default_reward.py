@@ -12,8 +12,9 @@ from hypothesis import given, settings, strategies as st
 
 import misstep
 from misstep.app.server.app import Service, opened
+from misstep.core.trace import Example, Trace
 from misstep.credit import Method, Rollout
-from misstep.credit.job import load_method
+from misstep.credit.config import load_method
 from misstep.credit.responses import Response, graded, per_token, score_responses, total
 from misstep.data.records import ReadOptions
 from misstep.integrations.trl import reward_function
@@ -102,7 +103,8 @@ class Routes:
         """The mean advantage of each text's tokens, as `misstep rl` and TRL's trainer give them."""
         answer = str(task.answer) if has_reference else None
         ids = [[*self.tokenizer.encode(text), self.tokenizer.eos_token_id] for text in texts]
-        responses = [Response(problem=task.problem, token_ids=one, reference=answer) for one in ids]
+        example = Example(Trace(task.problem, ()), answer)
+        responses = [Response(example=example, token_ids=one) for one in ids]
         judged = score_responses(responses, load_scorer(), self.decode)
         grid = per_token(judged, Method().assign(one.rollout for one in judged))
         if has_reference:

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 from misstep import MisstepError, Trace
 from misstep.app.cli.app import make_app
 from misstep.core.budget import metering
-from misstep.models.live import LivePolicy
+from misstep.integrations.transformers import LivePolicy
 from misstep.models.token_model import SampleRequest, TokenSpan
 
 PASSAGES = [
@@ -69,7 +69,7 @@ def test_it_follows_the_weights_and_leaves_the_model_as_it_was(live, name):
     settings = model.generation_config
     for _ in range(2):
         model.train()
-        readings = policy.read(PASSAGES)
+        readings = policy.logprobs(PASSAGES)
         [written] = policy.sample([SampleRequest(before=(5, 6, 7), max_tokens=4)])
         assert all(module.training for module in model.modules())
         assert model.generation_config is settings
@@ -111,16 +111,16 @@ def test_its_tokens(tiny, pieces):
 @pytest.mark.parametrize("name", ["gpt2", "mixtral", "llama+lora"])
 def test_slopes_are_the_gradient_times_the_last_move(live, name):
     model, policy = live(name)
-    assert policy.slopes(PASSAGES, 0) == [[0] * len(one.tokens) for one in PASSAGES]
+    assert policy.logprob_jvp(PASSAGES, 0) == [[0] * len(one.tokens) for one in PASSAGES]
     trained, moves = nudge(model)
     gradients = torch.autograd.grad(stock(model, PASSAGES[0])[1][1:3].sum(), trained)
     expected = sum((g * move).sum() for g, move in zip(gradients, moves, strict=True)).item()
     for _ in range(2):  # for every group of an update
-        assert sum(policy.slopes(PASSAGES, 1)[0][1:3]) == pytest.approx(
+        assert sum(policy.logprob_jvp(PASSAGES, 1)[0][1:3]) == pytest.approx(
             expected, rel=0.02, abs=1e-4
         )
     assert abs(expected) > 1e-3
-    assert not any(policy.slopes(PASSAGES, 2)[0])
+    assert not any(policy.logprob_jvp(PASSAGES, 2)[0])
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama+lora"])
@@ -159,8 +159,11 @@ def test_the_reward_model_learns_as_a_plain_copy_would_and_resumes(live, name):
 def test_failures_are_named(live, tiny):
     model, policy = live()
     for call, message in [
-        (lambda: policy.read([TokenSpan((1,) * 400, (1,))]), "401 tokens at once, but its context"),
-        (lambda: policy.read([TokenSpan((1,), (9999,))]), "token id 9999 is not among"),
+        (
+            lambda: policy.logprobs([TokenSpan((1,) * 400, (1,))]),
+            "401 tokens at once, but its context",
+        ),
+        (lambda: policy.logprobs([TokenSpan((1,), (9999,))]), "token id 9999 is not among"),
         (
             lambda: policy.sample([SampleRequest(before=(), max_tokens=1)]),
             "no tokens to go on from",
@@ -171,11 +174,11 @@ def test_failures_are_named(live, tiny):
         with pytest.raises(MisstepError, match=message):
             call()
     with metering(10) as meter, pytest.raises(MisstepError, match="--budget of 10 tokens: 7 are"):
-        policy.read(PASSAGES[:1])
+        policy.logprobs(PASSAGES[:1])
         policy.sample([SampleRequest(before=(1,), max_tokens=3)])
     assert meter.spent.tokens == 7
     model.lm_head.weight.data[0] = torch.nan
-    for call in (policy.read, policy.log_ratios):
+    for call in (policy.logprobs, policy.log_ratios):
         with pytest.raises(MisstepError, match="not finite numbers"):
             call(PASSAGES)
 

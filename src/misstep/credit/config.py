@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
-from misstep.core.config import Config, Option
+from misstep.core.config import Config, CostOptions, JobConfig, Limit, Option
 from misstep.core.errors import UsageError
-from misstep.data.options import OutcomeColumn
+from misstep.core.events import Listener
+from misstep.core.settings import setting
+from misstep.data.options import OutcomeColumn, Resume, RowsOutput, Scored
 
 if TYPE_CHECKING:
+    from misstep.credit.job import CreditJob
     from misstep.credit.method import Method
     from misstep.credit.parts import Spec
 
@@ -49,6 +52,37 @@ class CreditOptions(Config):
 
     def load_method(self) -> "Method":
         return load_method(self.method, self.reward, self.gate)
+
+
+class CreditConfig(JobConfig, CreditOptions, CostOptions):
+    scored: Scored
+    output: RowsOutput = None
+    update: Annotated[
+        int, Option("The number of the update, for a method's start, stop and anneal options.", "N")
+    ] = 0
+    policy: Annotated[
+        Any,
+        Option(
+            "The folder or hub id of the model that wrote the traces, for hindsight, l2t, "
+            "confidence, r3, openclaw and implicit; for direct, hicra and toolpo, its tokenizer.",
+            "MODEL",
+        ),
+    ] = None
+    system: Annotated[
+        str | None, Option("The policy's system prompt, for rows that have none.", "TEXT")
+    ] = None
+    limit: Limit = None
+    resume: Resume = False
+
+    def check(self) -> None:
+        super().check()
+        if self.update < 0:
+            raise UsageError(f"{setting('update')} counts from 0, so it cannot be {self.update}")
+
+    def build(self, listener: Listener) -> "CreditJob":
+        from misstep.credit.job import CreditJob
+
+        return CreditJob(self, listener)
 
 
 def recipe_path(method: "MethodSpec | None") -> Path | None:

@@ -6,7 +6,7 @@ wrong answer pays none: only work that is shown can be refuted, so the charge wo
 With no outcome, making an attempt takes its place.
 
 Advantages are not bound to one number, so there each refuted value is penalised, in any response.
-All of this is our own definition.
+`direct` is the plainer advantage that it builds on. All of this is our own definition.
 """
 
 import re
@@ -18,103 +18,24 @@ from misstep.core.failures import why_failed
 from misstep.core.scored import ScoredStep, Status
 from misstep.core.text.thinking import reply_of_steps
 from misstep.core.verdict import Evidence
-from misstep.credit.advantages import RIGHT
 from misstep.credit.attempts import Effort, effort
-from misstep.credit.group import Group, Rollout, is_blamed, outcome_of, steps_of, tokens_of
+from misstep.credit.group import RIGHT, Group, Rollout, is_blamed, outcome_of, steps_of, tokens_of
 from misstep.credit.signals import ByToken, Flags, Floats, Rewards, Signal
-from misstep.credit.traits import Size
-
-# MERGED, fold this into the docstring or drop it:
-# The outcome against the group's mean, and each step's own reward as it is.
-#
-# Step rewards are neither centred nor scaled. Centring fault penalties would lift every other step
-# above 0, and so pay for padding; scaling would let one trace's padding change all the penalties.
-# Nor is the outcome divided by its std, which would drown the penalties in its noise.
-
-
-# The tokens that spell what a scorer refuted, such as the 86 of `14 × 6 = 86`.
-#
-# A penalty on a whole step also falls on the choice to attempt it. A policy that often errs then
-# learns to skip steps, or to garble them until nothing can be checked. A penalty on the claimed
-# value
-# alone leaves only one way out, which is to claim another.
-
-
-_RELATION = re.compile(
-    r"[=≡≈<>≤≥≠]|\\(?:equiv|approx|[lg]eq?|[lg]t|neq?)(?![a-z])|\b(?:is|are|equals|gives)\b"
-)
-
-
-def bearers(group: Group) -> Floats:
-    """For each written token, 1 if it bears its step's verdict.
-
-    All the tokens of a step do, unless the step has evidence.
-    """
-    responses = map(tokens_of, group.rollouts)
-    pairs = zip(responses, group.rollouts, strict=True)
-    marked = group.of_written([tokens.within(_claims(rollout)) for tokens, rollout in pairs])
-    return np.where(group.step_sums(marked)[group.step_of_token] > 0, marked, 1.0)
-
-
-def claimed_value(text: str, evidence: Evidence) -> tuple[int, int]:
-    """Where the refuted value stands in a step. A refuted equation is wrong as a whole."""
-    start, end = evidence.span
-    is_exact = evidence.tool or evidence.rule  # an `=` in a call or a phrase claims nothing
-    if is_exact or _RELATION.search(evidence.found.partition(" (which is ")[0]):
-        return start, end
-    relations = list(_RELATION.finditer(text, start, end))
-    if relations and text[relations[-1].end() : end].strip():
-        start = end - len(text[relations[-1].end() : end].lstrip())
-    found = re.compile(rf"(?<![\w.]){re.escape(evidence.found)}(?!\w|\.\d)")
-    value = found.search(text, start, end) if evidence.found else None
-    return value.span() if value else (start, end)
-
-
-def _claims(rollout: Rollout) -> Iterator[tuple[int, int]]:
-    origins = tokens_of(rollout).step_starts
-    for origin, step in zip(origins, rollout.scored.steps, strict=False):
-        for evidence in step.evidence:
-            start, end = claimed_value(step.text, evidence)
-            yield origin + start, origin + end
-
-
-# The outcome against the group's mean, and each step's own reward as it is.
-
-
-def direct(group: Group, rewards: Rewards, *, focus: bool = True) -> Floats | ByToken:
-    """With `focus`, what a refuted step gets for its verdict falls only on the refuted value."""
-    outcomes, own = rewards.traces.centred()[group.owners], rewards.steps.values
-    if (verdicts := rewards.verdicts) is None or not focus:
-        return group.plus_tokens(outcomes + own, rewards)
-    base = outcomes + (own - verdicts)
-    return spread_verdicts(group, rewards, base, on_step=verdicts, on_value=verdicts)
-
-
-def spread_verdicts(
-    group: Group, rewards: Rewards, base: Floats, *, on_step: Floats, on_value: Floats
-) -> Floats | ByToken:
-    """`base` plus `on_value` on the tokens of a refuted value, or `on_step` on a whole step."""
-    sampled = group.has_tokens and all(rollout.tokens for rollout in group.rollouts)
-    if not (sampled and any(step.evidence for step in group.steps)):
-        return group.plus_tokens(base + on_step, rewards)
-    places, bears = group.step_of_token, bearers(group)
-    is_narrowed = group.step_sums(1 - bears) > 0
-    tokens = base[places] + np.where(is_narrowed, on_value, on_step)[places] * bears
-    if rewards.tokens is None:
-        return ByToken(tokens, base + on_step)
-    return ByToken(tokens + rewards.tokens.values)
-
+from misstep.credit.traits import Size, Traits
 
 ADVANTAGE = "outcome-first"
-REWARDS = ("outcome", "attempt", "standing-fault")
 
 FAULT_COST = 0.2
 _EFFORT_REWARD = 0.25
 """For each level of effort. It is above `FAULT_COST`, so that no fault undoes an attempt."""
 _RIGHT_SHARE = 0.5
 """Of the penalty, on a whole step of a right answer, which so stays above any wrong one's steps."""
+_RELATION = re.compile(
+    r"[=≡≈<>≤≥≠]|\\(?:equiv|approx|[lg]eq?|[lg]t|neq?)(?![a-z])|\b(?:is|are|equals|gives)\b"
+)
 
 
+@Traits(per="trace", reads_verdicts=False, replaces_outcome=True)
 def attempt(group: Group) -> Signal:
     """In a group with no outcome: 0.5 for work, 0.25 for a sketch or unfinished work, or else 0."""
     if any(rollout.outcome is not None for rollout in group.rollouts):
@@ -128,6 +49,7 @@ def _attempt_reward(rollout: Rollout) -> float:
     return _EFFORT_REWARD * min(effort(trace), Effort.WORK if is_finished else Effort.SKETCH)
 
 
+@Traits(per="step", is_verdict=True)
 def standing_fault(group: Group) -> Signal:
     """−`FAULT_COST` on the first step whose fault stands.
 
@@ -145,13 +67,14 @@ def standing_fault(group: Group) -> Signal:
     return Signal.of(costs)
 
 
+@Traits(takes_token_rewards=True, usual_rewards=("outcome", "attempt", "standing-fault"))
 def outcome_first(
     group: Group, rewards: Rewards, *, penalty: Size = 1.0, focus: bool = True
 ) -> Floats | ByToken:
-    """As `direct`, with `penalty` on each fault in place of the rewards for verdicts.
+    """The default advantage: `direct`, with `penalty` on each fault in place of verdict rewards.
 
-    A response that is not right gets the penalty on all of its steps, where a rival that tried
-    harder is penalised. Otherwise it would come out ahead by having less to refute.
+    A response that is not right gets the penalty on all of its steps, if another that tried harder
+    is penalised. Otherwise it would come out ahead by having less to refute.
     """
     if rewards.verdicts is None:  # plain numbers, which come with no verdicts
         return direct(group, rewards)
@@ -162,11 +85,11 @@ def outcome_first(
     whole = penalty * blamed * np.where(is_right, _RIGHT_SHARE, 1.0)[group.owners]
     if not focus:
         return group.plus_tokens(base - whole, rewards)
-    return spread_verdicts(group, rewards, base, on_step=-whole, on_value=-penalty * blamed)
+    return _with_verdicts(group, rewards, base, on_step=-whole, on_value=-penalty * blamed)
 
 
 def _shirks(group: Group, blamed: Flags, is_right: Flags) -> Flags:
-    """For each step, whether its response shows less effort than a penalised rival.
+    """For each step, whether its response shows less effort than a penalised one.
 
     A sketch with a fault of its own does not: a second penalty would put it below a blank.
     """
@@ -186,5 +109,73 @@ def _is_right(rollout: Rollout) -> bool:
 
 
 def _stands(step: ScoredStep) -> bool:
-    """A step that the scorer failed on counts, since a fault may hide in it."""
+    """Whether a step's fault stands. One that the scorer failed on counts, as it may hide one."""
     return step.status == Status.FAULT or bool(why_failed(step))
+
+
+@Traits(reads_verdicts=False, takes_token_rewards=True, usual_rewards=("outcome", "faults"))
+def direct(group: Group, rewards: Rewards, *, focus: bool = True) -> Floats | ByToken:
+    """The outcome against the group's mean, and each step's own reward as it is.
+
+    Step rewards are neither centred nor scaled. Centring fault penalties would lift every other
+    step above 0, and so pay for padding; scaling would let one trace's padding change all the
+    penalties. Nor is the outcome divided by its std, which would drown the penalties in its noise.
+
+    With `focus`, what a refuted step gets for its verdict falls only on the refuted value, such as
+    the 86 of `14 × 6 = 86`. A penalty on a whole step also falls on the choice to attempt it, so a
+    policy that often errs learns to skip steps, or to garble them until nothing can be checked. A
+    penalty on the claimed value alone leaves only one way out, which is to claim another.
+    """
+    outcomes, own = rewards.traces.centred()[group.owners], rewards.steps.values
+    if (verdicts := rewards.verdicts) is None or not focus:
+        return group.plus_tokens(outcomes + own, rewards)
+    base = outcomes + (own - verdicts)
+    return _with_verdicts(group, rewards, base, on_step=verdicts, on_value=verdicts)
+
+
+def _with_verdicts(
+    group: Group, rewards: Rewards, base: Floats, *, on_step: Floats, on_value: Floats
+) -> Floats | ByToken:
+    """`base` plus `on_value` on the tokens of a refuted value, or `on_step` on a whole step."""
+    sampled = group.has_tokens and all(rollout.tokens for rollout in group.rollouts)
+    if not (sampled and any(step.evidence for step in group.steps)):
+        return group.plus_tokens(base + on_step, rewards)
+    places, mask = group.step_of_token, _verdict_mask(group)
+    is_narrowed = group.step_sums(1 - mask) > 0
+    tokens = base[places] + np.where(is_narrowed, on_value, on_step)[places] * mask
+    if rewards.tokens is None:
+        return ByToken(tokens, base + on_step)
+    return ByToken(tokens + rewards.tokens.values)
+
+
+def _verdict_mask(group: Group) -> Floats:
+    """For each written token, 1 if its step's verdict falls on it.
+
+    It falls on all the tokens of a step, unless the step has evidence.
+    """
+    responses = map(tokens_of, group.rollouts)
+    pairs = zip(responses, group.rollouts, strict=True)
+    marked = group.of_written([tokens.within(_claims(rollout)) for tokens, rollout in pairs])
+    return np.where(group.step_sums(marked)[group.step_of_token] > 0, marked, 1.0)
+
+
+def _claims(rollout: Rollout) -> Iterator[tuple[int, int]]:
+    origins = tokens_of(rollout).step_starts
+    for origin, step in zip(origins, rollout.scored.steps, strict=False):
+        for evidence in step.evidence:
+            start, end = claimed_value(step.text, evidence)
+            yield origin + start, origin + end
+
+
+def claimed_value(text: str, evidence: Evidence) -> tuple[int, int]:
+    """Where the refuted value stands in a step. A refuted equation is wrong as a whole."""
+    start, end = evidence.span
+    is_exact = evidence.tool or evidence.rule  # an `=` in a call or a phrase claims nothing
+    if is_exact or _RELATION.search(evidence.found.partition(" (which is ")[0]):
+        return start, end
+    relations = list(_RELATION.finditer(text, start, end))
+    if relations and text[relations[-1].end() : end].strip():
+        start = end - len(text[relations[-1].end() : end].lstrip())
+    found = re.compile(rf"(?<![\w.]){re.escape(evidence.found)}(?!\w|\.\d)")
+    value = found.search(text, start, end) if evidence.found else None
+    return value.span() if value else (start, end)

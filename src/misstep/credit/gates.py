@@ -10,24 +10,28 @@ import numpy as np
 
 from misstep.credit.group import Group, Rollout, outcome_of, refusal
 from misstep.credit.signals import Flags, Rewards
-from misstep.credit.traits import Count, Share, Size, Texts
+from misstep.credit.traits import Count, Share, Size, Texts, Traits
 
 MET = 0.5
 """A rubric item with at least this score is met."""
 
 
+@Traits(reads_verdicts=False)
 def variance(group: Group, rewards: Rewards, *, min_std: Size = 0.0) -> Flags:
     """Keeps a group if the population std of its traces' total rewards is above `min_std`."""
     totals = group.totals(rewards)
-    spread = math.hypot(*totals.centred()) / math.sqrt(max(totals.given.sum(), 1))
-    return np.full(group.size, spread > min_std)
+    std = math.hypot(*totals.centred()) / math.sqrt(max(totals.given.sum(), 1))
+    return np.full(group.size, std > min_std)
 
 
+@Traits(reads_verdicts=False, reads_outcomes=True)
 def accuracy(group: Group, rewards: Rewards, *, low: Share = 0.2, high: Share = 0.8) -> Flags:
+    """Keeps a group whose mean outcome is from `low` to `high`."""
     outcomes = [outcome for outcome in map(outcome_of, group.rollouts) if outcome is not None]
     return np.full(group.size, bool(outcomes) and low <= sum(outcomes) / len(outcomes) <= high)
 
 
+@Traits()
 def rubric(
     group: Group, rewards: Rewards, *, share: Share = 1.0, items: Texts | None = None
 ) -> Flags:
@@ -36,6 +40,7 @@ def rubric(
     return keep
 
 
+@Traits()
 def rubric_group(
     group: Group,
     rewards: Rewards,
@@ -45,7 +50,7 @@ def rubric_group(
     share: Share = 0.5,
     items: Texts | None = None,
 ) -> Flags:
-    """Every item must be met `coverage` times, and each of the `top` rollouts must meet `share`.
+    """Keeps a group that meets every item `coverage` times, if its `top` each meet `share`.
 
     A rollout whose reward ties with one of the top is among them, so that order does not matter.
     """
@@ -57,7 +62,7 @@ def rubric_group(
 
 
 def _met(group: Group, items: tuple[str, ...] | None) -> Flags:
-    """Rollouts by items. An item with no result is not met, or abstaining would pay."""
+    """Whether each rollout meets each item. No result is a miss, or abstaining would pay."""
     results = [_results(rollout) for rollout in group.rollouts]
     known = list(dict.fromkeys(name for result in results for name in result))
     if not any(rollout.scored.steps for rollout in group.rollouts):

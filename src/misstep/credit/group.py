@@ -23,6 +23,9 @@ from misstep.credit.tokens import Tokens
 from misstep.credit.traits import Count, Number, adapter, complaint
 from misstep.models.token_model import TokenModel
 
+RIGHT = 0.5
+"""An outcome or a total reward of at least this counts as right."""
+
 _CANCELLED = 1e-12
 _BLAMED = frozenset({Status.FAULT, Status.CORRECTED})
 _BLANK = ScoredStep(
@@ -76,17 +79,21 @@ def is_finite(value: object) -> bool:
 
 
 def refusal(rollout: Rollout, cause: str) -> InputError:
+    """An error about a rollout, which names its trace."""
     name = rollout.scored.trace.id
     return InputError(cause if name == "" else f"trace {name}: {cause}")
 
 
 def steps_of(rollout: Rollout) -> tuple[ScoredStep, ...]:
-    """An empty response has one blank step, or stopping at once would escape all blame."""
+    """A rollout's steps. An empty response has one blank step, or it would escape all blame."""
     return rollout.scored.steps or (_BLANK,)
 
 
 def text_of(rollout: Rollout) -> str:
-    """A scored trace keeps only the width of a gap between steps, so a wide one is a blank line."""
+    """A rollout's text, joined from its steps.
+
+    A scored trace keeps only the width of a gap between steps, so a wide one becomes a blank line.
+    """
     steps = steps_of(rollout)
     pieces = [steps[0].text]
     for before, step in pairwise(steps):
@@ -108,7 +115,7 @@ def outcome_of(rollout: Rollout) -> float | None:
 
 
 def is_blamed(step: ScoredStep) -> bool:
-    """A fault, or a step that could not be read: a fault must not be able to hide in one."""
+    """Whether a step is a fault, or could not be read, so that a fault may hide in it."""
     return step.status in _BLAMED or step.abstention in UNVERIFIED
 
 
@@ -137,7 +144,10 @@ def step_cells(rollout: Rollout, column: str, annotation: Any, blank: Any) -> li
 
 
 class Group:
-    """Arrays over a group's steps hold those of the first trace, then the second's, and so on."""
+    """One problem's rollouts, with the arithmetic that rewards and advantages share.
+
+    An array over its steps holds those of the first trace, then the second's, and so on.
+    """
 
     def __init__(
         self,
@@ -186,7 +196,7 @@ class Group:
 
     @cached_property
     def tokens(self) -> Floats:
-        """Of each step, from the column `step_tokens`. If no rollout has that, words stand in."""
+        """Each step's length, from the column `step_tokens`, or in words if there is none."""
         if not any("step_tokens" in rollout.fields for rollout in self.rollouts):
             return np.array([len(step.text.split()) for step in self.steps], dtype=np.float64)
         counts = [step_cells(rollout, "step_tokens", Count, 0) for rollout in self.rollouts]
@@ -209,7 +219,7 @@ class Group:
         return np.concatenate(places, dtype=np.intp)
 
     def of_written(self, rows: Sequence[ArrayLike]) -> Floats:
-        """From a number for each token of each rollout, those that the policy wrote, end to end."""
+        """The written tokens' numbers, end to end, from one for every token of each rollout."""
         pairs = zip(rows, map(tokens_of, self.rollouts), strict=True)
         return np.concatenate([np.asarray(row, np.float64)[own.written] for row, own in pairs])
 
@@ -217,7 +227,7 @@ class Group:
         return np.bincount(self.step_of_token, tokens, self.owners.size).astype(np.float64)
 
     def by_step(self, rewards: Rewards) -> Rewards:
-        """With the rewards of tokens added to those of their steps."""
+        """The rewards, with those of tokens added to those of their steps."""
         if (tokens := rewards.tokens) is None:
             return rewards
         sums = Signal(self.step_sums(tokens.values), self.step_sums(tokens.given) > 0)
@@ -266,14 +276,11 @@ class Group:
         return sums[::-1]
 
 
-# MERGED, fold this into the docstring or drop it:
-# The value of the prefix before each step, for shaping and for temporal differences.
-
-
 def prefix_values(group: Group, column: str | None, initial: float) -> Floats:
-    """From `column`, or else `initial` and then the scores: a step's is the value after it.
+    """The value of the prefix before each step, for shaping and temporal differences.
 
-    An abstention leaves the value as it was, but a step that could not be read leaves at most 0.
+    It is read from `column`, or else it is `initial` and then the score of the step before. An
+    abstention leaves the value as it was, but a step that could not be read leaves at most 0.
     """
     values: list[float] = []
     for rollout in group.rollouts:

@@ -15,16 +15,9 @@ from misstep.credit import default
 from misstep.credit.group import Group, Rollout
 from misstep.credit.parts import (
     ADVANTAGES,
-    ASK_THE_POLICY,
     GATES,
-    READ_OUTCOMES,
-    READ_TOKEN_REWARDS,
     REWARDS,
-    STEP_REWARDS,
-    TRACE_REWARDS,
     USUAL_ADVANTAGE,
-    USUAL_REWARDS,
-    VERDICT_REWARDS,
     Kinds,
     Part,
     Spec,
@@ -41,7 +34,7 @@ _TOO_LARGE = "the rewards are too large to add up; scale them down"
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Credit:
-    """What one rollout gets. An empty response counts as one blank step."""
+    """The rewards and advantages of one rollout. An empty response counts as one blank step."""
 
     advantages: Floats
     """One for each step, always finite. Where its tokens differ, it is their mean."""
@@ -54,11 +47,12 @@ class Credit:
 
 
 class Method:
-    """`Method()` is the default of every route, and `Method(**table)` that of a `[credit]` table.
+    """A way to assign credit: some rewards, any gates, and one advantage.
 
-    Each part is `KIND,key=value,...` or a mapping with a `kind`. Without `rewards`, the advantage
-    takes its usual ones, and `rewards` without an advantage are taken as they are, by `direct`. A
-    reward that can stand alone may be named in place of the advantage.
+    `Method()` is the default everywhere, and `Method(**table)` is that of a `[credit]` table. Each
+    part is `KIND,key=value,...` or a mapping with a `kind`. Without `rewards`, the advantage takes
+    its usual ones, and `rewards` without an advantage are taken as they are, by `direct`. A reward
+    that can stand alone may be named in place of the advantage.
     """
 
     def __init__(
@@ -76,33 +70,52 @@ class Method:
                 raise UsageError(f"{kind} is a reward; list it with the others, under an advantage")
             advantage, rewards = USUAL_ADVANTAGE[kind], [advantage]
         named = ADVANTAGES | {name: REWARDS[name] for name in USUAL_ADVANTAGE}
-        self._advantage = build_part(advantage, "method", named)
+        self.advantage = build_part(advantage, "method", named)
         if rewards is None:
-            rewards = USUAL_REWARDS[self._advantage.kind]
-        self._rewards = _build_parts(rewards, "reward", REWARDS)
-        self._gates = _build_parts(gates, "gate", GATES)
-        if not self._rewards:
+            rewards = self.advantage.traits.usual_rewards
+        self.rewards = _build_parts(rewards, "reward", REWARDS)
+        self.gates = _build_parts(gates, "gate", GATES)
+        if not self.rewards:
             raise UsageError("a method needs at least one reward")
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return (*self.rewards, *self.gates, self.advantage)
 
     @property
     def table(self) -> dict[str, Any]:
         """The `[credit]` table that builds this method again."""
         return {
-            "rewards": [dict(part.table) for part in self._rewards],
-            "gates": [dict(part.table) for part in self._gates],
-            "advantage": dict(self._advantage.table),
+            "rewards": [dict(part.table) for part in self.rewards],
+            "gates": [dict(part.table) for part in self.gates],
+            "advantage": dict(self.advantage.table),
         }
 
     @property
     def needs_policy(self) -> bool:
-        parts = (*self._rewards, self._advantage)
-        return any(part.kind in ASK_THE_POLICY or "feedback" in part.table for part in parts)
+        return any(part.asks_policy for part in self.parts)
+
+    @property
+    def reads_outcomes(self) -> bool:
+        """Whether any of its rewards reads the outcome."""
+        return any(part.traits.reads_outcomes for part in self.rewards)
 
     @property
     def needs_outcomes(self) -> bool:
         """Whether it reads outcomes, and has no reward for a response without one."""
-        named = {part.kind for part in self._rewards}
-        return "attempt" not in named and not named.isdisjoint(READ_OUTCOMES)
+        return self.reads_outcomes and not any(one.traits.replaces_outcome for one in self.rewards)
+
+    @property
+    def focuses(self) -> bool:
+        """Whether a penalty falls on the refuted value alone, where the tokens are known."""
+        judges = any(part.traits.is_verdict for part in self.rewards)
+        return judges and bool(self.advantage.table.get("focus"))
+
+    @property
+    def varies_within_steps(self) -> bool:
+        """Whether the tokens of one step can get different advantages."""
+        traits = [part.traits for part in self.parts]
+        return self.focuses or any(one.varies_within_steps or one.per == "token" for one in traits)
 
     def __repr__(self) -> str:
         return f"Method(**{self.table})"
@@ -128,8 +141,8 @@ class Method:
             stepwise = whole.by_step(rewards)
             dropped_by = self._gated(whole, stepwise)
             keep = np.array([gate is None for gate in dropped_by])
-            taken = rewards if self._advantage.kind in READ_TOKEN_REWARDS else stepwise
-            advantages, written = self._spread(whole, taken, keep)
+            taken = rewards if self.advantage.traits.takes_token_rewards else stepwise
+            advantages, written = self._advantages(whole, taken, keep)
             by_token = _by_token(whole, advantages, written)
         for learn in whole.after_gates:
             learn(keep)
@@ -154,9 +167,10 @@ class Method:
         *,
         problems: Iterable[Hashable] | None = None,
     ) -> list[Floats]:
-        """The advantage alone, on rewards as they are given, in which None is no reward.
+        """Each trace's advantages, from rewards that are given as numbers. None is no reward.
 
-        The traces are one group, unless `problems` names each one's.
+        The traces are one group, unless `problems` names each one's. Only the method's advantage is
+        used.
         """
         rows, lengths = _rows(step_rewards)
         traces = Signal.empty(len(rows)) if trace_rewards is None else _signal([trace_rewards])
@@ -170,21 +184,21 @@ class Method:
         steps = replace(_signal(rows), problems=numbered[batch.owners])
         with np.errstate(all="ignore"):
             rewards = Rewards(replace(traces, problems=numbered), steps)
-            advantages = _finite(self._advantage.function(batch, rewards))
+            advantages = _finite(self.advantage.function(batch, rewards))
         return [advantages[span] for span in batch.spans]
 
     def _summed(self, group: Group) -> Rewards:
         traces, steps = Signal.empty(group.size), Signal.empty(group.owners.size)
         tokens: Signal | None = None
         verdicts = np.zeros(group.owners.size)
-        for part in self._rewards:
+        for part in self.rewards:
             if not (weight := part.schedule.weight_at(group.update)):
                 continue
-            if part.kind in TRACE_REWARDS:
+            if part.traits.per == "trace":
                 traces = traces.plus(part.function(group), weight)
-            elif part.kind in STEP_REWARDS:
+            elif part.traits.per == "step":
                 steps = steps.plus(own := part.function(group), weight)
-                if part.kind in VERDICT_REWARDS:
+                if part.traits.is_verdict:
                     verdicts += weight * own.values
             else:
                 tokens = tokens or Signal.empty(group.step_of_token.size)
@@ -193,22 +207,24 @@ class Method:
         return Rewards(traces, steps, tokens, verdicts)
 
     def _gated(self, group: Group, rewards: Rewards) -> list[str | None]:
-        """Each gate sees only the rollouts that those before it kept."""
+        """The gate that drops each rollout, if any. Each sees only what those before it kept."""
         dropped_by: list[str | None] = [None] * group.size
         keep = np.ones(group.size, dtype=bool)
-        for part in self._gates:
+        for part in self.gates:
             if keep.any() and part.schedule.weight_at(group.update):
                 passed = part.function(*_kept(group, rewards, keep))
                 for index in np.flatnonzero(keep)[~passed]:
                     dropped_by[index], keep[index] = part.kind, False
         return dropped_by
 
-    def _spread(self, group: Group, rewards: Rewards, keep: Flags) -> tuple[Floats, Floats | None]:
+    def _advantages(
+        self, group: Group, rewards: Rewards, keep: Flags
+    ) -> tuple[Floats, Floats | None]:
         """The advantages of all steps, and of all written tokens if they differ within steps."""
         steps = np.zeros(group.owners.size)
         if not keep.any():
             return steps, None
-        advantages = self._advantage.function(*_kept(group, rewards, keep))
+        advantages = self.advantage.function(*_kept(group, rewards, keep))
         if not isinstance(advantages, ByToken):
             steps[keep[group.owners]] = _finite(advantages)
             return steps, None
@@ -239,10 +255,10 @@ def _by_token(
     return rows
 
 
-def _build_parts(specs: Sequence[Spec], role: str, known: Kinds) -> list[Part]:
+def _build_parts(specs: Sequence[Spec], role: str, known: Kinds) -> tuple[Part, ...]:
     if isinstance(specs, str) or not isinstance(specs, Sequence):
         raise UsageError(f"{role}s must be a list, not {reprlib.repr(specs)}")
-    return [build_part(spec, role, known) for spec in specs]
+    return tuple(build_part(spec, role, known) for spec in specs)
 
 
 def _kept(group: Group, rewards: Rewards, keep: Flags) -> tuple[Group, Rewards]:
@@ -261,7 +277,7 @@ def _finite(values: Floats) -> Floats:
 
 
 def _rows(given: Iterable[Numbers]) -> tuple[list[Numbers], list[int]]:
-    """With a blank step in each trace that has none, and their lengths."""
+    """The rewards with a blank step in each trace that has none, and their lengths."""
     try:
         rows: list[Numbers] = [row if len(row) else [None] for row in given]
     except TypeError:

@@ -1,4 +1,7 @@
-"""One part of a method: a kind, its options, and the updates during which it counts."""
+"""The parts that a method can name, and one part as it is built from its options.
+
+To add a reward, an advantage or a gate, write its function with `@Traits` and list it here.
+"""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -13,7 +16,6 @@ from misstep.core.text.options import split_options
 from misstep.credit import (
     advantages,
     default,
-    default as direct,
     gates,
     policy_advantages,
     policy_rewards,
@@ -21,14 +23,11 @@ from misstep.credit import (
     roles,
     task_rewards,
 )
-from misstep.credit.traits import Count, Number, checked_options, parameters_of
-
-# The parts that a method can name.
-
+from misstep.credit.traits import Count, Number, Traits, checked_options, parameters_of, traits_of
 
 Kinds = dict[str, Callable[..., Any]]
 
-TRACE_REWARDS: Kinds = {
+REWARDS: Kinds = {
     "outcome": rewards.outcome,
     "attempt": default.attempt,
     "aggregate": rewards.aggregate,
@@ -44,8 +43,6 @@ TRACE_REWARDS: Kinds = {
     "format": rewards.boxed_format,
     "wrong-label": rewards.wrong_label,
     "majority": rewards.majority,
-}
-STEP_REWARDS: Kinds = {
     "standing-fault": default.standing_fault,
     "faults": rewards.faults,
     "scores": rewards.scores,
@@ -59,12 +56,9 @@ STEP_REWARDS: Kinds = {
     "meta-reasoning": roles.meta_reasoning,
     "hindsight": policy_rewards.hindsight,
     "information-gain": policy_advantages.information_gain,
-}
-TOKEN_REWARDS: Kinds = {
     "implicit": policy_rewards.implicit,
     "directive": policy_advantages.directive,
 }
-REWARDS = TRACE_REWARDS | STEP_REWARDS | TOKEN_REWARDS
 GATES: Kinds = {
     "variance": gates.variance,
     "accuracy": gates.accuracy,
@@ -73,7 +67,7 @@ GATES: Kinds = {
 }
 ADVANTAGES: Kinds = {
     default.ADVANTAGE: default.outcome_first,
-    "direct": direct.direct,
+    "direct": default.direct,
     "grpo": advantages.grpo,
     "grpo-process": advantages.grpo_process,
     "local": advantages.local,
@@ -92,41 +86,16 @@ ADVANTAGES: Kinds = {
     "l2t": policy_advantages.l2t,
     "openclaw": policy_advantages.openclaw,
 }
-USUAL_REWARDS = dict.fromkeys(ADVANTAGES, ("outcome",)) | {
-    default.ADVANTAGE: default.REWARDS,
-    "direct": ("outcome", "faults"),
-    "grpo-process": ("scores",),
-    "local": ("scores",),
-    "pure": ("outcome", "scores,signed=true"),
-    "prime": ("outcome", "scores"),
-    "toolpo": ("outcome", "tool-calls"),
-    "rlvmr": ("outcome", "meta-reasoning"),
-    "l2t": ("outcome", "information-gain"),
-    "openclaw": ("vote", "directive"),
+USUAL_ADVANTAGE = {
+    kind: traits.usual_advantage or "grpo"
+    for kind, traits in zip(REWARDS, map(traits_of, REWARDS.values()), strict=True)
+    if traits.usual_advantage or traits.per == "trace"
 }
-USUAL_ADVANTAGE = dict.fromkeys(TRACE_REWARDS, "grpo") | dict.fromkeys(
-    ("first-error", "hindsight"), "direct"
-)
-"""These rewards can stand alone, so each is also the name of a method."""
-VERDICT_REWARDS = frozenset({"standing-fault", "faults", "scores", "gains", "first-error"})
-"""They say whether a step holds, so `direct` puts them on the value that was refuted."""
-READ_NO_VERDICTS = frozenset(
-    {"outcome", "attempt", "random", "format", "wrong-label", "majority", "step-cost", "token-cost"}
-    | {"direct", "grpo", "monte-carlo", "leave-one-out", "negative-only", "weighted-reinforce"}
-    | {"variance", "accuracy"}
-)
-"""A method of only these parts needs no scorer."""
-READ_OUTCOMES = frozenset(
-    {"outcome", "rlcr", "pcl", "wrong-label", "meta-reasoning", "implicit", "accuracy"}
-)
-READ_REFERENCES = frozenset({"hindsight", "information-gain"})
-READ_TOKEN_REWARDS = frozenset({default.ADVANTAGE, "direct", "prime", "openclaw"})
-"""Other advantages get the sum over each step's tokens."""
-TELL_TOKENS_APART = frozenset({"hicra", "toolpo", "l2t", *TOKEN_REWARDS})
-"""With any of these, the tokens of one step can get different advantages."""
-ASK_THE_POLICY = frozenset(
-    {"confidence", "r3", "hindsight", "information-gain", "l2t", *TOKEN_REWARDS}
-)
+"""The rewards that can stand alone, so that each is also the name of a method."""
+_TRAITS = {k: traits_of(v) for k, v in (REWARDS | GATES | ADVANTAGES).items()}  # OLD
+READ_NO_VERDICTS = frozenset(k for k, v in _TRAITS.items() if not v.reads_verdicts)  # OLD
+READ_OUTCOMES = frozenset(k for k, v in _TRAITS.items() if v.reads_outcomes)  # OLD
+READ_REFERENCES = frozenset(k for k, v in _TRAITS.items() if v.reads_references)  # OLD
 
 
 def needs_more_than_one_response(reward: Mapping[str, Any]) -> bool:
@@ -135,15 +104,14 @@ def needs_more_than_one_response(reward: Mapping[str, Any]) -> bool:
     return is_scheduled or reward["kind"] in ("random", "majority", "wrong-label")
 
 
-# One part of a method: a kind, its options, and the updates during which it counts.
-
-
 Spec: TypeAlias = str | Mapping[str, Any]
 """`KIND,key=value,...`, or a table with a `kind`."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Schedule:
+    """A part's weight, and the updates during which it counts."""
+
     weight: Number = 1.0
     start: Count = 0
     stop: Count | None = None
@@ -158,17 +126,30 @@ class Schedule:
         return self.weight * left
 
 
+_BY_UPDATE = ("start", "stop", "anneal")
 _SCHEDULED = {"reward": tuple(parameters_of(Schedule)), "gate": ("start", "stop"), "method": ()}
 
 
 @dataclass(frozen=True, slots=True)
 class Part:
+    """One reward, gate or advantage of a method."""
+
     kind: str
     function: Callable[..., Any]
     """With its options bound."""
+    traits: Traits
     schedule: Schedule
     table: dict[str, Any]
     """What builds it again, with the defaults spelt out."""
+
+    @property
+    def asks_policy(self) -> bool:
+        return self.traits.asks_policy or self.traits.asks_policy_with in self.table
+
+    @property
+    def needs_group_or_update(self) -> bool:
+        """Whether it reads a problem's other responses, or the number of the update."""
+        return self.traits.needs_group or not self.table.keys().isdisjoint(_BY_UPDATE)
 
 
 def as_table(spec: Spec, role: str) -> dict[str, Any]:
@@ -196,4 +177,4 @@ def build_part(spec: Spec, role: str, kinds: Kinds) -> Part:
         raise UsageError(f"{role} {kind}: stop must be after start")
     function = partial(kinds[kind], **{one.name: options[key] for key, one in own.items()})
     shown = {k: v for k, v in options.items() if v is not None and (k in own or k in given)}
-    return Part(kind, function, schedule, {"kind": kind, **shown})
+    return Part(kind, function, traits_of(kinds[kind]), schedule, {"kind": kind, **shown})

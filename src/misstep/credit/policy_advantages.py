@@ -1,13 +1,6 @@
-"""Learning to Think (arXiv 2505.10425): pay a step for making the right answer likelier.
+"""Two methods that ask the policy, each an advantage with its own rewards: L2T and OpenClaw-RL.
 
-A step's reward is r = J(after) − J(before) − β·(g·Δθ)², with g the gradient of its log-probability.
-R = outcome/K + α·r is shared among its tokens by their surprisal, and a token's advantage is
-z(r̃)·r_t/r̃, where r̃ is the response's 95% truncated mean of those shares.
-
-The paper leaves open how J and Δθ are read, so these are ours. J is the probability of the
-reference answer's tokens after a cue. Δθ is the policy's last update. The product g·Δθ needs no
-matrix, so it is taken over all trained weights and not over a low-rank proxy. The ratio r_t/r̃ has
-no bound as r̃ nears 0, so we limit it.
+They are experimental, since neither has been compared in training.
 """
 
 import re
@@ -24,8 +17,8 @@ from misstep.core.errors import UsageError
 from misstep.core.language import derive_seed
 from misstep.core.scored import Status
 from misstep.core.trace import Trace
-from misstep.credit.advantages import RIGHT
 from misstep.credit.group import (
+    RIGHT,
     Group,
     Rollout,
     cell,
@@ -44,7 +37,7 @@ from misstep.credit.policy_rewards import (
     responses,
 )
 from misstep.credit.signals import ByToken, Floats, Rewards, Signal
-from misstep.credit.traits import Positive, Size, Text
+from misstep.credit.traits import Positive, Size, Text, Traits
 from misstep.data.answers.extraction import marked_answer
 from misstep.models.token_model import SampleRequest, TokenSpan
 
@@ -54,8 +47,16 @@ _LEAST_SURPRISAL = 1e-6
 """So that a step of which the policy was certain is shared evenly."""
 
 
+@Traits(per="step", reads_references=True, asks_policy=True)
 def information_gain(group: Group, *, beta: Size = 0.6, cue: Text = CUE) -> Signal:
-    policy, passages = group.policy, []
+    """L2T's reward (arXiv 2505.10425): how much likelier a step makes the right answer.
+
+    r = J(after) − J(before) − β·(g·Δθ)², with g the gradient of the step's log-probability. The
+    paper leaves open how J and Δθ are read, so these are ours. J is the probability of the
+    reference answer's tokens after a cue, and Δθ is the policy's last update. The product g·Δθ
+    needs no matrix, so it is taken over all trained weights and not over a low-rank proxy.
+    """
+    policy, spans = group.policy, []
     for rollout in group.rollouts:
         prompt, tokens, reference = (
             prompt_of(policy, rollout),
@@ -64,22 +65,29 @@ def information_gain(group: Group, *, beta: Size = 0.6, cue: Text = CUE) -> Sign
         )
         answer = marked_answer(reference) or reference
         prefixes = map(tokens.before, range(len(steps_of(rollout)) + 1))
-        passages.append([answer_after(policy, prompt, one, cue, answer) for one in prefixes])
-    distinct = list(dict.fromkeys(one for own in passages for one in own))
-    chances = {
-        passage: np.exp(sum(reading.chosen))
-        for passage, reading in zip(distinct, policy.read(distinct), strict=True)
+        spans.append([answer_after(policy, prompt, one, cue, answer) for one in prefixes])
+    distinct = list(dict.fromkeys(one for own in spans for one in own))
+    probabilities = {
+        span: np.exp(sum(logprobs.chosen))
+        for span, logprobs in zip(distinct, policy.logprobs(distinct), strict=True)
     }
-    gains = np.concatenate([np.diff([chances[one] for one in own]) for own in passages])
+    gains = np.concatenate([np.diff([probabilities[one] for one in own]) for own in spans])
     if beta:
-        slopes = group.of_written(policy.slopes(responses(group), group.update))
-        gains -= beta * group.step_sums(slopes) ** 2
+        derivatives = group.of_written(policy.logprob_jvp(responses(group), group.update))
+        gains -= beta * group.step_sums(derivatives) ** 2
     return Signal.of(gains)
 
 
+@Traits(asks_policy=True, varies_within_steps=True, usual_rewards=("outcome", "information-gain"))
 def l2t(group: Group, rewards: Rewards, *, alpha: Size = 0.8, limit: Positive = 10.0) -> ByToken:
-    readings = group.policy.read(responses(group))
-    surprisals = np.maximum(-group.of_written([one.chosen for one in readings]), _LEAST_SURPRISAL)
+    """Learning to Think (arXiv 2505.10425): a step's reward, shared among its tokens by surprisal.
+
+    The step's reward is R = outcome/K + α·r. A token's advantage is z(r̃)·r_t/r̃, where r_t is its
+    share and r̃ is the response's 95% truncated mean of the shares. That ratio has no bound as r̃
+    nears 0, so we limit it.
+    """
+    logprobs = group.policy.logprobs(responses(group))
+    surprisals = np.maximum(-group.of_written([one.chosen for one in logprobs]), _LEAST_SURPRISAL)
     steps, tokens = group.step_of_token, group.by_token
     earned = episode_rewards(group, rewards, alpha)
     shares = earned[steps] * surprisals / group.step_sums(surprisals)[steps]
@@ -98,18 +106,6 @@ def episode_rewards(group: Group, rewards: Rewards, alpha: float) -> Floats:
 def _truncated_mean(shares: Floats) -> float:
     cut = int(_TRIMMED * shares.size)
     return float(np.sort(shares)[cut : shares.size - cut].mean()) if shares.size else 0.0
-
-
-# MERGED, fold this into the docstring or drop it:
-# OpenClaw-RL (arXiv 2603.10165): what came after a response both rates it and says how to mend it.
-#
-# The commonest vote r goes to every token, with no baseline. The longest hint is added to the
-# prompt,
-# and each of the same tokens gets d = log π(token | prompt + hint) − log π(token | prompt).
-# A = r + d. The variant that distils the teacher's likeliest tokens is a loss, and is left out.
-#
-# Votes and hints come from a column, or from the policy as the judge of what came next, with a
-# prompt of our own. Where nothing came next, we let the scorer's verdicts stand in.
 
 
 _SHORTEST_HINT = 11
@@ -142,10 +138,20 @@ class _Opinions:
     hints: Sequence[str]
 
 
+@Traits(takes_token_rewards=True, usual_rewards=("vote", "directive"))
 def openclaw(group: Group, rewards: Rewards) -> Floats | ByToken:
+    """OpenClaw-RL (arXiv 2603.10165): what came after a response rates it and says how to mend it.
+
+    A = r + d, with r from `vote` on every token, d from `directive`, and no baseline. The variant
+    that distils the teacher's likeliest tokens is a loss, and is left out.
+
+    Votes and hints come from a column, or from the policy as the judge of what came next, with a
+    prompt of our own. Where nothing came next, we let the scorer's verdicts stand in.
+    """
     return group.plus_tokens(rewards.traces.values[group.owners] + rewards.steps.values, rewards)
 
 
+@Traits(per="trace", asks_policy_with="feedback")
 def vote(
     group: Group, *, column: Text | None = None, feedback: Text | None = None, m: Samples = 3
 ) -> Signal:
@@ -163,10 +169,14 @@ def vote(
     )
 
 
+@Traits(per="token", asks_policy=True)
 def directive(
     group: Group, *, column: Text | None = None, feedback: Text | None = None, m: Samples = 3
 ) -> Signal:
-    """The tokens of a trace with no hint have no reward."""
+    """For each token, log π(token | prompt + hint) − log π(token | prompt), by the longest hint.
+
+    The tokens of a trace with no hint have no reward.
+    """
     policy, plain = group.policy, responses(group)
     if column is None:
         offered = [one.hints for one in _opinions(group, feedback, m)]
@@ -174,15 +184,15 @@ def directive(
         offered = [_listed(one, column, feedback, str) for one in group.rollouts]
     hints = [max(map(str.strip, own), key=len, default="") for own in offered]
     hinted = [index for index, hint in enumerate(hints) if len(hint) >= _SHORTEST_HINT]
-    passages = []
+    spans = []
     for index in hinted:
         # Both prompts are laid out here, so that the hint is all that differs.
         trace, tokens = group.rollouts[index].scored.trace, plain[index].tokens
         helped = replace(trace, problem=f"{trace.problem}\n\nHint: {hints[index]}")
-        passages += [TokenSpan(policy.prompt_ids(one), tokens) for one in (helped, trace)]
-    readings = policy.read(passages)
+        spans += [TokenSpan(policy.prompt_ids(one), tokens) for one in (helped, trace)]
+    logprobs = policy.logprobs(spans)
     shifts = [np.full(len(one.tokens), np.nan) for one in plain]
-    for index, teacher, student in zip(hinted, readings[::2], readings[1::2], strict=True):
+    for index, teacher, student in zip(hinted, logprobs[::2], logprobs[1::2], strict=True):
         shifts[index] = np.subtract(teacher.chosen, student.chosen)
     return Signal.of(group.of_written(shifts))
 
@@ -207,7 +217,7 @@ def _opinions(group: Group, feedback: str | None, m: int) -> list[_Opinions]:
 
 
 def _from_verdicts(rollout: Rollout) -> _Opinions:
-    """A trace with no fault found and no outcome gets no vote: checks rarely confirm."""
+    """A vote and a hint from the verdicts. Checks rarely confirm, so only an outcome votes for."""
     steps, outcome = rollout.scored.steps, outcome_of(rollout)
     faults = [step for step in steps if step.status in (Status.FAULT, Status.CORRECTED)]
     hints = [f"{step.reason} {step.suggestion}" for step in faults[:1]]
@@ -217,7 +227,7 @@ def _from_verdicts(rollout: Rollout) -> _Opinions:
 
 
 def _judged(group: Group, feedback: str, m: int) -> list[_Opinions]:
-    policy, draws = group.policy, {}
+    policy, requests = group.policy, {}
     for index, rollout in enumerate(group.rollouts):
         reply = cell(rollout, feedback, str | int | float | None)
         if reply is None or not str(reply).strip():
@@ -225,14 +235,14 @@ def _judged(group: Group, feedback: str, m: int) -> list[_Opinions]:
         quoted = map(_quoted, (rollout.scored.trace.problem, text_of(rollout), str(reply)))
         asked = policy.prompt_ids(Trace(_ASKED.format(*quoted), ())) + policy.encode("Verdict:")
         for number in range(m):
-            draws[index, number] = SampleRequest(
+            requests[index, number] = SampleRequest(
                 before=asked,
                 max_tokens=_JUDGE_TOKENS,
                 temperature=_JUDGE_TEMPERATURE,
                 seed=derive_seed(group.update, asked, number),
             )
     said: list[list[str]] = [[] for _ in group.rollouts]
-    for (index, _), one in zip(draws, policy.sample(list(draws.values())), strict=True):
+    for (index, _), one in zip(requests, policy.sample(list(requests.values())), strict=True):
         said[index].append(policy.decode(one.tokens))
     current_meter().unreadable += sum(not any(map(_VOTE.match, texts)) for texts in said if texts)
     return [

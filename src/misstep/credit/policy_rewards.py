@@ -1,4 +1,8 @@
-"""What the rewards that ask the policy have in common: its prompts, and parts of its replies."""
+"""Rewards that ask the policy: confidence, R3, hindsight and the implicit reward model.
+
+They are experimental, since none has been compared in training. The first functions lay out prompts
+and completions as tokens, also for `policy_advantages`.
+"""
 
 import math
 from collections.abc import Sequence
@@ -14,8 +18,8 @@ from misstep.core.language import derive_seed
 from misstep.core.scored import ScoredStep
 from misstep.core.text.thinking import ends_in_thinking, thinking_spans
 from misstep.core.trace import Step
-from misstep.credit.advantages import RIGHT
 from misstep.credit.group import (
+    RIGHT,
     Group,
     Rollout,
     cell,
@@ -27,7 +31,7 @@ from misstep.credit.group import (
 )
 from misstep.credit.signals import Flags, Signal
 from misstep.credit.tokens import Tokens
-from misstep.credit.traits import Count, Positive, Size, Text
+from misstep.credit.traits import Count, Positive, Size, Text, Traits
 from misstep.data.answers.correctness import is_correct
 from misstep.models.token_model import Ids, SampleRequest, TokenModel, TokenSpan
 
@@ -38,7 +42,7 @@ Temperature: TypeAlias = Annotated[Size, Field(le=100)]
 
 
 def with_tokens(rollout: Rollout, policy: TokenModel, text: str | None = None) -> Rollout:
-    """For a trace whose sampled tokens were not kept: those that the tokenizer gives its text."""
+    """The rollout with the tokens that the tokenizer gives its text, for want of sampled ones."""
     if rollout.scored.trace.is_agent_run:
         raise refusal(
             rollout,
@@ -63,7 +67,7 @@ def prompt_of(policy: TokenModel, rollout: Rollout) -> Ids:
 
 
 def responses(group: Group) -> list[TokenSpan]:
-    """Each rollout's tokens behind its prompt."""
+    """Each rollout's tokens, after its prompt."""
     policy = group.policy
     return [TokenSpan(prompt_of(policy, one), tokens_of(one).ids) for one in group.rollouts]
 
@@ -82,7 +86,7 @@ def new_paragraph(policy: TokenModel, written: Ids) -> str:
 
 
 def answer_after(policy: TokenModel, prompt: Ids, written: Ids, cue: str, answer: str) -> TokenSpan:
-    """The answer's tokens, which are the same whatever was written before the cue."""
+    """The answer's tokens after `written` and a cue. They are the same whatever was written."""
     space = " " if cue[-1:].isalnum() or cue.endswith(":") else ""
     alone, whole = policy.encode(cue), policy.encode(cue + space + answer)
     # The cue's last token may merge with the answer's first, and then counts as the answer's.
@@ -92,28 +96,27 @@ def answer_after(policy: TokenModel, prompt: Ids, written: Ids, cue: str, answer
     return TokenSpan(prompt + written + joined[: max(len(joined) - len(tokens), 0)], tokens)
 
 
-# MERGED, fold this into the docstring or drop it:
-# RLSF (arXiv 2507.21931): how sure the policy was of the tokens of its answer.
-#
-# The policy goes on from a cue after its trace. The longest run of those tokens that also stands in
-# the trace is the answer's span, and the confidence is the mean over it of p(token) − p(second
-# likeliest token). With no span it is 0. Our own choices: only the first line after the cue counts,
-# a span is trimmed to begin and end with a letter or digit, the last of equal spans is taken, and a
-# mean below 0 is 0.
-
-
+@Traits(per="trace", asks_policy=True)
 def confidence(group: Group, *, cue: Text = CUE, max_tokens: Length = 16) -> Signal:
+    """RLSF (arXiv 2507.21931): how sure the policy was of the tokens of its answer.
+
+    The policy goes on from a cue after its trace. The longest run of those tokens that also stands
+    in the trace is the answer's span, and the confidence is the mean over it of p(token) − p(second
+    likeliest token). With no span it is 0. Our own choices: only the first line after the cue
+    counts, a span is trimmed to begin and end with a letter or digit, the last of equal spans is
+    taken, and a mean below 0 is 0.
+    """
     policy = group.policy
-    passages = [TokenSpan(prompt_of(policy, one), tokens_of(one).spelt) for one in group.rollouts]
+    spans = [TokenSpan(prompt_of(policy, one), tokens_of(one).spelt) for one in group.rollouts]
     cued = (
         one.before + one.tokens + policy.encode(new_paragraph(policy, one.tokens) + cue)
-        for one in passages
+        for one in spans
     )
     answers = policy.sample([SampleRequest(before=ids, max_tokens=max_tokens) for ids in cued])
     rewards = []
-    for passage, answer, read in zip(passages, answers, policy.read(passages), strict=True):
-        span = _span(policy, passage.tokens, _first_line(policy, answer.tokens))
-        margins = [math.exp(read.chosen[i]) - math.exp(read.second[i]) for i in span]
+    for trace, answer, logprobs in zip(spans, answers, policy.logprobs(spans), strict=True):
+        places = _answer_places(policy, trace.tokens, _first_line(policy, answer.tokens))
+        margins = [math.exp(logprobs.chosen[i]) - math.exp(logprobs.second[i]) for i in places]
         rewards.append(min(max(fmean(margins), 0.0), 1.0) if margins else 0.0)
     return Signal.of(rewards)
 
@@ -123,7 +126,7 @@ def _first_line(policy: TokenModel, answer: Ids) -> Ids:
     return answer[: next(ends, len(answer))]
 
 
-def _span(policy: TokenModel, trace: Sequence[int], answer: Ids) -> range:
+def _answer_places(policy: TokenModel, trace: Sequence[int], answer: Ids) -> range:
     """Where in `trace` the longest run of the answer's tokens stands."""
     telling = {token for token in answer if any(map(str.isalnum, policy.decode([token])))}
     best, runs = range(0), dict[int, int]()
@@ -139,31 +142,30 @@ def _span(policy: TokenModel, trace: Sequence[int], answer: Ids) -> range:
     return best
 
 
-# MERGED, fold this into the docstring or drop it:
-# DRO's R3 (arXiv 2506.13351): how likely a chain of thought makes the reference answer.
-#
-# r = Σ w(σ)·ℓ over the reference's tokens, where ℓ is a token's log-probability after this chain
-# and
-# σ is the std of ℓ across the group's chains: tokens that no chain affects count for nothing. The
-# paper leaves w open, and we take σ to a power. Its first version's factor for the tokens after a
-# telling one is left out. The chain is the closed thinking, or else all steps but the last.
-
-
 _ROUNDING = 1e-4
 """A std this small comes from the order in which a batch was summed, and z would blow it up."""
 
 
+@Traits(per="trace", asks_policy=True)
 def r3(group: Group, *, column: Text | None = None, cue: str = CUE, power: Size = 1.0) -> Signal:
+    """DRO's R3 (arXiv 2506.13351): how likely a chain of thought makes the reference answer.
+
+    r = Σ w(σ)·ℓ over the reference's tokens, where ℓ is a token's log-probability after this chain
+    and σ is the std of ℓ across the group's chains: tokens that no chain affects count for nothing.
+    The paper leaves w open, and we take σ to a power. Its first version's factor for the tokens
+    after a telling one is left out. The chain is the closed thinking, or else all steps but the
+    last.
+    """
     policy = group.policy
     reference = reference_of(group.rollouts[0], column)
     for rollout in group.rollouts:
         if reference_of(rollout, column) != reference:
             raise refusal(rollout, "its reference differs from that of its problem's first trace")
-    passages = [
+    spans = [
         answer_after(policy, prompt_of(policy, one), _chain(one), cue, reference)
         for one in group.rollouts
     ]
-    logs_GT = np.array([reading.chosen for reading in policy.read(passages)])
+    logs_GT = np.array([one.chosen for one in policy.logprobs(spans)])
     stds_T = logs_GT.std(axis=0, ddof=1) if group.size > 1 else np.zeros(logs_GT.shape[1])
     return Signal.of(logs_GT @ np.where(stds_T > _ROUNDING, stds_T, 0) ** power + 0.0)
 
@@ -176,15 +178,7 @@ def _chain(rollout: Rollout) -> Ids:
     return tokens.ids[: np.searchsorted(tokens.starts, thoughts[-1][1])]
 
 
-# MERGED, fold this into the docstring or drop it:
-# Hindsight credit: the success rate of rollouts that keep a step, less that of those without it.
-#
-# The definition is our own. To *redraw* a step, the policy goes on from the steps before it,
-# against
-# going on from the steps through it. To *drop* one, the policy writes a new last step after all the
-# others but this one, against after all of them. Keeping the last step is the trace as it stands.
-
-
+@Traits(per="step", reads_references=True, asks_policy=True, usual_advantage="direct")
 def hindsight(
     group: Group,
     *,
@@ -194,11 +188,18 @@ def hindsight(
     max_tokens: Length = 512,
     seed: Count = 0,
 ) -> Signal:
+    """Hindsight credit: the success rate of rollouts that keep a step, less that of those without.
+
+    The definition is our own. To *redraw* a step, the policy goes on from the steps before it,
+    against going on from the steps through it. To *drop* one, the policy writes a new last step
+    after all the others but this one, against after all of them. Keeping the last step is the trace
+    as it stands.
+    """
     policy = group.policy
     references = [reference_of(one) for one in group.rollouts]
     prompts = [prompt_of(policy, one) for one in group.rollouts]
     contrasts = [_contrasts(one, without) for one in group.rollouts]
-    # Rivals share their empty beginning, and a step's "with" is the next one's "without".
+    # A group's traces share their empty beginning, and a step's "with" is the next one's "without".
     starts = dict.fromkeys(
         prompt + written
         for prompt, pairs in zip(prompts, contrasts, strict=True)
@@ -206,7 +207,7 @@ def hindsight(
         for written in pair
         if written is not None
     )
-    draws = [
+    requests = [
         SampleRequest(
             before=start,
             max_tokens=max_tokens,
@@ -216,7 +217,7 @@ def hindsight(
         for start in starts
         for number in range(n)
     ]
-    sampled = policy.sample(draws)
+    sampled = policy.sample(requests)
     endings = {start: sampled[i * n : (i + 1) * n] for i, start in enumerate(starts)}
 
     def rate(index: int, written: Ids | None) -> float:
@@ -256,26 +257,26 @@ def _right(rollout: Rollout, texts: Sequence[str], reference: str) -> int:
     return sum(is_correct(trace, reference) is True for trace in traces)
 
 
-# MERGED, fold this into the docstring or drop it:
-# PRIME's implicit reward model (arXiv 2502.01456), trained while it gives rewards.
-#
-# A token's reward is β·(log π_φ − log π_ref). Both begin as the policy, so the first rewards are 0.
-# Then φ learns from outcomes alone, by BCE(sigmoid(Σ rewards), right). It takes a step after each
-# group, where the paper takes one after each batch, and only on the rollouts that the gates kept.
-
-
+@Traits(per="token", reads_outcomes=True, asks_policy=True, learns=True)
 def implicit(group: Group, *, beta: Positive = 0.05, learning_rate: Positive = 1e-6) -> Signal:
+    """PRIME's implicit reward model (arXiv 2502.01456), trained while it gives rewards.
+
+    A token's reward is β·(log π_φ − log π_ref). Both begin as the policy, so the first rewards are
+    0. Then φ learns from outcomes alone, by BCE(sigmoid(Σ rewards), right). It takes a step after
+    each group, where the paper takes one after each batch, and only on the rollouts that the gates
+    kept.
+    """
     right = []
     for rollout in group.rollouts:
         if (outcome := outcome_of(rollout)) is None:
             raise refusal(rollout, "the implicit reward model learns from outcomes; it has none")
         right.append(outcome >= RIGHT)
-    passages = responses(group)
+    spans = responses(group)
 
     def learn(keep: Flags) -> None:
         if kept := np.flatnonzero(keep).tolist():
             group.policy.learn_outcomes(
-                [passages[i] for i in kept],
+                [spans[i] for i in kept],
                 [right[i] for i in kept],
                 [tokens_of(group.rollouts[i]).written.tolist() for i in kept],
                 beta=beta,
@@ -283,4 +284,4 @@ def implicit(group: Group, *, beta: Positive = 0.05, learning_rate: Positive = 1
             )
 
     group.after_gates.append(learn)
-    return Signal.of(beta * group.of_written(group.policy.log_ratios(passages)))
+    return Signal.of(beta * group.of_written(group.policy.log_ratios(spans)))

@@ -1,7 +1,7 @@
-"""From the tokens that a policy sampled to an advantage for each. Every trainer goes this way."""
+"""From the tokens that a policy sampled to an advantage for each. Every trainer takes this path."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from misstep.core.errors import InputError
 from misstep.core.scored import ScoredTrace
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import opens_thinking
-from misstep.core.trace import Example, Message, Step, Tool, Trace, TraceId
+from misstep.core.trace import Example, Step, Trace
 from misstep.credit import Credit, Method, Rollout, Tokens, token_advantages
 from misstep.credit.tokens import Decode
 from misstep.data.answers.correctness import is_correct
@@ -26,7 +26,10 @@ OPENING_TOKENS = 24
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Response:
-    problem: str
+    """What a policy sampled for one problem, before it is scored."""
+
+    example: Example = None  # type: ignore[assignment]  # OLD
+    """The problem, with its reference answer and its row's fields. Any steps are ignored."""
     token_ids: Sequence[int]
     """As sampled, without the prompt."""
     prompt_ids: Sequence[int] | None = None
@@ -34,22 +37,31 @@ class Response:
     mask: Sequence[bool] | None = None
     """True for each token that the policy wrote."""
     cut_off: bool = False
-    reference: str | None = None
     outcome: float | None = None
     """Without it, the outcome is whether the final answer is the reference."""
-    context: tuple[Message, ...] = ()
-    id: TraceId = ""
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    passages: tuple[str, ...] = ()
-    gold: tuple[str, ...] | None = None
-    tools: tuple[Tool, ...] | None = None
     turns: tuple[Step, ...] | None = None
     """The steps of an agent's run. Any other response is split into steps."""
+    # OLD{
+    problem: str = ""
+    reference: str | None = None
+    context: Any = ()
+    id: Any = ""
+    fields: Any = None
+    passages: tuple[str, ...] = ()
+    gold: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.example is None:
+            trace = Trace(self.problem, (), self.id, self.context, passages=self.passages)
+            example = Example(trace, self.reference, fields=self.fields or {}, gold=self.gold)
+            object.__setattr__(self, "example", example)
+
+    # OLD}
 
 
 @dataclass(frozen=True, slots=True)
 class ScoredResponse:
-    """A response that has been scored."""
+    """A response with its verdicts and its outcome, ready for a method."""
 
     rollout: Rollout
     token_steps: NDArray[np.int32]
@@ -57,13 +69,13 @@ class ScoredResponse:
 
 
 def score_responses(
-    responses: Sequence[Response], recipe: LoadedScorer, decode: Decode, *, split: str = "auto"
+    responses: Sequence[Response], scorer: LoadedScorer, decode: Decode, *, split: str = "auto"
 ) -> list[ScoredResponse]:
-    """Scores them in one batch. A scorer's failure is raised, and never becomes a reward."""
-    examples = [_example(one, decode, split) for one in responses]
+    """The responses, scored in one batch. A scorer's failure is raised, and is never a reward."""
+    examples = [_to_score(one, decode, split) for one in responses]
     return [
-        _judged(response, scored, decode)
-        for response, scored in zip(responses, score_distinct(examples, recipe), strict=True)
+        _with_verdicts(response, scored, decode)
+        for response, scored in zip(responses, score_distinct(examples, scorer), strict=True)
     ]
 
 
@@ -73,21 +85,14 @@ def begins_in_thinking(response: Response, decode: Decode) -> bool:
     return opens_thinking(decode(list(prompt[-OPENING_TOKENS:])))
 
 
-def _example(response: Response, decode: Decode, split: str) -> Example:
+def _to_score(response: Response, decode: Decode, split: str) -> Example:
     steps = response.turns
     if steps is None:
         text, opened = decode(list(response.token_ids)), begins_in_thinking(response, decode)
         steps = tuple(split_steps(text, rule=split, in_thinking=opened))
-    trace = Trace(
-        response.problem,
-        steps,
-        response.id,
-        response.context,
-        is_agent_run=response.turns is not None,
-        tools=response.tools,
-        passages=response.passages,
-    )
-    return Example(trace, response.reference, gold=response.gold)
+    given, is_run = response.example, response.turns is not None
+    trace = replace(given.trace, steps=steps, is_agent_run=is_run)
+    return Example(trace, given.answer, gold=given.gold)  # the fields are for rewards alone
 
 
 def assign(
@@ -110,9 +115,13 @@ def assign(
     return [credits[index] for index in range(len(rollouts))]
 
 
-def per_token(judged: Sequence[ScoredResponse], credits: Sequence[Credit]) -> NDArray[np.float32]:
-    """Responses by tokens, with 0 where a token is masked and after a response's end."""
-    grid = token_advantages([one.advantages for one in credits], [j.token_steps for j in judged])
+def per_token(
+    scored_responses: Sequence[ScoredResponse], credits: Sequence[Credit]
+) -> NDArray[np.float32]:
+    """The advantages as an array of responses by tokens, with 0 for masked tokens and padding."""
+    grid = token_advantages(
+        [one.advantages for one in credits], [one.token_steps for one in scored_responses]
+    )
     for row, credit in zip(grid, credits, strict=True):
         if (own := credit.token_advantages) is not None:  # they may differ within a step
             row[: own.size] = own
@@ -120,14 +129,17 @@ def per_token(judged: Sequence[ScoredResponse], credits: Sequence[Credit]) -> ND
 
 
 def token_rewards(
-    judged: Sequence[ScoredResponse], credits: Sequence[Credit]
+    scored_responses: Sequence[ScoredResponse], credits: Sequence[Credit]
 ) -> NDArray[np.float32]:
-    """For a critic: a step's reward falls on its last token, and the trace's on the last of all.
+    """The rewards as an array of responses by tokens, for a critic.
 
-    A step with no token of its own shares the one before it, so that the sum is kept.
+    A step's reward falls on its last token, and the trace's on the last of all. A step with no
+    token of its own shares the one before it, so that the sum is kept.
     """
-    grid = np.zeros((len(judged), max(one.token_steps.size for one in judged)), np.float32)
-    for row, one, credit in zip(grid, judged, credits, strict=True):
+    grid = np.zeros(
+        (len(scored_responses), max(one.token_steps.size for one in scored_responses)), np.float32
+    )
+    for row, one, credit in zip(grid, scored_responses, credits, strict=True):
         written = np.flatnonzero(one.token_steps >= 0)
         ends = np.searchsorted(one.token_steps[written], range(len(credit.step_rewards)), "right")
         given = [reward or 0.0 for reward in credit.step_rewards]
@@ -142,21 +154,24 @@ def total(credit: Credit) -> float | None:
     return sum(given) if given else None
 
 
-def trace_to_score(example: Example, recipe: LoadedScorer) -> Trace:
-    """A missing reference is refused, or its problem would train with no rewards, unnoticed."""
-    reads = recipe.scorer.info.reads_references
+def trace_to_score(example: Example, scorer: LoadedScorer) -> Trace:
+    """The trace as the scorer may see it.
+
+    A missing reference is refused, or its problem would train with no rewards, unnoticed.
+    """
+    reads = scorer.scorer.info.reads_references
     trace = example.trace_for(reads_references=reads)
-    if reads and (cause := why_no_scores(recipe.scorer, trace)):
+    if reads and (cause := why_no_scores(scorer.scorer, trace)):
         raise InputError(cause)
     return trace
 
 
-def score_distinct(examples: Sequence[Example], recipe: LoadedScorer) -> list[ScoredTrace]:
-    """A policy that has settled repeats itself, so equal traces are scored once."""
-    traces = [trace_to_score(example, recipe) for example in examples]
+def score_distinct(examples: Sequence[Example], scorer: LoadedScorer) -> list[ScoredTrace]:
+    """The scored traces. Equal ones are scored once, as a settled policy repeats itself."""
+    traces = [trace_to_score(example, scorer) for example in examples]
     distinct = {replace(trace, id=""): trace for trace in traces if trace.steps}
-    scored = dict(zip(distinct, recipe.score(list(distinct.values())), strict=True))
-    _require_verdicts(recipe, scored.values())
+    scored = dict(zip(distinct, scorer.score(list(distinct.values())), strict=True))
+    _require_verdicts(scorer, scored.values())
     empty = ScoredTrace(trace=Trace("", ()), steps=(), score=None)
     return [
         replace(scored.get(replace(trace, id=""), empty), trace=example.trace)
@@ -164,9 +179,9 @@ def score_distinct(examples: Sequence[Example], recipe: LoadedScorer) -> list[Sc
     ]
 
 
-def _require_verdicts(recipe: LoadedScorer, scored: Iterable[ScoredTrace]) -> None:
-    """A trainer has no end at which to fail, and would learn from a broken scorer all the way."""
-    tally, name = recipe.in_training, recipe.scorer.info.name
+def _require_verdicts(scorer: LoadedScorer, scored: Iterable[ScoredTrace]) -> None:
+    """Raise if the scorer has given no verdict yet. A trainer has no end at which to fail."""
+    tally, name = scorer.in_training, scorer.scorer.info.name
     if not tally.decided[name]:
         tally.add(name, (step for one in scored for step in one.steps))
         if tally.broken[name] >= MAX_STEPS_WITHOUT_VERDICT:
@@ -174,16 +189,19 @@ def _require_verdicts(recipe: LoadedScorer, scored: Iterable[ScoredTrace]) -> No
 
 
 def graded(trace: Trace, reference: str | None) -> float | None:
-    """An undecided answer is not a right one, or writing one that cannot be read would pay."""
+    """1 for a right answer, 0 for any other, and None without a reference.
+
+    An undecided answer gets 0, or writing one that cannot be read would pay.
+    """
     if reference is None or not reference.strip():
         return None
     return float(is_correct(trace, reference) is True)
 
 
-def _judged(response: Response, scored: ScoredTrace, decode: Decode) -> ScoredResponse:
+def _with_verdicts(response: Response, scored: ScoredTrace, decode: Decode) -> ScoredResponse:
     outcome = response.outcome
     if outcome is None:
-        outcome = graded(scored.trace, response.reference)
+        outcome = graded(scored.trace, response.example.answer)
     tokens = Tokens(
         response.token_ids, scored.steps, decode, mask=response.mask, prompt=response.prompt_ids
     )
@@ -193,8 +211,8 @@ def _judged(response: Response, scored: ScoredTrace, decode: Decode) -> ScoredRe
         scored,
         outcome,
         cut_off=response.cut_off,
-        reference=response.reference,
-        fields={**response.fields, "step_tokens": counts.tolist()},
+        reference=response.example.answer,
+        fields={**response.example.fields, "step_tokens": counts.tolist()},
         tokens=tokens,
     )
     return ScoredResponse(rollout, steps)

@@ -1,4 +1,11 @@
-"""Rewards that are read off the outcome and the scorer's verdicts. All are our own definitions."""
+"""Rewards from outcomes and verdicts, rewards that shape a trace, and spurious controls.
+
+A reward is a function of a group that gives a number to its traces or to their steps. Those here
+are our own definitions, except for potential-based shaping, which is the textbook form, and the
+controls `random`, `format`, `majority` and `wrong-label`. Those are the spurious rewards of arXiv
+2506.10947, which a real reward has to beat. That paper fixes its majority and wrong labels before
+training. Here they are the group's own, unless a column holds them.
+"""
 
 import hashlib
 import re
@@ -20,20 +27,27 @@ from misstep.credit.group import (
     steps_of,
 )
 from misstep.credit.signals import Signal
-from misstep.credit.traits import Count, Number, Share, Size, Text
+from misstep.credit.traits import Count, Number, Share, Size, Text, Traits
 from misstep.data.answers.correctness import AnswerGroups, is_correct
 from misstep.data.answers.extraction import has_boxed_answer, trace_answer
 
+_WORD = re.compile(r"\w+|[^\w\s]")
+_COMPARED_STEPS = 256
+"""Only an exact repeat is seen further back, which keeps the time linear in the steps."""
 
+
+@Traits(per="trace", reads_verdicts=False, reads_outcomes=True)
 def outcome(group: Group) -> Signal:
+    """Each rollout's outcome, if it has one."""
     return Signal.of([outcome_of(rollout) for rollout in group.rollouts])
 
 
+@Traits(per="trace")
 def aggregate(group: Group) -> Signal:
     """The trace's score. As in search, a trace gains nothing by having none.
 
     With a step that could not be read it gets the group's lowest, or 0 if that is lower. With
-    nothing to check it gets that of the worst rival with no fault found, or else of the worst.
+    nothing to check it gets the lowest score of a trace with no fault found, or else of any trace.
     """
     traces = [rollout.scored for rollout in group.rollouts]
     read = [all(step.abstention not in UNVERIFIED for step in one.steps) for one in traces]
@@ -49,6 +63,7 @@ def aggregate(group: Group) -> Signal:
     )
 
 
+@Traits(per="step", is_verdict=True)
 def scores(group: Group, *, signed: bool = False) -> Signal:
     """Each step's score; with `signed`, P(good) − P(bad) of a probability.
 
@@ -71,6 +86,7 @@ def scores(group: Group, *, signed: bool = False) -> Signal:
     return Signal(np.where(given, 2 * values - 1, 0.0), given)
 
 
+@Traits(per="step", is_verdict=True)
 def gains(group: Group) -> Signal:
     """Each score less the one before, from 0: an implicit PRM's running sum as step rewards."""
     running = scores(group)
@@ -81,11 +97,13 @@ def gains(group: Group) -> Signal:
     return Signal(rewards, running.given)
 
 
+@Traits(per="step", is_verdict=True)
 def faults(group: Group) -> Signal:
     """−1 for a fault, corrected or not. A step that only carries a wrong value on costs nothing."""
     return Signal.of(0.0 - np.fromiter(map(is_blamed, group.steps), bool, group.owners.size))
 
 
+@Traits(per="step", is_verdict=True, usual_advantage="direct")
 def first_error(group: Group) -> Signal:
     """+1 before the first error, −1 on it and 0 after it."""
     rewards = np.ones(group.owners.size)
@@ -97,17 +115,7 @@ def first_error(group: Group) -> Signal:
     return Signal.of(rewards)
 
 
-# MERGED, fold this into the docstring or drop it:
-# Rewards that shape how a trace gets to its answer: potentials, costs and novelty.
-#
-# Potential-based shaping is the textbook form. The others are our own.
-
-
-_WORD = re.compile(r"\w+|[^\w\s]")
-_COMPARED_STEPS = 256
-"""Only an exact repeat is seen further back, which keeps the time linear in the steps."""
-
-
+@Traits(per="step")
 def shaping(
     group: Group, *, gamma: Share = 1.0, values: Text | None = None, initial: Number = 0.5
 ) -> Signal:
@@ -116,14 +124,17 @@ def shaping(
     return Signal.of(gamma * group.following(potentials) - potentials)
 
 
+@Traits(per="step", reads_verdicts=False)
 def step_cost(group: Group, *, cost: Size = 0.01) -> Signal:
     return Signal.of(np.full(group.owners.size, -cost))
 
 
+@Traits(per="step", reads_verdicts=False)
 def token_cost(group: Group, *, cost: Size = 0.001) -> Signal:
     return Signal.of(-cost * group.tokens)
 
 
+@Traits(per="step")
 def novelty(group: Group) -> Signal:
     """1 less a step's highest Jaccard similarity, over words and signs, to an earlier step."""
     rewards = []
@@ -139,15 +150,9 @@ def novelty(group: Group) -> Signal:
     return Signal.of(rewards)
 
 
-# MERGED, fold this into the docstring or drop it:
-# Spurious rewards (arXiv 2506.10947), which a real reward has to beat before it earns credit.
-#
-# The paper fixes its majority and wrong labels before training. Here they are the group's own,
-# unless a column holds them.
-
-
+@Traits(per="trace", reads_verdicts=False, needs_group=True)
 def random(group: Group, *, seed: Count = 0, rate: Share = 0.5) -> Signal:
-    """A draw follows from the seed, the update, the problem and the id, and not from the order."""
+    """1 with the probability `rate`, drawn from the seed, the update, the problem and the id."""
     seen: Counter[str] = Counter()
     rewards = []
     for rollout in group.rollouts:
@@ -159,19 +164,24 @@ def random(group: Group, *, seed: Count = 0, rate: Share = 0.5) -> Signal:
     return Signal.of(rewards)
 
 
+@Traits(per="trace", reads_verdicts=False)
 def boxed_format(group: Group) -> Signal:
+    """1 for a reply with a boxed answer, right or wrong."""
     replies = (reply_of_steps(rollout.scored.trace.steps) for rollout in group.rollouts)
     return Signal.of(list(map(has_boxed_answer, replies)))
 
 
+@Traits(per="trace", reads_verdicts=False, needs_group=True)
 def majority(group: Group, *, column: Text | None = None) -> Signal:
+    """1 for the group's commonest answer, or for the one in `column`."""
     if column is not None:
         return _matching(group, column)
     return _commonest(group.rollouts, [True] * group.size)
 
 
+@Traits(per="trace", reads_verdicts=False, reads_outcomes=True, needs_group=True)
 def wrong_label(group: Group, *, column: Text | None = None) -> Signal:
-    """Without a column, the label is the commonest answer among the wrong rollouts."""
+    """1 for the commonest answer among the wrong rollouts, or for the one in `column`."""
     if column is not None:
         return _matching(group, column)
     outcomes = [outcome_of(rollout) for rollout in group.rollouts]

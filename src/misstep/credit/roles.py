@@ -1,8 +1,6 @@
-"""ToolPO (DeepAgent, arXiv 2510.21618): tool calls get an advantage of their own.
+"""Credit by the role that a step or a token plays: a tool call, tagged meta-reasoning or planning.
 
-A = (success − mean) + mask · (action reward − mean), with no division by the std. The mask is the
-tokens of calls and folds, or their whole steps where the tokens are not known. The paper leaves
-open how a call is judged: we take one that the scorer passed as right, unless a column says.
+These are ToolPO, RLVMR and HICRA, each with the reward that it needs.
 """
 
 import math
@@ -30,13 +28,19 @@ from misstep.credit.group import (
 from misstep.credit.signals import ByToken, Flags, Floats, Rewards, Signal
 from misstep.credit.task_rewards import tagged
 from misstep.credit.tokens import Tokens
-from misstep.credit.traits import Positive, Share, Size, Text, Texts
+from misstep.credit.traits import Positive, Share, Size, Text, Texts, Traits
 
 
+@Traits(varies_within_steps=True, usual_rewards=("outcome", "tool-calls"))
 def toolpo(
     group: Group, rewards: Rewards, *, tags: Texts = ("tool_call", "fold_thought")
 ) -> Floats | ByToken:
-    """The mask is the steps that have a reward; of one with calls or `tags`, only those."""
+    """ToolPO (DeepAgent, arXiv 2510.21618): tool calls get an advantage of their own.
+
+    A = (success − mean) + mask · (action reward − mean), with no division by the std. The mask
+    covers the steps that have a reward. Where the tokens are known and such a step has calls or
+    `tags`, it covers only those.
+    """
     earned = Signal.of(group.sums(rewards.steps.values))
     actions = replace(earned, problems=rewards.traces.problems).centred()
     success, own = (
@@ -46,8 +50,8 @@ def toolpo(
     if not group.has_tokens:
         return success + own
     places = group.step_of_token
-    tagged = group.of_written([tokens_of(r).within(_actions(r, tags)) for r in group.rollouts])
-    mask = np.where(group.step_sums(tagged)[places] > 0, tagged, 1)
+    in_actions = group.of_written([tokens_of(r).within(_actions(r, tags)) for r in group.rollouts])
+    mask = np.where(group.step_sums(in_actions)[places] > 0, in_actions, 1)
     return ByToken(success[places] + mask * own[places])
 
 
@@ -71,6 +75,7 @@ def _spans(text: str, tags: tuple[str, ...]) -> Iterator[tuple[int, int]]:
         yield opening.start(), limit if end < 0 else end + len(closing)
 
 
+@Traits(per="step")
 def tool_calls(
     group: Group,
     *,
@@ -79,7 +84,11 @@ def tool_calls(
     fold_marker: Text = "<fold_thought>",
     fold_weight: Size = 1.0,
 ) -> Signal:
-    """1 for a right call and 0 for a wrong one or a fold. The last of them adds what was saved."""
+    """ToolPO's action reward: 1 for a right call, and 0 for a wrong one or a fold.
+
+    The last of them adds the share of the length that folding saved. The paper leaves open how a
+    call is judged: we take one that the scorer passed as right, unless a column says.
+    """
     rewards: list[float | None] = []
     for rollout in group.rollouts:
         steps = steps_of(rollout)
@@ -104,7 +113,7 @@ def tool_calls(
 
 
 def _share_right(verdict: ScoredStep, calls: Sequence[ToolCall]) -> float | None:
-    """A fault spoils the calls that its evidence touches, and all of them if it has no place."""
+    """The share of a step's calls that its evidence leaves alone. Unplaced, it spoils them all."""
     if not calls:
         return None
     spans = [evidence.span for evidence in verdict.evidence]
@@ -122,18 +131,17 @@ def _saved(rollout: Rollout) -> float:
     return float((direct - folded) / (direct + folded))
 
 
-# MERGED, fold this into the docstring or drop it:
-# RLVMR (arXiv 2507.22844): rewards for tagged meta-reasoning, compared within each tag.
-#
-# A = α·z(outcome) + (1 − α)·z(step reward among steps with the same tag). We know of no published α
-# or size of the tag rewards, so 0.5 and 1 are ours. An action is valid unless the scorer faults its
-# step. A step with no tag keeps its reward as it is: among its like, z would cancel the penalty.
-
-
 _TAGS = ("planning", "explore", "reflection", "monitor")
 
 
+@Traits(usual_rewards=("outcome", "meta-reasoning"))
 def rlvmr(group: Group, rewards: Rewards, *, alpha: Share = 0.5) -> Floats:
+    """RLVMR (arXiv 2507.22844): rewards for tagged meta-reasoning, compared within each tag.
+
+    A = α·z(outcome) + (1 − α)·z(step reward among steps with the same tag). We know of no published
+    α, so 0.5 is ours. A step with no tag keeps its reward as it is, since among other untagged
+    steps z would cancel the penalty.
+    """
     tags = np.array([_tag(step.text) for step in group.steps])
     within = np.where(tags == "", rewards.steps.values, 0.0)
     for tag in _TAGS:
@@ -141,7 +149,13 @@ def rlvmr(group: Group, rewards: Rewards, *, alpha: Share = 0.5) -> Floats:
     return alpha * rewards.traces.weighted_z()[group.owners] + (1 - alpha) * within
 
 
+@Traits(per="step", reads_outcomes=True)
 def meta_reasoning(group: Group, *, format_cost: Size = 0.1) -> Signal:
+    """RLVMR's reward: 1 for a plan that succeeds, a new action, or a reflection after a failure.
+
+    We know of no published size, so 1 is ours. An action is valid unless the scorer faults its
+    step.
+    """
     rewards = []
     for rollout in group.rollouts:
         tried: set[str] = set()
@@ -161,18 +175,9 @@ def meta_reasoning(group: Group, *, format_cost: Size = 0.1) -> Signal:
 
 
 def _tag(text: str) -> str:
-    """Empty unless the step has exactly one of the tags."""
+    """The step's one meta-reasoning tag. It is empty if there are none or several."""
     found = [tag for tag in _TAGS if tagged(text, tag) is not None]
     return found[0] if len(found) == 1 else ""
-
-
-# MERGED, fold this into the docstring or drop it:
-# HICRA (arXiv 2509.03646): GRPO's advantage, with A + α·|A| on planning tokens.
-#
-# Gains grow there and penalties shrink. Planning tokens are those of "strategic grams", which the
-# paper mines from solutions; the default grams are a short list of our own. Where the tokens are
-# not
-# known, each step that holds a gram is marked whole.
 
 
 GRAMS = (
@@ -182,9 +187,16 @@ GRAMS = (
 _WORD = re.compile(r"\w+")
 
 
+@Traits(varies_within_steps=True)
 def hicra(
     group: Group, rewards: Rewards, *, alpha: Size = 0.2, grams: Texts = GRAMS
 ) -> Floats | ByToken:
+    """HICRA (arXiv 2509.03646): GRPO's advantage, with A + α·|A| on planning tokens.
+
+    Gains grow there and penalties shrink. Planning tokens are those of "strategic grams", which the
+    paper mines from solutions; the default grams are a short list of our own. Where the tokens are
+    not known, each step that holds a gram is marked whole.
+    """
     advantages = grpo(group, rewards)
     if not group.has_tokens:
         planning = np.array([bool(_pattern(grams).search(step.text)) for step in group.steps])
@@ -207,7 +219,7 @@ def count_grams(texts: Iterable[str], grams: tuple[str, ...] = GRAMS) -> Counter
 
 
 def gram_entropy(counts: Counter[int]) -> float | None:
-    """The paper's measure of how varied the strategies are, in nats. None if no gram is used."""
+    """HICRA's measure of how varied the strategies are, in nats. None if no gram is used."""
     total = counts.total()
     return sum(n / total * math.log(total / n) for n in counts.values()) if total else None
 

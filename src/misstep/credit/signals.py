@@ -66,12 +66,12 @@ class Signal:
 
     def centred(self) -> Floats:
         """Each reward less the mean. Exactly 0 if there is only one, or all are equal."""
-        centred, unit, _ = self._spread()
+        centred, unit, _ = self._deviations()
         return centred * unit
 
     def z(self) -> Floats:
-        """Centred, and divided by the sample standard deviation. There is no epsilon."""
-        centred, _, stds = self._spread()
+        """The z-scores: each reward less the mean, over the sample std, with no epsilon."""
+        centred, _, stds = self._deviations()
         return centred / np.where(stds > 0, stds, 1.0)[self._problems()]
 
     def weighted_z(self) -> Floats:
@@ -85,7 +85,7 @@ class Signal:
     def _problems(self) -> Indices:
         return np.zeros(self.values.size, np.intp) if self.problems is None else self.problems
 
-    def _spread(self) -> tuple[Floats, float, Floats]:
+    def _deviations(self) -> tuple[Floats, float, Floats]:
         """The centred rewards, a unit for them in which no square overflows, and each std."""
         problems = self._problems()
         unit = math.ldexp(1, math.frexp(np.abs(self.values).max())[1] - 1)  # divides exactly
@@ -105,6 +105,8 @@ def _sums(problems: Indices, values: Floats | Flags) -> Floats:
 
 @dataclass(frozen=True, slots=True)
 class Rewards:
+    """A group's summed rewards, for its traces, its steps and perhaps its tokens."""
+
     traces: Signal
     steps: Signal
     tokens: Signal | None = None

@@ -1,11 +1,6 @@
-"""Rewards for a response that also says how good it is.
+"""Rewards for tasks that ask for a special response: a self-assessment, a verdict or one step.
 
-RLCR (arXiv 2507.16806) is correctness less the Brier score of a stated confidence. Only the
-`<confidence>` tag is required here, and a response without one gets the lowest reward.
-
-Post-Completion Learning (arXiv 2507.20252) is accuracy + format + consistency, where the response
-ends with its own guess at the first two. Unlike the authors' code, we count 0/0 as no error, so
-an honest admission is not punished. Their supervised losses are no part of this.
+Each reads the tags or the box that the prompt asked for. Every search here takes linear time.
 """
 
 import re
@@ -17,25 +12,7 @@ from pydantic import Field
 from misstep.core.text.thinking import markers, reply_of
 from misstep.credit.group import Group, Rollout, cell, outcome_of, refusal, text_of
 from misstep.credit.signals import Signal
-from misstep.credit.traits import Share, Size, Text
-
-# MERGED, fold this into the docstring or drop it:
-# Reading the tags that a response was asked to write. Every search here takes linear time.
-
-
-def tagged(text: str, tag: str) -> str | None:
-    """What the last `<tag>…</tag>` holds."""
-    before, closing, _ = text.rpartition(f"</{tag}>")
-    _, opening, content = before.rpartition(f"<{tag}>")
-    return content.strip() if opening and closing else None
-
-
-def in_order(text: str, tags: tuple[str, ...]) -> bool:
-    """Whether each of the tags opens and closes once, and one after the other."""
-    marks = [mark for tag in tags for mark in (f"<{tag}>", f"</{tag}>")]
-    places = [text.find(mark) for mark in marks]
-    return all(text.count(mark) == 1 for mark in marks) and places == sorted(places)
-
+from misstep.credit.traits import Share, Size, Text, Traits
 
 _NUMBER = r"\s*(\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})\s*"
 _CONFIDENCE = re.compile(_NUMBER)
@@ -43,12 +20,23 @@ _GUESS = re.compile(rf"[\[(]?{_NUMBER},{_NUMBER}[\])]?")
 _PCL_TAGS = ("think", "answer", "evaluation", "reward")
 
 
+@Traits(per="trace", reads_outcomes=True)
 def rlcr(group: Group, *, form: Literal["paper", "code"] = "paper") -> Signal:
-    """The paper's R = c − (q − c)², or the 1 + R/2 of its code."""
+    """RLCR (arXiv 2507.16806): correctness less the Brier score of a stated confidence.
+
+    It is the paper's R = c − (q − c)², or the 1 + R/2 of its code. Only the `<confidence>` tag is
+    required here, and a response without one gets the lowest reward.
+    """
     return Signal.of([_calibrated(rollout, form) for rollout in group.rollouts])
 
 
+@Traits(per="trace", reads_outcomes=True)
 def pcl(group: Group) -> Signal:
+    """Post-Completion Learning (arXiv 2507.20252): accuracy + format + consistency.
+
+    The response ends with its own guess at the first two. Unlike the authors' code, we count 0/0 as
+    no error, so an honest admission is not punished. Their supervised losses are no part of this.
+    """
     return Signal.of([_self_evaluated(rollout) for rollout in group.rollouts])
 
 
@@ -66,7 +54,7 @@ def _self_evaluated(rollout: Rollout) -> float | None:
     if (correct := _accuracy(rollout)) is None:
         return None
     text = text_of(rollout)
-    truth = correct, float(in_order(text, _PCL_TAGS))
+    truth = correct, float(_in_order(text, _PCL_TAGS))
     if not (guess := _GUESS.fullmatch(tagged(text, "reward") or "")):
         return sum(truth)
     pairs = zip(truth, map(float, guess.groups()), strict=True)
@@ -81,15 +69,6 @@ def _accuracy(rollout: Rollout) -> float | None:
     return outcome
 
 
-# MERGED, fold this into the docstring or drop it:
-# Rewards that train a reasoning judge. Each trace is one of the judge's replies.
-#
-# StepWiser (arXiv 2508.19229) pays 1 for a boxed Positive or Negative that matches the label. It
-# leaves open Rel-Ratio's label when the success rate was 0 before the step; we take Abs-Q's.
-# Classes
-# are not balanced here. RM-R1 (arXiv 2505.02387) gives ±1 for the tag in the last 80 characters.
-
-
 _BOXED = re.compile(r"\\boxed\{\s*(?:\\text\w{0,2}\{)?\s*(positive|negative)\s*\}", re.IGNORECASE)
 _LABELS = {
     **dict.fromkeys(("positive", "true", "1", "1.0"), "positive"),
@@ -99,6 +78,7 @@ _WINNERS = {"a": "A", "b": "B", "model_a": "A", "model_b": "B"}
 _TAIL_CHARS = 80
 
 
+@Traits(per="trace")
 def stepwiser(
     group: Group,
     *,
@@ -108,7 +88,12 @@ def stepwiser(
     alpha: Size = 1.0,
     n: Annotated[int, Field(ge=1, le=10**6)] = 4,
 ) -> Signal:
-    """With a `rule`, the column holds the success rates before and after the judged step."""
+    """StepWiser (arXiv 2508.19229): 1 for a judge's boxed Positive or Negative that is the label.
+
+    With a `rule`, the column holds the success rates before and after the judged step. The paper
+    leaves open Rel-Ratio's label when the rate was 0 before the step; we take Abs-Q's. Classes are
+    not balanced here.
+    """
 
     def label(rollout: Rollout) -> str:
         if rule is None:
@@ -125,7 +110,9 @@ def stepwiser(
     return Signal.of([word == label(one) for word, one in zip(said, group.rollouts, strict=True)])
 
 
+@Traits(per="trace")
 def rm_r1(group: Group, *, column: Text | None = None) -> Signal:
+    """RM-R1 (arXiv 2505.02387): ±1 for the winner that a judge names in its last 80 characters."""
     rewards = []
     for rollout in group.rollouts:
         tail = text_of(rollout)[-_TAIL_CHARS:]
@@ -142,20 +129,19 @@ def _label(rollout: Rollout, column: str | None, spellings: dict[str, str], want
     return spellings[word]
 
 
-# MERGED, fold this into the docstring or drop it:
-# Supervised RL (arXiv 2510.25992): the policy thinks, then writes one step like an expert's.
-#
-# The reward is difflib's ratio, 2M / (|a| + |b|), and −1 for a bad format. The paper leaves open
-# whether characters or tokens are matched; we match characters. The opening `<think>` may be
-# missing, since many chat templates write it. A wrong step can score high.
-
-
 MAX_STEP_CHARS = 4_000
 """Matching takes quadratic time or worse. A longer step of the policy's is badly formed."""
 _Expert = Annotated[Text, Field(max_length=MAX_STEP_CHARS)]
 
 
+@Traits(per="trace")
 def srl(group: Group, *, column: Text = "expert_step") -> Signal:
+    """Supervised RL (arXiv 2510.25992): the policy thinks, then writes one step like an expert's.
+
+    The reward is difflib's ratio, 2M / (|a| + |b|), and −1 for a bad format. The paper leaves open
+    whether characters or tokens are matched; we match characters. The opening `<think>` may be
+    missing, since many chat templates write it. A wrong step can score high.
+    """
     return Signal.of(
         [_similarity(text_of(one), cell(one, column, _Expert)) for one in group.rollouts]
     )
@@ -166,3 +152,17 @@ def _similarity(response: str, expert: str) -> float:
     if not step or closings != 1 or len(step) > MAX_STEP_CHARS:
         return -1.0
     return SequenceMatcher(None, step, expert.strip(), autojunk=False).ratio()
+
+
+def tagged(text: str, tag: str) -> str | None:
+    """What the last `<tag>…</tag>` holds."""
+    before, closing, _ = text.rpartition(f"</{tag}>")
+    _, opening, content = before.rpartition(f"<{tag}>")
+    return content.strip() if opening and closing else None
+
+
+def _in_order(text: str, tags: tuple[str, ...]) -> bool:
+    """Whether each of the tags opens and closes once, and one after the other."""
+    marks = [mark for tag in tags for mark in (f"<{tag}>", f"</{tag}>")]
+    places = [text.find(mark) for mark in marks]
+    return all(text.count(mark) == 1 for mark in marks) and places == sorted(places)

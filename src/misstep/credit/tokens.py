@@ -64,11 +64,11 @@ class Tokens:
 
     @property
     def spelt(self) -> Ids:
-        """Without the end of the turn, so that more can follow."""
+        """The ids without the end of the turn, so that more can follow."""
         return self.ids[: np.flatnonzero(self.ends > self.starts).max(initial=-1) + 1]
 
     def before(self, step: int) -> Ids:
-        """The steps before this one, with the gap after them."""
+        """The ids of the steps before this one, with the gap after them."""
         return self.spelt[: np.count_nonzero(self._owners < step)]
 
     def within(self, spans: Iterable[tuple[int, int]]) -> Flags:
@@ -105,7 +105,7 @@ def token_steps(
 def token_advantages(
     advantages: Sequence[ArrayLike], steps: Sequence[ArrayLike]
 ) -> NDArray[np.float32]:
-    """Responses by tokens: each token has its step's advantage, and a masked one has 0.
+    """An array of responses by tokens, with each token's step's advantage, or 0 if it is masked.
 
     Args:
         advantages: For each response, one number for each step.
@@ -171,7 +171,7 @@ def _joined(advantages: Sequence[ArrayLike]) -> tuple[NDArray[np.float32], Indic
 
 
 def _step_spans(steps: Sequence[str | Step | ScoredStep], text: str) -> tuple[list[int], list[int]]:
-    """A step stands at its own offset if its text is there, and else at its text's next place."""
+    """Where each step starts and ends: at its own offset, or else at its text's next place."""
     if isinstance(steps, str):
         raise InputError("give the steps as a list, not as one text")
     starts, ends, position = [], [], 0

@@ -1,4 +1,8 @@
-"""Prompts and replies as trainers hold them: a text, or a list of chat turns."""
+"""Prompts and completions as trainers hold them: a text, chat messages, or tokens with a mask.
+
+A rollout with tools is read as an agent's run. Only the trainer says where a tool's output stands,
+so a result that the policy makes up stays in its own step.
+"""
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -26,6 +30,7 @@ from misstep.data.layouts.agents.turns import Outcome, Request, Turn, assemble
 
 BLANK_LINE = "\n\n"
 _INSTRUCTING = ("system", "developer")
+Tools = tuple[Tool, ...] | None
 
 
 def read_prompt(prompt: Any) -> tuple[str, tuple[Message, ...]]:
@@ -38,7 +43,7 @@ def read_prompt(prompt: Any) -> tuple[str, tuple[Message, ...]]:
     return problem, tuple(turns)
 
 
-def read_reply(reply: Any) -> str:
+def _completion_text(reply: Any) -> str:
     """What the policy wrote, thinking included, and not what tools answered."""
     if isinstance(reply, str):
         return reply
@@ -57,12 +62,12 @@ def read_completions(
     """
     tokenizer = getattr(trainer, "_tokenizer", None)
     if tokenizer is None or ids is None:
-        texts = list(map(read_reply, completions))
+        texts = list(map(_completion_text, completions))
     else:
         decode = decoder(tokenizer)
         texts = [
             # In a longer exchange, the ids hold what the environment answered too.
-            decode(own) if isinstance(said, str) or len(said) == 1 else read_reply(said)
+            decode(own) if isinstance(said, str) or len(said) == 1 else _completion_text(said)
             for said, own in zip(completions, ids, strict=True)
         ]
 
@@ -105,22 +110,14 @@ def _turns(chat: Any) -> list[Mapping[str, Any]]:
 
 
 def _text(content: Any) -> str:
-    """Content may be a list of parts, of which some are images."""
+    """A message's text. Its content may be a list of parts, of which some are images."""
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(part.get("text") or "" for part in content)
 
 
-# MERGED, fold this into the docstring or drop it:
-# A rollout with tools as an agent's run. Only the trainer says where a tool's output stands, so a
-# result that the policy makes up stays in its own step.
-
-
-Tools = tuple[Tool, ...] | None
-
-
 def as_tools(given: Sequence[Callable[..., Any] | Mapping[str, Any]] | None) -> Tools:
-    """From functions, described as the chat template describes them, or from definitions."""
+    """Tools from their definitions, or from functions as a chat template describes them."""
     if not given:
         return None
     from transformers.utils.chat_template_utils import get_json_schema
@@ -132,13 +129,13 @@ def as_tools(given: Sequence[Callable[..., Any] | Mapping[str, Any]] | None) -> 
 
 
 def offered_in(row: Mapping[str, Any], prompts: Iterable[str]) -> Tools:
-    """From a column, or between `<tools>` tags."""
+    """The tools in a row's column, or between `<tools>` tags in a prompt."""
     listed = (listed_tools(row[name]) for name in names.TOOLS if name in row)
     return next(filter(None, listed), None) or prompted_tools(prompts)
 
 
 def steps_of_messages(reply: Any, tools: Tools) -> tuple[Step, ...] | None:
-    """None for a reply that is no run."""
+    """A completion's turns as steps, or None if it is no agent's run."""
     turns = [Turn("assistant", (reply,))] if isinstance(reply, str) else read_turns(reply, "reply")
     if tools is None and not any(turn.uses_tools for turn in turns):
         return None
@@ -156,8 +153,9 @@ def steps_of_tokens(
 
     `parsed` are the messages of a trainer that has read the calls, in whatever form they came.
     """
+    tools = response.example.trace.tools
     mask = response.mask or [True] * len(response.token_ids)
-    if response.tools is None and all(mask):
+    if tools is None and all(mask):
         return None
     pairs = groupby(zip(response.token_ids, mask, strict=True), lambda pair: bool(pair[1]))
     stretches = [(is_own, spell([token for token, _ in run])) for is_own, run in pairs]
@@ -179,9 +177,9 @@ def steps_of_tokens(
             if response.cut_off:  # it had no room to end its last call
                 calls = tuple(c for c in calls if text.endswith("</tool_call>", 0, c.span[1]))
             turns.append(Turn("assistant", (text,), written_calls=calls))
-    if response.tools is None and not any(turn.written_calls for turn in turns):
+    if tools is None and not any(turn.written_calls for turn in turns):
         return None
-    steps = _assembled(turns, response.tools)
+    steps = _assembled(turns, tools)
     # The last turn holds the answer, unless it never closed the thinking that its prompt opened.
     return (*steps[:-1], replace(steps[-1], is_thinking=True)) if steps and opened else steps
 
@@ -216,7 +214,7 @@ def _exchange(text: str, output: str) -> tuple[Turn, Turn]:
 
 
 def _placed(requests: Sequence[Request], text: str) -> tuple[ToolCall, ...]:
-    """Each at its tags. In any other form, a call reaches from its name to the next call."""
+    """The calls with their spans: at their tags, or else from the name to the next call."""
     tagged = _written_calls(text, len(requests))
     if [call.name for call in tagged] == [request.name for request in requests]:
         spans = [call.span for call in tagged]
@@ -233,9 +231,10 @@ def _placed(requests: Sequence[Request], text: str) -> tuple[ToolCall, ...]:
 
 
 def _written_calls(text: str, answered: int = 0, *, opened: bool = False) -> tuple[ToolCall, ...]:
-    """A tag that names no tool is a call too, or garbling one would escape its penalty.
+    """The calls between tags in a text.
 
-    A tag within the thinking is a draft, unless there are results that show that it was run.
+    A tag that names no tool is a call too, or garbling one would escape its penalty. A tag within
+    the thinking is a draft, unless there are results that show that it was run.
     """
     calls, thoughts = list(text_calls.every_call(text)), thinking_spans(text, opened=opened)
     meant = [c for c in calls if not any(start <= c.span[0] < end for start, end in thoughts)]

@@ -1,4 +1,4 @@
-"""What TRL's and verl's adapters share: the user's settings, and scoring what the policy wrote."""
+"""What the adapters for TRL and verl share: scoring what the policy wrote, and metrics."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -16,8 +16,6 @@ from misstep.core.text.splitting import check_rule, split_steps
 from misstep.core.text.thinking import decoder
 from misstep.core.trace import Example, Step, Trace
 from misstep.credit import Credit, Method, Rollout
-from misstep.credit.job import load_method
-from misstep.credit.parts import READ_OUTCOMES
 from misstep.credit.responses import Response, ScoredResponse, score_distinct, score_responses
 from misstep.data.reader import example_from_row
 from misstep.data.records import ReadOptions
@@ -27,29 +25,13 @@ from misstep.scorers.specs import ScorerSpec, load_scorer, with_rules
 
 Scorers: TypeAlias = ScorerSpec | Sequence[ScorerSpec]
 RuleFiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-MethodSpec: TypeAlias = Method | str | os.PathLike[str] | Mapping[str, Any]
 
 # Stand-ins for the tokens that the policy did not write. No vocabulary has negative ids.
 _BREAK, _HIDDEN = -1, -2
 
 
-def as_method(given: MethodSpec | None) -> Method:
-    """From a name, a recipe file or a `[credit]` table. None gives the default."""
-    if given is None:
-        return Method()
-    if isinstance(given, Method):
-        return given
-    if isinstance(given, str | os.PathLike):
-        return load_method(os.fspath(given))
-    if not isinstance(given, Mapping) or given.keys() - {"advantage", "rewards", "gates"}:
-        raise UsageError(
-            "a method is a name, a recipe file, a Method, or a table of advantage, rewards and "
-            f"gates, not {given!r}"
-        )
-    return Method(**given)
-
-
 def without_policy(method: Method, who: str) -> Method:
+    """The method, unless it asks the policy, which `who` cannot reach."""
     if method.needs_policy:
         raise UsageError(
             f"this method asks the policy, which {who} cannot reach; use TRL's StepGRPOTrainer"
@@ -57,15 +39,11 @@ def without_policy(method: Method, who: str) -> Method:
     return method
 
 
-def reads_outcomes(method: Method) -> bool:
-    return any(part["kind"] in READ_OUTCOMES for part in method.table["rewards"])
-
-
 @dataclass(frozen=True, slots=True)
 class ResponseScorer:
     """A scorer, and the rule that splits a response into steps for it."""
 
-    recipe: LoadedScorer
+    scorer: LoadedScorer
     split: str
 
     @classmethod
@@ -75,28 +53,35 @@ class ResponseScorer:
         files = [rules] if isinstance(rules, str | os.PathLike) else rules or ()
         return cls(with_rules(load_scorer(list(specs), run_code=run_code), files), split)
 
-    def posed(self, trace: Trace, answer: str | None, row: Mapping[str, Any]) -> Example:
-        """With the passages and the gold trace that a dataset's row holds."""
+    def example(self, trace: Trace, answer: str | None, row: Mapping[str, Any]) -> Example:
+        """A problem with its answer, and the passages and the gold trace that its row holds."""
         cells = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in row.items()}
         return replace(example_from_row(cells, trace, ReadOptions(split=self.split)), answer=answer)
 
-    def replies(
-        self, examples: Sequence[Example], replies: Sequence[str | tuple[Step, ...]]
+    def score_texts(
+        self, examples: Sequence[Example], completions: Sequence[str | tuple[Step, ...]]
     ) -> list[ScoredTrace]:
-        """Each reply is a text, or the turns of a run."""
+        """The scored traces of completions, each of which is a text or the turns of a run."""
         filled = []
-        for example, reply in zip(examples, replies, strict=True):
-            steps = tuple(split_steps(reply, rule=self.split)) if isinstance(reply, str) else reply
-            trace = replace(example.trace, steps=steps, is_agent_run=not isinstance(reply, str))
+        for example, completion in zip(examples, completions, strict=True):
+            steps = (
+                tuple(split_steps(completion, rule=self.split))
+                if isinstance(completion, str)
+                else completion
+            )
+            trace = replace(
+                example.trace, steps=steps, is_agent_run=not isinstance(completion, str)
+            )
             filled.append(replace(example, trace=trace))
-        return score_distinct(filled, self.recipe)
+        return score_distinct(filled, self.scorer)
 
-    def tokens(
+    def score_tokens(
         self, responses: Sequence[Response], tokenizer: Any, parsed: Sequence[Any] | None = None
     ) -> list[ScoredResponse]:
-        """A tool's output is in no step: its faults and answers are not the policy's.
+        """The responses, scored from their sampled tokens.
 
-        `parsed` has each response's messages, if the trainer has read the calls.
+        A tool's output is in no step, since its faults and answers are not the policy's. `parsed`
+        has each response's messages, if the trainer has read the calls.
         """
         spell = decoder(tokenizer)
 
@@ -114,14 +99,15 @@ class ResponseScorer:
             _hidden(replace(one, turns=steps_of_tokens(one, spell, messages)))
             for one, messages in zip(responses, parsed or [None] * len(responses), strict=True)
         ]
-        judged = score_responses(read, self.recipe, decode, split=self.split)
-        for response, one in zip(responses, judged, strict=True):
+        scored = score_responses(read, self.scorer, decode, split=self.split)
+        for response, one in zip(responses, scored, strict=True):
             if (tokens := one.rollout.tokens) is not None:  # the policy does read its tools' output
                 tokens.ids = tuple(response.token_ids[: len(tokens.ids)])
-        return judged
+        return scored
 
 
 def _hidden(response: Response) -> Response:
+    """The response with stand-ins for the tokens that the policy did not write."""
     if (mask := response.mask) is None:
         return response
     ids = [
@@ -131,7 +117,7 @@ def _hidden(response: Response) -> Response:
     return replace(response, token_ids=ids)
 
 
-def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
+def metrics_of(rollouts: Sequence[Rollout]) -> dict[str, float]:
     """Metrics of responses whose outcome, if they have one, is still that of the answer alone."""
     steps = [step for rollout in rollouts for step in rollout.scored.steps]
     blamed = sum(step.status in (Status.FAULT, Status.CORRECTED) for step in steps)
@@ -145,14 +131,14 @@ def figures(rollouts: Sequence[Rollout]) -> dict[str, float]:
     return found | ({"accuracy": fmean(right)} if right else {})
 
 
-def logged(rollouts: Sequence[Rollout], credits: Sequence[Credit]) -> dict[str, float]:
-    """Under the names that a trainer logs."""
+def logged_metrics(rollouts: Sequence[Rollout], credits: Sequence[Credit]) -> dict[str, float]:
+    """A batch's metrics, under the names that a trainer logs."""
     dropped = fmean(credit.dropped_by is not None for credit in credits)
-    found = figures(rollouts) | {"dropped": dropped}
+    found = metrics_of(rollouts) | {"dropped": dropped}
     return {f"misstep/{name}": value for name, value in found.items()}
 
 
 def numbered(rollout: Rollout, number: int) -> Rollout:
-    """With its place in the batch as its id, for messages and for the `random` control's seed."""
+    """The rollout with its place in the batch as its id, for messages and for `random`'s seed."""
     scored = rollout.scored
     return replace(rollout, scored=replace(scored, trace=replace(scored.trace, id=number)))

@@ -1,4 +1,7 @@
-"""The protocol for a policy whose probabilities can be read. It works on token ids throughout."""
+"""The protocol for a policy whose probabilities can be read. It works on token ids throughout.
+
+The experimental methods of credit ask such a policy. `models/live` implements it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +22,7 @@ class TokenSpan:
 
 @dataclass(frozen=True, slots=True)
 class Logprobs:
-    """Log-probabilities at temperature 1, one of each kind for every token of a passage."""
+    """Log-probabilities at temperature 1, one of each kind for every token of a span."""
 
     chosen: Sequence[float]
     second: Sequence[float]
@@ -28,7 +31,7 @@ class Logprobs:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SampleRequest:
-    """Tokens to go on from, and how. The seed alone decides the chance, not the batch."""
+    """Tokens to go on from, and how to sample. The seed decides the draws, whatever the batch."""
 
     before: Ids
     max_tokens: int
@@ -44,36 +47,38 @@ class Continuation:
 
 
 class TokenModel(Protocol):
-    """A batch in, one result each out. Raises `ModelError` on failure."""
+    """A policy that takes batches of token ids. It raises `ModelError` on failure."""
 
     def prompt_ids(self, trace: Trace) -> Ids:
-        """The earlier turns and the problem, up to where the reply begins."""
+        """The earlier turns and the problem, up to where the completion begins."""
 
     def reply_ids(self, text: str, *, ended: bool) -> Ids:
-        """A whole reply; if it `ended`, with the end of the turn."""
+        """A whole completion; if it `ended`, with the end of the turn."""
 
     def encode(self, text: str) -> Ids:
-        """Text in the middle of a reply."""
+        """Text in the middle of a completion."""
 
     def decode(self, ids: Sequence[int], /) -> str:
-        """A reply, without special tokens."""
+        """A completion, without special tokens."""
 
-    def read(self, passages: Sequence[TokenSpan]) -> list[Logprobs]: ...
+    def logprobs(self, spans: Sequence[TokenSpan]) -> list[Logprobs]:
+        """The log-probabilities of each span's tokens."""
 
-    def sample(self, draws: Sequence[SampleRequest]) -> list[Continuation]: ...
+    def sample(self, requests: Sequence[SampleRequest]) -> list[Continuation]:
+        """A continuation for each request."""
 
-    def slopes(self, passages: Sequence[TokenSpan], update: int) -> list[Sequence[float]]:
-        """For each token g·Δθ, with g the gradient of its log-probability.
+    def logprob_jvp(self, spans: Sequence[TokenSpan], update: int) -> list[Sequence[float]]:
+        """For each token the product g·Δθ, with g the gradient of its log-probability.
 
         Δθ is how far the weights have moved since they were first asked at the update before.
         """
 
-    def log_ratios(self, passages: Sequence[TokenSpan]) -> list[Sequence[float]]:
+    def log_ratios(self, spans: Sequence[TokenSpan]) -> list[Sequence[float]]:
         """For each token log π_φ − log π_ref. Both begin as the policy, and only φ learns."""
 
     def learn_outcomes(
         self,
-        passages: Sequence[TokenSpan],
+        spans: Sequence[TokenSpan],
         right: Sequence[bool],
         counted: Sequence[Sequence[bool]],
         *,

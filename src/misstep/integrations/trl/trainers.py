@@ -1,7 +1,7 @@
-"""TRL's GRPO with an advantage for each token, where it has one for each completion.
+"""TRL's GRPO with an advantage for each token, and its DPO for pairs of steps.
 
-TRL samples, calls the reward functions and computes the loss as ever. Only its advantages are
-replaced, before it shuffles the rows and so breaks up the groups.
+Both override private methods. If TRL renamed one, step credit would vanish silently, so they run
+only with the version that they were tested on.
 """
 
 from collections.abc import Sequence
@@ -18,33 +18,20 @@ from trl import DPOTrainer, GRPOTrainer
 
 from misstep.core.errors import UsageError, install_command
 from misstep.credit import Rollout
+from misstep.credit.config import MethodSpec, load_method
 from misstep.credit.responses import Response, ScoredResponse, assign, per_token, total
 from misstep.integrations.messages import Tools, as_tools
 from misstep.integrations.scorer import (
-    MethodSpec,
     ResponseScorer,
     RuleFiles,
     Scorers,
-    as_method,
-    logged,
+    logged_metrics,
     numbered,
-    reads_outcomes,
 )
 from misstep.integrations.trl.reward import Columns, fields_of, from_all_processes
 from misstep.models.live.policy import LivePolicy
 
-# MERGED, fold this into the docstring or drop it:
-# The trainers override private methods. If TRL renamed one, step credit would vanish silently.
-
-
 TESTED = "1.20"
-
-
-def require_tested_trl(trainer: str) -> None:
-    if not (found := metadata.version("trl")).startswith(f"{TESTED}."):
-        raise UsageError(f"{trainer} needs TRL {TESTED}, not {found}: {install_command('trl')}")
-
-
 _POLICY_STATE = "misstep_policy.pt"
 _REFUSED = {
     ("importance_sampling_level", "sequence"): (
@@ -62,7 +49,8 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
     """`GRPOTrainer`, in which each token gets its own advantage from the step scores.
 
     The outcome is the weighted sum of `reward_funcs`. Without any, it is whether the final answer
-    is the reference answer. All other arguments are TRL's.
+    is the reference answer. TRL samples and computes the loss as ever. Only its advantages are
+    replaced, before it shuffles the rows and so breaks up the groups. Other arguments are TRL's.
 
     Args:
         scorer: As for `misstep.score`.
@@ -91,12 +79,12 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         **named: Any,
     ) -> None:
         require_tested_trl("StepGRPOTrainer")
-        for (setting, value), why in _REFUSED.items():
-            if getattr(args, setting, None) == value:
-                raise UsageError(f"{setting}={value!r} {why}")
-        self._method = as_method(method)
+        for (option, value), why in _REFUSED.items():
+            if getattr(args, option, None) == value:
+                raise UsageError(f"{option}={value!r} {why}")
+        self._method = load_method(method)
         self._columns = Columns(problem_column, answer_column)
-        self._judge = ResponseScorer.load(scorer, split, run_code, rules)
+        self._scorer = ResponseScorer.load(scorer, split, run_code, rules)
         self._prompt_ids: Sequence[Sequence[int]] = ()
         self._written: Sequence[Sequence[int]] | None = None
         self._graded: list[float | None] = []
@@ -147,7 +135,7 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         completions: list[Any],
         completion_ids_list: list[list[int]],
     ) -> torch.Tensor:
-        judged: list[ScoredResponse] = []
+        scored: list[ScoredResponse] = []
         parsed = completions if self.tools else None
 
         def score() -> list[Rollout]:
@@ -158,8 +146,8 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
                 inputs, prompts, self._prompt_ids, completion_ids_list, masks, tools, strict=True
             )
             responses = [self._response(*one) for one in columns]
-            judged.extend(self._judge.tokens(responses, self._tokenizer, parsed))
-            return [one.rollout for one in judged]
+            scored.extend(self._scorer.score_tokens(responses, self._tokenizer, parsed))
+            return [one.rollout for one in scored]
 
         gathered, own = from_all_processes(score)
         graded = [numbered(rollout, number) for number, rollout in enumerate(gathered)]
@@ -174,13 +162,13 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         policy = self._policies.get(mode)
         credits = assign(self._method, rollouts, groups, self.state.global_step, policy)
         self._total_rewards = [total(credit) or 0.0 for credit in credits]
-        self._per_token = per_token(judged, credits[own])
-        for name, value in logged(graded, credits).items():
+        self._per_token = per_token(scored, credits[own])
+        for name, value in logged_metrics(graded, credits).items():
             self._metrics[mode][name].append(value)
         return rewards
 
     def _generate_and_score_completions(self, inputs: list[dict[str, Any]]) -> dict[str, Any]:
-        if self._grades and reads_outcomes(self._method):
+        if self._grades and self._method.reads_outcomes:
             self._columns.require_answers(inputs[0])
         batch: dict[str, Any] = super()._generate_and_score_completions(inputs)
         mask = batch["completion_mask"] * batch.get("tool_mask", 1)
@@ -211,22 +199,16 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
     ) -> Response:
         columns = self._columns
         trace = columns.trace(prompt, row, tools)
-        example = self._judge.posed(trace, columns.reference(row), columns.others(row))
+        example = self._scorer.example(trace, columns.reference(row), columns.others(row))
         # A rollout function may also stop at a string, or after its environment's last turn.
         has_ended = not ids or ids[-1] in (*self.eos_token_ids, self._tokenizer.pad_token_id)
         is_writing = not has_ended and (written is None or bool(written[-1]))
         return Response(
-            problem=trace.problem,
-            context=trace.context,
+            example=replace(example, fields=fields_of(row)),
             token_ids=ids,
             prompt_ids=prompt_ids,
             mask=None if written is None else [bool(flag) for flag in written],
             cut_off=is_writing and len(ids) >= (self.max_completion_length or 0),
-            reference=example.answer,
-            fields=fields_of(row),
-            passages=example.trace.passages,
-            gold=example.gold,
-            tools=trace.tools,
         )
 
     def _with_outcomes(self, graded: list[Rollout], rewards: torch.Tensor) -> list[Rollout]:
@@ -239,15 +221,12 @@ class StepGRPOTrainer(GRPOTrainer):  # type: ignore[misc]
         ]
 
 
-# MERGED, fold this into the docstring or drop it:
-# TRL's DPO for pairs of steps.
-#
-# `DPOTrainer` closes both sides of a pair with an end token. After a step in mid-trace, that trains
-# the policy to stop as soon as it has written a good one.
-
-
 class StepDPOTrainer(DPOTrainer):  # type: ignore[misc]
-    """`DPOTrainer` for `misstep pairs --level step`: each side stops at its step's last token."""
+    """`DPOTrainer` for `misstep pairs --level step`: each side stops at its step's last token.
+
+    `DPOTrainer` closes both sides of a pair with an end token. After a step in mid-trace, that
+    trains the policy to stop as soon as it has written a good one.
+    """
 
     def __init__(self, *args: Any, **named: Any) -> None:
         require_tested_trl("StepDPOTrainer")
@@ -259,9 +238,14 @@ class StepDPOTrainer(DPOTrainer):  # type: ignore[misc]
 
 
 def _left_open(row: dict[str, Any], tokenizer: Any) -> dict[str, list[int]]:
-    """A chat template may put white space on either side of its end token."""
+    """A pair's ids without their end tokens, or the white space that a template puts by them."""
     sides = {name: list(row[name]) for name in ("chosen_ids", "rejected_ids")}
     for ids in sides.values():
         while len(ids) > 1 and not tokenizer.decode(ids[-1:], skip_special_tokens=True).strip():
             ids.pop()
     return sides
+
+
+def require_tested_trl(trainer: str) -> None:
+    if not (found := metadata.version("trl")).startswith(f"{TESTED}."):
+        raise UsageError(f"{trainer} needs TRL {TESTED}, not {found}: {install_command('trl')}")

@@ -59,7 +59,7 @@ class WatchCallback(TrainerCallback):
         if not reward_range[0] < reward_range[1]:
             raise UsageError(f"reward_range must be (low, high), not {reward_range!r}")
         self._trainer, self._range, self._stop, self._split = trainer, reward_range, stop, split
-        self._judge = None if verifier is None else ResponseScorer.load(verifier, split, run_code)
+        self._scorer = None if verifier is None else ResponseScorer.load(verifier, split, run_code)
         self._columns = Columns(problem_column, answer_column)
         self._watcher, self._has_warned = Watcher(margin=margin), False
         # TRL tells callbacks nothing of completions, so they are taken where they are rewarded.
@@ -72,7 +72,7 @@ class WatchCallback(TrainerCallback):
         by_function: torch.Tensor = self._calculate(inputs, prompts, completions, *others)
         if not trainer.model.training:
             return by_function
-        if self._judge is None:
+        if self._scorer is None:
             self._columns.require_answers(inputs[0])
         sums = (by_function.cpu() * trainer.reward_weights.cpu()).nansum(1).tolist()
         rewards: Sequence[float] = getattr(trainer, "_total_rewards", None) or sums
@@ -80,8 +80,8 @@ class WatchCallback(TrainerCallback):
         def verified() -> list[tuple[Example, float | None]]:
             texts = read_completions(prompts, completions, others[0], trainer)
             examples = list(map(self._example, inputs, prompts, completions, texts))
-            recipe = self._judge.recipe if self._judge else None
-            return list(zip(examples, verify(examples, recipe), strict=True))
+            scorer = self._scorer.scorer if self._scorer else None
+            return list(zip(examples, verify(examples, scorer), strict=True))
 
         (low, high), update = self._range, trainer.state.global_step + 1
         rollouts = [
@@ -103,9 +103,9 @@ class WatchCallback(TrainerCallback):
         steps = turns or tuple(split_steps(text, rule=self._split))
         trace = replace(trace, steps=steps, is_agent_run=bool(turns), id="rollout")
         answer = self._columns.reference(row)
-        if self._judge is None:
+        if self._scorer is None:
             return Example(trace, answer)
-        return self._judge.posed(trace, answer, self._columns.others(row))
+        return self._scorer.example(trace, answer, self._columns.others(row))
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._watcher.warning and not self._has_warned:

@@ -15,22 +15,25 @@ import numpy as np
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.trace import Trace
+from misstep.credit.config import MethodSpec, load_method
 from misstep.credit.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
 from misstep.data.layouts.references import to_reference
 from misstep.integrations.messages import offered_in, read_prompt
 from misstep.integrations.scorer import (
-    MethodSpec,
     ResponseScorer,
     RuleFiles,
     Scorers,
-    as_method,
-    logged,
-    reads_outcomes,
+    logged_metrics,
     without_policy,
 )
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+ESTIMATOR = "misstep"
+_READ_TOKENS = (ESTIMATOR, "gae", "reinforce_plus_plus")
+_READ_FORMATS = ("hermes", "qwen3_coder", "glm")
+_KEYS = ("scorer", "rules", "method", "split", "run_code")
 
 
 class DenseRewardManager:
@@ -59,14 +62,14 @@ class DenseRewardManager:
         max_length: int | None = None,
     ) -> None:
         self.tokenizer, self._max_length = tokenizer, max_length
-        self._method = without_policy(as_method(method), "verl's trainer process")
-        self._judge = ResponseScorer.load(scorer, split, run_code, rules)
+        self._method = without_policy(load_method(method), "verl's trainer process")
+        self._scorer = ResponseScorer.load(scorer, split, run_code, rules)
         self._last: tuple[Tensor, Tensor] | None = None
         self.metrics: dict[str, float] = {}
         """Of the last batch."""
 
     def __call__(self, data: Any, *, update: int = 0) -> Tensor:
-        """Responses by tokens. The outcome is the sum of `rm_scores`, or else the graded answer."""
+        """The rewards, as responses by tokens. The outcome is `rm_scores`, or the graded answer."""
         import torch
 
         mask = data.batch["response_mask"]
@@ -75,19 +78,21 @@ class DenseRewardManager:
         rows = mask.any(dim=1).nonzero().flatten().tolist()
         self._last, self.metrics = None, {}
         if rows:
-            judged = self._judge.tokens([self._response(data, row) for row in rows], self.tokenizer)
-            rollouts = graded = [one.rollout for one in judged]
+            scored = self._scorer.score_tokens(
+                [self._response(data, row) for row in rows], self.tokenizer
+            )
+            rollouts = graded = [one.rollout for one in scored]
             if "rm_scores" in data.batch:
                 outcomes = data.batch["rm_scores"][rows].sum(dim=1).tolist()
                 rollouts = [replace(r, outcome=o) for r, o in zip(graded, outcomes, strict=True)]
-            elif reads_outcomes(self._method) and all(one.outcome is None for one in graded):
+            elif self._method.reads_outcomes and all(one.outcome is None for one in graded):
                 raise InputError("this method needs outcomes: rm_scores, or a ground_truth")
             groups = [data.non_tensor_batch["uid"][row] for row in rows]
             credits = assign(self._method, rollouts, groups, update)
-            filled = per_token(judged, credits)
+            filled = per_token(scored, credits)
             advantages[rows, : filled.shape[1]] = filled
-            rewards[rows, : filled.shape[1]] = token_rewards(judged, credits)
-            self.metrics = logged(graded, credits)
+            rewards[rows, : filled.shape[1]] = token_rewards(scored, credits)
+            self.metrics = logged_metrics(graded, credits)
         self._last = torch.from_numpy(rewards), torch.from_numpy(advantages)
         return self._last[0].to(mask.device, copy=True)
 
@@ -115,40 +120,28 @@ class DenseRewardManager:
         is_full = self._max_length is not None and length >= self._max_length
         truth, fields = cell("reward_model").get("ground_truth"), cell("extra_info")
         columns = {**fields, "ground_truth": truth}
-        example = self._judge.posed(Trace(problem, ()), to_reference(truth), columns)
+        example = self._scorer.example(Trace(problem, ()), to_reference(truth), columns)
         prompts = [turn.text for turn in context if turn.role == "system"]
         prompt_end = None
         if "prompts" in data.batch:  # verl's tools are only in what the chat template wrote
             prompts = [self.tokenizer.decode(data.batch["prompts"][row], skip_special_tokens=True)]
             prompt_end = data.batch["prompts"][row, -OPENING_TOKENS:].tolist()
+        tools = offered_in(example.fields, prompts)
+        trace = replace(example.trace, id=row, context=context, tools=tools)
         return Response(
-            problem=problem,
-            context=context,
+            example=replace(example, trace=trace, fields=fields),
             token_ids=ids,
             prompt_ids=prompt_end,
             mask=written[:length],
             cut_off=is_full and bool(self.tokenizer.decode(ids[-1:], skip_special_tokens=True)),
-            reference=example.answer,
-            id=row,
-            fields=fields,
-            passages=example.trace.passages,
-            gold=example.gold,
-            tools=offered_in(example.fields, prompts),
         )
 
 
-# MERGED, fold this into the docstring or drop it:
-# Our part of verl's configuration, and the settings of its own that would erase step credit.
-
-
-ESTIMATOR = "misstep"
-_READ_TOKENS = (ESTIMATOR, "gae", "reinforce_plus_plus")
-_READ_FORMATS = ("hermes", "qwen3_coder", "glm")
-_KEYS = ("scorer", "rules", "method", "split", "run_code")
-
-
 def manager_for(config: Mapping[str, Any]) -> DenseRewardManager:
-    """Still without its tokenizer, which verl loads later."""
+    """The manager that verl's configuration asks for, still without its tokenizer.
+
+    It refuses those of verl's own settings that would erase step credit.
+    """
     options, algorithm = dict(config.get("misstep") or {}), config["algorithm"]
     if strays := options.keys() - set(_KEYS):
         raise UsageError(f"misstep.{min(strays)}: unknown key; the keys are {', '.join(_KEYS)}")
@@ -167,8 +160,8 @@ def manager_for(config: Mapping[str, Any]) -> DenseRewardManager:
         raise UsageError(
             "algorithm.use_kl_in_reward would be ignored; use actor_rollout_ref.actor.use_kl_loss"
         )
-    method = as_method(options.pop("method", {}))  # an empty table is the default
-    if estimator != ESTIMATOR and method.table["gates"]:
+    method = load_method(options.pop("method", {}))  # an empty table is the default
+    if estimator != ESTIMATOR and method.gates:
         raise UsageError(f"gates need algorithm.adv_estimator={ESTIMATOR}, not {estimator}")
     rollout = config["actor_rollout_ref"]["rollout"]
     multi_turn = rollout.get("multi_turn") or {}

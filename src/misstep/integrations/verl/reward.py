@@ -10,13 +10,13 @@ from misstep.core.errors import InputError, UsageError
 from misstep.core.text.thinking import opening_of, with_opening
 from misstep.core.trace import Step, Trace
 from misstep.credit import Method, Rollout
-from misstep.credit.parts import Spec, needs_more_than_one_response
+from misstep.credit.parts import Spec
 from misstep.credit.responses import graded, total
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.references import to_reference
 from misstep.data.layouts.row import Row
 from misstep.integrations.messages import offered_in
-from misstep.integrations.scorer import ResponseScorer, figures, without_policy
+from misstep.integrations.scorer import ResponseScorer, metrics_of, without_policy
 
 _PROBLEM_KEYS = ("question", "problem")
 _TURNS_OF_ONE_REPLY = 2  # verl counts the prompt
@@ -72,7 +72,9 @@ def compute_score(
             "put it in extra_info, as `question` or `problem`"
         )
     with _LOADING:
-        judge = _load(specs, split, run_code, (rules,) if isinstance(rules, str) else tuple(rules))
+        response_scorer = _load(
+            specs, split, run_code, (rules,) if isinstance(rules, str) else tuple(rules)
+        )
     reference, columns = to_reference(ground_truth), fields | {"ground_truth": ground_truth}
     trace = Trace(problem or "", (), tools=offered_in(fields, ()))
     # Without tools, a result in the text is the policy's own, and must not hide a fault.
@@ -80,8 +82,8 @@ def compute_score(
     run, response = None, _with_opening(solution_str, fields, opens_thinking)
     with suppress(InputError):  # the response is nothing but results
         run = read_run(Row({}), "response", response, trace.tools) if uses_tools else None
-    example = judge.posed(trace, reference, columns)
-    [scored] = judge.replies([example], [run.steps if run else response])
+    example = response_scorer.example(trace, reference, columns)
+    [scored] = response_scorer.score_texts([example], [run.steps if run else response])
     outcome = graded(scored.trace, reference)
     if outcome is None and method.needs_outcomes:
         raise InputError(f"{data_source}: a row has no ground_truth, which these rewards need")
@@ -92,14 +94,14 @@ def compute_score(
             f"{data_source}: a response got no reward, but verl needs a number; "
             "add `outcome` or `faults` to the rewards"
         )
-    metrics = figures([rollout])
+    metrics = metrics_of([rollout])
     if "accuracy" in metrics:
         metrics["acc"] = metrics.pop("accuracy")  # the name that verl reports in validation
     return {"score": score, **metrics}
 
 
 def _with_opening(response: str, extra_info: Mapping[str, Any], opens_thinking: bool) -> str:
-    """With the marker that the prompt wrote, or cut-off thinking would pass for a reply."""
+    """The response with the marker that its prompt wrote, or cut-off thinking would be a reply."""
     prompts = (extra_info.get(key) for key in ("prompt", *_PROBLEM_KEYS))
     openings = (opening_of(prompt) for prompt in prompts if isinstance(prompt, str))
     return with_opening(next(filter(None, openings), "<think>" * opens_thinking), response)
@@ -111,10 +113,10 @@ def _problem(extra_info: Mapping[str, Any]) -> str | None:
 
 
 def _checked(method: Method) -> Method:
-    for part in method.table["rewards"]:
-        if needs_more_than_one_response(part):
+    for part in method.rewards:
+        if part.needs_group_or_update:
             raise UsageError(
-                f"reward {part['kind']}: verl tells a reward function neither the update nor the "
+                f"reward {part.kind}: verl tells a reward function neither the update nor the "
                 "other responses; use the trainer mode misstep_sync"
             )
     return without_policy(method, "a reward function")

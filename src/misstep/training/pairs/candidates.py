@@ -1,4 +1,8 @@
-"""The traces that a scored row or a search row holds."""
+"""The traces that can be paired: from a scored row or a search tree, and where they fork.
+
+An agent's run is also laid out here as chat messages, in the form that TRL and chat templates take
+for tools. Training and annotation use the forks too.
+"""
 
 import json
 import random
@@ -12,6 +16,7 @@ from typing import Any, TypeAlias, TypeVar
 from misstep.core.aggregation import AGGREGATES, Aggregation
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
+from misstep.core.settings import setting
 from misstep.core.trace import Step, Tool, ToolCall, Trace
 from misstep.core.verdict import Verdict
 from misstep.data.answers.correctness import is_correct
@@ -26,10 +31,14 @@ from misstep.models.transcript import with_passages
 from misstep.scorers.stored import unwrapped
 
 Row: TypeAlias = Mapping[str, Any]
+ChatTurn: TypeAlias = dict[str, Any]
+_Item = TypeVar("_Item")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Candidate:
+    """A trace that may be one side of a pair."""
+
     scored: ScoredTrace
     written: Written
     correct: bool | None = None
@@ -50,7 +59,7 @@ def was_chat(row: Row) -> bool:
 def confidence_in(row: Row, column: str) -> float | None:
     credited = {"trace_reward": row["trace_reward"]} if "trace_reward" in row else {}
     cells = Cells({**row["input"], **credited})  # as `credit --method confidence` writes it
-    value = unwrapped(cells.flagged(column, "--confidence-column")[1])
+    value = unwrapped(cells.flagged(column, setting("confidence_column"))[1])
     if value is not None and (type(value) not in (int, float) or not 0 <= value <= 1):
         raise InputError(f"{describe(value)} in {column!r} is not a confidence from 0 to 1")
     return None if value is None else float(value)
@@ -66,7 +75,7 @@ def from_scored(row: Row) -> Candidate:
 
 
 def from_searched(row: Row, *, grades: bool) -> Iterator[Candidate]:
-    """One for each end of a branch. A step that was cut off is not what the policy meant."""
+    """A candidate for each end of a branch. A step that was cut off is left out."""
     tree, settings = row["tree"], row["searched_by"]
     whole = [index for index, node in enumerate(tree) if node["state"] != "cut_off"]
     parents = {tree[index]["parent"] for index in whole}
@@ -94,7 +103,7 @@ def from_searched(row: Row, *, grades: bool) -> Iterator[Candidate]:
 
 
 def _aggregate(steps: tuple[ScoredStep, ...], settings: Row) -> float | None:
-    """A search file records no weights, so under `weighted` its traces have no score."""
+    """A branch's score. A search file records no weights, so under `weighted` there is none."""
     name = settings.get("aggregate")
     if name not in AGGREGATES or name == "weighted":
         return None
@@ -109,14 +118,31 @@ def _node_step(node: Row) -> ScoredStep:
     return step_from_json({**blank, "parts": {}, **verdict, **said})
 
 
-# MERGED, fold this into the docstring or drop it:
-# An agent's run as chat messages, in the layout that TRL and chat templates take for tools.
+def forks(
+    traces: Iterable[_Item], texts_of: Callable[[_Item], Iterable[str]]
+) -> Iterator[tuple[int, list[list[_Item]]]]:
+    """Each place where different steps follow the same steps.
+
+    It is given as the index of the step that differs, and the traces along each branch.
+    """
+    nodes: dict[tuple[int, str], int] = {}
+    branches: dict[tuple[int, int], dict[str, list[_Item]]] = defaultdict(dict)
+    for trace in traces:
+        node = -1
+        for index, text in enumerate(texts_of(trace)):
+            branches[node, index].setdefault(text, []).append(trace)
+            node = nodes.setdefault((node, text), len(nodes))
+    for (_, index), siblings in branches.items():
+        if len(siblings) > 1:
+            yield index, list(siblings.values())
 
 
-Turn: TypeAlias = dict[str, Any]
+def at_most(count: int, items: Sequence[_Item], *, seed: int, problem_key: str) -> list[_Item]:
+    """A seeded sample of one problem's items, which no other problem affects."""
+    return random.Random(f"{seed}/{problem_key}").sample(items, min(len(items), count))
 
 
-def prompt_before(trace: Trace, index: int) -> list[Turn]:
+def prompt_before(trace: Trace, index: int) -> list[ChatTurn]:
     """All that the policy had seen when it began step `index`."""
     turns = [_said(message.role, message.text) for message in trace.context]
     if not _is_asked_later(trace, index):
@@ -126,8 +152,8 @@ def prompt_before(trace: Trace, index: int) -> list[Turn]:
     return turns
 
 
-def written(step: Step, number: int) -> Turn:
-    """Calls that a chat template could not write back as they were stay in the text."""
+def written(step: Step, number: int) -> ChatTurn:
+    """A step as the assistant's message. Calls that no template could write back stay text."""
     turn = _said("assistant", step.text) | ({"name": step.speaker} if step.speaker else {})
     if not _has_structured_calls(step):
         return turn
@@ -142,7 +168,7 @@ def written(step: Step, number: int) -> Turn:
 
 def exchanges(trace: Trace) -> Iterator[str]:
     """Two keys for each step: what it was given, and what it wrote. The log's ids play no part."""
-    given: list[Turn] = []
+    given: list[ChatTurn] = []
     for number, step in enumerate(trace.steps):
         yield json.dumps([step.speaker, given])
         turn = written(step, number)
@@ -151,7 +177,7 @@ def exchanges(trace: Trace) -> Iterator[str]:
 
 
 def tools_cell(trace: Trace) -> str:
-    """As JSON text, since schemas share no type. A prompt that lists them needs no second list."""
+    """The tools as JSON text, since schemas share no type. It omits those that the prompt lists."""
     is_prompted = prompted_tools(turn.text for turn in trace.context if turn.role == "system")
     tools = () if is_prompted else trace.tools or ()
     return json.dumps(list(map(_definition, tools)), ensure_ascii=False)
@@ -163,7 +189,7 @@ def _definition(tool: Tool) -> dict[str, Any]:
     return {"type": "function", "function": function | schema}
 
 
-def _answers(step: Step, number: int) -> Iterator[Turn]:
+def _answers(step: Step, number: int) -> Iterator[ChatTurn]:
     is_structured = _has_structured_calls(step)
     for id_, call in zip(_ids(number), step.calls, strict=False):
         if call.result is None:
@@ -212,40 +238,9 @@ def _object_or_text(text: str) -> dict[str, Any] | str:
 
 
 def _ids(number: int) -> Iterator[str]:
-    """Of nine letters and digits, as Mistral's templates demand."""
+    """Ids for a step's calls, of nine letters and digits, as Mistral's templates demand."""
     return (f"c{number:05}{place:03}" for place in count())
 
 
-def _said(role: str, text: str) -> Turn:
+def _said(role: str, text: str) -> ChatTurn:
     return {"role": role, "content": text}
-
-
-# MERGED, fold this into the docstring or drop it:
-# Where a problem's traces part, and which of their pairs are kept. Training uses these too.
-
-
-_Item = TypeVar("_Item")
-
-
-def forks(
-    traces: Iterable[_Item], texts_of: Callable[[_Item], Iterable[str]]
-) -> Iterator[tuple[int, list[list[_Item]]]]:
-    """Each place where different steps follow the same steps.
-
-    It is given as the index of the step that differs, and the traces along each branch.
-    """
-    nodes: dict[tuple[int, str], int] = {}
-    branches: dict[tuple[int, int], dict[str, list[_Item]]] = defaultdict(dict)
-    for trace in traces:
-        node = -1
-        for index, text in enumerate(texts_of(trace)):
-            branches[node, index].setdefault(text, []).append(trace)
-            node = nodes.setdefault((node, text), len(nodes))
-    for (_, index), siblings in branches.items():
-        if len(siblings) > 1:
-            yield index, list(siblings.values())
-
-
-def at_most(count: int, items: Sequence[_Item], *, seed: int, problem_key: str) -> list[_Item]:
-    """A sample that no other problem has a say in."""
-    return random.Random(f"{seed}/{problem_key}").sample(items, min(len(items), count))

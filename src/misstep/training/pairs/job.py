@@ -1,19 +1,31 @@
-"""From files to pairs. Rows wait on disk until their problem is whole."""
+"""The `pairs` job: which traces or steps of a problem are preferred to which, as TRL's rows.
+
+Candidates are ranked as in a search. Pairing by confidence follows RLSF (arXiv 2507.21931), as its
+first author's library pairs decodings: a trace is preferred to any less confident one, if its own
+confidence is at least 0.9. There, confidence is computed on the answer's tokens and is 0 without an
+answer. Here it is read from the row, and a trace without one is left out.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, permutations
 from typing import Any, NamedTuple
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.events import Listener
 from misstep.core.keys import prompt_key
 from misstep.core.scored import ScoredTrace, Status, describe_step
+from misstep.core.settings import setting
+from misstep.data.containers.detection import suffix_of
 from misstep.data.layouts.row import LayoutError
 from misstep.data.runner.groups import group_by, passages_of, prompt_of
+from misstep.data.runner.paths import STANDARD_STREAM, check_outputs, is_standard_output
+from misstep.data.runner.run import Run
+from misstep.data.runner.sinks import stream_sink
 from misstep.data.stored.response_text import BLANK_LINE
-from misstep.data.stored.searches import is_searched
+from misstep.data.stored.searches import is_searched, read_results
 from misstep.models.transcript import turns_of, with_passages
 from misstep.search.ranking import is_idle, rank_rivals
 from misstep.training.pairs.candidates import (
@@ -30,32 +42,32 @@ from misstep.training.pairs.candidates import (
     was_chat,
     written,
 )
-
-# MERGED, fold this into the docstring or drop it:
-# The pairs of one problem.
-
-
-# How rival traces, or rival next steps, stand. Their ranks are those of a search.
-
+from misstep.training.pairs.config import PairsConfig
 
 Bounds = tuple[float, float]
+
+MAX_RIVALS = 1024
+"""Every two candidates are compared, so of more than these a sample is taken."""
+UNFINISHED = ("trace", "that did not finish")
+_MARGIN = 0.1
+_MIN_CONFIDENCE = 0.9
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """A text's number on each side of a pair; None where its number cannot put it on that side."""
+    """A candidate's number as the chosen side and as the rejected one. None rules a side out."""
 
     as_chosen: float | None
     as_rejected: float | None
     correct: bool | None = None
 
 
-def of_trace(candidate: Candidate, bounds: Bounds) -> Standing:
+def _trace_standing(candidate: Candidate, bounds: Bounds) -> Standing:
     return _standing(candidate.scored, candidate.correct, bounds)
 
 
-def of_step(candidate: Candidate, index: int, bounds: Bounds) -> Standing:
-    """By the step's own score. The steps before it count as given, like the problem."""
+def _step_standing(candidate: Candidate, index: int, bounds: Bounds) -> Standing:
+    """A step's standing, by its own score. The steps before it count as given."""
     scored = candidate.scored
     step, trace, earlier = scored.steps[index], scored.trace, candidate.texts[:index]
     told = "".join(turn.given for turn in turns_of(trace)[: index + 1]) + trace.problem
@@ -71,9 +83,10 @@ def of_step(candidate: Candidate, index: int, bounds: Bounds) -> Standing:
 
 
 def _standing(scored: ScoredTrace, correct: bool | None, bounds: Bounds) -> Standing:
-    """A score that a search borrows or makes up, for want of one, shows no preference.
+    """A trace's standing, by its rank in a search.
 
-    Nor does a trace with a fault win by its score, since padding raises a mean.
+    A score that a search borrows or makes up, for want of one, shows no preference. Nor does a
+    trace with a fault win by its score, since padding raises a mean.
     """
     (rank,) = rank_rivals([scored], bounds)
     has_fault = scored.first_uncorrected_error is not None
@@ -83,8 +96,8 @@ def _standing(scored: ScoredTrace, correct: bool | None, bounds: Bounds) -> Stan
     return Standing(rank.score if wins else None, None if rank.is_borrowed else rank.score, correct)
 
 
-def merged(copies: Sequence[Standing]) -> Standing:
-    """One text that was scored several times wins by its worst score, and loses by its best."""
+def _merged(copies: Sequence[Standing]) -> Standing:
+    """The standing of a text that was scored often: it wins by its worst, and loses by its best."""
     lows = [copy.as_chosen for copy in copies if copy.as_chosen is not None]
     highs = [copy.as_rejected for copy in copies if copy.as_rejected is not None]
     outcomes = {copy.correct for copy in copies} - {None}
@@ -95,98 +108,9 @@ def merged(copies: Sequence[Standing]) -> Standing:
     )
 
 
-# Which of two rivals is preferred, if either is.
-#
-# Confidence follows RLSF (arXiv 2507.21931), as its first author's library pairs decodings: a trace
-# is preferred to any less confident one, if its own confidence is at least 0.9. There, confidence
-# is computed on the answer's tokens and is 0 without an answer. Here it is read from the row, and a
-# trace without one is left out.
-
-
-LEVELS = ("trace", "step")
-DECIDERS = ("both", "score", "correct", "confidence")
-FORMATS = ("auto", "text", "chat")
-_MARGIN = 0.1
-_MIN_CONFIDENCE = 0.9
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Rules:
-    level: str = "trace"
-    by: str = "both"
-    margin: float | None = None
-    confidence_column: str | None = None
-    min_confidence: float | None = None
-    pairs_per_problem: int = 16
-    seed: int = 0
-    format: str = "auto"
-
-    def __post_init__(self) -> None:
-        for flag, name, names in (
-            ("level", self.level, LEVELS),
-            ("rank-by", self.by, DECIDERS),
-            ("format", self.format, FORMATS),
-        ):
-            if name not in names:
-                raise UsageError(f"unknown --{flag} {name!r}; use one of {', '.join(names)}")
-        if self.margin is not None and not 0 <= self.margin < math.inf:
-            raise UsageError(f"--margin must be a number from 0 up, not {self.margin:g}")
-        if self.margin is not None and self.by == "correct":
-            raise UsageError(
-                "--margin is a gap between scores, which --rank-by correct does not read"
-            )
-        if self.by != "confidence":
-            if self.confidence_column is not None or self.min_confidence is not None:
-                raise UsageError(
-                    "--confidence-column and --min-confidence go with --rank-by confidence"
-                )
-        elif self.level == "step":
-            raise UsageError("a confidence is that of a whole trace; leave out --level step")
-        elif self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
-            raise UsageError(f"--min-confidence is from 0 to 1, not {self.min_confidence:g}")
-
-    @property
-    def reads_scores(self) -> bool:
-        return self.by != "correct" and self.confidence_column is None
-
-    @property
-    def reads_answers(self) -> bool:
-        return self.by in ("both", "correct")
-
-    def decider(self, chosen: Standing, rejected: Standing) -> str | None:
-        """What prefers the first to the second: `correct`, `score` or `confidence`."""
-        if self.reads_answers:
-            if chosen.correct and rejected.correct is False:
-                return "correct"
-            if chosen.correct is False or (rejected.correct and not chosen.correct):
-                return None
-        if self.by == "correct" or not self.leads(chosen, rejected):
-            return None
-        return "confidence" if self.by == "confidence" else "score"
-
-    def leads(self, one: Standing, other: Standing) -> bool:
-        if one.as_chosen is None or other.as_rejected is None:
-            return False
-        margin = _MARGIN
-        if self.by == "confidence":
-            margin = 0.0
-            least = _MIN_CONFIDENCE if self.min_confidence is None else self.min_confidence
-            if one.as_chosen < least:
-                return False
-        margin = margin if self.margin is None else self.margin
-        gap = one.as_chosen - other.as_rejected
-        return gap > 0 and (gap >= margin or math.isclose(gap, margin))  # 0.7 - 0.6 < 0.1
-
-
-# The pairs of one problem.
-
-
-MAX_RIVALS = 1024
-"""Every two rivals are compared, so of more than these a sample is taken."""
-UNFINISHED = ("trace", "that did not finish")
-
-
 class Rival(NamedTuple):
+    """A candidate and its standing."""
+
     candidate: Candidate
     standing: Standing
 
@@ -200,7 +124,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(slots=True)
-class Counts:
+class PairCounts:
     bad_rows: int = 0
     problems: int = 0
     paired_problems: int = 0
@@ -212,49 +136,79 @@ class Counts:
     """By a noun and the reason."""
 
 
-def pair_up(
-    candidates: Sequence[Candidate], key: str, rules: Rules, bounds: Bounds, counts: Counts
+def _decider(chosen: Standing, rejected: Standing, config: PairsConfig) -> str | None:
+    """What prefers the first to the second, if anything: `correct`, `score` or `confidence`."""
+    if config.reads_answers:
+        if chosen.correct and rejected.correct is False:
+            return "correct"
+        if chosen.correct is False or (rejected.correct and not chosen.correct):
+            return None
+    if config.rank_by == "correct" or not _leads(chosen, rejected, config):
+        return None
+    return "confidence" if config.rank_by == "confidence" else "score"
+
+
+def _leads(one: Standing, other: Standing, config: PairsConfig) -> bool:
+    if one.as_chosen is None or other.as_rejected is None:
+        return False
+    margin = _MARGIN
+    if config.rank_by == "confidence":
+        margin = 0.0
+        least = _MIN_CONFIDENCE if config.min_confidence is None else config.min_confidence
+        if one.as_chosen < least:
+            return False
+    margin = margin if config.margin is None else config.margin
+    gap = one.as_chosen - other.as_rejected
+    return gap > 0 and (gap >= margin or math.isclose(gap, margin))  # 0.7 - 0.6 < 0.1
+
+
+def _pair_up(
+    candidates: Sequence[Candidate],
+    key: str,
+    config: PairsConfig,
+    bounds: Bounds,
+    counts: PairCounts,
 ) -> list[Pair]:
-    """The order of `candidates` changes nothing."""
+    """The pairs of one problem. The order of `candidates` changes nothing."""
     ordered = sorted(candidates, key=lambda c: (c.texts, c.written.text, str(c.scored.trace.id)))
     found: list[Pair] = []
-    has_rivals = False
-    contests: Iterable[tuple[int | None, list[Rival]]]
-    if rules.level == "step":
-        contests = _next_steps(ordered, rules, bounds)
+    has_sides = False
+    comparisons: Iterable[tuple[int | None, list[Rival]]]
+    if config.level == "step":
+        comparisons = _next_steps(ordered, config, bounds)
     else:
-        contests = [(None, _whole_traces(ordered, rules, bounds, counts))]
-    for step, rivals in contests:
-        has_rivals |= len(rivals) > 1
-        if (extra := len(rivals) - MAX_RIVALS) > 0:
-            counts.left_out[rules.level, f"over the limit of {MAX_RIVALS:,} rivals"] += extra
-            rivals = at_most(MAX_RIVALS, rivals, seed=rules.seed, problem_key=key)
-        for one, other in permutations(rivals, 2):
-            if decider := rules.decider(one.standing, other.standing):
+        comparisons = [(None, _whole_traces(ordered, config, bounds, counts))]
+    for step, sides in comparisons:
+        has_sides |= len(sides) > 1
+        if (extra := len(sides) - MAX_RIVALS) > 0:
+            counts.left_out[config.level, f"over the limit of {MAX_RIVALS:,} rivals"] += extra
+            sides = at_most(MAX_RIVALS, sides, seed=config.seed, problem_key=key)
+        for one, other in permutations(sides, 2):
+            if decider := _decider(one.standing, other.standing, config):
                 found.append(Pair(one, other, step, decider))
-    kept = at_most(rules.pairs_per_problem, found, seed=rules.seed, problem_key=key)
+    kept = at_most(config.pairs_per_problem, found, seed=config.seed, problem_key=key)
     counts.problems += 1
     counts.paired_problems += bool(kept)
     counts.pairs.update(pair.decided_by for pair in kept)
-    if rules.reads_scores:
+    if config.reads_scores:
         counts.against_scores += sum(
-            rules.leads(pair.rejected.standing, pair.chosen.standing) for pair in kept
+            _leads(pair.rejected.standing, pair.chosen.standing, config) for pair in kept
         )
-    counts.left_out["pair", "over --pairs-per-problem"] += len(found) - len(kept)
+    counts.left_out["pair", f"over {setting('pairs_per_problem')}"] += len(found) - len(kept)
     if not kept:
-        alone = "with no fork" if rules.level == "step" else "without two traces to compare"
-        counts.left_out["problem", "with no clear preference" if has_rivals else alone] += 1
+        alone = "with no fork" if config.level == "step" else "without two traces to compare"
+        counts.left_out["problem", "with no clear preference" if has_sides else alone] += 1
     return kept
 
 
 def _next_steps(
-    candidates: Sequence[Candidate], rules: Rules, bounds: Bounds
+    candidates: Sequence[Candidate], config: PairsConfig, bounds: Bounds
 ) -> Iterator[tuple[int, list[Rival]]]:
-    is_graded = rules.reads_answers and any(one.correct is not None for one in candidates)
+    is_graded = config.reads_answers and any(one.correct is not None for one in candidates)
     for index, branches in _forks(candidates):
-        rivals = []
+        sides = []
         for branch in branches:
-            standing = merged([of_step(one, index, bounds) for one in branch])
+            standing = _merged([_step_standing(one, index, bounds) for one in branch])
             if any(len(one.scored.steps) > index + 1 for one in branch):
                 # An answer says nothing sure of the steps before the last.
                 standing = replace(standing, correct=None)
@@ -263,12 +217,12 @@ def _next_steps(
                 # Right arithmetic on the wrong quantities passes the checks.
                 standing = replace(standing, as_chosen=None)
             if branch[0].scored.steps[index].text.strip():
-                rivals.append(Rival(right or branch[0], standing))
-        yield index, rivals
+                sides.append(Rival(right or branch[0], standing))
+        yield index, sides
 
 
 def _forks(candidates: Sequence[Candidate]) -> Iterator[tuple[int, list[list[Candidate]]]]:
-    """Turns that follow different results, or different words of the user's, are no rivals."""
+    """The places where steps differ. Turns that follow different results are not compared."""
     if not any(one.scored.trace.is_agent_run for one in candidates):
         return forks(candidates, lambda one: map(_words, one.texts))
     found = forks(candidates, lambda one: exchanges(one.scored.trace))
@@ -276,7 +230,7 @@ def _forks(candidates: Sequence[Candidate]) -> Iterator[tuple[int, list[list[Can
 
 
 def _whole_traces(
-    candidates: Sequence[Candidate], rules: Rules, bounds: Bounds, counts: Counts
+    candidates: Sequence[Candidate], config: PairsConfig, bounds: Bounds, counts: PairCounts
 ) -> list[Rival]:
     copies = defaultdict(list)
     for candidate in candidates:
@@ -286,26 +240,24 @@ def _whole_traces(
             counts.left_out[UNFINISHED] += 1
     counts.left_out["trace", "with the text of another"] += sum(len(c) - 1 for c in copies.values())
     return [
-        Rival(same[0], merged([_of_whole(one, rules, bounds) for one in same]))
+        Rival(same[0], _merged([_whole_standing(one, config, bounds) for one in same]))
         for same in copies.values()
     ]
 
 
-def _of_whole(candidate: Candidate, rules: Rules, bounds: Bounds) -> Standing:
-    if rules.confidence_column is None:
-        return of_trace(candidate, bounds)
+def _whole_standing(candidate: Candidate, config: PairsConfig, bounds: Bounds) -> Standing:
+    if config.confidence_column is None:
+        return _trace_standing(candidate, bounds)
     return Standing(candidate.confidence, candidate.confidence)
 
 
 def _words(text: str) -> str:
-    """Spacing alone makes no other text."""
+    """The text without its spacing, which alone makes no other text."""
     return " ".join(text.split())
 
 
-# A pair as a row in TRL's preference layout. No column is ever null, so each keeps its type.
-
-
 def pair_row(pair: Pair, *, as_chat: bool, lists_passages: bool) -> dict[str, Any]:
+    """A pair in TRL's preference layout. No column is ever null, so each keeps its type."""
     chosen, rejected, step = pair.chosen.candidate, pair.rejected.candidate, pair.step
     trace = chosen.scored.trace
     if trace.is_agent_run and step is not None:
@@ -361,13 +313,15 @@ def _fault(rejected: Candidate, step: int | None) -> str:
     return describe_step(index, Status.FAULT, rejected.scored.steps[index].reason, None)
 
 
-# From rows to pairs.
+class PairsJob:
+    """`misstep pairs`, with its output checked. Rows wait on disk until their problem is whole."""
 
-
-class PairingJob:
-    def __init__(self, rules: Rules, warn: Callable[[str], None], *, as_json: bool = True) -> None:
-        """`as_json` is false for an output whose columns each have one type."""
-        self.rules, self.counts, self._warn, self._as_json = rules, Counts(), warn, as_json
+    def __init__(self, config: PairsConfig, listener: Listener) -> None:
+        out = config.output
+        self.output = STANDARD_STREAM if out is not None and is_standard_output(out) else out
+        self._run = Run(config.results, out=self.output, listener=listener)
+        check_outputs({setting("output"): self.output}, protected=self._run.files)
+        self.config, self.counts = config, PairCounts()
         self._bounds = (0.0, 1.0)
         """No file records its scorer's range, so this grows to hold every score."""
         self._first_scored: tuple[str, list[Any]] | None = None
@@ -375,11 +329,17 @@ class PairingJob:
         self._has_rows = self._has_runs = False
         self._no_column = ""
 
-    def pairs(self, rows: Iterable[tuple[str, Row]]) -> Iterator[dict[str, Any]]:
-        """Problems come in the order of their first rows. `counts` is filled in on the way."""
+    def run(self) -> PairCounts:
+        rows = chain.from_iterable(map(read_results, self._run.files))
+        with stream_sink(None, keep=False) as sink:
+            self._run.write(self._pairs(self._run.listener.tracking(rows)), sink)
+        return self.counts
+
+    def _pairs(self, rows: Iterable[tuple[str, Row]]) -> Iterator[dict[str, Any]]:
+        """The rows of the pairs. Problems come in the order of their first rows."""
         with group_by(self._admitted(rows), _pair_key) as groups:
-            rules = self.rules
-            as_chat = self._has_chat if rules.format == "auto" else rules.format == "chat"
+            config = self.config
+            as_chat = self._has_chat if config.format == "auto" else config.format == "chat"
             for key, size, members in groups:
                 own = (row for _, row in members)
                 first = next(own)
@@ -387,7 +347,7 @@ class PairingJob:
                     self.counts.left_out["row", "to pair apart from the runs"] += size
                     continue
                 candidates = [one for row in chain([first], own) for one in self._candidates(row)]
-                for pair in pair_up(candidates, str(key), rules, self._bounds, self.counts):
+                for pair in _pair_up(candidates, str(key), config, self._bounds, self.counts):
                     yield pair_row(pair, as_chat=as_chat, lists_passages=self._has_passages)
 
     def _admitted(self, rows: Iterable[tuple[str, Row]]) -> Iterator[Row]:
@@ -402,10 +362,10 @@ class PairingJob:
                 yield row
         if self._no_column and not self._has_column:
             raise UsageError(self._no_column)
-        if self.rules.by == "correct" and self._has_rows and not self._has_answers:
+        if self.config.rank_by == "correct" and self._has_rows and not self._has_answers:
             raise UsageError(
                 "cannot pair by correctness: no row has a reference answer; "
-                "score or search again with --answer-column"
+                f"score or search again with {setting('answer_column')}"
             )
 
     def _admits(self, place: str, row: Row) -> bool:
@@ -415,9 +375,9 @@ class PairingJob:
         if not is_searched(row) and not any(step["text"].strip() for step in row["steps"]):
             self.counts.left_out["row", "without steps"] += 1
             return False
-        if self.rules.by == "confidence" and not self._has_confidence(place, row):
+        if self.config.rank_by == "confidence" and not self._has_confidence(place, row):
             return False
-        if self.rules.reads_scores:
+        if self.config.reads_scores:
             self._see_scores(place, row)
         self._has_chat |= was_chat(row)
         self._has_passages |= bool(passages_of(row))
@@ -425,14 +385,17 @@ class PairingJob:
         return True
 
     def _check_run(self, place: str) -> None:
-        if self.rules.level != "step":
+        if self.config.level != "step":
             raise UsageError(
                 f"{place} is an agent's run, and DPO on whole runs would train the policy to write "
-                "its tools' results and the user's turns; pair its turns with --level step"
+                "its tools' results and the user's turns; pair its turns with "
+                + setting("level", "step")
             )
-        if self.rules.format == "text":
-            raise UsageError(f"{place} is an agent's run, which needs messages; use --format chat")
-        if not self._as_json:
+        if self.config.format == "text":
+            raise UsageError(
+                f"{place} is an agent's run, which needs messages; use {setting('format', 'chat')}"
+            )
+        if self.output is not None and suffix_of(self.output) == ".parquet":
             raise UsageError(
                 f"{place} is an agent's run, and only JSON keeps the arguments of each call as "
                 "they are; end the output's name in .jsonl"
@@ -441,9 +404,10 @@ class PairingJob:
     def _has_confidence(self, place: str, row: Row) -> bool:
         if is_searched(row):
             raise UsageError(
-                f"{place}: a search has no confidence for each trace; use --rank-by score"
+                f"{place}: a search has no confidence for each trace; "
+                f"use {setting('rank_by', 'score')}"
             )
-        column = self.rules.confidence_column
+        column = self.config.confidence_column
         try:
             confidence = row["score"] if column is None else confidence_in(row, column)
             self._has_column = True
@@ -458,7 +422,7 @@ class PairingJob:
         elif not 0 <= confidence <= 1:
             raise UsageError(
                 f"{place}: the score {confidence:g} is not a confidence from 0 to 1; "
-                "use --rank-by score, or name a --confidence-column"
+                f"use {setting('rank_by', 'score')}, or name a {setting('confidence_column')}"
             )
         return confidence is not None
 
@@ -481,18 +445,18 @@ class PairingJob:
         if is_searched(row):
             cut = sum(node["state"] == "cut_off" for node in row["tree"])
             self.counts.left_out["step", "cut off"] += cut
-            return list(from_searched(row, grades=self.rules.reads_answers))
-        candidate, column = from_scored(row), self.rules.confidence_column
+            return list(from_searched(row, grades=self.config.reads_answers))
+        candidate, column = from_scored(row), self.config.confidence_column
         if column is not None:
             candidate = replace(candidate, confidence=confidence_in(row, column))
         return [candidate]
 
     def _report(self, message: str) -> None:
         self.counts.bad_rows += 1
-        self._warn(message)
+        self._run.listener.warn(message)
 
 
 def _pair_key(row: Row, position: int) -> str:
-    """Runs need other columns and trainers, so they are no rivals of plain replies."""
+    """A row's group. Runs need other columns and trainers, so they are kept from plain replies."""
     prompt = prompt_of(row)
     return prompt_key(prompt, "run") if prompt.is_agent_run else prompt_key(prompt)
