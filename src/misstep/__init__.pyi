@@ -1,3 +1,9 @@
+from .app.api.credit_jobs import (
+    CreditResult as CreditResult,
+    PairsResult as PairsResult,
+    assign_credit as assign_credit,
+    pairs as pairs,
+)
 from .app.api.evaluation_jobs import EvaluationResult as EvaluationResult, evaluate as evaluate
 from .app.api.file_jobs import (
     FilterResult as FilterResult,
