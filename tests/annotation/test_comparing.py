@@ -3,8 +3,8 @@ import json
 import pytest
 
 from misstep.data.records import ReadOptions
-from misstep.training.prm.config import Settings
-from misstep.training.prm.examples import make_lessons, read_corpus
+from misstep.training.prm.config import TrainOptions
+from misstep.training.prm.examples import make_examples, read_corpus
 
 
 @pytest.fixture(autouse=True)
@@ -31,10 +31,10 @@ def test_pairs_come_in_random_order_and_train(serve, exported, level, prompt, ch
         assert one.do(key_for(one, "good")).task is None
     [row] = exported(f"--pairs {level}")
     assert (row["prompt"], row["chosen"], row["rejected_id"]) == (prompt, chosen, "y")
-    corpus = read_corpus(["out.jsonl"], ReadOptions(), Settings(base="unused"), print)
-    [lesson], _ = make_lessons(corpus.traces, f"{level}-pairs", Settings(base="unused"))
-    assert [trace.steps[1].text for trace in lesson.traces] == ["good", "bad"]
-    assert len(lesson.traces[0].steps) == steps
+    corpus = read_corpus(["out.jsonl"], ReadOptions(), TrainOptions(base="unused"), print)
+    [example], _ = make_examples(corpus.traces, f"{level}-pairs", TrainOptions(base="unused"))
+    assert [trace.steps[1].text for trace in example.traces] == ["good", "bad"]
+    assert len(example.traces[0].steps) == steps
 
 
 def test_a_tie_is_no_pair_and_an_adjudicator_may_overrule(serve, exported, misstep):

@@ -9,7 +9,7 @@ from misstep.data.layouts.labels import Neutral
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions
 from misstep.training.annotation.export import majority
-from misstep.training.annotation.store import Item
+from misstep.training.annotation.store import AnnotationItem
 
 
 def test_nothing_beyond_the_step_is_sent(serve, write):
@@ -188,7 +188,7 @@ def test_the_least_sure_come_first(serve, write):
 
 
 def _item(steps, is_agent_run):
-    return Item(sides=[{"steps": [{}] * steps, "is_agent_run": is_agent_run}])
+    return AnnotationItem(sides=[{"steps": [{}] * steps, "is_agent_run": is_agent_run}])
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from misstep.training.labels.rollouts import effective_reward, labels_of, novelty, worth
+from misstep.training.labels.rollouts import (
+    effective_reward,
+    exploration_bonus,
+    labels_of,
+    rollout_value,
+)
 
 POLICIES = r"""
 import os, random, re, signal
@@ -146,7 +151,10 @@ def test_omegaprms_search_and_choice(label):
     [out] = label([row("a", with_error(5, 8, r"\boxed{0}"))], "--method bisect -n 1")
     assert calls() == ["a:4", "a:6", "a:5"]
     assert out["labels"] == [True] * 5 + [False] * 3
-    assert (worth(0.75, 250), novelty(1, 16)) == (pytest.approx(0.7977, abs=1e-4), 0.25)
+    assert (rollout_value(0.75, 250), exploration_bonus(1, 16)) == (
+        pytest.approx(0.7977, abs=1e-4),
+        0.25,
+    )
 
 
 @pytest.mark.parametrize("ending", [r"\boxed{0}", r"\boxed{7}", "and so on"])

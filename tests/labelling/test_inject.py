@@ -10,8 +10,8 @@ from hypothesis import given, settings, strategies as st
 
 from misstep.core.stats import Ranking
 from misstep.core.trace import Example, Step, Trace
-from misstep.training.labels.inject.method import Inject
-from misstep.training.labels.method import Flags, LeftOut
+from misstep.training.labels.config import LabelOptions
+from misstep.training.labels.method import LeftOut
 
 JARS = {
     "id": "jars",
@@ -49,7 +49,7 @@ def chain(seed, length):
 
 
 def labelled(examples, **flags):
-    outcomes = Inject(Flags(method="inject", recipe_of=None, **flags)).label(examples)
+    outcomes = LabelOptions(method="inject", **flags).build_method().label(examples)
     return [[row for row in rows if not isinstance(row, LeftOut)] for rows in outcomes]
 
 

@@ -5,8 +5,8 @@ from fractions import Fraction
 import pytest
 
 from misstep.core.trace import Step, Trace
-from misstep.training.labels.inject.faults import FAULTS, Kind
-from misstep.training.labels.inject.worksheet import Doubtful, Fault, carry, read_worksheet
+from misstep.training.labels.inject.faults import FAULTS, FaultKind
+from misstep.training.labels.inject.worksheet import Doubtful, PlannedFault, carry, read_worksheet
 
 PROBLEM = "Ida has 7 crates of 18 jars and sells 26 jars. A jar is worth $3."
 
@@ -17,7 +17,7 @@ def sheet_of(steps, problem=PROBLEM):
 
 def slipped(steps, result, problem=PROBLEM):
     sheet = sheet_of(steps, problem)
-    return list(carry(sheet, Fault(at=sheet.calculations[0], result=Fraction(result))).steps)
+    return list(carry(sheet, PlannedFault(at=sheet.calculations[0], result=Fraction(result))).steps)
 
 
 def variants(kind, steps, at=0, problem=PROBLEM):
@@ -106,48 +106,52 @@ def test_a_doubtful_variant_is_refused(why, steps, result):
 
 def test_an_operator_changes_in_the_note_too_and_is_spelt_as_elsewhere():
     steps = ["18 + 7 = <<18+7=25>>25", "25 x 3 = <<25*3=75>>75", "#### 75"]
-    assert variants(Kind.OPERATOR, steps) == [
+    assert variants(FaultKind.OPERATOR, steps) == [
         ["18 x 7 = <<18*7=126>>126", "126 x 3 = <<126*3=378>>378", "#### 378"]
     ]
 
 
 def test_a_slip_is_never_an_operand():
-    made = variants(Kind.SLIP, ["26 + 3 = 29", "#### 29"])
+    made = variants(FaultKind.SLIP, ["26 + 3 = 29", "#### 29"])
     assert ["26 + 3 = 27", "#### 27"] in made and ["26 + 3 = 26", "#### 26"] not in made
 
 
 def test_a_sign_changes_between_units():
     steps = ["26 jam-jars + 18 jars/crate * 1 = 44 jars", "#### 44"]
-    assert variants(Kind.SIGN, steps) == [["26 jam-jars - 18 jars/crate * 1 = 8 jars", "#### 8"]]
+    assert variants(FaultKind.SIGN, steps) == [
+        ["26 jam-jars - 18 jars/crate * 1 = 8 jars", "#### 8"]
+    ]
 
 
 def test_a_miscopy_holds_throughout_its_step():
     steps = ["A crate has 18 jars, so 7 * 18 = <<7*18=126>>126.", "#### 126"]
-    made = variants(Kind.MISCOPY, steps)
+    made = variants(FaultKind.MISCOPY, steps)
     assert ["A crate has 16 jars, so 7 * 16 = <<7*16=112>>112.", "#### 112"] in made
 
 
 def test_a_dropped_step_is_passed_over_and_the_rest_are_renumbered():
     steps = ["Step 1: 7 * 18 = 126", "Step 2: 126 - 26 = 100", "Step 3: 100 * 3 = 300"]
-    assert variants(Kind.DROP, steps, at=1) == [["Step 1: 7 * 18 = 126", "Step 2: 126 * 3 = 378"]]
+    assert variants(FaultKind.DROP, steps, at=1) == [
+        ["Step 1: 7 * 18 = 126", "Step 2: 126 * 3 = 378"]
+    ]
 
 
 def test_a_step_that_could_still_come_later_is_not_dropped():
     steps = ["Left: 90 - 26 = 64", "Left: 64 - 7 = 57", "57 * 3 = 171"]
-    assert variants(Kind.DROP, steps, problem=f"{PROBLEM} 90.") == []
+    assert variants(FaultKind.DROP, steps, problem=f"{PROBLEM} 90.") == []
 
 
 @pytest.mark.parametrize(
     ("kind", "step"),
     [
-        (Kind.SIGN, "She has 26 jars - 18 that she sold = <<26-18=8>>8 jars."),
-        (Kind.OPERATOR, "Seven crates times 3 is <<7*3=21>>21."),
-        (Kind.MISCOPY, "Seven crates of eighteen hold <<7*18=126>>126 jars."),
+        (FaultKind.SIGN, "She has 26 jars - 18 that she sold = <<26-18=8>>8 jars."),
+        (FaultKind.OPERATOR, "Seven crates times 3 is <<7*3=21>>21."),
+        (FaultKind.MISCOPY, "Seven crates of eighteen hold <<7*18=126>>126 jars."),
     ],
 )
 def test_no_fault_stands_in_a_note_alone(kind, step):
     steps = [step, f"#### {step.partition('>>')[2].split()[0].rstrip('.')}"]
-    assert variants(Kind.SLIP, steps)
+    assert variants(FaultKind.SLIP, steps)
     assert variants(kind, steps) == []
 
 

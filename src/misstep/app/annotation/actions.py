@@ -1,4 +1,4 @@
-"""What one person can do. A desk lives for one transaction."""
+"""What an annotator can do on the page, and which item they get next."""
 
 import math
 import secrets
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from misstep.core.errors import UsageError
 from misstep.training.annotation.store import (
     ERROR,
-    Item,
+    AnnotationItem,
     Queue,
     Sheet,
     Store,
@@ -17,9 +17,6 @@ from misstep.training.annotation.store import (
     unanimous,
     votes_on,
 )
-
-# Which item a person gets next. Handing one out runs inside the caller's transaction.
-
 
 RELEASE_AFTER_SECONDS = 30 * 60
 
@@ -46,6 +43,7 @@ _NEXT = {
 
 
 def next_item(store: Store, queue: Queue, annotator: int, now: float) -> int | None:
+    """The item that this person gets next, if any. Call it in the transaction that takes it."""
     wanted, released = store.settings.annotators, now - RELEASE_AFTER_SECONDS
     found: int | None = store.value(
         _NEXT[queue], annotator=annotator, wanted=wanted, released=released
@@ -54,7 +52,7 @@ def next_item(store: Store, queue: Queue, annotator: int, now: float) -> int | N
 
 
 def waiting_disputes(store: Store, annotator: int, now: float) -> int:
-    """Those that are free to take, and the one that this adjudicator has open."""
+    """How many disputes are free to take, or are open with this adjudicator."""
     count: int = store.value(
         f"SELECT count(*) + (SELECT count(*) FROM sheets WHERE annotator = :annotator "
         f"AND queue = 'disputes' AND state = 'open') FROM ({_DISPUTED})",
@@ -64,15 +62,17 @@ def waiting_disputes(store: Store, annotator: int, now: float) -> int:
     return count
 
 
-class Progress(NamedTuple):
+class QueueProgress(NamedTuple):
+    """How far the annotators are with the work queue."""
+
     items: int
     complete: int
     begun: int
-    """Finished by someone, but by fewer than are wanted."""
+    """Items that someone has finished, but fewer people than are wanted."""
     disputes: int
 
 
-def progress(store: Store) -> Progress:
+def progress(store: Store) -> QueueProgress:
     [(items, complete, begun)] = store.run(
         "SELECT count(*), total(votes >= :wanted), total(votes BETWEEN 1 AND :wanted - 1) FROM ("
         "SELECT (SELECT count(*) FROM sheets WHERE item = items.id AND queue = 'work' "
@@ -80,20 +80,19 @@ def progress(store: Store) -> Progress:
         wanted=store.settings.annotators,
     )
     disputes = store.value(f"SELECT count(*) FROM ({_DISPUTED})", annotator=0, released=math.inf)
-    return Progress(items, int(complete), int(begun), disputes)
-
-
-# What one person can do. A desk lives for one transaction.
+    return QueueProgress(items, int(complete), int(begun), disputes)
 
 
 _OWN = "annotator = :annotator AND sheets.queue = :queue"
 
 
-class Refused(UsageError):
+class ActionRefused(UsageError):
     """An action that does not fit what the person has before them. Nothing was written."""
 
 
 class AnnotatorActions:
+    """The actions of one person. An instance lives for one transaction."""
+
     def __init__(self, store: Store, name: str, now: float) -> None:
         """A new name becomes an annotator, who begins with practice if there is any."""
         self.store, self.now, key = store, now, name_key(name)
@@ -118,7 +117,7 @@ class AnnotatorActions:
             self.switch(Queue.WORK)
 
     def sheets(self, condition: str = "1") -> list[Sheet]:
-        """This person's, in the queue that they are in."""
+        """This person's sheets in the queue that they are in."""
         where = f"{_OWN} AND {condition}"
         return read_sheets(self.store, where, annotator=self.id, queue=self.queue)
 
@@ -152,7 +151,7 @@ class AnnotatorActions:
         return self.current()
 
     def rate(self, rating: int, note: str) -> None:
-        """Of a pair, 1 prefers the side that this person sees first."""
+        """Rate the step in question. For a pair, 1 prefers the side that they see first."""
         sheet = self._open_sheet()
         if sheet.swapped and self.store.item(sheet.item).is_pair:
             rating = -rating
@@ -165,42 +164,42 @@ class AnnotatorActions:
     def go_on(self) -> None:
         """Leave the feedback on a practice item."""
         if (sheet := self.current()) is None or sheet.state != "feedback":
-            raise Refused("There is no feedback to leave.")
+            raise ActionRefused("There is no feedback to leave.")
         self._set_state(sheet, "done", sheet.ratings)
 
     def undo(self) -> str:
         """Take back the last rating or skip, and return its note."""
         sheet = self.current()
-        if sheet is None or not sheet.by_hand:
+        if sheet is None or not sheet.judged:
             sheet = self._reopened(sheet)
         elif sheet.state == "feedback":
-            raise Refused("Practice cannot be undone once its labels have been shown.")
+            raise ActionRefused("Practice cannot be undone once its labels have been shown.")
         self._set_state(sheet, "open")
         if sheet.state == "skipped":
             return ""
-        step = sheet.by_hand[-1]
+        step = sheet.judged[-1]
         self._erase(sheet, step)
         return sheet.notes[step]
 
     def switch(self, queue: Queue) -> None:
         if queue not in self.queues:
-            raise Refused("That queue is not open to you.")
+            raise ActionRefused("That queue is not open to you.")
         sheet = self.current()
         if sheet and sheet.state == "feedback":
             self.go_on()
         # A dispute stays with them, or they could be asked to label what they saw others' votes on.
-        elif sheet and not sheet.by_hand and sheet.queue != Queue.DISPUTES:
+        elif sheet and not sheet.judged and sheet.queue != Queue.DISPUTES:
             self._hand_back(sheet)
         self.queue = queue
         self._changed()
 
     def _reopened(self, untouched: Sheet | None) -> Sheet:
         if (sheet := self.previous()) is None:
-            raise Refused("There is nothing to undo.")
+            raise ActionRefused("There is nothing to undo.")
         if sheet.state == "done" and self.queue == Queue.PRACTICE:
-            raise Refused("Practice cannot be undone once its labels have been shown.")
+            raise ActionRefused("Practice cannot be undone once its labels have been shown.")
         if sheet.state == "done" and self.queue == Queue.WORK and self._is_with_adjudicator(sheet):
-            raise Refused("An adjudicator has taken that one up, so it cannot be undone.")
+            raise ActionRefused("An adjudicator has taken that one up, so it cannot be undone.")
         if untouched:
             self._hand_back(untouched)
         return sheet
@@ -211,7 +210,7 @@ class AnnotatorActions:
 
     def _open_sheet(self) -> Sheet:
         if (sheet := self.current()) is None or sheet.state != "open":
-            raise Refused("There is nothing to judge here.")
+            raise ActionRefused("There is nothing to judge here.")
         return sheet
 
     def _advance(self, sheet: Sheet, ratings: list[int]) -> None:
@@ -264,5 +263,5 @@ class AnnotatorActions:
         self.store.run(saving, token=self.token, queue=self.queue, id=self.id)
 
 
-def _passed_known_error(item: Item, steps_judged: int) -> bool:
+def _passed_known_error(item: AnnotationItem, steps_judged: int) -> bool:
     return item.ends_at_error and ERROR in (item.known or [])[:steps_judged]

@@ -1,4 +1,8 @@
-"""The web server. It answers a write only after the store has committed it."""
+"""The annotation page's web server. It answers a write only after the store has committed it.
+
+All that it tells a page is a view, which is built from the steps up to the one in question. A view
+has no id, reference answer or score, since even an id can give a label away.
+"""
 
 import json
 import socket
@@ -17,7 +21,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from misstep.app.annotation import actions
-from misstep.app.annotation.actions import AnnotatorActions, Refused
+from misstep.app.annotation.actions import ActionRefused, AnnotatorActions
 from misstep.app.report import scored
 from misstep.app.report.page import page_scripts, page_style, read_asset, security_policy
 from misstep.app.report.pieces import cut_into_pieces
@@ -26,138 +30,31 @@ from misstep.core.errors import MisstepError, UsageError
 from misstep.training.annotation.store import (
     ERROR,
     MAX_NAME_LENGTH,
-    Item,
+    AnnotationItem,
+    ItemSide,
     Queue,
     Sheet,
-    Side,
     Store,
     votes_on,
 )
 
-# MERGED, fold this into the docstring or drop it:
-# All that the server ever tells a page.
-#
-# A view is built from the steps up to the one in question. It has no id, reference answer or score,
-# since even an id can give a label away.
-
-
 PRACTICE_ROUND = 5
+MAX_BODY_BYTES = 64_000
+_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
+MAX_NOTE_LENGTH = 4_000
+# They share one scope, and each uses only those before it.
+_REPORT_SCRIPTS = ("dom.js", "maths.js", "pieces.js", "turns.js")
+_OWN_SCRIPTS = ("task.js", "controls.js", "app.js")
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_RATINGS = {"+": 1, "=": 0, "-": -1}
+_STALE = "That was not saved, because this tab was out of date. It now shows where you are."
 
 View = dict[str, Any]
 
 
-def view_of(desk: AnnotatorActions) -> View:
-    sheet, store = desk.take(), desk.store
-    view: View = {
-        "annotator": desk.name,
-        "token": desk.token,
-        "mode": store.settings.mode,
-        "queue": desk.queue,
-        "queues": desk.queues,
-        "done": desk.count_done(),
-        "previous": (previous := _previous(desk)),
-        "canUndo": bool(previous or (sheet and sheet.state == "open" and sheet.by_hand)),
-        "task": sheet and _task(desk, sheet),
-    }
-    if Queue.DISPUTES in desk.queues:
-        view["disputes"] = actions.waiting_disputes(store, desk.id, desk.now)
-    if desk.queue == Queue.PRACTICE:
-        view["round"] = _round(desk)
-    return view
+class LoopbackGuard:
+    """Middleware that refuses requests from other sites' pages, and large bodies."""
 
-
-def _task(desk: AnnotatorActions, sheet: Sheet) -> View:
-    item = desk.store.item(sheet.item)
-    side, sign = item.sides[0], -1 if sheet.swapped and item.is_pair else 1
-    task: View = {
-        "number": sheet.item,
-        "isAgentRun": bool(side.get("is_agent_run")),
-        "problem": cut_into_pieces(side["problem"]),
-        "context": scored.context_entries(side["source"]["context"]) or None,
-        "tools": scored.tool_entries(side.get("tools", ())) or None,
-        "passages": scored.numbered_entries("passage", side.get("passages", ()), "passages")
-        or None,
-        "ratings": [sign * rating for rating in sheet.ratings],
-        "notes": sheet.notes,
-    }
-    shown = len(sheet.ratings) + 1
-    if sheet.state == "feedback":
-        known = (item.known or [])[: (shown := _shown_in_feedback(item, sheet))]
-        task["known"] = [rating and sign * rating for rating in known]
-        task["isRight"] = _is_right(item, sheet)
-    if desk.queue == Queue.DISPUTES:
-        task["votes"] = [
-            {"ratings": [sign * r for r in vote.ratings[:shown]], "notes": vote.notes[:shown]}
-            for vote in votes_on(desk.store, sheet.item)
-        ]
-    if not item.is_pair:
-        return task | {"steps": _steps(side, shown)}
-    sides = [_steps(each, len(each["steps"])) for each in item.sides[::sign]]
-    shared = item.fork or 0
-    return task | {"steps": sides[0][:shared], "sides": [steps[shared:] for steps in sides]}
-
-
-def _steps(side: Side, count: int) -> list[View]:
-    """The last one comes without its results, which its writer had not seen either."""
-    steps = side["steps"][:count]
-    written = written_by_step(steps, is_agent_run=bool(side.get("is_agent_run")))
-    received = [*scored.received_by_step(steps[:-1]), []]
-    return [
-        {"text": text, "speaker": step.get("speaker"), "received": results or None}
-        for step, text, results in zip(steps, written, received, strict=True)
-    ]
-
-
-def _shown_in_feedback(item: Item, sheet: Sheet) -> int:
-    """A false alarm is shown with the real error, if one comes later."""
-    known = item.known or []
-    real = known.index(ERROR) + 1 if item.ends_at_error and ERROR in known else 0
-    return max(len(sheet.ratings), real)
-
-
-def _is_right(item: Item, sheet: Sheet) -> bool:
-    """Most known labels have no neutral, so only errors count."""
-    compared = [
-        (a, b) for a, b in zip(sheet.ratings, item.known or [], strict=False) if b is not None
-    ]
-    if item.is_pair:
-        return all(own == known for own, known in compared)
-    return all((own == ERROR) == (known == ERROR) for own, known in compared)
-
-
-def _round(desk: AnnotatorActions) -> View:
-    """Which of its items were right so far; while one is open, that one is not among them."""
-    seen = desk.sheets("state IN ('done', 'feedback')")
-    done = sum(sheet.state == "done" for sheet in seen)
-    sheets = seen[done - done % PRACTICE_ROUND :]
-    results = [_is_right(desk.store.item(sheet.item), sheet) for sheet in sheets]
-    has_more = actions.next_item(desk.store, Queue.PRACTICE, desk.id, desk.now) is not None
-    return {"results": results, "size": PRACTICE_ROUND, "hasMore": has_more}
-
-
-def _previous(desk: AnnotatorActions) -> View | None:
-    """What became of the last item, which has left the screen."""
-    sheet = desk.previous()
-    if sheet is None or (desk.queue == Queue.PRACTICE and sheet.state == "done"):
-        return None
-    item = desk.store.item(sheet.item)
-    errors = [] if item.is_pair else [i for i, r in enumerate(sheet.ratings) if r == ERROR]
-    return {
-        "number": sheet.item,
-        "skipped": sheet.state == "skipped",
-        "errors": errors,
-        "restNeutral": sheet.state == "done" and len(sheet.ratings) < item.questions,
-    }
-
-
-# Keeps other sites' pages away from a server on loopback, and large bodies out of its memory.
-
-
-MAX_BODY_BYTES = 64_000
-_LOOPBACK_NAMES = ("127.0.0.1", "localhost", "[::1]")
-
-
-class Guard:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
@@ -193,17 +90,8 @@ def _objection(method: str, headers: Headers) -> tuple[int, str] | None:
     return None
 
 
-# The page, built from the report's styles and scripts and our own. It holds no trace.
-
-
-MAX_NOTE_LENGTH = 4_000
-# They share one scope, and each uses only those before it.
-_REPORT_SCRIPTS = ("dom.js", "maths.js", "pieces.js", "turns.js")
-_OWN_SCRIPTS = ("task.js", "controls.js", "app.js")
-
-
 def build_page() -> tuple[str, str]:
-    """The HTML, and the content security policy that goes with it."""
+    """The page's HTML, which holds no trace, and the content security policy for it."""
     katex, _ = page_scripts(())
     own = "\n".join([*map(read_asset, _REPORT_SCRIPTS), *map(_asset, _OWN_SCRIPTS)])
     scripts = [katex, f'"use strict";\n{{\n{own}}}']
@@ -221,27 +109,20 @@ def _asset(name: str) -> str:
     return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
 
-# The web server. It answers a write only after the store has committed it.
-
-
-_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_RATINGS = {"+": 1, "=": 0, "-": -1}
-_STALE = "That was not saved, because this tab was out of date. It now shows where you are."
-
-
-class Visit(BaseModel):
+class _ViewRequest(BaseModel):
     annotator: str
 
 
-class Action(Visit):
+class _ActionRequest(_ViewRequest):
     token: str
     action: Literal["+", "=", "-", "undo", "skip", "next", "work", "practice", "disputes"]
     note: Annotated[str, Field(max_length=MAX_NOTE_LENGTH)] = ""
 
 
 def make_app(store: Store, clock: Callable[[], float] = time.time) -> FastAPI:
+    """The web application for an open store."""
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Guard)
+    app.add_middleware(LoopbackGuard)
     html, policy = build_page()
 
     @app.get("/")
@@ -250,60 +131,165 @@ def make_app(store: Store, clock: Callable[[], float] = time.time) -> FastAPI:
         return Response(html, media_type="text/html", headers=headers)
 
     @app.post("/api/view")  # a post, since looking hands out an item
-    def view(visit: Visit) -> Response:
+    def view(visit: _ViewRequest) -> Response:
         with store.transaction():
             shown = view_of(AnnotatorActions(store, visit.annotator, clock()))
-        return _reply({"view": shown})
+        return _json_response({"view": shown})
 
     @app.post("/api/act")
-    def act(asked: Action) -> Response:
+    def act(asked: _ActionRequest) -> Response:
         with store.transaction():
-            desk, status = AnnotatorActions(store, asked.annotator, clock()), 200
+            person, status = AnnotatorActions(store, asked.annotator, clock()), 200
             try:
-                result = {"note": _do(desk, asked)}
-            except Refused as refusal:
+                result = {"note": _do(person, asked)}
+            except ActionRefused as refusal:
                 result, status = {"error": str(refusal)}, 409
-            shown = view_of(desk)
-        return _reply({**result, "view": shown}, status)
+            shown = view_of(person)
+        return _json_response({**result, "view": shown}, status)
 
     @app.exception_handler(RequestValidationError)
     def malformed(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
-        return _reply({"error": f"{first['loc'][-1]}: {first['msg']}"}, 422)
+        return _json_response({"error": f"{first['loc'][-1]}: {first['msg']}"}, 422)
 
     @app.exception_handler(MisstepError)
     def failed(_: Request, error: MisstepError) -> Response:
         status = 422 if isinstance(error, UsageError) else 503
-        return _reply({"error": f"Nothing was saved: {error}."}, status)
+        return _json_response({"error": f"Nothing was saved: {error}."}, status)
 
     return app
 
 
-def _do(desk: AnnotatorActions, asked: Action) -> str:
-    """Returns the note of a rating that was undone."""
-    if asked.token != desk.token:
-        raise Refused(_STALE)
+def _do(person: AnnotatorActions, asked: _ActionRequest) -> str:
+    """Do the action. Returns the note of a rating that was undone."""
+    if asked.token != person.token:
+        raise ActionRefused(_STALE)
     if asked.action == "undo":
-        return desk.undo()
+        return person.undo()
     if asked.action in _RATINGS:
-        desk.rate(_RATINGS[asked.action], asked.note.strip())
+        person.rate(_RATINGS[asked.action], asked.note.strip())
     elif asked.action == "skip":
-        desk.skip()
+        person.skip()
     elif asked.action == "next":
-        desk.go_on()
+        person.go_on()
     else:
-        desk.switch(Queue(asked.action))
+        person.switch(Queue(asked.action))
     return ""
 
 
-def _reply(content: object, status: int = 200) -> Response:
-    """In ASCII, since a trace may hold half of a surrogate pair."""
+def _json_response(content: object, status: int = 200) -> Response:
+    """A response in ASCII, since a trace may hold half of a surrogate pair."""
     return Response(json.dumps(content), status, _HEADERS, "application/json")
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
-    """Until a signal, which is raised again once the requests under way have been answered."""
+    """Serve until a signal, which is raised again once the requests under way are answered."""
     config = uvicorn.Config(
         app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=5
     )
     uvicorn.Server(config).run([listener])
+
+
+def view_of(person: AnnotatorActions) -> View:
+    """What this person's page shows now. It hands them an item if they have none."""
+    sheet, store = person.take(), person.store
+    view: View = {
+        "annotator": person.name,
+        "token": person.token,
+        "mode": store.settings.mode,
+        "queue": person.queue,
+        "queues": person.queues,
+        "done": person.count_done(),
+        "previous": (previous := _previous(person)),
+        "canUndo": bool(previous or (sheet and sheet.state == "open" and sheet.judged)),
+        "task": sheet and _task(person, sheet),
+    }
+    if Queue.DISPUTES in person.queues:
+        view["disputes"] = actions.waiting_disputes(store, person.id, person.now)
+    if person.queue == Queue.PRACTICE:
+        view["round"] = _round(person)
+    return view
+
+
+def _task(person: AnnotatorActions, sheet: Sheet) -> View:
+    item = person.store.item(sheet.item)
+    side, sign = item.sides[0], -1 if sheet.swapped and item.is_pair else 1
+    task: View = {
+        "number": sheet.item,
+        "isAgentRun": bool(side.get("is_agent_run")),
+        "problem": cut_into_pieces(side["problem"]),
+        "context": scored.context_entries(side["source"]["context"]) or None,
+        "tools": scored.tool_entries(side.get("tools", ())) or None,
+        "passages": scored.numbered_entries("passage", side.get("passages", ()), "passages")
+        or None,
+        "ratings": [sign * rating for rating in sheet.ratings],
+        "notes": sheet.notes,
+    }
+    shown = len(sheet.ratings) + 1
+    if sheet.state == "feedback":
+        known = (item.known or [])[: (shown := _shown_in_feedback(item, sheet))]
+        task["known"] = [rating and sign * rating for rating in known]
+        task["isRight"] = _is_right(item, sheet)
+    if person.queue == Queue.DISPUTES:
+        task["votes"] = [
+            {"ratings": [sign * r for r in vote.ratings[:shown]], "notes": vote.notes[:shown]}
+            for vote in votes_on(person.store, sheet.item)
+        ]
+    if not item.is_pair:
+        return task | {"steps": _steps(side, shown)}
+    sides = [_steps(each, len(each["steps"])) for each in item.sides[::sign]]
+    shared = item.fork or 0
+    return task | {"steps": sides[0][:shared], "sides": [steps[shared:] for steps in sides]}
+
+
+def _steps(side: ItemSide, count: int) -> list[View]:
+    """The first steps. The last comes without its results, which its writer had not seen."""
+    steps = side["steps"][:count]
+    written = written_by_step(steps, is_agent_run=bool(side.get("is_agent_run")))
+    received = [*scored.received_by_step(steps[:-1]), []]
+    return [
+        {"text": text, "speaker": step.get("speaker"), "received": results or None}
+        for step, text, results in zip(steps, written, received, strict=True)
+    ]
+
+
+def _shown_in_feedback(item: AnnotationItem, sheet: Sheet) -> int:
+    """How many steps the feedback shows: after a false alarm, up to the real error."""
+    known = item.known or []
+    real = known.index(ERROR) + 1 if item.ends_at_error and ERROR in known else 0
+    return max(len(sheet.ratings), real)
+
+
+def _is_right(item: AnnotationItem, sheet: Sheet) -> bool:
+    """Whether a practice sheet agrees on the errors. Most known labels have no neutral."""
+    compared = [
+        (a, b) for a, b in zip(sheet.ratings, item.known or [], strict=False) if b is not None
+    ]
+    if item.is_pair:
+        return all(own == known for own, known in compared)
+    return all((own == ERROR) == (known == ERROR) for own, known in compared)
+
+
+def _round(person: AnnotatorActions) -> View:
+    """The practice round so far: which of its finished items were right."""
+    seen = person.sheets("state IN ('done', 'feedback')")
+    done = sum(sheet.state == "done" for sheet in seen)
+    sheets = seen[done - done % PRACTICE_ROUND :]
+    results = [_is_right(person.store.item(sheet.item), sheet) for sheet in sheets]
+    has_more = actions.next_item(person.store, Queue.PRACTICE, person.id, person.now) is not None
+    return {"results": results, "size": PRACTICE_ROUND, "hasMore": has_more}
+
+
+def _previous(person: AnnotatorActions) -> View | None:
+    """What became of the last item, which has left the screen."""
+    sheet = person.previous()
+    if sheet is None or (person.queue == Queue.PRACTICE and sheet.state == "done"):
+        return None
+    item = person.store.item(sheet.item)
+    errors = [] if item.is_pair else [i for i, r in enumerate(sheet.ratings) if r == ERROR]
+    return {
+        "number": sheet.item,
+        "skipped": sheet.state == "skipped",
+        "errors": errors,
+        "restNeutral": sheet.state == "done" and len(sheet.ratings) < item.questions,
+    }

@@ -1,1 +1,1 @@
-"""People's labels: their store, what goes into it, and what is exported from it."""
+"""Labels from people: the store that keeps them, the items that go into it, and its export."""

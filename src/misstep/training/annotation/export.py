@@ -1,4 +1,7 @@
-"""A store's labels as a label file, or its comparisons as preference pairs."""
+"""The export of an annotation store: its labels as a label file, or its comparisons as pairs.
+
+Several people's sheets on an item are first settled into one set of ratings.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,54 +10,70 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.events import Listener
 from misstep.core.scored import ScoredTrace
+from misstep.core.settings import setting
 from misstep.core.trace import Trace
 from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.writer import write_rows
+from misstep.data.runner.paths import check_outputs, is_standard_output
 from misstep.data.stored import labels
 from misstep.data.stored.scored import step_from_json
+from misstep.training.annotation.config import ExportConfig
 from misstep.training.annotation.store import (
     ERROR,
     FIRST,
     GOOD,
     NEUTRAL,
     TIE,
-    Item,
+    AnnotationItem,
+    ItemSide,
     Mode,
     Queue,
     Sheet,
-    Side,
     Store,
+    StoreSettings,
     name_key,
     read_sheets,
     written_of,
 )
-from misstep.training.labels.rows import write_labels
+from misstep.training.labels.rows import label_rows, labelled_by
 from misstep.training.pairs.candidates import Candidate
 from misstep.training.pairs.job import Pair, Rival, Standing, pair_row
 
-# From several people's sheets on an item to one set of ratings.
+_LABELS = {GOOD: labels.GOOD, NEUTRAL: labels.NEUTRAL, ERROR: labels.WRONG}
+_PAIR_FORMATS = ("auto", "text", "chat")
+_NO_VERDICT: dict[str, Any] = {
+    **dict.fromkeys(("start", "end", "score", "abstention", "corrected_in")),
+    "status": "abstained",
+    "reason": "",
+    "evidence": (),
+    "depends_on": (),
+    "parts": {},
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Settled:
-    item: Item
+    """An item with the one set of ratings that its sheets come to."""
+
+    item: AnnotationItem
     ratings: list[int] | None
-    """Up to the last step that was judged. None if the annotators have no majority."""
+    """Ratings up to the last step that was judged. None if the annotators have no majority."""
     decided_by: str
     sheets: list[Sheet]
-    """All that were heard, the adjudicator's last."""
+    """The sheets that count, with the adjudicator's last."""
 
 
 def finished_sheets(store: Store) -> dict[int, list[Sheet]]:
-    """By item, without practice."""
+    """The finished sheets of each item, without those for practice."""
     by_item = defaultdict(list)
     for sheet in read_sheets(store, "state = 'done' AND sheets.queue != 'practice'"):
         by_item[sheet.item].append(sheet)
     return dict(sorted(by_item.items()))
 
 
-def settle(store: Store, only: str | None = None) -> Iterator[Settled]:
+def _settle(store: Store, only: str | None = None) -> Iterator[Settled]:
     """Every item that someone has finished; with `only`, as that annotator alone labelled it."""
     by_item = finished_sheets(store)
     names = {s.annotator for sheets in by_item.values() for s in sheets if s.queue == Queue.WORK}
@@ -74,8 +93,8 @@ def settle(store: Store, only: str | None = None) -> Iterator[Settled]:
             yield Settled(item, ratings, "majority" if len(votes) > 1 else "annotator", votes)
 
 
-def majority(item: Item, votes: Sequence[list[int]]) -> list[int] | None:
-    """What more than half said: of a pair, of the first error, or of each turn of a run."""
+def majority(item: AnnotationItem, votes: Sequence[list[int]]) -> list[int] | None:
+    """The ratings of more than half: for a pair, for the first error, or for each turn of a run."""
     if item.is_pair:
         winner = _most([vote[0] for vote in votes])
         return None if winner is None else [winner]
@@ -102,24 +121,11 @@ def _good_or_neutral(votes: Sequence[list[int]], step: int) -> int:
     return NEUTRAL if given.count(NEUTRAL) > given.count(GOOD) else GOOD
 
 
-# A store's labels as a label file, or its comparisons as preference pairs.
+@dataclass
+class ExportCounts:
+    """What an export wrote and left out. `AnnotationExport` describes each count."""
 
-
-_LABELS = {GOOD: labels.GOOD, NEUTRAL: labels.NEUTRAL, ERROR: labels.WRONG}
-_PAIR_FORMATS = ("auto", "text", "chat")
-_NO_VERDICT: dict[str, Any] = {
-    **dict.fromkeys(("start", "end", "score", "abstention", "corrected_in")),
-    "status": "abstained",
-    "reason": "",
-    "evidence": (),
-    "depends_on": (),
-    "parts": {},
-}
-
-
-@dataclass(slots=True)
-class Exported:
-    rows: int = 0
+    exported_rows: int = 0
     decided_by: Counter[str] = field(default_factory=Counter)
     undecided: int = 0
     ties: int = 0
@@ -127,25 +133,40 @@ class Exported:
     unseen_steps: int = 0
 
 
-def export(store: Store, out: Path | None, *, only: str | None, layout: str | None) -> Exported:
-    """To standard output for None. The server may be running meanwhile."""
-    counts, settings = Exported(), store.settings
-    kept = list(_decided(settle(store, only), 1 if only else settings.annotators, counts))
-    if not (kept or counts.undecided or counts.ties):
-        raise InputError(f"{store.path} has nothing to export: no one has finished anything yet")
-    if settings.mode == Mode.LABEL:
-        layout = layout or "trl"
-        # Only a label file can say that nobody judged a neutral step.
-        unseen = labels.NEUTRAL if layout == "trl" else None
-        traces = (trace for each in kept for trace in _labelled(each, unseen))
-        counts.rows = write_labels(traces, out, method="annotate", layout=layout)
-    else:
-        write_rows(_pair_rows(kept, layout or "auto", out), out)
-        counts.rows = len(kept)
-    return counts
+class ExportJob:
+    """The export of one store. Its server may be running meanwhile."""
+
+    def __init__(self, config: ExportConfig, listener: Listener) -> None:
+        self.config, self._listener = config, listener
+        check_outputs({setting("output"): config.output}, protected=[config.store])
+        if not config.store.exists():
+            raise InputError(
+                f"there is no store {config.store}; give the store in place of the traces"
+            )
+
+    def run(self) -> tuple[ExportCounts, StoreSettings]:
+        config, counts = self.config, ExportCounts()
+        with Store(config.store) as store:
+            settings = store.settings
+            wanted = 1 if config.only else settings.annotators
+            kept = list(_decided(_settle(store, config.only), wanted, counts))
+        if not (kept or counts.undecided or counts.ties):
+            raise InputError(
+                f"{config.store} has nothing to export: no one has finished anything yet"
+            )
+        if settings.mode == Mode.LABEL:
+            rows = _label_rows(kept, config.format or "trl")
+        else:
+            rows = _pair_rows(kept, config.format or "auto", config.output)
+        counts.exported_rows = len(rows)
+        if config.output is None:
+            self._listener.keep(rows)
+        else:
+            write_rows(rows, None if is_standard_output(config.output) else config.output)
+        return counts, settings
 
 
-def _decided(settled: Iterable[Settled], wanted: int, counts: Exported) -> Iterator[Settled]:
+def _decided(settled: Iterable[Settled], wanted: int, counts: ExportCounts) -> Iterator[Settled]:
     for each in settled:
         if each.ratings is None:
             counts.undecided += 1
@@ -157,6 +178,13 @@ def _decided(settled: Iterable[Settled], wanted: int, counts: Exported) -> Itera
             counts.short_of_annotators += is_short
             counts.unseen_steps += each.item.questions - len(each.ratings)
             yield each
+
+
+def _label_rows(kept: list[Settled], layout: str) -> list[dict[str, Any]]:
+    # Only a label file can say that nobody judged a neutral step.
+    unseen = labels.NEUTRAL if layout == "trl" else None
+    traces = (trace for each in kept for trace in _labelled(each, unseen))
+    return list(label_rows(traces, labelled_by("annotate", {}), layout=layout))
 
 
 def _labelled(settled: Settled, unseen: float | None) -> Iterator[labels.LabelledTrace]:
@@ -186,22 +214,24 @@ def _pair_rows(kept: list[Settled], layout: str, out: Path | None) -> list[dict[
     sides = [side for each in kept for side in each.item.sides]
     runs = {bool(side.get("is_agent_run")) for side in sides}
     if layout not in _PAIR_FORMATS:
-        raise UsageError(f"unknown --format {layout!r}; pairs take {', '.join(_PAIR_FORMATS)}")
+        raise UsageError(
+            f"unknown {setting('format')} {layout!r}; pairs take {', '.join(_PAIR_FORMATS)}"
+        )
     if True in runs and (layout == "text" or (out and suffix_of(out) == ".parquet")):
         raise UsageError("turns of agents' runs need messages in JSON: no text format, no Parquet")
     as_chat = layout == "chat" or (layout == "auto" and any(side["was_chat"] for side in sides))
     lists_passages = any("passages" in side for side in sides)
     rows = []
     for each in kept:
-        rivals = list(map(_rival, each.item.sides, each.item.traces))
-        chosen, rejected = rivals if each.ratings == [FIRST] else rivals[::-1]
+        both = list(map(_unscored, each.item.sides, each.item.traces))
+        chosen, rejected = both if each.ratings == [FIRST] else both[::-1]
         pair = Pair(chosen, rejected, each.item.fork, each.decided_by)
         row = pair_row(pair, as_chat=as_chat or True in runs, lists_passages=lists_passages)
         rows.append(row | {"annotators": _names(each), "notes": _notes(each, 0)})
     return rows
 
 
-def _rival(side: Side, trace: Trace) -> Rival:
+def _unscored(side: ItemSide, trace: Trace) -> Rival:
     steps = tuple(step_from_json({**_NO_VERDICT, "text": step.text}) for step in trace.steps)
     unscored = ScoredTrace(trace=trace, steps=steps, score=None)
     return Rival(Candidate(scored=unscored, written=written_of(side, trace)), Standing(None, None))

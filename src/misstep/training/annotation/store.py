@@ -1,4 +1,8 @@
-"""The SQLite file of items and labels. What a transaction has committed is on the disk."""
+"""The annotation store: a SQLite file of items, and of the sheets that people fill in for them.
+
+An item is one trace to label, or two to compare. A sheet is one person's pass over one item.
+Whatever a transaction has committed is on the disk.
+"""
 
 import hashlib
 import json
@@ -30,11 +34,13 @@ from misstep.data.stored.source import (
 )
 from misstep.training.pairs.candidates import was_chat
 
-# MERGED, fold this into the docstring or drop it:
-# What a person is asked about: one trace to label, or two to compare.
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"MSTP")
+_SQLITE_HEADER = b"SQLite format 3\0"
+_WAIT_SECONDS = 30
+MAX_NAME_LENGTH = 60
 
-
-Side: TypeAlias = dict[str, Any]
+ItemSide: TypeAlias = dict[str, Any]
 """A trace with the fields that it has in a scored row."""
 
 GOOD, NEUTRAL, ERROR = 1, 0, -1
@@ -42,18 +48,27 @@ FIRST, TIE, SECOND = 1, 0, -1
 
 
 class Mode(StrEnum):
+    """What people are asked: to label steps, or to compare two traces or two steps."""
+
     LABEL = "label"
     TRACE = "trace"
     STEP = "step"
 
+    @property
+    def noun(self) -> str:
+        """What a message calls one item."""
+        return "trace" if self == Mode.LABEL else "pair"
+
 
 @dataclass(frozen=True, kw_only=True)
-class Item:
-    sides: list[Side]
+class AnnotationItem:
+    """What a person is asked about: one trace to label, or two to compare."""
+
+    sides: list[ItemSide]
     fork: int | None = None
     """The index of the two steps that are compared."""
     ids: list[TraceId] = field(default_factory=list)
-    """Of a trace to label: the id of each row that holds it."""
+    """For a trace to label, the id of each input row that holds it."""
     known: list[int | None] | None = None
     """The input's own ratings, for practice."""
 
@@ -63,7 +78,7 @@ class Item:
 
     @property
     def key(self) -> str:
-        """Of all that is shown and nothing else, so labels outlive a change of ids or of order."""
+        """A hash of only what is shown, so that labels outlive a change of ids or of order."""
         return hashlib.sha256(" ".join(map(trace_sha256, self.traces)).encode()).hexdigest()
 
     @property
@@ -72,18 +87,20 @@ class Item:
 
     @property
     def questions(self) -> int:
+        """How many ratings it can get: one for each step, or one for a pair."""
         return 1 if self.is_pair else len(self.sides[0]["steps"])
 
     @property
     def ends_at_error(self) -> bool:
-        """An agent can recover, so each of its turns is judged."""
+        """Whether labelling stops at an error. An agent can recover, so a run's does not."""
         return not self.is_pair and not self.sides[0].get("is_agent_run")
 
     def is_finished(self, ratings: Sequence[int]) -> bool:
         return len(ratings) >= self.questions or (self.ends_at_error and ERROR in ratings)
 
 
-def side_of(read: SourcedExample) -> Side:
+def side_of(read: SourcedExample) -> ItemSide:
+    """An example in the form in which the store keeps it."""
     trace = read.example.trace
     written = Written.found_in(read.source.get("kept"), trace.steps)
     return {
@@ -101,7 +118,8 @@ def side_of(read: SourcedExample) -> Side:
     }
 
 
-def written_of(side: Side, trace: Trace) -> Written:
+def written_of(side: ItemSide, trace: Trace) -> Written:
+    """The side's text as the policy wrote it, with the start of each step."""
     if "written" not in side:
         return Written.joined(trace.steps)
     text, starts = side["written"]
@@ -113,6 +131,7 @@ def _as_list(written: Written) -> list[object]:
 
 
 def rating_of(label: float | None) -> int | None:
+    """A step label as GOOD, NEUTRAL or ERROR, or None if there is no label."""
     if label is None:
         return None
     if isinstance(label, Neutral):
@@ -120,21 +139,18 @@ def rating_of(label: float | None) -> int | None:
     return ERROR if label < WRONG_BELOW else GOOD
 
 
-FORMAT_VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"MSTP")
-_SQLITE_HEADER = b"SQLite format 3\0"
-_WAIT_SECONDS = 30
-MAX_NAME_LENGTH = 60
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Settings:
+class StoreSettings:
+    """The settings that a store remembers between runs."""
+
     mode: Mode = Mode.LABEL
     annotators: int = 3
     adjudicators: tuple[str, ...] = ()
 
 
-class Change(NamedTuple):
+class QueueChange(NamedTuple):
+    """How a new input changed the work queue."""
+
     added: int
     retired: int
     """Items that left the queue because the input no longer has them."""
@@ -148,10 +164,13 @@ def is_database(path: Path) -> bool:
 
 
 class Store:
-    """Threads share one connection and take turns. Without a write-ahead log it is one file."""
+    """An open store. Threads share its one connection, and take turns.
 
-    def __init__(self, path: Path, *, create: Settings | None = None) -> None:
-        """With `create`, a missing or empty file becomes a store with those settings."""
+    It has no write-ahead log, so that it stays a single file.
+    """
+
+    def __init__(self, path: Path, *, create: StoreSettings | None = None) -> None:
+        """Open the file. With `create`, a missing or empty one becomes a new store."""
         self.path, self._lock = path, threading.RLock()
         address = f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}"
         with self._explaining():
@@ -188,40 +207,45 @@ class Store:
         return rows[0][0] if rows else None
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> StoreSettings:
         rows = self.run("SELECT * FROM settings")
         with self._decoding("its settings"):
             saved = {name: json.loads(value) for name, value in rows}
-            return Settings(
+            return StoreSettings(
                 mode=Mode(saved["mode"]),
                 annotators=saved["annotators"],
                 adjudicators=tuple(saved["adjudicators"]),
             )
 
-    def _save_settings(self, settings: Settings) -> None:
+    def _save_settings(self, settings: StoreSettings) -> None:
         for name, value in asdict(settings).items():
             self.run(
                 "REPLACE INTO settings VALUES (:name, :value)", name=name, value=json.dumps(value)
             )
 
-    def item(self, item_id: int) -> Item:
+    def item(self, item_id: int) -> AnnotationItem:
         rows = self.run("SELECT content, known FROM items WHERE id = :id", id=item_id)
         with self._decoding(f"row {item_id} of its items"):
             [(content, known)] = rows
-            return Item(**json.loads(content), known=known and json.loads(known))
+            return AnnotationItem(**json.loads(content), known=known and json.loads(known))
 
     def damaged(self, cause: object) -> InputError:
         return InputError(f"the store {self.path} is damaged: {cause}")
 
-    def fill(self, settings: Settings, work: Sequence[Item], practice: Sequence[Item]) -> Change:
-        """A queue for which no items are given stays as it was."""
+    def fill(
+        self,
+        settings: StoreSettings,
+        work: Sequence[AnnotationItem],
+        practice: Sequence[AnnotationItem],
+    ) -> QueueChange:
+        """Save the settings and replace the queues. A queue that gets no items stays as it was."""
         with self.transaction():
             self._save_settings(settings)
             if practice:
                 self._set_practice(practice)
-            return self._set_work(work) if work else Change(0, 0)
+            return self._set_work(work) if work else QueueChange(0, 0)
 
-    def _set_work(self, items: Sequence[Item]) -> Change:
+    def _set_work(self, items: Sequence[AnnotationItem]) -> QueueChange:
         before = {key for (key,) in self.run("SELECT key FROM items WHERE rank IS NOT NULL")}
         self.run("UPDATE items SET rank = NULL WHERE rank IS NOT NULL")
         keys = [item.key for item in items]
@@ -238,10 +262,10 @@ class Store:
             "AND item IN (SELECT id FROM items WHERE rank IS NULL) "
             "AND NOT EXISTS (SELECT 1 FROM labels WHERE sheet = sheets.id)"
         )
-        return Change(len(set(keys) - before), len(before - set(keys)))
+        return QueueChange(len(set(keys) - before), len(before - set(keys)))
 
-    def _set_practice(self, items: Sequence[Item]) -> None:
-        """In the order of their hashes, since labelled files are often sorted by their labels."""
+    def _set_practice(self, items: Sequence[AnnotationItem]) -> None:
+        """Queue the items by their hashes, since labelled files are often sorted by label."""
         self.run("UPDATE items SET practice_rank = NULL WHERE practice_rank IS NOT NULL")
         for rank, item in enumerate(sorted(items, key=lambda item: item.key)):
             self.run(
@@ -254,7 +278,7 @@ class Store:
                 content=_content(item),
             )
 
-    def _prepare(self, create: Settings | None) -> None:
+    def _prepare(self, create: StoreSettings | None) -> None:
         self.run("PRAGMA synchronous = FULL")
         self.run("PRAGMA foreign_keys = ON")
         with self.transaction(writes=create is not None):
@@ -300,11 +324,12 @@ class Store:
             raise OutputError(f"cannot use the store {self.path}: {error}") from error
 
 
-def _content(item: Item) -> str:
+def _content(item: AnnotationItem) -> str:
     return json.dumps({"sides": item.sides, "fork": item.fork, "ids": item.ids})
 
 
 def tidy_name(name: str) -> str:
+    """A person's name as it is shown. Raises UsageError if it is empty, long or unprintable."""
     tidy = " ".join(unicodedata.normalize("NFC", name).split())
     if not (0 < len(tidy) <= MAX_NAME_LENGTH and tidy.isprintable()):
         raise UsageError(f"a name has 1 to {MAX_NAME_LENGTH} printable characters")
@@ -312,11 +337,8 @@ def tidy_name(name: str) -> str:
 
 
 def name_key(name: str) -> str:
+    """A person's name as it is compared."""
     return tidy_name(name).casefold()
-
-
-# MERGED, fold this into the docstring or drop it:
-# A sheet is one person's pass over one item.
 
 
 class Queue(StrEnum):
@@ -327,6 +349,8 @@ class Queue(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Sheet:
+    """One person's pass over one item."""
+
     id: int
     item: int
     annotator: str
@@ -336,12 +360,12 @@ class Sheet:
     """Whether this person sees the second side of a pair first."""
     ratings: list[int]
     notes: list[str]
-    by_hand: list[int]
+    judged: list[int]
     """The steps that were judged, and not carried over from annotators who agreed."""
 
 
 def read_sheets(store: Store, where: str, **values: object) -> list[Sheet]:
-    """In the order in which they were handed out."""
+    """The sheets that meet a SQL condition, in the order in which they were handed out."""
     rows = store.run(
         "SELECT sheets.*, name, step, rating, note, carried_over FROM sheets "
         "JOIN annotators ON annotators.id = annotator LEFT JOIN labels ON sheet = sheets.id "
@@ -364,19 +388,20 @@ def read_sheets(store: Store, where: str, **values: object) -> list[Sheet]:
                 swapped=bool(first["swapped"]),
                 ratings=[row["rating"] for row in labels],
                 notes=[row["note"] for row in labels],
-                by_hand=[row["step"] for row in labels if not row["carried_over"]],
+                judged=[row["step"] for row in labels if not row["carried_over"]],
             )
         )
     return sheets
 
 
 def votes_on(store: Store, item: int) -> list[Sheet]:
+    """The sheets that annotators have finished for an item."""
     return read_sheets(
         store, "item = :item AND sheets.queue = 'work' AND state = 'done'", item=item
     )
 
 
 def unanimous(votes: Sequence[Sheet], step: int) -> int | None:
-    """None if they differ, or if one of them stopped at an earlier error."""
+    """The rating that all gave a step. None if they differ, or one stopped before it."""
     given = {sheet.ratings[step] if step < len(sheet.ratings) else None for sheet in votes}
     return given.pop() if len(given) == 1 else None

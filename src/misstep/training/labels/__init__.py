@@ -1,1 +1,1 @@
-"""Making step labels, and writing them in the layouts that trainers and benchmarks read."""
+"""The methods that make step labels, and the layouts in which the labels are written."""

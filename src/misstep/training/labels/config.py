@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
 
 from misstep.core.config import CostOptions, JobConfig, Limit, Option
 from misstep.core.errors import UsageError
@@ -16,7 +16,7 @@ from misstep.scorers.options import STEP_SCORES_ONLY, ScoringOptions
 if TYPE_CHECKING:
     from misstep.models.policies.loader import OpenPolicy
     from misstep.training.labels.job import LabelJob
-    from misstep.training.labels.method import Method
+    from misstep.training.labels.method import LabelMethod
 
 
 class _Method(NamedTuple):
@@ -31,8 +31,8 @@ METHODS = {
     "rollouts": _Method("rollouts:Rollouts", ("soft", "hard", "relative", "effective")),
     "bisect": _Method("rollouts:Bisect", ("hard", "soft")),
     "scorer": _Method("from_scorer:FromScorer", ("hard", "soft")),
-    "consensus": _Method("consensus:Consensus"),
-    "given": _Method("given:Given", ("soft", "hard")),
+    "consensus": _Method("method:Consensus"),
+    "given": _Method("method:Given", ("soft", "hard")),
 }
 FORMATS = ("trl", "processbench", "prm800k")
 _GROUP = "The method"
@@ -199,24 +199,12 @@ class LabelOptions(ScoringOptions, SamplingOptions):
         """`labels`, or else the method's default if the format can hold that."""
         return self.labels or (METHODS[self.method].kinds[0] if self.format == "trl" else "hard")
 
-    def build_method(self, policy: "OpenPolicy | None" = None) -> "Method":
+    def build_method(self, policy: "OpenPolicy | None" = None) -> "LabelMethod":
         """The method, with its scorers loaded. An open `policy` replaces the one named here."""
-        from misstep.training.labels.method import Flags
-
         if policy is None and self.policy is not None:
             policy = self.open_policy(self.policy)
-        names = ("method", "seed", "n", "labels", "max_steps", "min_ratio", "searches")
-        names += ("contrast", "labels_from", "threshold")
-        flags = Flags(
-            **{name: getattr(self, name) for name in names},
-            layout=self.format,
-            faults=",".join(self.faults) if self.faults else None,
-            scorers=self.scorer,
-            policy=policy,
-            recipe_of=self.load_scorer,
-        )
-        method: Method = resolve_name(f"{__package__}.{METHODS[self.method].implementation}")(flags)
-        return method
+        implementation = resolve_name(f"{__package__}.{METHODS[self.method].implementation}")
+        return cast("LabelMethod", implementation(self, policy))
 
 
 def _users_of(name: str) -> Collection[str]:

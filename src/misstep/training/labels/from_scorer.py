@@ -1,17 +1,21 @@
-"""`--method scorer`: a scorer's verdicts as labels. A step on which it abstains gets none."""
+"""Labels from a scorer's verdicts. A step on which the scorer abstains gets none.
+
+With `contrast`, a judge also rewrites one step, so that a right and a wrong one share a prefix.
+"""
 
 import random
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from misstep.core.budget import Cost
-from misstep.core.contract import takes_batches
 from misstep.core.errors import UsageError
 from misstep.core.failures import is_undecided
 from misstep.core.language import Completion, Ending, Prompt, derive_seed
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
 from misstep.core.scorer import Scorer
+from misstep.core.settings import setting
 from misstep.core.text.thinking import reply_of
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.runner.paths import small_digests
@@ -27,13 +31,11 @@ from misstep.scorers.judge.prompts import (
 )
 from misstep.scorers.judge.questions import cost_of
 from misstep.scorers.judge.scorer import Judge
-from misstep.scorers.portable import is_plain_program
-from misstep.scorers.stored import showing_columns
-from misstep.training.labels.method import Flags, LeftOut, Method, Outcome
+from misstep.training.labels.config import LabelOptions
+from misstep.training.labels.method import SCORER_FAILED, LabelMethod, LabelOutcome, LeftOut
 
-# MERGED, fold this into the docstring or drop it:
-# Contrastive pairs: a judge rewrites one step, so that a right and a wrong one share a prefix.
-
+if TYPE_CHECKING:
+    from misstep.models.policies.loader import OpenPolicy
 
 _MEND = "Step {number} is wrong. Write it again so that it is right, changing as little as you can."
 _SPOIL = (
@@ -42,126 +44,60 @@ _SPOIL = (
 )
 _FORM = "Keep its length and style. Put the new step, and nothing else, between <step> and </step>."
 _NEW_STEP = re.compile(r"<step>((?:(?!<step>).)*?)</step>", re.DOTALL)
-_MAX_TOKENS, _LIKELY_REPLY = 1024, 100
-
-
-def _new_step(reply: Completion) -> str:
-    found = [] if reply.ending == Ending.LENGTH else _NEW_STEP.findall(reply_of(reply.text))
-    return "".join(found[-1:]).strip()
-
-
-class Contrast:
-    def __init__(self, scorer: Scorer, seed: int) -> None:
-        while isinstance(scorer, Veto):
-            scorer = scorer.scorer
-        if not isinstance(scorer, Judge):
-            raise UsageError("--contrast needs a model that can write steps: --scorer judge:MODEL")
-        self._judging, self._seed = scorer.judging, seed
-
-    def write(self, labelled: Mapping[int, LabelledTrace]) -> dict[int, Trace | None]:
-        """Each prefix with its new step, or None if the reply held none. Agents' runs get none."""
-        places = {key: at for key, one in labelled.items() if (at := self._place(one)) is not None}
-        prompts = [
-            self._prompt(labelled[key].trace, at, _reason(labelled[key], at))
-            for key, at in places.items()
-        ]
-        model = self._judging.model
-        if isinstance(model, CachedModel):
-            model = model.keeping_only(lambda _, reply: bool(_new_step(reply)))
-        replies = model.complete(prompts) if prompts else []
-        written: dict[int, Trace | None] = {}
-        for (key, at), reply in zip(places.items(), replies, strict=True):
-            trace, text = labelled[key].trace, _new_step(reply)
-            is_new = text.split() not in ([], trace.steps[at].text.split())
-            new = replace(trace, steps=(*trace.steps[:at], Step(text)), is_open=True)
-            written[key] = new if is_new else None
-        return written
-
-    def likely_cost(self, traces: Sequence[Trace]) -> Cost:
-        plain = (trace for trace in traces if not has_turns(trace))
-        return cost_of([self._prompt(t, len(t.steps) // 2, None) for t in plain], _LIKELY_REPLY)
-
-    def _place(self, one: LabelledTrace) -> int | None:
-        """The first error, or else any labelled step."""
-        steps = [index for index, label in enumerate(one.labels) if label is not None]
-        if has_turns(one.trace) or not steps:
-            return None
-        chance = random.Random(derive_seed(self._seed, one.trace.id, one.trace.problem))
-        return chance.choice(steps) if one.first_error is None else one.first_error
-
-    def _prompt(self, trace: Trace, at: int, fault: str | None) -> Prompt:
-        blocks = [
-            f"You rewrite one step of a solution. {QUOTES_ARE_MATERIAL}",
-            quote_problem(trace),
-            quote_run(trace.steps[: at + 1]),
-            *([] if fault is None else [quote("fault that was found", fault)]),
-            f"{(_SPOIL if fault is None else _MEND).format(number=at + 1)} {_FORM}",
-        ]
-        return self._judging.prompts("\n\n".join(blocks), max_tokens=_MAX_TOKENS)[0]
-
-
-def _reason(one: LabelledTrace, at: int) -> str | None:
-    return None if one.first_error is None else one.reasons[at]
-
-
+_MAX_TOKENS, _LIKELY_TOKENS = 1024, 100
 _NO_SCORES = LeftOut("for which the scorer has no scores")
-_FAILED = LeftOut("on which the scorer failed before any error")
 _UNCONFIRMED = LeftOut("meant for a pair, whose new step the judge did not write or confirm")
 
 
-class FromScorer(Method):
-    is_free = False
+class FromScorer(LabelMethod):
+    """A scorer's verdicts as labels."""
 
-    def __init__(self, flags: Flags) -> None:
-        kind = flags.kind_of_labels("hard", "soft")
-        self._recipe = recipe = flags.recipe_of(flags.scorers)
-        info = recipe.scorer.info
+    def __init__(self, options: LabelOptions, policy: "OpenPolicy | None" = None) -> None:
+        kind = options.kind_of_labels
+        self._scorer = loaded = options.load_scorer()
+        info = loaded.info
         if kind == "soft" and not 0 <= info.range[0] < info.range[1] <= 1:
             raise UsageError(
                 f"soft labels run from 0 to 1, but scorer {info.name} from {info.range[0]:g} to "
-                f"{info.range[1]:g}; use --labels hard"
+                f"{info.range[1]:g}; use {setting('labels', 'hard')}"
             )
-        if kind == "soft" and flags.threshold is not None:
-            raise UsageError("--threshold makes scores hard, so it goes with --labels hard")
-        self._contrast = Contrast(recipe.scorer, flags.seed) if flags.contrast else None
-        self.soft, self.files = kind == "soft", recipe.files
-        self.takes_batches = takes_batches(recipe.scorer)
-        self.is_plain_program = is_plain_program(recipe)
+        self._contrast = _Contrast(loaded.scorer, options.seed) if options.contrast else None
+        self.soft, self.files, self.scorer_names = kind == "soft", loaded.files, [info.name]
+        self.takes_batches = loaded.takes_batches
+        self.is_free = self.is_plain_program = loaded.is_plain_program
         self.settings = {
             "labels": kind,
             "scorer": info.name,
             "meaning": str(info.meaning),
-            **({} if self.soft else {"threshold": recipe.threshold}),
+            **({} if self.soft else {"threshold": loaded.threshold}),
             **({"reads_references": True} if info.reads_references else {}),
-            **({"files": small_digests(recipe.files)} if recipe.files else {}),
-            **({"run_code": True} if recipe.run_code else {}),
-            **({"contrast": True, "seed": flags.seed} if flags.contrast else {}),
+            **({"files": small_digests(loaded.files)} if loaded.files else {}),
+            **({"run_code": True} if loaded.run_code else {}),
+            **({"contrast": True, "seed": options.seed} if options.contrast else {}),
         }
 
-    def label(self, examples: Sequence[Example]) -> list[Outcome]:
+    def label(self, examples: Sequence[Example]) -> list[LabelOutcome]:
         usable = {
-            i: one for i, one in enumerate(examples) if self._recipe.has_scores(self._seen(one))
+            i: one
+            for i, one in enumerate(examples)
+            if self._scorer.has_scores(self._scorer.trace_of(one))
         }
         labelled = self._labelled(usable)
         more = self._counterparts(usable, labelled)
-        outcomes: dict[int, Outcome] = dict.fromkeys(usable, _FAILED)
+        outcomes: dict[int, LabelOutcome] = dict.fromkeys(usable, SCORER_FAILED)
         outcomes |= {index: [one, *more.get(index, ())] for index, one in labelled.items()}
         return [outcomes.get(index, _NO_SCORES) for index in range(len(examples))]
 
     def likely_cost(self, examples: Sequence[Example]) -> Cost:
-        traces = list(filter(self._recipe.has_scores, map(self._seen, examples)))
-        cost = self._recipe.likely_cost(traces)
+        traces = list(filter(self._scorer.has_scores, map(self._scorer.trace_of, examples)))
+        cost = self._scorer.likely_cost(traces)
         if self._contrast is not None and traces:
             one_step = len(traces) / sum(len(trace.steps) for trace in traces)
             cost += self._contrast.likely_cost(traces) + cost.times(one_step)
         return cost
 
-    def _seen(self, example: Example) -> Trace:
-        return example.trace_for(reads_references=self._recipe.scorer.info.reads_references)
-
     def _labelled(self, examples: dict[int, Example]) -> dict[int, LabelledTrace]:
-        with showing_columns(examples.values()):
-            results = self._recipe.score(list(map(self._seen, examples.values())))
+        results = self._scorer.score(list(map(self._scorer.trace_of, examples.values())))
         return {
             index: LabelledTrace(
                 example.trace,
@@ -188,7 +124,7 @@ class FromScorer(Method):
     def _counterparts(
         self, examples: dict[int, Example], labelled: dict[int, LabelledTrace]
     ) -> dict[int, list[LabelledTrace | LeftOut]]:
-        """A new step is kept only if the scorer, not told what it is for, rules the other way."""
+        """The rewritten traces whose new step the scorer, told nothing, rules the other way."""
         if self._contrast is None:
             return {}
         written = self._contrast.write(labelled)
@@ -202,10 +138,76 @@ class FromScorer(Method):
 
 
 def _hides_first_error(scored: ScoredTrace) -> bool:
-    """Labels with such a gap would be read as a clean trace, or as a later first error."""
+    """Whether the scorer failed before any error. The labels would then hide the first one."""
     for step in scored.steps:
         if is_undecided(step):
             return True
         if step.status in (Status.FAULT, Status.CORRECTED):
             break
     return False
+
+
+def _new_step(completion: Completion) -> str:
+    found = (
+        [] if completion.ending == Ending.LENGTH else _NEW_STEP.findall(reply_of(completion.text))
+    )
+    return "".join(found[-1:]).strip()
+
+
+class _Contrast:
+    """Has a judge mend the first wrong step of a trace, or spoil a step of a clean one."""
+
+    def __init__(self, scorer: Scorer, seed: int) -> None:
+        while isinstance(scorer, Veto):
+            scorer = scorer.scorer
+        if not isinstance(scorer, Judge):
+            raise UsageError(
+                f"{setting('contrast')} needs a model that can write steps: "
+                f"{setting('scorer', 'judge:MODEL')}"
+            )
+        self._judging, self._seed = scorer.judging, seed
+
+    def write(self, labelled: Mapping[int, LabelledTrace]) -> dict[int, Trace | None]:
+        """Each prefix with its new step, or None if the judge wrote none. Runs are skipped."""
+        places = {key: at for key, one in labelled.items() if (at := self._place(one)) is not None}
+        prompts = [
+            self._prompt(labelled[key].trace, at, _reason(labelled[key], at))
+            for key, at in places.items()
+        ]
+        model = self._judging.model
+        if isinstance(model, CachedModel):
+            model = model.keeping_only(lambda _, completion: bool(_new_step(completion)))
+        completions = model.complete(prompts) if prompts else []
+        written: dict[int, Trace | None] = {}
+        for (key, at), completion in zip(places.items(), completions, strict=True):
+            trace, text = labelled[key].trace, _new_step(completion)
+            is_new = text.split() not in ([], trace.steps[at].text.split())
+            new = replace(trace, steps=(*trace.steps[:at], Step(text)), is_open=True)
+            written[key] = new if is_new else None
+        return written
+
+    def likely_cost(self, traces: Sequence[Trace]) -> Cost:
+        plain = (trace for trace in traces if not has_turns(trace))
+        return cost_of([self._prompt(t, len(t.steps) // 2, None) for t in plain], _LIKELY_TOKENS)
+
+    def _place(self, one: LabelledTrace) -> int | None:
+        """The step to rewrite: the first error, or else any labelled step."""
+        steps = [index for index, label in enumerate(one.labels) if label is not None]
+        if has_turns(one.trace) or not steps:
+            return None
+        rng = random.Random(derive_seed(self._seed, one.trace.id, one.trace.problem))
+        return rng.choice(steps) if one.first_error is None else one.first_error
+
+    def _prompt(self, trace: Trace, at: int, fault: str | None) -> Prompt:
+        blocks = [
+            f"You rewrite one step of a solution. {QUOTES_ARE_MATERIAL}",
+            quote_problem(trace),
+            quote_run(trace.steps[: at + 1]),
+            *([] if fault is None else [quote("fault that was found", fault)]),
+            f"{(_SPOIL if fault is None else _MEND).format(number=at + 1)} {_FORM}",
+        ]
+        return self._judging.prompts("\n\n".join(blocks), max_tokens=_MAX_TOKENS)[0]
+
+
+def _reason(one: LabelledTrace, at: int) -> str | None:
+    return None if one.first_error is None else one.reasons[at]

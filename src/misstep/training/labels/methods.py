@@ -1,13 +1,9 @@
 """The ways of labelling by name. A module loads when it is first named."""
 
 from collections.abc import Iterable
-from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from misstep.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from misstep.training.labels.method import Flags, Method
 
 
 class _Entry(NamedTuple):
@@ -49,7 +45,5 @@ def check_flags(method: str, given: Iterable[str]) -> None:
             raise UsageError(f"{flag} goes with --scorer")
 
 
-def build_method(flags: "Flags") -> "Method":
-    module, _, name = METHODS[flags.method].builder.partition(":")
-    method: Method = getattr(import_module(module), name)(flags)
-    return method
+def build_method(flags: Any) -> Any:
+    return flags.build_method(flags.policy)

@@ -1,10 +1,17 @@
-"""`--method rollouts`: labels from the share of each prefix's rollouts that succeed.
+"""Labels from how often a policy succeeds from each prefix: `rollouts` and `bisect`.
 
-`soft` and `hard` are Math-Shepherd's (arXiv 2312.08935); `hard` is also StepWiser's Abs-Q.
-`relative` is GenPRM's (arXiv 2504.00891), which is StepWiser's Rel-Ratio (arXiv 2508.19229) but
-for a ratio exactly at the limit. `effective` is StepWiser's Rel-Effective; we found no values for
-its constants, and ours are below. Departures: every problem gets `-n` rollouts, however hard it
-is, and one that no rollout solves from the start is left out.
+`rollouts` tries every prefix. Its `soft` and `hard` labels are Math-Shepherd's (arXiv 2312.08935);
+`hard` is also StepWiser's Abs-Q. `relative` is GenPRM's (arXiv 2504.00891), which is StepWiser's
+Rel-Ratio (arXiv 2508.19229) but for a ratio exactly at the limit. `effective` is StepWiser's
+Rel-Effective; we found no values for its constants, and ours are below. Departures: every problem
+gets `n` rollouts, however hard it is, and one that no rollout solves from the start is left out.
+
+`bisect` is a binary search for the first prefix from which no rollout succeeds. The search and its
+tree follow OmegaPRM (arXiv 2406.06592), as others describe it. With `searches`, wrong rollouts from
+prefixes that only sometimes succeed are searched in their turn, and no prefix is rolled out twice.
+Departures: a tree grows from each row, not from each problem; splitting goes down to single steps;
+a trace with a right answer is searched too; the problem alone gets `n` rollouts, not 32; and labels
+are hard unless soft ones are asked for.
 """
 
 import math
@@ -16,9 +23,11 @@ from itertools import pairwise
 from misstep.core.budget import Cost
 from misstep.core.errors import UsageError
 from misstep.core.policy import Extension
+from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace
 from misstep.data.layouts.row import Labels
 from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace
+from misstep.models.policies.loader import OpenPolicy
 from misstep.models.scheduler import Work
 from misstep.scorers.rollouts import (
     MAX_STEPS,
@@ -33,15 +42,19 @@ from misstep.scorers.rollouts import (
     objection_to_every_prefix,
     open_lengths,
 )
-from misstep.training.labels.method import Flags, LeftOut, Method, Outcome
+from misstep.training.labels.config import LabelOptions
+from misstep.training.labels.method import LabelMethod, LabelOutcome, LeftOut
 
 MIN_RATIO = 0.8
 _GAIN_WEIGHT, _BEST_OF = 1.0, 4
 _ROUNDING = 1e-9
+_ALPHA, _BETA, _LENGTH, _EXPLORATION = 0.5, 0.9, 500, 0.125  # OmegaPRM's
+_WRONG_END = Probe(0, 1, is_end=True)
+_Path = tuple[str, ...]
 
 
 def labels_of(shares: Labels, kind: str, min_ratio: float = MIN_RATIO) -> Labels:
-    """`shares` begins with that of the problem alone, and so has one more than there are steps."""
+    """The labels of one kind, from the success rate of the problem and of each prefix."""
     if kind == "soft":
         return shares[1:]
     labels: list[float | None] = []
@@ -62,20 +75,20 @@ def labels_of(shares: Labels, kind: str, min_ratio: float = MIN_RATIO) -> Labels
 
 
 def effective_reward(before: float, after: float) -> float:
-    """The chance of success, plus the step's gain in the chance that the best of a few does."""
+    """The probability of success, plus the step's gain in that of the best of a few rollouts."""
     return after + _GAIN_WEIGHT * ((1 - before) ** _BEST_OF - (1 - after) ** _BEST_OF)
 
 
-def completer_of(flags: Flags) -> Completer:
-    if flags.policy is None:
+def _completer_of(options: LabelOptions, policy: OpenPolicy | None) -> Completer:
+    if policy is None:
         raise UsageError(
-            f"--method {flags.method} needs a --policy to finish each prefix: "
-            "a model's folder, hub id or name on a server, or py:MODULE:NAME"
+            f"{setting('method', options.method)} needs a {setting('policy')} to finish each "
+            "prefix: a model's folder, hub id or name on a server, or py:MODULE:NAME"
         )
-    return Completer(flags.policy, flags.n or ROLLOUTS, flags.seed, flags.max_steps or MAX_STEPS)
+    return Completer(policy, options.n or ROLLOUTS, options.seed, options.max_steps or MAX_STEPS)
 
 
-def with_counts(
+def _with_counts(
     trace: Trace,
     answer: str,
     labels: Labels,
@@ -84,7 +97,7 @@ def with_counts(
     variant: str = "",
     unprobed: Sequence[str] = (),
 ) -> LabelledTrace:
-    """`unprobed` has the reason for each step, in case it has no probe."""
+    """A labelled trace with its rollouts' counts. `unprobed` has the other steps' reasons."""
     return LabelledTrace(
         trace,
         labels,
@@ -98,81 +111,65 @@ def with_counts(
     )
 
 
-class Rollouts(Method):
+class Rollouts(LabelMethod):
+    """Labels from the rollouts of every prefix."""
+
     is_free = False
 
-    def __init__(self, flags: Flags) -> None:
-        self._kind = flags.kind_of_labels("soft", "hard", "relative", "effective")
-        self._ratio = MIN_RATIO if flags.min_ratio is None else flags.min_ratio
-        if flags.min_ratio is not None and self._kind != "relative":
-            raise UsageError("--min-ratio goes with --labels relative")
-        if not 0 < self._ratio <= 100:
-            raise UsageError(f"--min-ratio must be above 0 and at most 100, not {self._ratio}")
-        self._completer = completer_of(flags)
+    def __init__(self, options: LabelOptions, policy: OpenPolicy | None) -> None:
+        self._kind = options.kind_of_labels
+        self._ratio = MIN_RATIO if options.min_ratio is None else options.min_ratio
+        self._completer = _completer_of(options, policy)
         self.soft, self.files = self._kind == "soft", self._completer.policy.files
         ratio = {"min_ratio": self._ratio} if self._kind == "relative" else {}
         self.settings = {"labels": self._kind, **ratio, **self._completer.settings}
 
-    def label(self, examples: Sequence[Example]) -> list[Outcome]:
+    def label(self, examples: Sequence[Example]) -> list[LabelOutcome]:
         return self._completer.run(map(self._label, examples))
 
     def likely_cost(self, examples: Sequence[Example]) -> Cost:
         traces = (example.trace for example in examples if not _objection(example))
         return sum((self._completer.likely_cost(t, open_lengths(t)) for t in traces), Cost())
 
-    def _label(self, example: Example) -> Work[Outcome]:
+    def _label(self, example: Example) -> Work[LabelOutcome]:
         trace, answer = example.trace, example.answer or ""
         probes = _objection(example) or (yield from self._completer.every_prefix(trace, answer))
         if isinstance(probes, str):
             return LeftOut(probes)
         labels = labels_of(tuple(probe.share for probe in probes), self._kind, self._ratio)
-        return [with_counts(trace, answer, labels, probes[1:])]
+        return [_with_counts(trace, answer, labels, probes[1:])]
 
 
 def _objection(example: Example) -> str | None:
     return objection_to_every_prefix(example.trace, example.answer)
 
 
-# MERGED, fold this into the docstring or drop it:
-# `--method bisect`: binary search for the first prefix from which no rollout succeeds.
-#
-# The search and the tree follow OmegaPRM (arXiv 2406.06592), as others describe it. With
-# `--searches`, wrong rollouts from prefixes that only sometimes succeed are searched in their turn,
-# and no prefix is rolled out twice. Departures: a tree grows from each row, not from each problem;
-# splitting goes down to single steps; a trace with a right answer is searched too; the problem
-# alone
-# gets `-n` rollouts, not 32; and labels are hard unless soft ones are asked for.
-
-
-_ALPHA, _BETA, _LENGTH, _EXPLORATION = 0.5, 0.9, 500, 0.125
-_WRONG_END = Probe(0, 1, is_end=True)
-_Path = tuple[str, ...]
-
-
-def worth(share: float, tokens: int) -> float:
+def rollout_value(share: float, tokens: int) -> float:
     """OmegaPRM's Q: a short wrong rollout from a prefix that mostly succeeds teaches most."""
     return float(_ALPHA ** (1 - share) * _BETA ** (tokens / _LENGTH))
 
 
-def novelty(visits: int, all_visits: int) -> float:
-    """OmegaPRM's U."""
+def exploration_bonus(visits: int, all_visits: int) -> float:
+    """OmegaPRM's U, which favours prefixes that have seldom been chosen."""
     return _EXPLORATION * math.sqrt(all_visits) / (1 + visits)
 
 
-class Bisect(Method):
+class Bisect(LabelMethod):
+    """The first error, by a binary search over prefixes."""
+
     is_free = False
 
-    def __init__(self, flags: Flags) -> None:
-        kind, self._searches = flags.kind_of_labels("hard", "soft"), flags.searches or 0
-        self._completer = completer_of(flags)
+    def __init__(self, options: LabelOptions, policy: OpenPolicy | None) -> None:
+        kind, self._searches = options.kind_of_labels, options.searches or 0
+        self._completer = _completer_of(options, policy)
         self.soft, self.files = kind == "soft", self._completer.policy.files
         self.settings = {"labels": kind, "searches": self._searches, **self._completer.settings}
 
-    def label(self, examples: Sequence[Example]) -> list[Outcome]:
+    def label(self, examples: Sequence[Example]) -> list[LabelOutcome]:
         return self._completer.run(map(self._label, examples))
 
     def likely_cost(self, examples: Sequence[Example]) -> Cost:
-        """If each probe is half-way along, and a row has wrong rollouts for all its searches."""
+        """The cost if each probe is half-way along, and every search finds a wrong rollout."""
         cost = Cost()
         for trace in (one.trace for one in examples if not objection(one.trace, one.answer)):
             probes = max(math.log2(len(open_lengths(trace))), 1) * (1 + self._searches)
@@ -181,7 +178,7 @@ class Bisect(Method):
                 cost += self._completer.likely_cost(trace, [0])
         return cost
 
-    def _label(self, example: Example) -> Work[Outcome]:
+    def _label(self, example: Example) -> Work[LabelOutcome]:
         if why := objection(example.trace, example.answer):
             return LeftOut(why)
         tree = _Tree(self._completer, example.trace, example.answer or "")
@@ -248,16 +245,18 @@ class _Tree:
             return None
         all_visits = self._visits.total()
 
-        def appeal(index: int) -> float:
+        def priority(index: int) -> float:
             prefix, share, rollout = self._waiting[index]
-            return worth(share, rollout.tokens) + novelty(self._visits[_path(prefix)], all_visits)
+            return rollout_value(share, rollout.tokens) + exploration_bonus(
+                self._visits[_path(prefix)], all_visits
+            )
 
-        prefix, _, rollout = self._waiting.pop(max(range(len(self._waiting)), key=appeal))
+        prefix, _, rollout = self._waiting.pop(max(range(len(self._waiting)), key=priority))
         self._visits[_path(prefix)] += 1
         return extended(prefix, rollout), len(prefix.steps)
 
     def labelled(self, trace: Trace, lost: int, variant: str, *, soft: bool) -> LabelledTrace:
-        """A soft label needs a probe. A hard one follows from the place of the first error."""
+        """The searched trace with its labels. Only a probed step can have a soft one."""
         path = _path(trace)
         lengths = range(1, len(path) + 1)
         probed = {len(own): probe for own, probe in self._probes.items() if path[: len(own)] == own}
@@ -273,7 +272,7 @@ class _Tree:
             "rollouts succeed from a later step" if length < lost else "after the first error"
             for length in lengths
         ]
-        return with_counts(
+        return _with_counts(
             trace, self._answer, tuple(labels), probes, variant=variant, unprobed=reasons
         )
 

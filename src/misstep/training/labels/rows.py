@@ -1,12 +1,13 @@
-"""A labelled trace as a row of a label file, or in ProcessBench's or PRM800K's layout."""
+"""Labelled traces as rows: of a label file, or in ProcessBench's or PRM800K's layout."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
 from misstep.core.errors import UsageError
+from misstep.core.settings import setting
 from misstep.core.trace import Trace
 from misstep.core.version import __version__
 from misstep.data.answers.correctness import is_correct
@@ -21,9 +22,9 @@ from misstep.data.stored.labels import (
     variant_id,
 )
 from misstep.models.transcript import opening_of, turns_of
+from misstep.training.labels.config import FORMATS
 from misstep.training.labels.method import LeftOut
 
-FORMATS = ("trl", "processbench", "prm800k")
 _NO_LABEL = LeftOut("with no step labelled")
 _IN_DOUBT = LeftOut("with an unlabelled step before any error, which ProcessBench cannot hold")
 
@@ -37,32 +38,31 @@ def write_labels(
     soft: bool = False,
     layout: str = "trl",
 ) -> int:
-    """Write a label file whole, or to standard output for None, and return how many rows it has.
+    """Write a label file whole, or to standard output for None, and return how many rows it has."""
+    rows = label_rows(traces, labelled_by(method, settings or {}), soft=soft, layout=layout)
+    numbers = count()
+    write_rows((row for row, _ in zip(rows, numbers, strict=False)), out)
+    return next(numbers)
 
-    A trace that `layout` cannot hold, such as one with no label, is not written.
-    """
-    made_by, written = labelled_by(method, settings or {}), 0
-    check_format(layout)
 
-    def rows() -> Iterator[Row]:
-        nonlocal written
-        for one in traces:
-            if not isinstance(row := to_row(one, layout, made_by, soft=soft), LeftOut):
-                written += 1
-                yield row
-
-    write_rows(rows(), out)
-    return written
+def label_rows(
+    traces: Iterable[LabelledTrace],
+    made_by: Mapping[str, Any],
+    *,
+    soft: bool = False,
+    layout: str = "trl",
+) -> Iterator[Row]:
+    """A row for each trace that `layout` can hold. One with no label, for instance, gets none."""
+    if layout not in FORMATS:
+        raise UsageError(f"unknown {setting('format')} {layout!r}; use one of {', '.join(FORMATS)}")
+    rows = (to_row(one, layout, made_by, soft=soft) for one in traces)
+    return (row for row in rows if not isinstance(row, LeftOut))
 
 
 def labelled_by(method: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A row's record of the method and the settings that made its labels."""
     given = {name: value for name, value in settings.items() if value is not None}
     return {"method": method, **given, "misstep": __version__}
-
-
-def check_format(layout: str) -> None:
-    if layout not in FORMATS:
-        raise UsageError(f"unknown --format {layout!r}; use one of {', '.join(FORMATS)}")
 
 
 def to_row(
@@ -73,7 +73,7 @@ def to_row(
     soft: bool,
     fields: Mapping[str, Any] | None = None,
 ) -> Row | LeftOut:
-    """`fields` are the other columns of the source row."""
+    """The trace as a row, or why `layout` cannot hold it. `fields` are its source's columns."""
     if len(one.labels) != len(one.trace.steps):
         raise ValueError(f"{len(one.labels)} labels for {len(one.trace.steps)} steps")
     if all(label is None for label in one.labels):
@@ -86,7 +86,10 @@ def to_row(
 
 
 def _under_source_id(one: LabelledTrace, fields: Mapping[str, Any]) -> LabelledTrace:
-    """A label file's row is read as `ID/VARIANT`. Written so, a column of numbers would be lost."""
+    """The trace with its id and variant apart again, where it was read as `ID/VARIANT`.
+
+    Otherwise a column of numeric ids would turn into text.
+    """
     source_id, variant = fields.get("id"), fields.get("variant")
     if source_id is None or not variant or variant_id(source_id, variant) != one.trace.id:
         return one
@@ -95,12 +98,12 @@ def _under_source_id(one: LabelledTrace, fields: Mapping[str, Any]) -> LabelledT
 
 
 def _texts(trace: Trace) -> list[str]:
-    """As a reward model reads them: in a run, each step comes after the results of the last."""
+    """The steps as a reward model reads them. In a run, each follows the last one's results."""
     return [turn.given + turn.written for turn in turns_of(trace)]
 
 
 def _trl_row(one: LabelledTrace, made_by: Mapping[str, Any], soft: bool) -> Row:
-    """A step without a label opens the next completion, so a trainer reads it but has no target."""
+    """TRL's stepwise row. A step with no label joins the next, so it is read but is no target."""
     labels = {index: label for index, label in enumerate(one.labels) if label is not None}
     texts, ends = _texts(one.trace), [0, *(index + 1 for index in labels)]
     return {
@@ -139,7 +142,7 @@ def _processbench_row(one: LabelledTrace, fields: Mapping[str, Any]) -> Row | Le
 
 
 def _prm800k_row(one: LabelledTrace, method: str) -> Row:
-    """As in phase 2, where the steps were written first. Ratings may go on after an error."""
+    """A row as in PRM800K's phase 2, where the steps come first. Ratings may follow an error."""
     texts, ratings = _texts(one.trace), list(map(_rating, one.labels))
     while ratings[-1] is None:
         ratings.pop()

@@ -1,4 +1,7 @@
-"""Read a step as calculations, each with its calculator note, and the numbers around them."""
+"""The numbers and calculations in a step, read so that they can be redone with other values.
+
+Each operand keeps its place in the text, and a new value is written in the style of the old one.
+"""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,12 +14,11 @@ from misstep.core.maths.prose import resolve_words
 from misstep.core.maths.reader import read_statements
 from misstep.core.maths.tokens import Token, tokenize
 
-# MERGED, fold this into the docstring or drop it:
-# The numbers in a text, and how to write another in the same style.
-
-
 _MAX_DIGITS = 30
 _MAX_PLACES = 6
+_MAX_VALUE = 10**15
+_MAX_POWER = 12
+_NOTE_TO_NUMBER = len(">>$ ")
 _DIGITS = re.compile(r"(?:[0-9]{1,3}(?:(,|\{,\}|,\\!|\\,)[0-9]{3})+|[0-9]*)(?:\.([0-9]+))?")
 _ORDINAL = re.compile(r"(?:st|nd|rd|th)\b")
 _NAMES_A_THING = re.compile(
@@ -26,7 +28,7 @@ _CLOCK_AFTER = re.compile(r":[0-9]{2}| ?(?:[ap]\.?m\b|o'clock)", re.I)
 
 
 @dataclass(eq=False, slots=True)
-class Number:
+class WrittenNumber:
     """One place where a number is written. Its sign is not part of it."""
 
     step: int
@@ -41,8 +43,8 @@ class Number:
     """Whether it seems to name a thing, as in "day 2" or "3rd", and to count nothing."""
 
 
-def find_numbers(text: str, step: int = -1) -> list[Number]:
-    """In digits or in words, in order."""
+def find_numbers(text: str, step: int = -1) -> list[WrittenNumber]:
+    """The numbers of a text in order, whether in digits or in words."""
     tokens, notes = tokenize(text)
     in_words = [t for t in resolve_words(tokens) if t.kind == "number" and text[t.start].isalpha()]
     in_text = [(token, False) for token in (*tokens, *in_words)]
@@ -55,12 +57,14 @@ def find_numbers(text: str, step: int = -1) -> list[Number]:
     return sorted(found, key=lambda number: number.start)
 
 
-def _numbers(token: Token, text: str, step: int, *, in_note: bool) -> list[Number]:
+def _numbers(token: Token, text: str, step: int, *, in_note: bool) -> list[WrittenNumber]:
     if len(token.text) > _MAX_DIGITS:
         return []
     if not _DIGITS.fullmatch(token.text):  # "12 200-gram bags" may be one number or two
         return [
-            Number(step, token.start, token.end, Fraction(part), token.text, in_note, is_fixed=True)
+            WrittenNumber(
+                step, token.start, token.end, Fraction(part), token.text, in_note, is_fixed=True
+            )
             for part in re.findall(r"[0-9]+(?:\.[0-9]+)?", token.text)
         ]
     start, end = token.start, token.end
@@ -72,20 +76,21 @@ def _numbers(token: Token, text: str, step: int, *, in_note: bool) -> list[Numbe
     )
     is_time = bool(_CLOCK_AFTER.match(text, end) or re.search(r"[0-9]:\Z", text[:start][-2:]))
     is_fixed = is_time or written != token.text
-    return [Number(step, start, end, value, written, in_note, is_fixed, is_name)]
+    return [WrittenNumber(step, start, end, value, written, in_note, is_fixed, is_name)]
 
 
 def decimal_places(value: Fraction) -> int | None:
-    """None if it has no short decimal."""
+    """How many decimals the value needs, or None if it has no short decimal form."""
     return next((n for n in range(_MAX_PLACES + 1) if 10**n % value.denominator == 0), None)
 
 
 def separator_of(written: str) -> str:
+    """What groups the thousands in a written number, if anything does."""
     parts = _DIGITS.fullmatch(written)
     return (parts and parts[1]) or ""
 
 
-def in_style_of(old: Number, value: Fraction, separator: str) -> str | None:
+def in_style_of(old: WrittenNumber, value: Fraction, separator: str) -> str | None:
     """`value` as `old` is written, or None if it needs more decimals, or has lost them all.
 
     `separator` groups thousands where `old` is too small to show how its writer does that.
@@ -113,8 +118,8 @@ def significant(value: Fraction) -> tuple[int, Fraction]:
     return digits, unit
 
 
-def unlikeness(old: Fraction, new: Fraction) -> float:
-    """0 for numbers that are equally long and equally round, and end in the same sort of digit."""
+def dissimilarity(old: Fraction, new: Fraction) -> float:
+    """How unlike two numbers look. It is 0 for equal length, roundness and sort of last digit."""
     (old_digits, old_unit), (new_digits, new_unit) = significant(old), significant(new)
     cost = 1.5 * abs(len(str(int(abs(old)))) - len(str(int(abs(new))))) ** 2
     if old_unit != new_unit:
@@ -125,21 +130,16 @@ def unlikeness(old: Fraction, new: Fraction) -> float:
     return cost
 
 
-# Arithmetic whose operands are places in the text, so that it can be redone with others.
-
-
-_LARGEST = 10**15
-_HIGHEST_POWER = 12
-
-
 class NotArithmetic(Exception):
-    """It holds an unknown or a function, or has no modest exact value."""
+    """An expression holds an unknown or a function, or has no exact value of modest size."""
 
 
 @dataclass(frozen=True, slots=True)
 class Term:
+    """An operation on its arguments."""
+
     op: str
-    args: tuple["Term | Number | Fraction", ...]
+    args: tuple["Term | WrittenNumber | Fraction", ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,12 +149,14 @@ class Expression:
     start: int
     end: int
     term: Term
-    numbers: tuple[Number, ...]
+    numbers: tuple[WrittenNumber, ...]
     value: Fraction
 
 
-def readings(node: Node, numbers: Sequence[Number], start: int, end: int) -> list[Expression]:
-    """Two if it has a percentage, which may count as 20 or as 0.2. None if it is not arithmetic."""
+def readings(
+    node: Node, numbers: Sequence[WrittenNumber], start: int, end: int
+) -> list[Expression]:
+    """A side as arithmetic: no reading, one, or two if a percentage may count as 20 or as 0.2."""
     found = []
     for answer in (0, 1) if "percent" in node.forks else (0,):
         waiting = iter(numbers)
@@ -167,7 +169,7 @@ def readings(node: Node, numbers: Sequence[Number], start: int, end: int) -> lis
     return found
 
 
-def _term(node: Node, waiting: Iterator[Number]) -> Term | Number | Fraction:
+def _term(node: Node, waiting: Iterator[WrittenNumber]) -> Term | WrittenNumber | Fraction:
     if node.op == "number" and not node.name:
         return node.value
     if node.op == "number":
@@ -181,10 +183,12 @@ def _term(node: Node, waiting: Iterator[Number]) -> Term | Number | Fraction:
 
 
 def evaluate(
-    term: Term | Number | Fraction, changed: Mapping[Number, Fraction], parts: list[Fraction]
+    term: Term | WrittenNumber | Fraction,
+    changed: Mapping[WrittenNumber, Fraction],
+    parts: list[Fraction],
 ) -> Fraction:
-    """The value of each operation is appended to `parts`, always in the same order."""
-    if isinstance(term, Number):
+    """The value with `changed` numbers. Each operation's value is appended to `parts`, in order."""
+    if isinstance(term, WrittenNumber):
         return changed.get(term, term.value)
     if not isinstance(term, Term):
         return term
@@ -197,17 +201,14 @@ def evaluate(
         value = prod(others, start=first)
     elif term.op == "divide" and others[0]:
         value = first / others[0]
-    elif term.op == "power" and others[0] in range(_HIGHEST_POWER + 1):
+    elif term.op == "power" and others[0] in range(_MAX_POWER + 1):
         value = first ** int(others[0])
     else:
         raise NotArithmetic
-    if max(abs(value.numerator), value.denominator) > _LARGEST:
+    if max(abs(value.numerator), value.denominator) > _MAX_VALUE:
         raise NotArithmetic
     parts.append(value)
     return value
-
-
-_NOTE_TO_NUMBER = len(">>$ ")
 
 
 @dataclass(eq=False, slots=True)
@@ -216,7 +217,7 @@ class Calculation:
 
     step: int
     expressions: tuple[Expression, ...]
-    results: tuple[Number, ...]
+    results: tuple[WrittenNumber, ...]
     value: Fraction
     is_read_whole: bool
     """False if only its note could be read, and not the text that the note repeats."""
@@ -227,12 +228,12 @@ class Calculation:
         return self.results[0].value
 
     @property
-    def operands(self) -> tuple[Number, ...]:
+    def operands(self) -> tuple[WrittenNumber, ...]:
         return self.expressions[0].numbers
 
 
-def read_step(text: str, step: int) -> tuple[list[Number], list[Calculation]]:
-    """Numbers in formulas that cannot be redone, such as equations, come back fixed."""
+def read_step(text: str, step: int) -> tuple[list[WrittenNumber], list[Calculation]]:
+    """A step's numbers and calculations. Numbers in formulas that cannot be redone are fixed."""
     numbers = find_numbers(text, step)
     calculations = []
     for chain in _chains(text) if numbers else ():
@@ -279,7 +280,7 @@ def _has_words(text: str, chain: list[Statement], after: Statement) -> bool:
 
 
 def _only_states(
-    side: Side, sides: list[tuple[Side, list[Number]]], chain: list[Statement]
+    side: Side, sides: list[tuple[Side, list[WrittenNumber]]], chain: list[Statement]
 ) -> bool:
     """Whether it is a quantity in prose, a sum with no result, or a value such as `total = 24`."""
     if not any(statement.relations for statement in chain):
@@ -294,7 +295,7 @@ def _only_states(
     )
 
 
-def _calculation(step: int, sides: list[tuple[Side, list[Number]]]) -> Calculation | None:
+def _calculation(step: int, sides: list[tuple[Side, list[WrittenNumber]]]) -> Calculation | None:
     read = [
         (side.node, readings(side.node, held, side.start, side.end) if side.node else [])
         for side, held in sides

@@ -1,4 +1,8 @@
-"""A trace as a spreadsheet: which calculation each number comes from."""
+"""A trace as a spreadsheet, in which each number is linked to the calculation that it comes from.
+
+`carry` changes one calculation and works the later ones out again. It refuses wherever the outcome
+would be in doubt.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -14,7 +18,7 @@ from misstep.data.answers.normal_form import Answer
 from misstep.training.labels.inject.calculations import (
     Calculation,
     NotArithmetic,
-    Number,
+    WrittenNumber,
     evaluate,
     find_numbers,
     in_style_of,
@@ -22,9 +26,25 @@ from misstep.training.labels.inject.calculations import (
     separator_of,
 )
 
+TextEdit: TypeAlias = tuple[int, int, str]
+ValueChange: TypeAlias = tuple[Fraction, Fraction]
+NewResults: TypeAlias = dict[Calculation, Fraction]
+
+# Such a step draws a conclusion from a value's size, which another value might not bear out.
+_JUDGES_A_VALUE = re.compile(
+    r"\bround(?:ed|ing|s? (?:it |this |that )?(?:up|down|off|to))|\bnearest|\bapproximate"
+    r"|\bremainder (?:of |is )?[0-9]|\b(?:cheaper|better|best|wins?|exceeds?|divisible)\b"
+    r"|(?:not|n.t|is|has|have) enough"
+    r"|\b(?:prime|even|odd|whole) (?:number|integer)|\b(?:matches|confirms|verif|check)"
+    r"|[0-9] (?:\w+ )?is (?:\w+er|more|less) than|\b(?:since|as|because) [^.,=]*\w+est\b",
+    re.IGNORECASE,
+)
+_MAX_TIMES_OFF = 12
+"""A value that is further off shows as absurd, with no need to follow the reasoning."""
+_PERCENT = re.compile(r" ?(?:\\?%|percent)")
+_STEP_NUMBER = re.compile(r"\A([#* ]*(?:step ?)?)([0-9]{1,3})(?=[:.)](?![0-9]))", re.IGNORECASE)
+
 # The numbers that a solution may use without working them out.
-
-
 _ALWAYS = (0, 1, 2, 100)
 _IMPLIED = {
     re.compile(rf"\b(?:{words})", re.IGNORECASE): tuple(map(Fraction, values.split()))
@@ -60,38 +80,8 @@ _CONVERSIONS = {
 }
 
 
-def stated_values(problem: str) -> Counter[Fraction]:
-    """How often the problem states each."""
-    stated = Counter(number.value for number in find_numbers(problem))
-    # The tokenizer passes over digits in what it takes for a label or a list's marker.
-    digits = re.findall(r"(?<![0-9.,])[0-9]{1,15}(?![0-9]|[.,][0-9])", problem)
-    return stated | Counter(map(Fraction, digits))
-
-
-def implied_values(problem: str, solution: str) -> set[Fraction]:
-    """What words and units stand for, and the other forms of each percentage."""
-    text = f"{problem}\n{solution}"
-    values = set(map(Fraction, _ALWAYS))
-    for words, implied in _IMPLIED.items():
-        if words.search(text):
-            values.update(implied)
-    lower = text.lower()
-    for units, factors in _CONVERSIONS.items():
-        if all(re.search(unit, lower) for unit in units):
-            values.update(map(Fraction, factors))
-    for percent in re.findall(
-        r"(?<![0-9.])([0-9]{1,4}(?:\.[0-9]{1,4})?) ?(?:\\?%|percent)", problem
-    ):
-        share = Fraction(percent) / 100
-        values |= {share, 1 + share, abs(1 - share)}
-    return values
-
-
-# A trace as a spreadsheet: which calculation each number comes from.
-
-
 @dataclass(frozen=True, slots=True)
-class Source:
+class NumberSource:
     """The calculations whose result a number may be. With none, it is given."""
 
     candidates: tuple[Calculation, ...] = ()
@@ -100,19 +90,21 @@ class Source:
 
 @dataclass(slots=True)
 class Worksheet:
+    """A trace's numbers and calculations, and where each number comes from."""
+
     steps: tuple[str, ...]
-    numbers: list[Number]
+    numbers: list[WrittenNumber]
     calculations: list[Calculation]
     stated: Counter[Fraction]
-    answer: Number | None
+    answer: WrittenNumber | None
     """Where the final answer stands, if it is a number."""
     separator: str
     """How the writer groups thousands."""
-    sources: dict[Number, Source] = field(default_factory=dict)
-    unexplained: list[Number] = field(default_factory=list)
-    """Neither given nor worked out on the page, so perhaps worked out in the writer's head."""
+    sources: dict[WrittenNumber, NumberSource] = field(default_factory=dict)
+    unexplained: list[WrittenNumber] = field(default_factory=list)
+    """Numbers that are neither given nor calculated, so perhaps worked out mentally."""
     unused: set[Calculation] = field(default_factory=set)
-    """Those whose result no later calculation takes up, and that do not give the answer."""
+    """Calculations whose result is neither used later nor the answer."""
 
     @property
     def calculating_steps(self) -> list[int]:
@@ -145,6 +137,33 @@ def read_worksheet(trace: Trace) -> Worksheet:
     return sheet
 
 
+def stated_values(problem: str) -> Counter[Fraction]:
+    """How often the problem states each number."""
+    stated = Counter(number.value for number in find_numbers(problem))
+    # The tokenizer passes over digits in what it takes for a label or a list's marker.
+    digits = re.findall(r"(?<![0-9.,])[0-9]{1,15}(?![0-9]|[.,][0-9])", problem)
+    return stated | Counter(map(Fraction, digits))
+
+
+def implied_values(problem: str, solution: str) -> set[Fraction]:
+    """The numbers that words and units stand for, and the other forms of each percentage."""
+    text = f"{problem}\n{solution}"
+    values = set(map(Fraction, _ALWAYS))
+    for words, implied in _IMPLIED.items():
+        if words.search(text):
+            values.update(implied)
+    lower = text.lower()
+    for units, factors in _CONVERSIONS.items():
+        if all(re.search(unit, lower) for unit in units):
+            values.update(map(Fraction, factors))
+    for percent in re.findall(
+        r"(?<![0-9.])([0-9]{1,4}(?:\.[0-9]{1,4})?) ?(?:\\?%|percent)", problem
+    ):
+        share = Fraction(percent) / 100
+        values |= {share, 1 + share, abs(1 - share)}
+    return values
+
+
 def _find_sources(sheet: Worksheet, implied: set[Fraction]) -> None:
     result_of = {number: c for c in sheet.calculations for number in c.results}
     operand_of = {n: c for c in sheet.calculations for e in c.expressions for n in e.numbers}
@@ -158,7 +177,7 @@ def _find_sources(sheet: Worksheet, implied: set[Fraction]) -> None:
     for number in sheet.numbers:
         value, user = number.value, operand_of.get(number)
         if number in result_of:
-            sheet.sources[number] = Source((result_of[number],))
+            sheet.sources[number] = NumberSource((result_of[number],))
             continue
         candidates = tuple(c for c in makers[value] if c is not user and _may_give(c, number, user))
         if not candidates:
@@ -166,15 +185,15 @@ def _find_sources(sheet: Worksheet, implied: set[Fraction]) -> None:
             if value not in given and not number.is_name and not is_partial:
                 sheet.unexplained.append(number)
                 given.add(value)
-            sheet.sources[number] = Source()
+            sheet.sources[number] = NumberSource()
         elif len(candidates) == 1 and value not in given and candidates[0] not in uses[value]:
-            sheet.sources[number] = Source(candidates)
+            sheet.sources[number] = NumberSource(candidates)
         elif _takes_up(candidates, user, uses[value], sheet.stated[value]) or (
             number is sheet.answer and candidates[-1] is sheet.calculations[-1]
         ):
-            sheet.sources[number] = Source(candidates[-1:])
+            sheet.sources[number] = NumberSource(candidates[-1:])
         else:
-            sheet.sources[number] = Source(candidates, is_certain=False)
+            sheet.sources[number] = NumberSource(candidates, is_certain=False)
 
 
 def _brings_its_own_numbers(sheet: Worksheet) -> bool:
@@ -197,7 +216,7 @@ def _place(calculation: Calculation) -> tuple[int, int]:
     return calculation.step, calculation.expressions[0].start
 
 
-def _may_give(maker: Calculation, number: Number, user: Calculation | None) -> bool:
+def _may_give(maker: Calculation, number: WrittenNumber, user: Calculation | None) -> bool:
     if user is not None:
         return _place(maker) < _place(user)
     return maker.step <= number.step  # "He eats 32, because 2 × 16 = 32" tells the result first
@@ -214,57 +233,38 @@ def _takes_up(
     return later == [user] and len(uses) - 1 >= len(makers) - 1 + bool(stated)
 
 
-# MERGED, fold this into the docstring or drop it:
-# Carry a fault through the later steps, or refuse where the outcome would be in doubt.
-
-
-Edit: TypeAlias = tuple[int, int, str]
-Change: TypeAlias = tuple[Fraction, Fraction]
-Results: TypeAlias = dict[Calculation, Fraction]
-
-# Such a step draws a conclusion from a value's size, which another value might not bear out.
-_JUDGES_A_VALUE = re.compile(
-    r"\bround(?:ed|ing|s? (?:it |this |that )?(?:up|down|off|to))|\bnearest|\bapproximate"
-    r"|\bremainder (?:of |is )?[0-9]|\b(?:cheaper|better|best|wins?|exceeds?|divisible)\b"
-    r"|(?:not|n.t|is|has|have) enough"
-    r"|\b(?:prime|even|odd|whole) (?:number|integer)|\b(?:matches|confirms|verif|check)"
-    r"|[0-9] (?:\w+ )?is (?:\w+er|more|less) than|\b(?:since|as|because) [^.,=]*\w+est\b",
-    re.IGNORECASE,
-)
-_MAX_TIMES_OFF = 12
-"""A value that is further off shows as absurd, with no need to follow the reasoning."""
-_PERCENT = re.compile(r" ?(?:\\?%|percent)")
-_STEP_NUMBER = re.compile(r"\A([#* ]*(?:step ?)?)([0-9]{1,3})(?=[:.)](?![0-9]))", re.IGNORECASE)
-
-
 class Doubtful(Exception):
     """The flawed trace could hold a second fault, a stale value, or an odd-looking number."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Fault:
+class PlannedFault:
+    """A change to one calculation, before it is carried through the later steps."""
+
     at: Calculation
     result: Fraction | None = None
     """The value that `at` now comes to. Without one it is worked out."""
-    numbers: Mapping[Number, Fraction] = field(default_factory=dict)
-    signs: tuple[Edit, ...] = ()
+    numbers: Mapping[WrittenNumber, Fraction] = field(default_factory=dict)
+    signs: tuple[TextEdit, ...] = ()
     drops_step: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Carried:
+    """The steps of a trace after a fault has been carried through them."""
+
     steps: tuple[str, ...]
-    changes: tuple[Change, ...]
+    changes: tuple[ValueChange, ...]
     """Each result that changed, before and after, in order."""
 
 
-def carry(sheet: Worksheet, fault: Fault) -> Carried:
-    """Raises `Doubtful`. Steps before the fault's are returned as they are."""
+def carry(sheet: Worksheet, fault: PlannedFault) -> Carried:
+    """The trace with the fault, and its later steps worked out again. Raises `Doubtful`."""
     first = fault.at.step
     if _is_only_in_a_note(fault) or any(map(_judges_a_value, sheet.steps[first:])):
         raise Doubtful
     changed = dict(fault.numbers)
-    results: Results = {}
+    results: NewResults = {}
     for calculation in sheet.calculations[sheet.calculations.index(fault.at) :]:
         if calculation is fault.at and fault.result is not None:
             value = fault.result
@@ -284,8 +284,8 @@ def carry(sheet: Worksheet, fault: Fault) -> Carried:
     return Carried(steps, tuple((c.shown, value) for c, value in results.items()))
 
 
-def _is_only_in_a_note(fault: Fault) -> bool:
-    """The text may say the same in words, or in a form that was not read, and would then differ."""
+def _is_only_in_a_note(fault: PlannedFault) -> bool:
+    """Whether only a calculator note would change, and so would differ from the text."""
     touched = [side.numbers[0] for side in fault.at.expressions] if fault.signs else fault.numbers
     return bool(touched) and all(number.in_note for number in touched)
 
@@ -295,7 +295,7 @@ def _judges_a_value(text: str) -> bool:
     return _JUDGES_A_VALUE.search(text) is not None
 
 
-def _inherited(sheet: Worksheet, number: Number, results: Results) -> Fraction:
+def _inherited(sheet: Worksheet, number: WrittenNumber, results: NewResults) -> Fraction:
     source = sheet.sources[number]
     if not any(candidate in results for candidate in source.candidates):
         return number.value
@@ -305,9 +305,12 @@ def _inherited(sheet: Worksheet, number: Number, results: Results) -> Fraction:
 
 
 def _redo(
-    sheet: Worksheet, calculation: Calculation, results: Results, changed: dict[Number, Fraction]
+    sheet: Worksheet,
+    calculation: Calculation,
+    results: NewResults,
+    changed: dict[WrittenNumber, Fraction],
 ) -> Fraction:
-    """A later side takes its numbers from the operands or partial results of the sides before."""
+    """The calculation's new value. Each side may reuse the numbers of the sides before it."""
     operands: dict[Fraction, set[Fraction]] = defaultdict(set)
     partial: dict[Fraction, set[Fraction]] = defaultdict(set)
     values = set()
@@ -351,8 +354,8 @@ def _plausible(calculation: Calculation, value: Fraction) -> Fraction:
     return shown
 
 
-def _refuse_hidden_uses(sheet: Worksheet, results: Results) -> None:
-    """A changed value may also feed something that is not written as a calculation."""
+def _refuse_hidden_uses(sheet: Worksheet, results: NewResults) -> None:
+    """Raise `Doubtful` if a changed value may feed something that is not a written calculation."""
     if not sheet.unused.isdisjoint(results):
         raise Doubtful
     for calculation, new in results.items():
@@ -365,7 +368,7 @@ def _refuse_hidden_uses(sheet: Worksheet, results: Results) -> None:
                 raise Doubtful
 
 
-def _may_follow(sheet: Worksheet, old: Fraction, number: Number) -> bool:
+def _may_follow(sheet: Worksheet, old: Fraction, number: WrittenNumber) -> bool:
     """Whether one operation or a rounding leads from `old` to `number`."""
     value = number.value
     known = {n.value for n in sheet.numbers if n.step <= number.step}
@@ -374,9 +377,11 @@ def _may_follow(sheet: Worksheet, old: Fraction, number: Number) -> bool:
     return abs(value - old) < 1 or not needed.isdisjoint(known - {value})
 
 
-def _rewritten(sheet: Worksheet, fault: Fault, changed: dict[Number, Fraction]) -> tuple[str, ...]:
+def _rewritten(
+    sheet: Worksheet, fault: PlannedFault, changed: dict[WrittenNumber, Fraction]
+) -> tuple[str, ...]:
     first = fault.at.step
-    edits: dict[int, list[Edit]] = defaultdict(list, {first: list(fault.signs)})
+    edits: dict[int, list[TextEdit]] = defaultdict(list, {first: list(fault.signs)})
     for number, value in changed.items():
         if value != number.value and not (fault.drops_step and number.step == first):
             text = in_style_of(number, value, sheet.separator)
@@ -393,7 +398,7 @@ def _rewritten(sheet: Worksheet, fault: Fault, changed: dict[Number, Fraction]) 
     return tuple(steps)
 
 
-def edited(text: str, edits: list[Edit]) -> str:
+def edited(text: str, edits: list[TextEdit]) -> str:
     for start, end, new in sorted(edits, reverse=True):
         text = text[:start] + new + text[end:]
     return text
