@@ -14,6 +14,12 @@ from .app.api.file_jobs import (
     rubric as rubric,
 )
 from .app.api.files import read as read, write as write
+from .app.api.label_jobs import (
+    AnnotationExport as AnnotationExport,
+    LabelResult as LabelResult,
+    export_annotations as export_annotations,
+    label as label,
+)
 from .app.api.results import Result as Result, to_frame as to_frame
 from .app.api.score_jobs import Scores as Scores, score_many as score_many
 from .app.api.scoring import ascore as ascore, load_scorer as load_scorer, score as score
