@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from misstep.app.flags import as_flag
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
+from misstep.core.settings import spelling
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions
 from misstep.data.stored.scored import error_row, to_row
@@ -63,3 +65,9 @@ def _all_ok(trace):
 @pytest.fixture(scope="session")
 def files(tmp_path_factory):
     return Files(tmp_path_factory.mktemp("formats"))
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _as_on_the_command_line():
+    with spelling(as_flag):
+        yield

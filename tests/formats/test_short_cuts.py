@@ -1,6 +1,11 @@
 """What is skipped for common rows must make no difference to any row."""
 
+import hashlib
+import inspect
 import json
+import pickle
+from dataclasses import FrozenInstanceError, replace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -8,9 +13,15 @@ from hypothesis import given, settings, strategies as st
 from misstep.core.errors import InputError
 from misstep.core.printable import UNSAFE
 from misstep.core.text import regions
+from misstep.core.trace import Step, Trace
+from misstep.core.verdict import Verdict
+from misstep.data.answers import extraction
 from misstep.data.containers.writer import encode_row
-from misstep.data.records import BadRow
+from misstep.data.layouts import detection
+from misstep.data.reader import read_record
+from misstep.data.records import BadRow, ReadOptions, Record
 from misstep.data.runner.batches import paced
+from misstep.data.stored.source import trace_sha256
 from misstep.data.values import to_plain
 
 seeded = settings(max_examples=100, deadline=None, derandomize=True)
@@ -80,3 +91,105 @@ def test_rows_that_were_read_ahead_outlast_a_failure_to_read():
     assert [next(batches) for _ in range(40)] == [[number] for number in range(40)]
     with pytest.raises(InputError):
         next(batches)
+
+
+ODD = st.sampled_from(
+    [
+        *(
+            None,
+            "",
+            " ",
+            7,
+            0.5,
+            True,
+            [],
+            ["a", 1],
+            [""],
+            ["", "b"],
+            {"text": "a"},
+            "NA",
+            "[0, 1]",
+        ),
+        *('["a", "b"]', '["a", ', "Add.\n\n#### 4", "Why? <think>", "It is 5. So \\boxed{5}."),
+        *("Action: f[x]\nObservation: y", [{"role": "user", "content": "Q"}], ["a", "<tool_call>"]),
+    ]
+)
+OTHERS = st.dictionaries(
+    st.sampled_from(
+        [
+            *("id", "idx", "answer", "gold", "Ground Truth", "label", "labels", "context", "note"),
+            *("model_answer", "input", "text", "thinking", "system", "history", "chosen", "step"),
+        ]
+    ),
+    ODD | st.just("4"),
+    max_size=2,
+)
+NAMED = st.sampled_from(
+    [
+        *[{}] * 4,
+        *({"solution_column": "text"}, {"solution_column": "steps"}, {"problem_column": "note"}),
+        *({"answer_column": "note"}, {"id_column": "idx"}, {"split": "line", "min_step_chars": 5}),
+    ]
+)
+
+
+@settings(seeded, max_examples=600)
+@given(
+    problem=st.tuples(st.sampled_from(["problem", "input", "note"]), st.just("Q?") | ODD),
+    solution=st.sampled_from([("steps", ["a", "b"]), ("solution", "A.\n\nB."), ("output", "A.")])
+    | st.tuples(st.sampled_from(["steps", "solution", "completions", "text"]), ODD),
+    others=OTHERS,
+    named=NAMED,
+    container=st.sampled_from(["typed", "table"]),
+)
+def test_plain_columns_read_as_any_others_do(problem, solution, others, named, container):
+    record = Record("here", dict([problem, solution]) | others, None, container)
+    quick = read_record(record, 3, ReadOptions(**named))
+    with patch.object(detection._PlainColumns, "read", return_value=None):
+        usual = read_record(record, 3, ReadOptions(**named))
+    assert repr(quick) == repr(usual)
+
+
+def test_the_commonest_columns_need_no_choosing(files):
+    rows = [{"id": 1, "question": "Q?", "response": "A.", "answer": 4, "model": "m"}]
+    with patch.object(detection.examples, "read_columns", side_effect=AssertionError):
+        assert files.examples(rows)[0].fields == {"answer": 4, "model": "m"}
+
+
+@settings(seeded, max_examples=300)
+@given(VALUES.map(to_plain) | TEXTS | st.floats(-1e-3, 1e-3) | st.just([10**30, {1: 1e16}]))
+def test_a_scored_row_is_spelt_as_any_other(value):
+    quick = encode_row({"trace_sha256": "3e4", "x": value})
+    assert quick == encode_row({"other": "3e4", "x": value}).replace(b"other", b"trace_sha256")
+
+
+@seeded
+@given(TEXTS)
+def test_the_hash_is_of_the_documented_json(text):
+    seen = json.dumps({"problem": "P", "steps": [{"text": text}]}, separators=(",", ":"))
+    assert trace_sha256(Trace("P", (Step(text),))) == hashlib.sha256(seen.encode()).hexdigest()
+
+
+WORDS = [
+    *("\n", " ", "**", "#", "####", "A:", "<answer>", "ANSWER", "answers", "Final answer", ":"),
+    *(" is", " is not", "best option", "Correct CHOICE", "答案", "是", "答：", "故选", "who", "4"),
+]
+
+
+@settings(seeded, max_examples=300)
+@given(st.lists(st.sampled_from(WORDS), max_size=12).map("".join), st.integers(0, 9))
+def test_no_marker_of_an_answer_is_skipped(text, start):
+    found = extraction._find_markers(text, start)
+    assert [m.span() for m in found] == [m.span() for m in extraction._MARKER.finditer(text, start)]
+
+
+def test_a_record_with_a_quick_init_is_a_frozen_dataclass_still():
+    verdict = Verdict(None, reason="why")
+    assert (verdict.abstention, verdict.parts) == ("no_score", {})
+    assert verdict.parts is not Verdict(None).parts
+    assert pickle.loads(pickle.dumps(verdict)) == replace(verdict) == verdict
+    assert list(inspect.signature(Step).parameters)[:3] == ["text", "start", "end"]
+    with pytest.raises(FrozenInstanceError):
+        verdict.score = 1.0
+    with pytest.raises(TypeError, match=r"Verdict.__init__.. takes 2 positional"):
+        Verdict(1.0, "why")

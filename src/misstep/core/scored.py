@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from misstep.core.failures import is_undecided, why_failed
+from misstep.core.frozen import quick_init
 from misstep.core.printable import printable
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
@@ -24,12 +25,17 @@ class Status(StrEnum):
     ABSTAINED = "abstained"
 
 
+FAULTY = (Status.FAULT, Status.CORRECTED)
+"""The statuses of a step that has a fault."""
+_OK, _ABSTAINED = Status.OK, Status.ABSTAINED  # a member is slow to look up on its class
+
+
 def status_of(verdict: Verdict, threshold: float) -> Status:
     if verdict.score is not None and verdict.score < threshold:
         return Status.FAULT if verdict.corrected_in is None else Status.CORRECTED
     if verdict.depends_on:
         return Status.DEPENDENT
-    return Status.ABSTAINED if verdict.score is None else Status.OK
+    return _ABSTAINED if verdict.score is None else _OK
 
 
 def describe_step(index: int, status: str, reason: str, corrected_in: int | None) -> str:
@@ -44,6 +50,7 @@ def describe_step(index: int, status: str, reason: str, corrected_in: int | None
     return f"step {index + 1}: {said}"
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScoredStep:
     """A step and the verdict on it. The fields are those of `Step` and `Verdict`, and `status`."""
@@ -69,6 +76,7 @@ class ScoredStep:
         return describe_step(index, self.status, self.reason, self.corrected_in)
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class ScoredTrace:
     """The result of scoring one trace. Steps are counted from 0."""
@@ -83,16 +91,16 @@ class ScoredTrace:
     @property
     def first_error(self) -> int | None:
         """The first step with a fault, whether or not it was corrected later."""
-        return self._first(Status.FAULT, Status.CORRECTED)
+        return self._first(FAULTY)
 
     @property
     def first_uncorrected_error(self) -> int | None:
-        return self._first(Status.FAULT)
+        return self._first((Status.FAULT,))
 
     @property
     def failed_steps(self) -> tuple[int, ...]:
         """The steps that the scorer failed on, wholly or in part. They may hide a fault."""
-        return tuple(i for i, step in enumerate(self.steps) if why_failed(step))
+        return tuple([i for i, step in enumerate(self.steps) if why_failed(step)])
 
     @property
     def is_clean(self) -> bool:
@@ -102,8 +110,8 @@ class ScoredTrace:
     @property
     def coverage(self) -> float:
         """The share of steps that have a score."""
-        scored = sum(step.score is not None for step in self.steps)
-        return scored / len(self.steps) if self.steps else 0.0
+        scored = [step for step in self.steps if step.score is not None]
+        return len(scored) / len(self.steps) if self.steps else 0.0
 
     def __repr__(self) -> str:
         failed = f" failed_steps={len(self.failed_steps)}" if self.failed_steps else ""
@@ -120,5 +128,8 @@ class ScoredTrace:
         score = "no score" if self.score is None else f"score {self.score:.3g}"
         return "\n".join([*lines, f"{score}, coverage {self.coverage:.0%}"])
 
-    def _first(self, *statuses: Status) -> int | None:
-        return next((i for i, step in enumerate(self.steps) if step.status in statuses), None)
+    def _first(self, statuses: tuple[Status, ...]) -> int | None:
+        for index, step in enumerate(self.steps):
+            if step.status in statuses:
+                return index
+        return None

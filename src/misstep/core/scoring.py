@@ -45,14 +45,16 @@ def score_traces(
     if not isinstance(aggregate, Aggregation):
         aggregate = choose_aggregation(info, aggregate)
     cut = choose_threshold(info, threshold)
-    return [
-        ScoredTrace(
-            trace=trace,
-            steps=tuple(map(_join, trace.steps, verdicts, repeat(cut))),
-            score=aggregate(verdicts),
-        )
-        for trace, verdicts in zip(traces, checked_verdicts(scorer, traces, info), strict=True)
-    ]
+    verdicts = checked_verdicts(scorer, traces, info)
+    return list(map(scored_trace, traces, verdicts, repeat(aggregate), repeat(cut)))
+
+
+def scored_trace(
+    trace: Trace, verdicts: Sequence[Verdict], aggregate: Aggregation, threshold: float
+) -> ScoredTrace:
+    """A trace with its verdicts, which have been checked, read against a threshold."""
+    steps = tuple(map(_join, trace.steps, verdicts, repeat(threshold)))
+    return ScoredTrace(trace=trace, steps=steps, score=aggregate(verdicts))
 
 
 def unjudged(step: Step) -> ScoredStep:

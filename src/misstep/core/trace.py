@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias
 
-# The tools of an agent's run. JSON is kept as text, so traces stay hashable and faults show.
+from misstep.core.frozen import quick_init
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,9 +38,6 @@ class ToolCall:
     result: ToolResult | None = None
 
 
-# The tests that datasets of programming problems keep in each row, as one Python script.
-
-
 def tests_in_row(fields: Mapping[str, Any]) -> str | None:
     """From HumanEval's `test` and `entry_point`, or MBPP's `test_list` and its setup."""
     test, entry_point = fields.get("test"), fields.get("entry_point")
@@ -57,9 +54,6 @@ def _lines(cell: object) -> list[str]:
     return [part for part in parts if isinstance(part, str) and part.strip()]
 
 
-# What is scored: steps, traces, and the reference material that travels beside them.
-
-
 TraceId: TypeAlias = str | int
 
 
@@ -71,6 +65,7 @@ class Message:
     text: str
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Step:
     """One step as written. `start` and `end` locate it in the text it was split from, if any."""
@@ -109,6 +104,7 @@ class Reference:
     """Python that the steps' code must pass."""
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Trace:
     """A problem and the steps taken on it: all that a scorer may see. A prefix is a trace too."""
@@ -129,6 +125,7 @@ class Trace:
     reference: Reference | None = None
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Example:
     """A trace with what a scorer must not see by accident."""

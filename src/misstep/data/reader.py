@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from misstep.core.errors import InputError
+from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace, TraceId
 from misstep.data.containers.detection import name_of, read_records
 from misstep.data.layouts import harnesses, names
-from misstep.data.layouts.examples import blank_in, find_id, find_problem, own_columns, read_row
-from misstep.data.layouts.harnesses import read_generations
+from misstep.data.layouts.detection import read_generations, read_row
+from misstep.data.layouts.examples import blank_in, find_id, find_problem, own_columns
 from misstep.data.layouts.names import KnownColumns
 from misstep.data.layouts.references import find_gold, find_passages, find_roles, sure_answer
 from misstep.data.layouts.row import LayoutError, Row, Solution
@@ -23,68 +24,10 @@ from misstep.data.stored.labels import is_labelled, read_labelled
 from misstep.data.stored.scored import from_row, is_scored
 from misstep.data.values import MAX_LEADING_BAD_ROWS
 
-# MERGED, fold this into the docstring or drop it:
-# OpenTelemetry exports, whose rows are spans or batches, as one row for each trace.
-
-
 _BATCHES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _TRACE_ID = ("traceId", "trace_id", "traceID", "context.trace_id")
 _SPAN_MARKS = ("spanId", "span_id", "spanID", "context.span_id", "context", "name")
-
-
-def by_trace(records: Iterable[Record]) -> Iterator[Record]:
-    """Other rows pass at once. A span can come at any time, so traces wait on disk to the end."""
-    traces: dict[str, tuple[Record, list[int]]] = {}
-    with ExitStack() as stack:
-        waiting: IO[bytes] | None = None
-        for record in records:
-            spans, others = ([], {}) if record.error else _spans_in(record.cells)
-            if not spans:
-                yield record
-            for span in spans:
-                waiting = waiting or stack.enter_context(tempfile.TemporaryFile())
-                trace_id = _trace_id(span) or ""
-                head = Record(record.place, {"trace_id": trace_id, **others})
-                traces.setdefault(trace_id, (head, []))[1].append(waiting.tell())
-                waiting.write(json.dumps(span).encode() + b"\n")
-        if waiting is not None:
-            for head, offsets in traces.values():
-                spans = list(_read_back(waiting, offsets))
-                yield Record(head.place, head.cells | {"spans": spans})
-
-
-def _read_back(file: IO[bytes], offsets: list[int]) -> Iterator[Any]:
-    for offset in offsets:
-        file.seek(offset)
-        yield json.loads(file.readline())
-
-
-def _spans_in(cells: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The spans of a row, and what else it says about their traces."""
-    if "attributes" in cells and "spans" not in cells and _trace_id(cells):
-        return ([cells] if any(key in cells for key in _SPAN_MARKS) else []), {}
-    if cells.keys().isdisjoint(_BATCHES):
-        return [], {}
-    batches = _objects(cells, _BATCHES)
-    scopes = (scope for batch in batches for scope in _objects(batch, _SCOPES))
-    spans = [span for scope in scopes for span in _objects(scope, ("spans",))]
-    return spans, {key: cells[key] for key in cells if key not in _BATCHES} if spans else {}
-
-
-def _objects(holder: dict[str, Any], keys: tuple[str, ...]) -> list[dict[str, Any]]:
-    lists = (holder[key] for key in keys if isinstance(holder.get(key), list))
-    return [item for items in lists for item in items if isinstance(item, dict)]
-
-
-def _trace_id(span: dict[str, Any]) -> str | None:
-    """Python's console exporter puts it under `context`."""
-    context = span.get("context")
-    holders = (span, context) if isinstance(context, dict) else (span,)
-    return next((str(h[key]) for h in holders for key in _TRACE_ID if h.get(key)), None)
-
-
-_MAX_LAYOUTS_TOLD = 3
 
 
 def read_examples(
@@ -106,7 +49,7 @@ def read_examples(
         path,
         options,
         KnownColumns(options),
-        partial(_read_record, rivals={}),
+        partial(_read_record, {}),
         id_prefix,
         records=records,
     )
@@ -126,11 +69,12 @@ def read_rows(
     waiting: list[BadRow] | None = []
     telling = None
     told: list[Roles] = []
+    latest = None
     if records is None:
         records = read_records(path, columns, options.encoding)
     for number, record in enumerate(harnesses.surveyed(by_trace(records))):
-        index = record.cells.get("doc_id") if harnesses.is_sample(record.cells) else None
-        index = index if type(index) is int else number
+        index = record.cells.get("doc_id")
+        index = index if type(index) is int and harnesses.is_sample(record.cells) else number
         default_id = f"{id_prefix}{index}" if id_prefix else index
         items: list[SourcedExample | BadRow]
         try:
@@ -143,10 +87,14 @@ def read_rows(
             items = [_bad_row(record, error, default_id, options)]
             is_recognised = not isinstance(error, LayoutError)
             telling = telling or items[0]
-        if len(told) < _MAX_LAYOUTS_TOLD:
-            _tell_roles(path, items, told)
-        if waiting is None or is_recognised:
-            yield from waiting or ()
+        for item in items:
+            if isinstance(item, SourcedExample) and item.roles is not latest:
+                _tell_roles(path, item, told)
+                latest = item.roles
+        if waiting is None:
+            yield from items
+        elif is_recognised:
+            yield from waiting
             yield from items
             waiting = None
         else:
@@ -160,42 +108,38 @@ def read_rows(
         raise InputError(str(telling or waiting[0]) if waiting else f"{name_of(path)} has no rows")
 
 
-def _tell_roles(path: str | Path, items: list[SourcedExample | BadRow], told: list[Roles]) -> None:
-    """A file whose rows differ in their layout gets a line for each of the first few."""
-    for item in items:
-        roles = item.roles if isinstance(item, SourcedExample) else None
-        if roles and roles not in told and len(told) < _MAX_LAYOUTS_TOLD:
-            notify(f"Reading {item.place if told else name_of(path)}: {roles}", news=str(roles))
-            told.append(roles)
+def _tell_roles(path: str | Path, item: SourcedExample, told: list[Roles]) -> None:
+    """Say how a row was read. A file of several layouts gets a line for each of the first few."""
+    if (roles := item.roles) and len(told) < _MAX_LAYOUTS_TOLD and roles not in told:
+        notify(f"Reading {item.place if told else name_of(path)}: {roles}", news=str(roles))
+        told.append(roles)
 
 
 def read_record(record: Record, number: int, options: ReadOptions) -> list[SourcedExample | BadRow]:
     """One row that came from no file."""
     try:
-        return _read_record(record, number, number, options, rivals={})
+        return _read_record({}, record, number, number, options)
     except InputError as error:
         return [_bad_row(record, error, number, options)]
 
 
 def _read_record(
+    rivals: dict[str, dict[str, str]],
     record: Record,
     number: int,
     default_id: TraceId,
     options: ReadOptions,
-    *,
-    rivals: dict[str, dict[str, str]],
 ) -> list[SourcedExample | BadRow]:
     if is_scored(record.cells):
         item = from_row(record.cells, record.place, options)
         roles = Roles("scored", "problem", "steps", options.answer_column or "source.answer")
         return [replace(item, roles=roles) if isinstance(item, SourcedExample) else item]
-    row = Row.of(record)
-    row.rivals = rivals
+    row = Row.of(record, rivals)
     row_id = find_id(row, default_id, options)
     if is_labelled(row.cells) and not (options.solution_column or options.problem_column):
         return [_as_written(read_labelled(row, row_id, number, record.place, options), record)]
     items = read_row(row, row_id, number, record.place, options)
-    return [_as_written(item, record) for item in items] if record.written else list(items)
+    return [_as_written(item, record) for item in items] if record.written else items
 
 
 def _as_written(item: SourcedExample | BadRow, record: Record) -> SourcedExample | BadRow:
@@ -216,10 +160,6 @@ def _bad_row(
         row_id = default_id
     cells = {**record.cells, **record.written}
     return BadRow(row_id, record.place, str(cause), cells, blank_in(cause))
-
-
-# MERGED, fold this into the docstring or drop it:
-# Reading problems that are still to be solved. A solution is at most their gold trace.
 
 
 _UNSOLVED = Solution(layout="problem", steps=())
@@ -271,7 +211,8 @@ def _from_columns(row: Row, default_id: TraceId, options: ReadOptions) -> tuple[
     column, problem, context = find_problem(row, options)
     if column is None:
         raise LayoutError(
-            f"no problem found; {row.list_columns()}. Name its column with --problem-column"
+            f"no problem found; {row.list_columns()}. "
+            f"Name its column with {setting('problem_column')}"
         )
     used = own_columns(row, column, options)
     fields = {name: value for name, value in row.cells.items() if name not in used}
@@ -290,3 +231,61 @@ def example_from_row(
     trace = replace(trace or Trace("", ()), passages=find_passages(row, _UNSOLVED))
     gold = find_gold(row, _UNSOLVED, options or ReadOptions())
     return Example(trace, None, None, fields, gold=gold)
+
+
+def by_trace(records: Iterable[Record]) -> Iterator[Record]:
+    """The records, with the spans of an OpenTelemetry export gathered into one for each trace.
+
+    Other records pass at once. A span can come at any time, so from the first one on, traces wait
+    on disk until the end of the file.
+    """
+    with ExitStack() as stack:
+        waiting: IO[bytes] | None = None
+        for record in records:
+            cells = record.cells
+            may_hold_spans = "attributes" in cells or not cells.keys().isdisjoint(_BATCHES)
+            spans, others = _spans_in(cells) if may_hold_spans and not record.error else ([], {})
+            if not spans:
+                yield record
+            for span in spans:
+                waiting = waiting or stack.enter_context(tempfile.TemporaryFile())
+                entry = {"place": record.place, "others": others, "span": span}
+                waiting.write(json.dumps(entry).encode() + b"\n")
+        if waiting is not None:
+            waiting.seek(0)
+            yield from _traces_of(map(json.loads, waiting))
+
+
+def _traces_of(entries: Iterable[dict[str, Any]]) -> Iterator[Record]:
+    from misstep.data.runner.groups import group_by  # which itself imports this module
+
+    with group_by(entries, lambda entry, _: _trace_id(entry["span"]) or "") as traces:
+        for trace in traces:
+            first, *_ = members = [entry for _, entry in trace.members]
+            spans = [entry["span"] for entry in members]
+            yield Record(first["place"], {"trace_id": trace.key, **first["others"], "spans": spans})
+
+
+def _spans_in(cells: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The spans of a row, and what else it says about their traces."""
+    if "attributes" in cells and "spans" not in cells and _trace_id(cells):
+        return ([cells] if any(key in cells for key in _SPAN_MARKS) else []), {}
+    batches = _objects(cells, _BATCHES)
+    scopes = (scope for batch in batches for scope in _objects(batch, _SCOPES))
+    spans = [span for scope in scopes for span in _objects(scope, ("spans",))]
+    return spans, {key: cells[key] for key in cells if key not in _BATCHES} if spans else {}
+
+
+def _objects(holder: dict[str, Any], keys: tuple[str, ...]) -> list[dict[str, Any]]:
+    lists = (holder[key] for key in keys if isinstance(holder.get(key), list))
+    return [item for items in lists for item in items if isinstance(item, dict)]
+
+
+def _trace_id(span: dict[str, Any]) -> str | None:
+    """Python's console exporter puts it under `context`."""
+    context = span.get("context")
+    holders = (span, context) if isinstance(context, dict) else (span,)
+    return next((str(h[key]) for h in holders for key in _TRACE_ID if h.get(key)), None)
+
+
+_MAX_LAYOUTS_TOLD = 3

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from misstep.core.frozen import quick_init
 from misstep.core.text.encodings import check_encoding
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, TraceId
 from misstep.data.values import MAX_UNREAD_CHARS
-
-# What reading a file yields.
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +28,7 @@ class Roles:
         return f"layout {self.layout}, {', '.join(named)}"
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class SourcedExample:
     """An example, where it was read, and how to write it back as it came."""
@@ -58,9 +58,6 @@ class BadRow:
         return f"{self.place}: {self.message}"
 
 
-# How to read a file where the defaults would guess wrong.
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
     """A column is named as in the file, in any case; `a.b.0` reaches into objects and lists."""
@@ -83,10 +80,6 @@ class ReadOptions:
             check_encoding(self.encoding)
 
 
-# MERGED, fold this into the docstring or drop it:
-# One row as a container holds it, and what a container may ask about columns.
-
-
 @dataclass(frozen=True, slots=True)
 class Doubt:
     """A table's number that reads one way with a decimal point and another with a comma."""
@@ -96,6 +89,7 @@ class Doubt:
     """The reading that the table's other numbers speak against; None if they do not tell."""
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Record:
     place: str
@@ -138,10 +132,6 @@ class Vocabulary(Protocol):
 
         `names` are the keys known to stand beside it.
         """
-
-
-# MERGED, fold this into the docstring or drop it:
-# Telling the user how a file was read. The command line shows these; a program gets a log.
 
 
 _log = logging.getLogger("misstep.reading")

@@ -11,10 +11,6 @@ from typing import Any
 
 from misstep.core.errors import InputError
 
-# MERGED, fold this into the docstring or drop it:
-# The sizes past which input is refused. Each is far above real use.
-
-
 MAX_ROW_CHARS = 64_000_000
 """One JSON row, one line or cell of a table, or a plain text file."""
 MAX_NESTING = 100
@@ -76,9 +72,6 @@ def describe(value: Any) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     shown = repr(value[:41] if isinstance(value, str) else value)
     return shown if len(shown) <= 42 else f"{shown[:40]}…"
-
-
-# Lists inside table cells, and cells that a spreadsheet would run as a formula.
 
 
 _FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")

@@ -56,12 +56,12 @@ def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -
 
 
 def _read_messages(row: dict[str, Any], rule: str, min_chars: int) -> Trace:
-    from misstep.data.layouts.examples import read_row
+    from misstep.data.layouts.detection import read_row
     from misstep.data.layouts.row import Row
     from misstep.data.records import ReadOptions, SourcedExample
 
     options = ReadOptions(solution_column="messages", split=rule, min_step_chars=min_chars)
-    read = list(read_row(Row(row), "", 0, "", options))
+    read = read_row(Row(row), "", 0, "", options)
     if len(read) != 1 or not isinstance(read[0], SourcedExample):
         raise InputError("the messages must be one conversation, each with a role and content")
     return read[0].example.trace

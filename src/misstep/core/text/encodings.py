@@ -6,6 +6,7 @@ import re
 from typing import IO, Any
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.settings import setting
 
 MISFIT = "\udcff"
 """Stands for bytes that do not fit the encoding, so that a reader can refuse just their row."""
@@ -25,7 +26,8 @@ def check_encoding(name: str) -> None:
         io.TextIOWrapper(io.BytesIO(), name, _MARK).read()
     except (LookupError, ValueError):
         raise UsageError(
-            f"--encoding: {name!r} is not a text encoding; try utf-8, cp1252, mac-roman or gbk"
+            f"{setting('encoding')}: {name!r} is not a text encoding; "
+            "try utf-8, cp1252, mac-roman or gbk"
         ) from None
 
 
@@ -76,7 +78,8 @@ class _Recoded(io.RawIOBase):
             return self._decoder.decode(chunk, self._has_ended).encode(errors="surrogatepass")
         except UnicodeError as error:
             raise InputError(
-                f"cannot read {self._name} as {self.encoding}: {error}; name another --encoding"
+                f"cannot read {self._name} as {self.encoding}: {error}; "
+                f"name another {setting('encoding')}"
             ) from None
 
 
@@ -87,10 +90,11 @@ class DecodedText(io.TextIOWrapper):
         self._recoded = _Recoded(source, name, encoding)
         super().__init__(io.BufferedReader(self._recoded), "utf-8-sig", "surrogatepass")
 
-    def misfit(self, text: str, remedy: str = "name its encoding with --encoding") -> str | None:
+    def misfit(self, text: str, remedy: str = "") -> str | None:
         """Why a part of this text cannot be used, if some of its bytes did not fit."""
         if MISFIT not in text:
             return None
+        remedy = remedy or f"name its encoding with {setting('encoding')}"
         return f"the file has bytes here that are not {self._recoded.encoding}; {remedy}"
 
 

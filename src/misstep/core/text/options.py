@@ -17,7 +17,8 @@ def split_options(text: str, prefix: str) -> tuple[str, dict[str, str]]:
     pieces = NEXT_OPTION.split(text)
     # A path that exists keeps its commas, as training runs are often named like `lr=1,seed=2`.
     ends = range(len(pieces), 1, -1)
-    end = next((n for n in ends if os.path.exists(",".join(pieces[:n]))), 1)  # noqa: PTH110
+    paths = ((n, os.path.expanduser(",".join(pieces[:n]))) for n in ends)  # noqa: PTH111
+    end = next((n for n, path in paths if os.path.exists(path)), 1)  # noqa: PTH110
     name, options = ",".join(pieces[:end]), {}
     for option in pieces[end:]:
         written, _, value = option.partition("=")

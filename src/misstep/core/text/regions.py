@@ -42,6 +42,8 @@ class Region:
 def find_regions(text: str) -> list[Region]:
     """The formulas and code of `text`, in order and not overlapping. `$5 and $6` is money."""
     regions: list[Region] = []
+    if "$" not in text and "\\" not in text and "`" not in text:
+        return regions
     missing: set[str] = set()  # closers known not to occur again, so each is sought once
     position = 0
     while opener := _OPENER.search(text, position):
@@ -101,9 +103,6 @@ def _closing_dollar(text: str, inside: int) -> int | None:
     return None if len(words) > 3 and plain == body else end
 
 
-# Where code stands in a text without a fence, so that no step ends inside it.
-
-
 _IS_PROGRAM = re.compile(
     r"^[ \t]*+(?:(?:async )?def \w++\(|class \w++(?:\(|:[ \t]*+$)|>>> |from [\w.]++ import "
     r"|import [\w.]++(?: as \w++)?[ \t]*+$|(?:theorem|lemma) [\w.']++ ?[:({\[])",
@@ -134,9 +133,6 @@ def find_bare_code(text: str) -> Iterator[tuple[int, int]]:
         yield code.end() - len(code[0].lstrip()), code.start() + len(code[0].rstrip())
 
 
-# Hiding what must stay whole, so that a splitting rule cannot see a boundary inside it.
-
-
 BLOCK = "\x01"
 """Stands for each character of a display formula, a code block or a table."""
 INLINE = "\x02"
@@ -162,8 +158,9 @@ def mask(text: str) -> str:
     Its only line end is `\\n`, and every kind of space is a plain one. A formula that ends a
     sentence keeps the full stop as its last mark.
     """
-    text = text.replace("\r\n\r\n", " \n\n ").replace("\r\n", " \n").replace("\r", "\n")
-    text = _OTHER_SPACE.sub(" ", text).replace(BLOCK, "_").replace(INLINE, "_")
+    if not text.replace("\n", " ").isprintable():
+        text = text.replace("\r\n\r\n", " \n\n ").replace("\r\n", " \n").replace("\r", "\n")
+        text = _OTHER_SPACE.sub(" ", text).replace(BLOCK, "_").replace(INLINE, "_")
     for find, marks in _FINDERS:
         for mark in marks:
             if mark in text:
@@ -262,10 +259,6 @@ _FINDERS = (
 """In the order of masking, each with marks of which a text needs one for anything to be found."""
 
 
-# MERGED, fold this into the docstring or drop it:
-# Where a text boxes an answer, and which boxes belong to one answer.
-
-
 MAX_GAP_CHARS = 120
 """Boxes further apart than this are not listed together in a reply."""
 
@@ -297,7 +290,7 @@ _BREAK = re.compile(r"[.!?]\s|[。\n]")
 _BARE_JOINT = re.compile(
     r"\W*(?:\w+\W+)?(?:and|[,;，；、和与及])[\W_]*(?:\w ?=\W*)?", re.IGNORECASE
 )
-# The words of correction live here, and not in `tasks.wording`, since this layer needs them too.
+# The grader uses these words of correction too, and `core` cannot import from it.
 INTERJECTION = r"no|wait|actually|sorry|oops|correction|I mean"
 RETRACTION = (
     r"take (?:that|it|this) back|(?:scratch|ignore|forget) that|I (?:retract|withdraw|was wrong)"
@@ -338,6 +331,8 @@ def last_boxes(text: str, *, is_reference: bool = False, is_single: bool = False
     A reference offers no drafts, so there all the boxes of the last paragraph are its parts.
     Where the question asks for a single value, a box in an earlier clause is a stage of the work.
     """
+    if "box" not in text:
+        return []
     boxes = find_boxes(text)
     first = len(boxes) - 1
     while first > 0 and boxes[first].content and boxes[first - 1].content:
@@ -350,7 +345,7 @@ def last_boxes(text: str, *, is_reference: bool = False, is_single: bool = False
 
 
 def joined(boxes: list[Box]) -> str:
-    return ", ".join(dict.fromkeys(box.content for box in boxes))
+    return ", ".join(dict.fromkeys([box.content for box in boxes])) if boxes else ""
 
 
 def _lists(gap: str, is_single: bool) -> bool:

@@ -5,7 +5,7 @@ or ends inside a formula, a code block, a table or a decimal. Time is linear in 
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 from misstep.core.errors import UsageError
@@ -24,7 +24,7 @@ LONG_STEP = 2_000
 MAX_TEXT_LENGTH = 2_000_000
 """A longer text stays one step, for the scorer to refuse. It is about half a million tokens."""
 
-_OPENING_TAG = re.compile("<answer>")
+_OPENING_TAG = "<answer>"
 _TAG = re.compile("</?answer>")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
 _MARKER = re.compile(
@@ -64,48 +64,51 @@ def split_steps(
     """
     check_rule(rule, min_chars)
     if rule == "none" or len(text) > MAX_TEXT_LENGTH:
-        whole = _trimmed(text, [(0, len(text))])
+        whole = _trimmed(text, 0, (), len(text))
         return [Step(text[start:end], start, end, is_thinking=in_thinking) for start, end in whole]
+    found = _split_sections(text, rule, in_thinking)
+    return [
+        Step(text[start:end], start, end, is_thinking=is_thinking)
+        for start, end, is_thinking in (_merge_short(found, min_chars) if min_chars else found)
+    ]
+
+
+def _split_sections(text: str, rule: str, in_thinking: bool) -> list[_Piece]:
+    """The steps of the thinking and of the reply. A marker goes with the step next to it."""
     found: list[_Piece] = []
     waiting: _Span | None = None  # markers with nothing between them are no step
     for section in sections(text, opened=in_thinking):
-        body = section.body_start
+        body, is_thinking = section.body_start, section.is_thinking
         spans = _split_section(text[body : section.body_end], rule)
-        spans = [(body + start, body + end) for start, end in spans]
-        for start, end in _trimmed(text, [(section.start, section.end)]):
-            if spans:
-                spans[0] = ((waiting or (start,))[0], spans[0][1])
-                spans[-1] = (spans[-1][0], end)
+        pieces = [(body + start, body + end, is_thinking) for start, end in spans]
+        for start, end in _trimmed(text, section.start, (), section.end):
+            if pieces:
+                pieces[0] = (waiting[0] if waiting else start, pieces[0][1], is_thinking)
+                pieces[-1] = (pieces[-1][0], end, is_thinking)
                 waiting = None
             elif found and found[-1][2] and not waiting:
                 found[-1] = (found[-1][0], end, True)
             else:
-                waiting = ((waiting or (start,))[0], end)
-        found += [(*span, section.is_thinking) for span in spans]
+                waiting = (waiting[0] if waiting else start, end)
+        found += pieces
     if waiting:
         start, _, is_thinking = found.pop() if found else (*waiting, in_thinking)
         found.append((start, waiting[1], is_thinking))
-    return [
-        Step(text[start:end], start, end, is_thinking=is_thinking)
-        for start, end, is_thinking in _merge_short(found, min_chars)
-    ]
+    return found
 
 
 def _split_section(text: str, rule: str) -> list[_Span]:
-    """Thinking and reply are often laid out differently, so each is split by itself."""
-    if not text.strip():
-        return []
+    """The steps of one stretch of thinking or reply, which are often laid out differently."""
     masked = mask(text)
     spans: list[_Span] = []
-    for start, end in _trimmed(masked, [(0, len(masked))]):
-        if tag := _OPENING_TAG.match(masked, start):
-            spans.append(tag.span())
-        for part in _trimmed(masked, [(tag.end() if tag else start, end)]):
-            is_auto = rule == "auto"
-            spans += (
-                _split_automatically(masked, part) if is_auto else _cut(masked, part, _RULES[rule])
-            )
-    return _attach_tags(masked, spans)
+    parts = _trimmed(masked, 0, (), len(masked))
+    if parts and masked.startswith(_OPENING_TAG, start := parts[0][0]):
+        spans.append((start, start + len(_OPENING_TAG)))
+        parts = _trimmed(masked, spans[0][1], (), len(masked))
+    for part in parts:
+        is_auto = rule == "auto"
+        spans += _split_automatically(masked, part) if is_auto else _cut(masked, part, _RULES[rule])
+    return _attach_tags(masked, spans) if "<" in masked else spans
 
 
 def check_rule(rule: str, min_chars: int) -> None:
@@ -169,41 +172,46 @@ RULES = ("auto", *_RULES, "none")
 
 def _cut(masked: str, span: _Span, rule: _Rule) -> list[_Span]:
     start, end = span
-    places = (start + place for place in rule(masked[start:end]))
-    return list(_trimmed(masked, pairwise([start, *places, end])))
+    return _trimmed(masked, start, rule(masked[start:end]), end)
 
 
-def _trimmed(masked: str, spans: Iterable[_Span]) -> Iterator[_Span]:
-    for start, end in spans:
-        piece = masked[start:end]
-        if stripped := piece.lstrip():
-            first = end - len(stripped)
-            yield first, first + len(stripped.rstrip())
+def _trimmed(text: str, start: int, cuts: Sequence[int], end: int) -> list[_Span]:
+    """The pieces of `text[start:end]`, without white space. `cuts` count from `start`."""
+    spans, position = [], start
+    for cut in (*cuts, end - start):
+        if stripped := text[position : (position := start + cut)].lstrip():
+            first = position - len(stripped)
+            spans.append((first, first + len(stripped.rstrip())))
+    return spans
 
 
 def _split_automatically(masked: str, section: _Span) -> list[_Span]:
     """Use the coarsest rule that the text follows, and finer ones where a step stays long."""
-    text = masked[slice(*section)]
-    if len(_markers(text)) > 1:
+    start, end = section
+    if len(places := _markers(masked[start:end])) > 1:
         pieces = []
-        for piece in _cut(masked, section, _markers):
+        for piece in _trimmed(masked, start, places, end):
             if _MARKER.match(masked[slice(*piece)]) and _length(piece) <= LONG_STEP:
                 pieces.append(piece)
             else:
-                pieces += _split_paragraphs(masked, piece, alone=False)
-    else:
-        pieces = _split_paragraphs(masked, section, alone=True)
-    return _join_fragments(masked, pieces)
+                paragraphs = _cut(masked, piece, _paragraphs)
+                pieces += _split_paragraphs(masked, paragraphs, _length(piece), alone=False)
+        return _join_fragments(masked, pieces)
+    paragraphs = _cut(masked, section, _paragraphs)
+    joined = _join_fragments(masked, paragraphs)
+    pieces = _split_paragraphs(masked, paragraphs, end - start, alone=len(joined) == 1)
+    return joined if pieces == paragraphs else _join_fragments(masked, pieces)
 
 
-def _split_paragraphs(masked: str, span: _Span, *, alone: bool) -> list[_Span]:
-    paragraphs = _cut(masked, span, _paragraphs)
-    alone = alone and all(_are_joined(masked, *pair) for pair in pairwise(paragraphs))
+def _split_paragraphs(
+    masked: str, paragraphs: list[_Span], length: int, *, alone: bool
+) -> list[_Span]:
+    """Split further those that need it. `alone` says that all of them would make one step."""
     pieces = []
     for paragraph in paragraphs:
-        text = masked[slice(*paragraph)]
+        text = masked[paragraph[0] : paragraph[1]]
         # Bullets in one paragraph among many are usually the givens of a single step.
-        is_main = alone or 2 * len(text) > _length(span)
+        is_main = alone or 2 * len(text) > length
         if "\n" in text and len(_list_items(text) if is_main else _numbered_items(text)) > 1:
             for item in _cut(masked, paragraph, _list_items):
                 pieces += _split_finely(masked, item) if _length(item) > LONG_STEP else [item]
@@ -233,16 +241,13 @@ def _split_finely(masked: str, span: _Span) -> list[_Span]:
 def _join_fragments(masked: str, pieces: list[_Span]) -> list[_Span]:
     joined = pieces[:1]
     for before, after in pairwise(pieces):
-        if _are_joined(masked, before, after):
-            joined[-1] = (joined[-1][0], after[1])
+        (start, end), (next_start, next_end) = before, after
+        one_break = masked.count("\n", end, next_start) == 1
+        if _belong_together(masked[start:end], masked[next_start:next_end], one_break):
+            joined[-1] = (joined[-1][0], next_end)
         else:
             joined.append(after)
     return joined
-
-
-def _are_joined(masked: str, before: _Span, after: _Span) -> bool:
-    one_break = masked.count("\n", before[1], after[0]) == 1
-    return _belong_together(masked[before[0] : before[1]], masked[after[0] : after[1]], one_break)
 
 
 def _belong_together(before: str, after: str, one_break: bool) -> bool:
@@ -267,8 +272,6 @@ def _belong_together(before: str, after: str, one_break: bool) -> bool:
 
 def _attach_tags(masked: str, spans: list[_Span]) -> list[_Span]:
     """A tag is no step: an opening one goes with the next step, a closing one with the last."""
-    if "<" not in masked:
-        return spans
     attached: list[_Span] = []
     waiting = None
     for start, end in spans:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
 
+from misstep.core.frozen import quick_init
 from misstep.core.trace import Step, Trace
 
 _NATIVE = {
@@ -70,6 +71,7 @@ class Marker:
     opens: bool
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Section:
     """A stretch of thinking or of reply. `start:end` has its markers, and the body does not."""
@@ -87,6 +89,8 @@ def sections(text: str, *, opened: bool = False) -> list[Section]:
     Args:
         opened: The text begins inside the thinking, as after a prompt that `opens_thinking`.
     """
+    if not may_have_markers(text):
+        return [Section(0, 0, len(text), len(text), opened)]
     found: list[Section] = []
     start = body = counted = fences = 0
     is_thinking, family, shown = opened, "", False
@@ -119,11 +123,18 @@ def sections(text: str, *, opened: bool = False) -> list[Section]:
     return [*found, Section(start, body, len(text), len(text), is_thinking)]
 
 
+def may_have_markers(text: str) -> bool:
+    """A quick test, which is false for most texts that have no marker and for none that has."""
+    if "<" in text or "THINK" in text or "◁" in text or "assistant" in text:
+        return True
+    return _FIRST_HEADER.match(text) is not None
+
+
 def markers(text: str) -> Iterator[Marker]:
     """All that open or close thinking, but for those that are only named, in quotation marks."""
-    first = _FIRST_HEADER.match(text)
-    if not (first or "<" in text or "THINK" in text or "◁" in text or "assistant" in text):
+    if not may_have_markers(text):
         return
+    first = _FIRST_HEADER.match(text)
     for match in [*filter(None, [first]), *_MARKER.finditer(text, first.end() if first else 0)]:
         if header := match["header"]:
             yield Marker(*match.span("header"), _CHANNELS, not _TO_THE_USER.search(header))
@@ -159,7 +170,7 @@ def opening_of(prompt: str) -> str:
     A marker further up is the user's text, such as "reason between <think> and </think>".
     """
     tail = prompt[-_MAX_END_CHARS:]
-    for marker in list(markers(tail))[-1:]:
+    for marker in list(markers(tail))[-1:] if may_have_markers(tail) else ():
         if marker.opens and not tail[marker.end :].strip():
             return tail[marker.start :]
     return ""
@@ -212,6 +223,9 @@ def added_replies(trace: Trace, added: Sequence[str]) -> list[str]:
 
 def _read_steps(steps: Sequence[Step]) -> tuple[list[str], bool]:
     """Each step's text outside the thinking, and whether the last leaves the thinking open."""
+    texts = [step.text for step in steps if not step.is_thinking]
+    if len(texts) == len(steps) and not may_have_markers("\n\n".join(texts)):
+        return list(map(str.strip, texts)), False
     said: list[str] = []
     is_open = False
     for opened, run in groupby(steps, lambda step: step.is_thinking):

@@ -53,6 +53,7 @@ ROUNDED_DIGITS = 6
 _FLOAT_DIGITS = 15
 
 _ASKS_FOR_PERCENT = re.compile(r"per ?cent|in \\?%|\(\\?%\)|百分", re.IGNORECASE)
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _IN_A_BASE = re.compile(r"(\d+)_\{?(\d+)\}?")
 _DECIMAL_COMMA = re.compile(r"-?(?:\d{1,3}(?:[. ]\d{3})+|\d+),\d+")
 _CLOCK = re.compile(r"0?(\d{1,2}:[0-5]\d)(?:([ap])\.?m?\.?)?")
@@ -63,7 +64,7 @@ _math_verify = Worker("misstep.data.answers.symbolic:equivalent", cpu_seconds=CP
 def is_correct(trace: Trace, reference: str) -> bool | None:
     """None means undecided: an answer is unreadable or past a limit. No answer is a wrong one."""
     given = trace_answer(trace)
-    expected = marked_answer(reference) or reference
+    expected = reference if reference.isdigit() else marked_answer(reference) or reference
     if not expected.strip():
         return None
     return False if given is None else same_answer(expected, given, problem=trace.problem)
@@ -73,6 +74,8 @@ def same_answer(reference: str, given: str, *, problem: str = "") -> bool | None
     """Whether `given` is `reference`, and as finished. The two do not commute."""
     if reference.split() == given.split():
         return True
+    if _WHOLE_NUMBER.fullmatch(reference) and _WHOLE_NUMBER.fullmatch(given):
+        return False  # each has one spelling
     if max(len(reference), len(given)) > MAX_ANSWER_CHARS:
         return None
     if max(_nesting(reference), _nesting(given)) > MAX_NESTING:
@@ -368,9 +371,6 @@ def _nesting(text: str) -> int:
     return max(accumulate((c in "([{") - (c in ")]}") for c in text), default=0)
 
 
-# Whether a row's solution ends in the right answer, by whatever the row says.
-
-
 OUTCOME_COLUMNS = ("final_answer_correct", "is_correct", "correct")
 OUTCOME_WORDS = {
     **dict.fromkeys(("true", "1", "1.0", "yes"), True),
@@ -386,10 +386,6 @@ def known_outcome(example: Example) -> bool | None:
         if stated is not None:
             return stated
     return is_correct(example.trace, example.answer) if example.answer else None
-
-
-# MERGED, fold this into the docstring or drop it:
-# Telling which final answers to a problem are the same, as mathematics.
 
 
 class AnswerGroups:

@@ -37,12 +37,6 @@ from misstep.data.answers.wording import (
 from misstep.data.layouts.agents.text_calls import finishing_calls
 from misstep.data.layouts.names import canonical
 
-# Finding the final answer in a reply.
-#
-# What is returned keeps the words that deny, bound or hedge a value, such as `18 or 20`, so that
-# whoever compares it sees them.
-
-
 TAIL_CHARS = 20_000
 """A final answer is sought this far from the end."""
 CONCLUSION_CHARS = 3_000
@@ -61,6 +55,8 @@ _MARKER = re.compile(
     r"|答案\**(?:应该?|就)?(?:[是为选]\**[:：]?|[:：】])|故选择?[:：]?|答[:：]",
     re.IGNORECASE | re.MULTILINE,
 )
+_MARKER_CLUE = re.compile("w[eE][rR]|W[eE][rR]|p[tT]|P[tT]|h[oO][^uUwWsS]|H[oO]|####|A:|答|故选")
+"""A part of every marker. Each branch opens with a fixed character, which makes a search quick."""
 _NOT_A_CLAIM = re.compile(
     r"(?:(?:check|verify|confirm)(?:ing)?|if|whether|suppose|unless"
     r"|(?:wrong|incorrect|tempting|naive))(?: that)?(?: (?:our|the|this|my))? \Z",
@@ -114,7 +110,9 @@ def has_boxed_answer(text: str) -> bool:
 
 
 def _as_asked(answer: str | None, problem: str) -> str | None:
-    return answer and as_asked(answer, without_options(problem))
+    if not answer or answer.isdigit():
+        return answer
+    return as_asked(answer, without_options(problem))
 
 
 def _marked(text: str, problem: str) -> tuple[str | None, str]:
@@ -123,10 +121,11 @@ def _marked(text: str, problem: str) -> tuple[str | None, str]:
     if boxes[1:] and asks_for_one_value(problem):
         boxes = last_boxes(text, is_single=True)
     box_end = boxes[-1].end if boxes else 0
-    if re.search(r"<answer>\s*</answer>\s*$", text[-NEARBY_CHARS:]):
+    if "<answer>" in text and re.search(r"<answer>\s*</answer>\s*$", text[-NEARBY_CHARS:]):
         return None, ""
-    answer, end = _after_marker(text, box_end, bool(joined(boxes)), problem)
-    if not answer and joined(boxes):
+    has_box = bool(joined(boxes))
+    answer, end = _after_marker(text, box_end, has_box, problem)
+    if not answer and has_box:
         answer, end = _boxed(text, boxes, problem), box_end
     if not (answer := _as_asked(answer, problem)):
         return None, text[box_end:]
@@ -160,9 +159,19 @@ def _picks_a_letter(answer: str) -> bool:
     )
 
 
+def _find_markers(text: str, position: int) -> list[re.Match[str]]:
+    """The matches of `_MARKER`, which is slow, and so is tried only on lines with a clue."""
+    markers: list[re.Match[str]] = []
+    while clue := _MARKER_CLUE.search(text, position):
+        start = max(text.rfind("\n", 0, clue.start()), position)
+        position = text.find("\n", clue.start()) + 1 or len(text)
+        markers += _MARKER.finditer(text, start, position)
+    return markers
+
+
 def _after_marker(text: str, start: int, has_box: bool, problem: str) -> tuple[str | None, int]:
     """The last statement that words introduce as the answer, and where it ends."""
-    markers = list(_MARKER.finditer(text, start))[-MAX_MARKERS:]
+    markers = _find_markers(text, start)[-MAX_MARKERS:]
     while markers:
         marker = markers.pop()
         rest, before = text[marker.end() :], text[max(marker.start() - 40, 0) : marker.start()]
@@ -211,6 +220,8 @@ def _opens_working(stated: str, text: str, marker: re.Match[str], problem: str) 
     """Whether "Answer:" heads a whole solution, and not its result."""
     if _WORKING.match(stated):
         return True
+    if not marker[0].endswith(":") or not stated[0].isupper():
+        return False
     line = text[max(marker.start() - 9, 0) : marker.end()].rpartition("\n")[2]
     is_label = re.fullmatch(r"(?i)[#* ]*answer\**:", line) and re.match(
         r"[A-Z]\S+ (?:\S+ )?[a-z]", stated
@@ -342,9 +353,6 @@ def _unmarked(text: str, problem: str) -> str | None:
     if _GIVING_UP.search(last_line):
         return None
     return last_line if len(last_line) <= MAX_BARE_REPLY_CHARS else None
-
-
-# A trace's final answer. A run gives it in its last turn, and never in a working tool's input.
 
 
 _FINISHING = {"finish", "answer", "submit", "final_answer", "submit_answer", "final_result"}

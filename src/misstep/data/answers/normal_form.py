@@ -8,9 +8,6 @@ from functools import cached_property, lru_cache
 
 from misstep.core.maths.english import NUMBER_WORDS
 
-# An answer without its dressing: delimiters, emphasis, currency, units and percent sign.
-
-
 TEXT_COMMAND = (
     r"\\(?:text(?:bf|rm|it|sf|tt|normal|up)?|math(?:rm|bf|it|sf)|mbox|emph|boldsymbol|si|unit"
     r"|underline|textcolor\{\w+\})"
@@ -215,9 +212,6 @@ def _spelt_number(text: str) -> int | None:
         else:
             return None
     return total + group
-
-
-# The parts of an answer: the items of a list, and the sides of an equation.
 
 
 _BRACKET = r"(?P<open>[(\[{]|\\langle|\\begin)|(?P<close>[)\]}]|\\rangle|\\end)"

@@ -14,10 +14,6 @@ from misstep.core.text.regions import (
 )
 from misstep.data.answers.normal_form import SCALES
 
-# MERGED, fold this into the docstring or drop it:
-# The numbers and formulas that stand in a text, with or without delimiters.
-
-
 _GROUPED = r"[1-9]\d{0,2}(?:(?:,|\{,\}|,\\! ?|\\,|[ '\xa0\u202f\u2009])\d{3})+(?!\d)"
 _DECIMAL_COMMA = r"(?:\d{1,3}(?:[. ]\d{3}){1,6}|\d++),\d{1,2}(?!,?\d)"
 _NUMBER = (

@@ -14,19 +14,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from misstep.core.errors import InputError
+from misstep.core.settings import setting
 from misstep.core.text.encodings import DecodedText, line_of_misfit
 from misstep.data.containers.json_rows import read_json
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points
 from misstep.data.records import Record, Vocabulary, unread
 from misstep.data.values import MAX_ROW_CHARS, to_plain
-
-# MERGED, fold this into the docstring or drop it:
-# Rows that Python gave a job, in a temporary file.
-#
-# Jobs read their input more than once, hash it to resume, and share it with workers. A file lets
-# them do all that in one way, and in flat memory.
-
 
 SUFFIX = ".misstep-rows"
 DEFAULT_NAME = "input"
@@ -53,9 +47,6 @@ def read_spooled(path: str | Path) -> Iterator[Record]:
     with Path(path).open("rb") as file:
         for place, cells, error, is_padded in map(json.loads, file):
             yield Record(place, cells, error, is_padded=is_padded)
-
-
-# From a path or standard input to text, through gzip and whichever encoding was used.
 
 
 HEAD_BYTES = 1 << 18
@@ -134,9 +125,6 @@ def open_text(content: Bytes, name: str, encoding: str | None = None) -> tuple[D
     return DecodedText(io.BufferedReader(content), name, encoding), head
 
 
-# Telling the container from the content, and from the name only where that leaves doubt.
-
-
 _JSON_START = re.compile(
     r'[\s\ufeff]*+(?:```jsonl?\s++)?(?:\[\s*+){0,2}\{\s*+["}]|\s*+\[\s*+\]\s*+\Z'
 )
@@ -210,7 +198,8 @@ def _read_text_records(
         return read_json(file, name, vocabulary)
     if 100 * (len(_CONTROL.findall(head)) - 1) > len(head):
         raise InputError(
-            f"cannot read {name}: it is not text, gzip or Parquet, or needs another --encoding"
+            f"cannot read {name}: it is not text, gzip or Parquet, "
+            f"or needs another {setting('encoding')}"
         )
     header = find_header(head, vocabulary)
     is_table = header is not None and header.is_unmistakable(vocabulary)

@@ -4,7 +4,9 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from typing import IO, Any, cast
+from typing import IO, Any
+
+import msgspec
 
 from misstep.core.errors import InputError
 from misstep.core.text.encodings import MISFIT, DecodedText
@@ -18,11 +20,6 @@ from misstep.data.values import (
     to_plain,
 )
 
-# A window that moves over a JSON text, decoding one value at a time and counting lines.
-#
-# Streaming parsers give no line numbers and stop at the first fault; this can go on after one.
-
-
 _CHUNK = 1 << 16
 _MARGIN = 256
 """Longer than any token but a string, and than any pattern that is sought across two chunks."""
@@ -35,13 +32,30 @@ def _finite(number: str) -> float | None:
 
 
 _DECODER = json.JSONDecoder(strict=False, parse_float=_finite, parse_constant=_finite)
+_STRICT_DECODER = msgspec.json.Decoder(dict[str, Any])
+"""For whole lines. It refuses all that `to_plain` would mend: NaN, infinity and surrogates."""
 
 
 def _is_plain(text: str) -> bool:
     """Whether `to_plain` can neither change nor refuse what `_DECODER` makes of `text`."""
     if MISFIT in text or ("\\u" in text and _ESCAPED_SURROGATE.search(text)):
         return False
-    return text.count("{") + text.count("[") <= MAX_NESTING
+    return _is_shallow(text)
+
+
+def _within_limit(cells: dict[str, Any]) -> dict[str, Any]:
+    """`cells`, or InputError if they are nested too deeply. It is quicker than `to_plain`."""
+    level: list[Any] = [cells]
+    for _ in range(MAX_NESTING):
+        inside = (holder.values() if type(holder) is dict else holder for holder in level)
+        level = [one for values in inside for one in values if type(one) in (dict, list)]
+        if not level:
+            return cells
+    raise InputError(TOO_DEEP)
+
+
+def _is_shallow(text: str) -> bool:
+    return len(text) < 2 * MAX_NESTING or text.count("{") + text.count("[") <= MAX_NESTING
 
 
 class Cursor:
@@ -109,22 +123,24 @@ class Cursor:
                 raise InputError(too_long)
             return value, end - self._position
 
-    def take_line(self) -> dict[str, Any] | None:
-        """Pass a line that is one plain object, as most are. None, and no move, for any other."""
-        start = self._position
-        if self.column or not self._window.startswith("{", start):
-            return None
-        end = self._window.find("\n", start)
-        if not 0 < end - start <= MAX_ROW_CHARS or not _is_plain(text := self._window[start:end]):
-            return None
-        try:
-            value, length = _DECODER.raw_decode(text)
-        except (ValueError, RecursionError):
-            return None
-        if length < len(text):
-            return None
-        self._position, self.line = end + 1, self.line + 1
-        return cast(dict[str, Any], value)
+    def take_lines(self) -> Iterator[dict[str, Any]]:
+        """Pass the lines that are one object in strict JSON, as most are, up to any other line."""
+        while not self.column:
+            start = self._position
+            if (end := self._window.find("\n", start)) < 0:
+                if self._available() <= MAX_ROW_CHARS and self._extend():
+                    continue
+                return
+            text = self._window[start:end]
+            if len(text) > MAX_ROW_CHARS:
+                return
+            try:
+                cells = _STRICT_DECODER.decode(text)
+                cells = cells if _is_shallow(text) else _within_limit(cells)
+            except (ValueError, RecursionError):
+                return
+            self._position, self.line = end + 1, self.line + 1
+            yield cells
 
     def skip_past(self, pattern: re.Pattern[str]) -> str:
         """Move to the end of the next match, or of the file. Returns the start of the text."""
@@ -169,9 +185,6 @@ class Cursor:
         return f"not valid JSON: {cause[0].lower()}{cause[1:]} at {where}"
 
 
-# Rows from JSON Lines, an array, objects one after another, or an object that wraps an array.
-
-
 _SMALL_OBJECT = 1 << 20
 """An object up to this size is judged by all its keys; a larger one by those before its list."""
 _FIRST_KEY = re.compile(r'\{\s*("[^"\\\n]{1,60}")')
@@ -195,9 +208,14 @@ class _Reader:
     def rows(self) -> Iterator[Record]:
         cursor = self._cursor
         while mark := cursor.next_mark():
-            if self._rows_read and (cells := cursor.take_line()) is not None:
-                yield from self._lines(cells)
-            elif mark == ",":
+            line = cursor.line
+            # The first row may wrap the others, or hold them as columns.
+            for cells in cursor.take_lines() if self._rows_read else ():
+                self._rows_read += 1
+                yield Record(f"{self._name}:{cursor.line - 1}", cells)
+            if cursor.line > line:
+                continue
+            if mark == ",":
                 cursor.advance(1)
             elif self._at_comment():
                 cursor.skip_past(_LINE_END)
@@ -211,13 +229,6 @@ class _Reader:
                     yield from _transposed(record)
                 else:
                     yield record
-
-    def _lines(self, cells: dict[str, Any] | None) -> Iterator[Record]:
-        """The line that was just taken, and those like it that follow."""
-        while cells is not None:
-            self._rows_read += 1
-            yield Record(f"{self._name}:{self._cursor.line - 1}", cells)
-            cells = self._cursor.take_line()
 
     def _holds_columns(self, cells: dict[str, Any]) -> bool:
         """`{"solution": {"0": …, "1": …}, …}`, which pandas writes by default."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -14,9 +15,6 @@ from misstep.data.containers.shards import is_packed, unpack
 from misstep.data.records import Record, unread
 from misstep.data.values import to_plain
 
-# Rows from Parquet, a batch at a time.
-
-
 _BATCH_ROWS = 128
 _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
 
@@ -28,25 +26,34 @@ def read_parquet(file: Path | IO[bytes], name: str) -> Iterator[Record]:
     except _FAILURES as error:
         raise InputError(f"cannot read {name} as Parquet: {_first_line(error)}") from error
     with parquet:
-        end = 0
+        end, columns = 0, parquet.schema_arrow.names
+        make_record = partial(_record, packed=is_packed(columns))
+        if not is_packed(columns) and all(map(_is_plain, parquet.schema_arrow.types)):
+            make_record = partial(Record, is_padded=True)
         for group in range(parquet.num_row_groups):
             done, end = end, end + parquet.metadata.row_group(group).num_rows
             try:
                 for batch in parquet.iter_batches(_BATCH_ROWS, [group], use_threads=False):
                     for values in zip(*map(_to_list, batch.columns), strict=True):
                         done += 1
-                        row = dict(zip(batch.schema.names, values, strict=True))
-                        yield _record(f"{name}, row {done}", row)
+                        row = dict(zip(columns, values, strict=True))
+                        yield make_record(f"{name}, row {done}", row)
             except _FAILURES as error:
                 for number in range(done + 1, end + 1):
                     yield unread(f"{name}, row {number}", f"damaged Parquet: {_first_line(error)}")
 
 
-def _record(place: str, row: dict[str, Any]) -> Record:
+def _is_plain(kind: Any) -> bool:
+    """Whether `to_plain` would leave the values of this type as they are: Arrow's text is UTF-8."""
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        kind = kind.value_type
+    tests = (pa.types.is_string, pa.types.is_large_string, pa.types.is_integer, pa.types.is_boolean)
+    return any(test(kind) for test in tests)
+
+
+def _record(place: str, row: dict[str, Any], *, packed: bool) -> Record:
     try:
-        if is_packed(row):
-            return Record(place, to_plain(unpack(row)))
-        return Record(place, to_plain(row), is_padded=True)
+        return Record(place, to_plain(unpack(row) if packed else row), is_padded=not packed)
     except InputError as error:
         return unread(place, str(error))
 
@@ -69,9 +76,6 @@ def _times_as_text(kind: Any) -> Any:
 
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
-
-
-# Writing Parquet in passes: a column's type is known only when all its values have been seen.
 
 
 _Replay = Callable[[], Iterator[dict[str, Any]]]

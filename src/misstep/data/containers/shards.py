@@ -57,13 +57,6 @@ def whole_shards(folder: Path) -> list[Path]:
     return [folder / name for name in sizes]
 
 
-# Scored and searched rows as flat columns, from which they come back exactly.
-#
-# A field that is always of one simple type is a column of its own. Any other is JSON text in the
-# column `NAME_json`. A null cannot tell a missing field from an empty one, so `absent` lists the
-# fields that a row lacks. All of it is in the cells, and so survives a trip through a data frame.
-
-
 _ABSENT, _JSON = "absent", "_json"
 _SIMPLE = (bool, int, float, str)
 

@@ -131,6 +131,7 @@ def read_table(
         next(lines, None)
     is_spaced = len(header.names) > 1 and all(cell[:1] == " " for cell in header.names[1:])
     rows = csv.reader(lines, delimiter=header.delimiter, strict=True, skipinitialspace=is_spaced)
+    is_all_named = all(map(str.strip, header.names))
     broken_until = 0
     while True:
         first_line = lines.start_row()
@@ -154,9 +155,20 @@ def read_table(
             continue  # a later line of the row that was just reported
         broken_until = 0
         if not _is_empty(cells) and not _repeats(header, cells):
+            text = "".join(cells)
+            if is_all_named and len(cells) == len(columns) and _is_clean(cells, text):
+                yield Record(place, dict(zip(columns, cells, strict=True)), None, "table")
+                continue
             record = _record(place, columns, cells, header)
-            cause = file.misfit("".join(cells))
+            cause = file.misfit(text)
             yield replace(record, error=cause) if cause else record
+
+
+def _is_clean(cells: list[str], text: str) -> bool:
+    """Whether no cell has a guarding apostrophe or a surrogate. `text` is all of them, joined."""
+    if "'" in text and any(cell.startswith("'") for cell in cells):
+        return False
+    return text.isascii() or to_plain(text) == text
 
 
 def _explain(error: Exception, last_line: int) -> str:
@@ -167,12 +179,12 @@ def _explain(error: Exception, last_line: int) -> str:
 
 def _is_empty(cells: list[str]) -> bool:
     """Also the fence under a table that was pasted from a chat."""
-    return cells == ["```"] or not any(cell.strip("\x1a \t\n") for cell in cells)
+    return cells == ["```"] or not "".join(cells).strip("\x1a \t\n")
 
 
 def _repeats(header: Header, cells: list[str]) -> bool:
     """Files that were joined end to end have the header more than once."""
-    if len(cells) != len(header.names) or _clean(cells[0]) != _clean(header.names[0]):
+    if len(cells) != len(header.names) or _clean(header.names[0]) not in cells[0]:
         return False
     return all(_clean(cell) == _clean(name) for cell, name in zip(cells, header.names, strict=True))
 
@@ -206,12 +218,6 @@ def _record(place: str, columns: list[str], cells: list[str], header: Header) ->
     return Record(
         place, row | {column: "" for column, written in missing if written}, None, "table"
     )
-
-
-# The references and scores of a table from a spreadsheet whose decimal mark may be the comma.
-#
-# Semicolons suggest that, but prove nothing, and nor does `2,3`, which may be a list. A number that
-# reads both ways, such as `1.234`, goes by the numbers that do not, and else stays in doubt.
 
 
 _CELL = re.compile(
@@ -263,7 +269,11 @@ def with_decimal_points(
     is_surveyed = False
     while item := ahead.popleft() if ahead else next(learnt, None):
         record, numbers = item
-        if not is_surveyed and any(one.is_pair or len(one.marks) > 1 for one in numbers):
+        if (
+            numbers
+            and not is_surveyed
+            and any(one.is_pair or len(one.marks) > 1 for one in numbers)
+        ):
             ahead += islice(learnt, MAX_SURVEYED_ROWS)
             is_surveyed = True
         yield marks.apply(record, numbers) if numbers else record
@@ -278,7 +288,7 @@ class _Marks:
         self._seen: dict[str, set[str]] = defaultdict(set)
 
     def learn(self, record: Record) -> tuple[Record, list[_Number]]:
-        numbers = list(self._numbers(record))
+        numbers = self._numbers(record)
         for number in numbers:
             self._seen[number.column] |= self._shown_by(number, record)
         return record, numbers
@@ -337,9 +347,12 @@ class _Marks:
             if column != number.column and self._vocabulary.has_solution([column])
         )
 
-    def _numbers(self, record: Record) -> Iterator[_Number]:
+    def _numbers(self, record: Record) -> list[_Number]:
+        numbers = []
         for column, cell in record.cells.items():
-            found = _CELL.fullmatch(cell) if len(cell) <= _MAX_CELL_CHARS else None
+            if len(cell) > _MAX_CELL_CHARS or ("." not in cell and "," not in cell):
+                continue
+            found = _CELL.fullmatch(cell)
             if not found or _ADDRESS.fullmatch(digits := found["digits"]):
                 continue
             is_score = self._vocabulary.holds_score(column)
@@ -347,7 +360,8 @@ class _Marks:
                 marks = {mark for mark, form in _GROUPED.items() if form.fullmatch(digits)}
                 is_amount = is_score or found["currency"] or found["unit"]
                 is_pair = marks == {","} and not is_amount and bool(_PAIR.fullmatch(digits))
-                yield _Number(column, digits, marks, is_pair, bool(found["name"]))
+                numbers.append(_Number(column, digits, marks, is_pair, bool(found["name"])))
+        return numbers
 
 
 def _has_decimal(text: str, number: _Number) -> bool:

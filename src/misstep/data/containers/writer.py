@@ -4,12 +4,15 @@ import csv
 import gzip
 import io
 import json
+import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, cast
+
+import msgspec
 
 from misstep.core.errors import OutputError
 from misstep.core.printable import UNSAFE
@@ -21,6 +24,8 @@ from misstep.data.values import encode_cell
 Rows = Iterable[Mapping[str, Any]]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
+_QUICK_ENCODER = msgspec.json.Encoder()
+_EXPONENT = re.compile(rb"e(?<=\de)-?\d+[,\]}]")
 
 
 def write_rows(rows: Rows, out: Path | None) -> None:
@@ -56,12 +61,31 @@ def open_output(out: Path) -> Iterator[IO[bytes]]:
 
 
 def encode_row(row: Mapping[str, Any]) -> bytes:
-    """Readable UTF-8, except for what would break a line or act on a terminal."""
-    text = _ENCODER.encode(row)
+    """A row as JSON in readable UTF-8, but for what would break a line or act on a terminal."""
+    # msgspec would write NaN as null. A scored row has none, and is where the time counts.
+    data = _spelt_as_by_python(row) if "trace_sha256" in row else None
     # JSON itself escapes the other controls in ASCII.
-    if "\x7f" not in text if text.isascii() else text.isprintable():
+    if data is not None and data.isascii() and b"\x7f" not in data:
+        return data
+    text = _ENCODER.encode(row) if data is None else data.decode()
+    if text.isprintable():
         return text.encode()
     return UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text).encode()
+
+
+def _spelt_as_by_python(row: Mapping[str, Any]) -> bytes | None:
+    """What `json` would write, from msgspec, which is quicker. None where the two may differ.
+
+    They spell very small and very large floats differently, and msgspec refuses half a surrogate
+    pair and subclasses of float. Resuming compares rows by their bytes.
+    """
+    try:
+        data = _QUICK_ENCODER.encode(row)
+    except (TypeError, UnicodeEncodeError):
+        return None
+    if b"0.0000" in data or _EXPONENT.search(data):
+        return None
+    return msgspec.json.format(data, indent=0)
 
 
 def _write_json_lines(rows: Rows, file: IO[bytes]) -> None:

@@ -49,9 +49,6 @@ def has_reply(value: Any, read: Callable[[Any, str], list[Turn]] = read_turns) -
         return True  # so that reading it reports the fault
 
 
-# The turns of a prompt that a chat template has made into one text.
-
-
 _ROLE = "system|developer|user|assistant|model|chatbot|tool|ipython|observation"
 _HEADER = re.compile(
     rf"(?:<\|im_start\|>|<start_of_turn>|<\|turn>|<\|start_header_id\|>|<\|start\|>)({_ROLE})\b"

@@ -15,8 +15,6 @@ from misstep.data.layouts.references import to_reference
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import ReadOptions, Roles
 
-_DATASET_COLUMNS = ("label", "input", *names.CHAT, "modified_process")
-"""Each layout here needs one of these."""
 _SHEPHERD_TAG = re.compile(r"(?<!\w)ки(?!\w)")
 _FIRST_STEP = re.compile(r"(?<!\S)Step 1:")
 _QUESTION_END = re.compile(
@@ -25,13 +23,7 @@ _QUESTION_END = re.compile(
 )
 
 
-def read_dataset(row: Row) -> Solution | None:
-    if not row.has_any(_DATASET_COLUMNS):
-        return None
-    return _prm800k(row) or _math_shepherd(row) or _rlhflow(row) or _prmbench(row)
-
-
-def _prm800k(row: Row) -> Solution | None:
+def read_prm800k(row: Row, options: ReadOptions) -> Solution | None:
     """The path that the labeller followed, and in phase 2 the unrated rest of the solution."""
     columns = row.filled("question")[:1] + row.filled("label")[:1]
     if len(columns) < 2:
@@ -84,7 +76,7 @@ def _prm800k_step(step: dict[str, Any], generated: str | None) -> tuple[str, Any
     return next(((option["text"], option.get("rating")) for option in own + wrong + options), None)
 
 
-def _math_shepherd(row: Row) -> Solution | None:
+def read_math_shepherd(row: Row, options: ReadOptions) -> Solution | None:
     """`input` has a tag after each step, and `label` is the same text with + or - in its place."""
     text, label = row.get("input"), row.get("label")
     if not isinstance(text, str) or not text.rstrip().endswith("ки"):
@@ -126,7 +118,7 @@ def _find_first(label: str, step: str) -> int:
     return found.start() if found else label.find(step)
 
 
-def _rlhflow(row: Row) -> Solution | None:
+def read_rlhflow(row: Row, options: ReadOptions) -> Solution | None:
     """Each user turn is a step, which the assistant answers with + or -."""
     columns = row.filled(*names.CHAT)[:1]
     value = row.structure(columns[0]) if columns else None
@@ -158,7 +150,7 @@ def _split_first_turn(text: str) -> tuple[str, str]:
     return text[:place].strip(), text[place:].strip()
 
 
-def _prmbench(row: Row) -> Solution | None:
+def read_prmbench(row: Row, options: ReadOptions) -> Solution | None:
     """`error_steps` counts from 1. The published rows list some steps that do not exist."""
     columns = row.filled("modified_process")[:1]
     if not columns:
@@ -184,20 +176,6 @@ def _prmbench(row: Row) -> Solution | None:
     )
 
 
-# MERGED, fold this into the docstring or drop it:
-# Logs whose turns are not under a usual column: spans, histories, and a response's input.
-
-
-_LOG_COLUMNS = ("spans", *names.HISTORY, "input")
-"""Each layout of `read_log` needs one of these."""
-
-
-def read_log(row: Row, options: ReadOptions) -> Solution | None:
-    if not row.has_any(_LOG_COLUMNS):
-        return None
-    return _spans(row, options) or _history(row, options) or _response(row)
-
-
 def read_next_turn(row: Row, column: str, value: Any, options: ReadOptions) -> Solution | None:
     """One side of a preference pair whose prompt holds the run so far, as that whole run."""
     prompts = row.filled("prompt")
@@ -213,7 +191,7 @@ def read_next_turn(row: Row, column: str, value: Any, options: ReadOptions) -> S
     return run and replace(run, columns=(column, prompts[0]))
 
 
-def _spans(row: Row, options: ReadOptions) -> Solution | None:
+def read_span_list(row: Row, options: ReadOptions) -> Solution | None:
     """Beside a solution, `spans` are more likely marks on its text."""
     columns = row.filled("spans")
     if not columns or row.filled(*names.STEPS, *names.CHAT):
@@ -232,7 +210,7 @@ def _spans(row: Row, options: ReadOptions) -> Solution | None:
     return replace(run or solutions.read_reply(columns[0], turns, options), layout="spans")
 
 
-def _history(row: Row, options: ReadOptions) -> Solution | None:
+def read_history(row: Row, options: ReadOptions) -> Solution | None:
     """Beside another solution, a plain chat under `history` is what came before it."""
     if row.filled(*names.STEPS, *names.POOL, *names.CHAT):
         return None
@@ -245,7 +223,7 @@ def _history(row: Row, options: ReadOptions) -> Solution | None:
     return None
 
 
-def _response(row: Row) -> Solution | None:
+def read_response(row: Row, options: ReadOptions) -> Solution | None:
     """In the Responses API, the earlier turns of a run are sent back as `input`."""
     columns = row.filled("input")[:1] + row.filled("output")[:1]
     lists = [row.structure(column) for column in columns]

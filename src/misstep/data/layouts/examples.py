@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from misstep.core.errors import InputError
+from misstep.core.settings import setting
 from misstep.core.trace import Example, Message, Trace, TraceId
 from misstep.data.layouts import chat, names, solutions
-from misstep.data.layouts.datasets import read_dataset, read_log, read_next_turn
+from misstep.data.layouts.datasets import read_next_turn
 from misstep.data.layouts.generations import Generations
-from misstep.data.layouts.harnesses import is_result, read_generations
+from misstep.data.layouts.harnesses import is_result
 from misstep.data.layouts.labels import find_labels
 from misstep.data.layouts.references import (
     concludes,
@@ -23,10 +24,6 @@ from misstep.data.layouts.row import BlankError, LayoutError, Row, Solution
 from misstep.data.records import BadRow, ReadOptions, Roles, SourcedExample
 from misstep.data.stored.source import make_source
 from misstep.data.values import MAX_STEPS, decode_cell, describe, is_blank
-
-# MERGED, fold this into the docstring or drop it:
-# Rows that hold one problem and several solutions.
-
 
 _ONE_PER_SOLUTION = ("pred", "preds", "predictions", "extracted_answers", "finish_reasons")
 _NEVER_PER_SOLUTION = ("tags", "topics", "options", "choices", "tools", "history", "keywords")
@@ -101,10 +98,8 @@ def named_members(row: Row) -> Iterator[Member]:
     return _by_column(row, members)
 
 
-def preferred_members(row: Row) -> list[Member]:
+def read_preference(row: Row, options: ReadOptions) -> list[Member]:
     """`chosen` and `rejected`, if the row has both and they are not flags or counts."""
-    if not row.has_any(names.PREFERENCE):
-        return []
     columns = [column for name in names.PREFERENCE for column in row.present(name)[:1]]
     members = {column: row.structure(column) for column in columns}
     if len(members) < 2 or not any(isinstance(v, str | list | dict) for v in members.values()):
@@ -138,39 +133,40 @@ def _by_column(row: Row, members: dict[str, Any]) -> Iterator[Member]:
         yield Member(column, index, _member_row(row, cells), column, ())
 
 
+_BATCH_ID = ("custom_id", *names.ID)
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:\.0)?")
 
 
-def read_row(
-    row: Row, row_id: TraceId, number: int, place: str, options: ReadOptions
+def read_columns(row: Row, options: ReadOptions) -> Solution | list[Member]:
+    """The solution or the pool that the names and values of a row's columns point to."""
+    chosen = solutions.choose_column(row, options) or _api_choices(row)
+    if chosen and is_pool(row, *chosen, options):
+        return list(listed_members(row, *chosen, options))
+    if chosen and (options.solution_column or not _is_last_resort(chosen[0])):
+        return _read_column(row, chosen, options)
+    members = list(named_members(row))
+    # Beside a worked `answer`, a single such object is more likely metadata.
+    if len(members) < (2 if chosen else 1):
+        return solutions.read_numbered_columns(row) or _read_column(row, chosen, options)
+    solutions.refuse_rival_of_objects(row, [one.column for one in members], options)
+    return members
+
+
+def example_of_solution(
+    row: Row, solution: Solution, row_id: TraceId, number: int, place: str, options: ReadOptions
+) -> SourcedExample:
+    """The example of a row with one solution, with its problem, reference and labels."""
+    example, problem_column = _example(row, row_id, solution, options)
+    used = [*solution.columns, *own_columns(row, problem_column, options)]
+    origin = {"layout": solution.layout, "row": number}
+    roles = find_roles(row, solution, problem_column, options)
+    return _sourced(row, example, used, place, origin, roles)
+
+
+def examples_of_pool(
+    row: Row, members: list[Member], row_id: TraceId, number: int, place: str, options: ReadOptions
 ) -> Iterator[SourcedExample | BadRow]:
-    """Raises InputError, before it yields anything, if the whole row is bad."""
-    if generations := read_generations(row, options):
-        yield from _read_generations(row, generations, row_id, number, place, options)
-        return
-    solution = None if options.solution_column else read_dataset(row) or read_log(row, options)
-    members = [] if solution or options.solution_column else preferred_members(row)
-    if solution is None and not members:
-        chosen = solutions.choose_column(row, options) or _api_choices(row)
-        if chosen and is_pool(row, *chosen, options):
-            members = list(listed_members(row, *chosen, options))
-        elif chosen and (options.solution_column or not _is_last_resort(chosen[0])):
-            solution = _read_column(row, chosen, options)
-        else:
-            members = list(named_members(row))
-            # Beside a worked `answer`, a single such object is more likely metadata.
-            if len(members) < (2 if chosen else 1):
-                solution = solutions.read_numbered_columns(row)
-                solution = solution or _read_column(row, chosen, options)
-            if not solution:
-                solutions.refuse_rival_of_objects(row, [one.column for one in members], options)
-    if solution:
-        example, problem_column = _example(row, row_id, solution, options)
-        used = [*solution.columns, *own_columns(row, problem_column, options)]
-        origin = {"layout": solution.layout, "row": number}
-        roles = find_roles(row, solution, problem_column, options)
-        yield _sourced(row, example, used, place, origin, roles)
-        return
+    """An example for each solution of a pool, or a bad row in its place."""
     find_problem(row, options)  # a fault here belongs to the row, not to each of its solutions
     columns = tuple(dict.fromkeys(member.column for member in members))
     for member in members:
@@ -189,7 +185,7 @@ def blank_in(error: object) -> Example | None:
     return error.example if isinstance(error, BlankError) else None
 
 
-def _read_generations(
+def examples_of_generations(
     row: Row, found: Generations, row_id: TraceId, number: int, place: str, options: ReadOptions
 ) -> Iterator[SourcedExample | BadRow]:
     """Several replies to one prompt are a pool."""
@@ -229,7 +225,8 @@ def _read_column(row: Row, chosen: tuple[str, Any] | None, options: ReadOptions)
     if chosen is None:
         raise LayoutError(
             f"no solution found; {row.list_columns()}. Name the one that holds it "
-            "with --solution-column, and the problem's with --problem-column"
+            f"with {setting('solution_column')}, and the problem's with "
+            f"{setting('problem_column')}"
         )
     if not options.solution_column:
         solutions.refuse_rival_of_column(row, *chosen, options)
@@ -320,11 +317,13 @@ def _sourced(
 
 def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
     if options.id_column:
-        column, value = row.flagged(options.id_column, "--id-column")
+        column, value = row.flagged(options.id_column, setting("id_column"))
     else:
         # A batch's own `id` is the provider's, and matches nothing of the user's.
-        columns = row.filled(*(["custom_id"] if is_result(row.cells) else []), *names.ID)
+        columns = row.filled(*(_BATCH_ID if is_result(row.cells) else names.ID))
         column, value = (columns[0], row.cells[columns[0]]) if columns else ("", None)
+    if not row.is_table and (type(value) is int or (type(value) is str and value.strip())):
+        return value
     if is_blank(value):
         return default if (sample := sample_id(row)) is None else sample
     if isinstance(value, list | dict):
@@ -354,7 +353,7 @@ def find_problem(
 ) -> tuple[str | None, str, tuple[Message, ...]]:
     """The column, the problem, and the turns that came before it."""
     if options.problem_column:
-        column, value = row.flagged(options.problem_column, "--problem-column")
+        column, value = row.flagged(options.problem_column, setting("problem_column"))
     else:
         columns = row.filled(*names.PROBLEM, *names.CHAT) or row.present(*names.PROBLEM)
         if not (columns := [column for column in columns if column not in taken]):
@@ -373,7 +372,7 @@ def find_problem(
     if isinstance(value, list | dict) and value:
         raise InputError(
             f"{column!r} must be text or chat messages, but is {describe(value)}; "
-            "name the problem with --problem-column"
+            f"name the problem with {setting('problem_column')}"
         )
     problem = "" if is_blank(value) else str(value)
     # Alpaca's layout: the task under `instruction`, and what it is applied to under `input`.
@@ -390,5 +389,5 @@ def _refuse_rival_problems(row: Row) -> None:
         if one.strip() not in other and other.strip() not in one:
             raise LayoutError(
                 f"both {first!r} and {second!r} could be the problem; "
-                "choose one with --problem-column"
+                f"choose one with {setting('problem_column')}"
             )

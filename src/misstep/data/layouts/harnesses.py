@@ -34,10 +34,6 @@ from misstep.data.layouts.row import LayoutError, Row, Solution
 from misstep.data.records import ReadOptions, Record, Roles, notify
 from misstep.data.values import decode_cell, describe
 
-# MERGED, fold this into the docstring or drop it:
-# The samples that EleutherAI's lm-evaluation-harness writes with `--log_samples`.
-
-
 _FINISHED = re.compile(
     r"[.!?。$})\]*>`]\Z|####[^\n]++\Z|(?i:answer)(?:\W{0,2}:[^\n]{1,40}| is \S++)\Z"
 )
@@ -53,7 +49,7 @@ def is_sample(cells: Mapping[str, Any]) -> bool:
     return "resps" in cells and any(name in cells for name in ("doc_id", "doc", "arguments"))
 
 
-def read_sample(row: Row) -> Generations | None:
+def read_lm_eval(row: Row, options: ReadOptions) -> Generations | None:
     """`resps` has a list for each request, with a text for each of the task's `repeats`."""
     if not is_sample(row.cells):
         return None
@@ -217,18 +213,10 @@ def _once_each(records: Iterator[Record]) -> Iterator[Record]:
         yield record
 
 
-# MERGED, fold this into the docstring or drop it:
-# The details that Hugging Face's lighteval writes with `--save-details`.
-
-
 _PER_REPLY = ("text", "text_post_processed", "reasonings", "output_tokens")
 
 
-def read_details(row: Row) -> Generations | None:
-    return _nested(row) or _flat(row)
-
-
-def _nested(row: Row) -> Generations | None:
+def read_lighteval(row: Row, options: ReadOptions) -> Generations | None:
     """`text` is scored, and not `text_post_processed`, which has lost the thinking."""
     if "doc" not in row.cells or "model_response" not in row.cells:
         return None
@@ -263,7 +251,7 @@ def _nested(row: Row) -> Generations | None:
     )
 
 
-def _flat(row: Row) -> Generations | None:
+def read_old_lighteval(row: Row, options: ReadOptions) -> Generations | None:
     """Up to version 0.10, each field is a column, and in the earliest they are all text."""
     if not all(name in row.cells for name in ("example", "predictions", "full_prompt")):
         return None
@@ -297,10 +285,6 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-# MERGED, fold this into the docstring or drop it:
-# The output of OpenAI's Batch API, which `vllm run-batch` writes too.
-
-
 _PROMPTS = ("messages", "input", "prompt")
 
 
@@ -314,7 +298,7 @@ def is_result(cells: Mapping[str, Any]) -> bool:
     return not response and bool(cells.get("error"))
 
 
-def read_result(row: Row) -> Generations | None:
+def read_batch_result(row: Row, options: ReadOptions) -> Generations | None:
     """A result has no prompt, unless the user has merged its request, with its `body`, into it."""
     if not is_result(row.cells):
         return None
@@ -356,11 +340,7 @@ def _reply(choice: Any) -> Any:
     return choice.get("text") if isinstance(choice, dict) else choice
 
 
-# MERGED, fold this into the docstring or drop it:
-# The rollouts that verl dumps to `rollout_data_dir` and `validation_data_dir`.
-
-
-def read_rollout(row: Row) -> Generations | None:
+def read_verl(row: Row, options: ReadOptions) -> Generations | None:
     """`input` is the prompt as it was decoded, without special tokens. Older dumps lack `gts`."""
     cells = row.cells
     is_dump = "gts" in cells or ("score" in cells and "step" in cells)
@@ -387,17 +367,3 @@ def read_rollout(row: Row) -> Generations | None:
         prompt=read_prompt(cells["input"]),
         answers=answers,
     )
-
-
-_REPLIES = ("resps", "model_response", "predictions", "output", "response")
-
-
-def read_generations(row: Row, options: ReadOptions) -> Generations | None:
-    """None if no harness wrote the row, or the user asks for another column than its replies."""
-    if not row.has_any(_REPLIES):
-        return None
-    named = options.solution_column and names.canonical(options.solution_column)
-    if named and named not in _REPLIES:
-        return None
-    found = read_sample(row) or read_details(row) or read_result(row) or read_rollout(row)
-    return found if found and named in (None, found.column) else None

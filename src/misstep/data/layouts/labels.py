@@ -6,6 +6,7 @@ from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.printable import counted
+from misstep.core.settings import setting
 from misstep.core.trace import Step
 from misstep.data.layouts import names
 from misstep.data.layouts.row import Labels, Row, Solution
@@ -30,7 +31,7 @@ _INTEGER = re.compile(r"[-+]?\d{1,9}(?:[.,]0*)?")
 def find_labels(row: Row, solution: Solution, flag: str | None) -> Labels | None:
     steps = len(solution.steps)
     if flag:
-        column, value = row.flagged(flag, "--label-column")
+        column, value = row.flagged(flag, setting("label_column"))
         return _read_labels(row, column, value, solution)
     if solution.labels is not None:
         return solution.labels

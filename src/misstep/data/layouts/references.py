@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from misstep.core.errors import InputError
+from misstep.core.settings import setting
 from misstep.core.text.regions import joined, last_boxes
 from misstep.core.text.splitting import split_steps
 from misstep.data.layouts import chat, names
@@ -14,10 +15,6 @@ from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import Doubt, ReadOptions, Roles
 from misstep.data.values import decode_cell
-
-# MERGED, fold this into the docstring or drop it:
-# The reference answer, and the marks by which a solution states its final answer.
-
 
 _TAIL = re.compile(r"(?:####|\nA:)([^\n#]*+)\s*+\Z")
 _CONCLUSION = re.compile(r"\\boxed|####|(?i:answer(?: is|\W{0,2}:))|\nA:|<answer>")
@@ -32,7 +29,7 @@ _GAP = re.compile(r"NA|<NA>|N/A|n/a|NaN|nan|NULL|\\N|#(?:N/A|[A-Z/0]+[!?])")
 
 def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
     if flag:
-        return _cell_reference(row, row.flagged(flag, "--answer-column")[1])
+        return cell_reference(row, row.flagged(flag, setting("answer_column"))[1])
     if not row.has_any(REFERENCE_COLUMNS):
         return solution.answer or None
     # In the rows that a search writes, `answer` is the policy's own.
@@ -44,11 +41,11 @@ def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
         for name in row.filled("solution")
         if name not in solution.columns and is_bare_answer(row.cells[name])
     ]
-    references = (_cell_reference(row, value) for value in values)
+    references = (cell_reference(row, value) for value in values)
     return solution.answer or next(filter(None, references), None)
 
 
-def _cell_reference(row: Row, value: Any) -> str | None:
+def cell_reference(row: Row, value: Any) -> str | None:
     """A table has no null, so its writer spells one."""
     is_gap = row.is_table and isinstance(value, str) and _GAP.fullmatch(value.strip())
     return None if is_gap else to_reference(value)
@@ -74,6 +71,8 @@ def lists_gold_steps(row: Row, column: str) -> bool:
 
 def to_reference(value: Any) -> str | None:
     """The answer itself, where the cell holds a worked solution that ends in it."""
+    if type(value) is int or (type(value) is str and value.isdigit() and value.isascii()):
+        return str(value)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and tensors
         value = _from_array(value)
     if isinstance(value, str) and value.lstrip().startswith(("{'", '{"', "['", '["')):
@@ -136,9 +135,6 @@ def _is_sentence(text: str) -> bool:
 
 def concludes(text: str) -> bool:
     return _CONCLUSION.search(text[-400:]) is not None
-
-
-# What a row gives beside the solution: passages to rest on, and a gold trace to compare with.
 
 
 _GOLD_COLUMNS = (*names.GOLD, *names.GOLD_OR_ANSWER)
@@ -215,9 +211,6 @@ def _gold_steps(column: str, value: Any, options: ReadOptions) -> tuple[str, ...
     return tuple(step.text for step in steps)
 
 
-# Which columns gave a row's problem, solution and reference.
-
-
 _NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+")
 _MAX_END_CHARS = 200
 _shared_roles = lru_cache(maxsize=64)(Roles)
@@ -254,7 +247,11 @@ def sure_answer(row: Row, solution: Solution, options: ReadOptions) -> str | Non
     """The reference, unless it is a number whose table leaves the decimal mark in doubt."""
     if row.doubts:
         flag = options.answer_column
-        column = row.flagged(flag, "--answer-column")[0] if flag else _answer_column(row, solution)
+        column = (
+            row.flagged(flag, setting("answer_column"))[0]
+            if flag
+            else _answer_column(row, solution)
+        )
         if (doubt := row.doubts.get(column or "")) and (cause := _cause(doubt, solution)):
             raise InputError(
                 f"the reference {doubt.written!r} in {column!r} reads differently with a decimal "

@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from misstep.core.errors import InputError
+from misstep.core.frozen import quick_init
 from misstep.core.trace import Example, Message, Step, Tool
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.turns import Turn
@@ -31,6 +32,7 @@ class BlankError(InputError):
         self.example = example
 
 
+@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Solution:
     """What a layout finds in a row."""
@@ -83,17 +85,24 @@ class Row:
     """These two are as in a `Record`."""
     rivals: dict[str, dict[str, str]] = field(default_factory=dict)
     """Shared by the rows of a file: for a solution, the columns and paths that held a reply."""
+    names: tuple[str, ...] = field(init=False, compare=False)
+    """The columns, as the row spells them."""
     _columns: _Columns = field(init=False, compare=False)
     _turns: tuple[Any, bool, list[Turn]] | None = field(init=False, default=None, compare=False)
 
     def __post_init__(self) -> None:
-        self._columns = _shared_columns(tuple(self.cells))
+        self.names = tuple(self.cells)
+        self._columns = _shared_columns(self.names)
 
     @classmethod
-    def of(cls, record: Record) -> "Row":
-        is_table = record.container == "table"
+    def of(cls, record: Record, rivals: dict[str, dict[str, str]] | None = None) -> "Row":
         return cls(
-            dict(record.cells), is_table, record.is_padded, record.doubts, record.hides_thinking
+            dict(record.cells),
+            record.container == "table",
+            record.is_padded,
+            record.doubts,
+            record.hides_thinking,
+            {} if rivals is None else rivals,
         )
 
     def present(self, *names: str) -> list[str]:

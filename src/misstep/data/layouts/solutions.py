@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from misstep.core.errors import InputError
+from misstep.core.settings import setting
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import opens_thinking
 from misstep.core.trace import Step
@@ -26,12 +27,7 @@ from misstep.data.layouts.row import LayoutError, Row, Solution
 from misstep.data.records import ReadOptions
 from misstep.data.values import decode_cell, describe, is_blank
 
-# Refusing a row whose model's reply may be elsewhere than in the column that would be scored.
-#
-# A data set's own solution is always right, so scoring it in the model's place fails silently.
-
-
-_DATA_SETS_OWN = ("solution", "answer")
+DATA_SETS_OWN = ("solution", "answer")
 _REPLIES = [name for name in (*names.SOLUTION, *names.POOL) if name not in ("solution", "output")]
 """Beside a worked `solution`, a bare `output` is often its answer."""
 _WRITTEN = (
@@ -70,7 +66,7 @@ _MAX_END_CHARS = 200
 
 def refuse_rival_of_column(row: Row, column: str, value: Any, options: ReadOptions) -> None:
     """Under `solution` or `answer` a data set keeps its own, beside a reply of any name."""
-    if names.canonical(column) not in _DATA_SETS_OWN or not isinstance(value, str):
+    if names.canonical(column) not in DATA_SETS_OWN or not isinstance(value, str):
         return
     flags = names.flagged_roles(options)
     # Where the model wrote nothing, or only an answer, its column is still the one to score.
@@ -123,7 +119,8 @@ def _refuse(row: Row, own: str, rivals: Iterable[str]) -> None:
 
 def rivals_error(one: str, other: str) -> LayoutError:
     return LayoutError(
-        f"both {one!r} and {other!r} could be the solution; choose one with --solution-column"
+        f"both {one!r} and {other!r} could be the solution; "
+        f"choose one with {setting('solution_column')}"
     )
 
 
@@ -192,9 +189,6 @@ def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[t
             yield from walk(column, row.structure(column), 0)
 
 
-# Choosing the column that holds the solution, and making steps of its value.
-
-
 _STEP_TEXT = ("text", "content", "step")
 _STEP_LABEL = ("label", "rating", "correct", "is_correct")
 _USUAL_GROUPS = (names.STEPS, names.POOL, (*names.SOLUTION, *names.CHAT), names.WORKING)
@@ -207,8 +201,8 @@ def choose_column(row: Row, options: ReadOptions) -> tuple[str, Any] | None:
     """The column and its decoded value; None if no column is known to hold a solution."""
     if options.solution_column:
         path = names.split_solution_flag(options.solution_column)[0]
-        column, value = row.flagged(path, "--solution-column")
-        return column, _decoded(row, column, value)
+        column, value = row.flagged(path, setting("solution_column"))
+        return column, decoded_solution(row, column, value)
     reserved = names.flagged_roles(options)
     has_other = bool(_candidates(row.present(*names.ANY_SOLUTION), reserved))
     for group in _USUAL_GROUPS if has_other else _LAST_GROUPS:
@@ -218,7 +212,7 @@ def choose_column(row: Row, options: ReadOptions) -> tuple[str, Any] | None:
     # An empty cell, or a chat without a reply: reading it says what is wrong.
     present = row.filled(*names.ANY_SOLUTION) + row.present(*names.ANY_SOLUTION)
     for column in _candidates(present, reserved):
-        return column, _decoded(row, column, row.cells[column])
+        return column, decoded_solution(row, column, row.cells[column])
     return None
 
 
@@ -235,7 +229,7 @@ def _candidates(columns: list[str], reserved: set[str]) -> list[str]:
     return [c for c in columns if names.canonical(c) not in reserved] if reserved else columns
 
 
-def _decoded(row: Row, column: str, value: Any) -> Any:
+def decoded_solution(row: Row, column: str, value: Any) -> Any:
     """`[0, 1]` is an interval, but a list of texts or objects is no solution's text."""
     decoded = decode_cell(value) if isinstance(value, str) else value
     if decoded is value:
@@ -253,7 +247,7 @@ def _plausible(row: Row, group: tuple[str, ...], reserved: set[str]) -> dict[str
     """Leave out counts such as `generation: 6`, chats that only ask, and a bare `answer`."""
     kept = {}
     for column in _candidates(row.filled(*group), reserved):
-        value = _decoded(row, column, row.cells[column])
+        value = decoded_solution(row, column, row.cells[column])
         may_be_bare = names.canonical(column) == "answer" or not isinstance(value, str | list)
         if may_be_bare and is_bare_answer(value) and "####" not in str(value):
             continue

@@ -69,7 +69,7 @@ def _step_to_json(step: ScoredStep, turn: Step) -> dict[str, Any]:
         "end": step.end,
         "score": step.score,
         "status": str(step.status),
-        "reason": to_plain(step.reason),
+        "reason": step.reason if step.reason.isascii() else to_plain(step.reason),
         "abstention": None if step.abstention is None else str(step.abstention),
         "evidence": list(map(_evidence_to_json, step.evidence)) if step.evidence else [],
         "depends_on": list(step.depends_on),
@@ -212,9 +212,6 @@ def from_row(cells: Mapping[str, Any], place: str, options: ReadOptions) -> Sour
         source = {"layout": "columns", "row": 0, **make_source(own | row["input"], example)}
     source = {key: value for key, value in source.items() if key != "neutral"}
     return SourcedExample(example, place, source | reference_of(example))
-
-
-# A trace as a scored row with no verdicts: the one form of input that keeps all of any trace.
 
 
 _NO_SCORER = "none"

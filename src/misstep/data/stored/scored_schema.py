@@ -9,9 +9,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from misstep.core.errors import InputError
 from misstep.core.scored import Status
 
-# Stored rows that have been through a data frame, which makes floats of a column with gaps.
-
-
 _Validated = TypeVar("_Validated", bound=BaseModel)
 
 
@@ -44,9 +41,6 @@ def _put(holder: Any, path: tuple[int | str, ...], value: object) -> None:
             holder[key] = value
             return
         holder = holder[key]
-
-
-# What a scored row of format version 1 must look like. Unknown fields pass through.
 
 
 _ONLY_IF_SET = {

@@ -48,10 +48,6 @@ def _validated(cells: Mapping[str, Any], allows_scored: bool) -> dict[str, Any]:
     return scored_schema.validated(cells)
 
 
-# MERGED, fold this into the docstring or drop it:
-# What a search row of format version 1 must look like. Unknown fields pass through.
-
-
 # The largest whole number that a float, and so a mean or a browser, holds exactly.
 _Count = Annotated[int, Field(ge=0, le=2**53)]
 

@@ -11,16 +11,15 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from misstep.core.errors import InputError
 from misstep.core.trace import Example, Message, Step, Tool, ToolCall, ToolResult, Trace
 from misstep.data.containers.writer import write_rows
 from misstep.data.layouts.labels import Neutral
 
-# MERGED, fold this into the docstring or drop it:
-# A trace as the fields of a scored row, and its hash. What is empty is left out.
-
-
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+_QUICK_CANONICAL = msgspec.json.Encoder(order="sorted")
 
 
 def setting_to_json(trace: Trace) -> dict[str, Any]:
@@ -82,7 +81,18 @@ def trace_sha256(trace: Trace) -> str:
         seen["context"] = messages_to_json(trace.context)
     if trace.reference is not None:
         seen |= {"answer": trace.reference.answer, "gold": trace.reference.steps}
-    return hashlib.sha256(_CANONICAL.encode(seen).encode()).hexdigest()
+    return hashlib.sha256(_canonical(seen)).hexdigest()
+
+
+def _canonical(fields: dict[str, Any]) -> bytes:
+    """Compact JSON in ASCII with sorted keys. msgspec is quicker, but escapes only controls."""
+    try:
+        data = _QUICK_CANONICAL.encode(fields)
+    except (TypeError, UnicodeEncodeError):
+        data = b""
+    if data and data.isascii() and b"\x7f" not in data:
+        return data
+    return _CANONICAL.encode(fields).encode()
 
 
 def stored_trace(row: Mapping[str, Any]) -> Trace:
@@ -130,9 +140,6 @@ def _call(fields: Mapping[str, Any]) -> ToolCall:
         takes_json=fields.get("takes_json", True),
         result=ToolResult(result["text"], result.get("is_error")) if result else None,
     )
-
-
-# Long tool results stand once in a scored row: with their calls, and cut out of `source.kept`.
 
 
 _WORTH_CUTTING = 200
@@ -189,9 +196,6 @@ def paste_results(
         except (LookupError, TypeError):
             raise InputError("not a valid scored row: source.cuts does not fit the row") from None
     return whole
-
-
-# The `source` of a scored row: how to rebuild the input row, and what was read from it.
 
 
 def make_source(cells: Mapping[str, Any], example: Example) -> dict[str, Any]:
@@ -256,9 +260,6 @@ def original_row(row: Mapping[str, Any]) -> dict[str, Any]:
         for column in source["columns"]
         if column in cells
     }
-
-
-# Writing scored rows back in the layout that they were read from.
 
 
 def write_originals(rows: Iterable[Mapping[str, Any]], out: Path | None) -> None:

@@ -1,11 +1,10 @@
 """The `score` job: files of solutions in, scored rows and a report out."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 
 from misstep.core.budget import Cost, current_meter
-from misstep.core.contract import takes_batches, why_no_scores
 from misstep.core.events import Listener
 from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredTrace
@@ -25,57 +24,56 @@ from misstep.data.stored.source import original_row, turn_to_json
 from misstep.scorers.jobs.config import ScoreConfig
 from misstep.scorers.jobs.summary import Summary
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.portable import is_plain_program
-from misstep.scorers.stored import showing_columns
 
 
 class ScoringJob:
-    def __init__(self, recipe: LoadedScorer) -> None:
-        self._recipe = recipe
-        info, aggregation = recipe.scorer.info, recipe.aggregation
-        self._may_refuse = hasattr(recipe.scorer, "has_scores") or aggregation.weights is not None
+    """The work of the `score` job on items that have been read, in any process."""
+
+    def __init__(self, scorer: LoadedScorer) -> None:
+        self._scorer = scorer
+        info, aggregation = scorer.info, scorer.aggregation
+        self._may_refuse = scorer.may_refuse or aggregation.weights is not None
         self.scored_by: dict[str, object] = {
             "scorer": info.name,
             "meaning": str(info.meaning),
             "aggregate": aggregation.name,
             **({"weights": list(aggregation.weights)} if aggregation.weights else {}),
-            "threshold": recipe.threshold,
+            "threshold": scorer.threshold,
             **({"reads_references": True} if info.reads_references else {}),
-            **({"files": recipe.digests or small_digests(recipe.files)} if recipe.files else {}),
-            **({"run_code": True} if recipe.run_code else {}),
+            **({"files": scorer.digests or small_digests(scorer.files)} if scorer.files else {}),
+            **({"run_code": True} if scorer.run_code else {}),
             "misstep": __version__,
         }
 
     def process(self, items: Sequence[Item]) -> list[Row]:
-        examples = (item.example for item in items if isinstance(item, SourcedExample))
-        with showing_columns(examples):
-            items = [self._admit(item) for item in items]
-            scored = iter(self._recipe.score(self._traces(items)))
+        """A scored row or an error row for each item of one batch."""
+        if self._may_refuse:
+            items = list(map(self._admit, items))
+        scored = iter(self._scorer.score(self._traces(items)))
         return [
             error_row(item) if isinstance(item, BadRow) else self.row(item, next(scored))
             for item in items
         ]
 
     def run(
-        self, items: Iterable[Item], sink: Sink, spread: Executor | None
+        self, items: Iterable[Item], sink: Sink, executor: Executor | None
     ) -> Generator[Row, None, None]:
         """A row for each item, in order."""
         # Where a batch saves no time, it would only be finished work to lose in a crash.
-        size = BATCH_ROWS if takes_batches(self._recipe.scorer) else 1
-        return run_job(self, items, sink, batch_rows=size, cost_of=self.likely_cost, spread=spread)
+        size = BATCH_ROWS if self._scorer.takes_batches else 1
+        return run_job(
+            self, items, sink, batch_rows=size, cost_of=self.likely_cost, spread=executor
+        )
 
     def likely_cost(self, items: Sequence[Item]) -> Cost:
-        return self._recipe.likely_cost(self._traces(map(self._admit, items)))
+        return self._scorer.likely_cost(self._traces(map(self._admit, items)))
 
     def _traces(self, items: Iterable[Item]) -> list[Trace]:
-        reads = self._recipe.scorer.info.reads_references
-        return [
-            item.example.trace_for(reads_references=reads)
-            for item in items
-            if isinstance(item, SourcedExample)
-        ]
+        trace_of = self._scorer.trace_of
+        return [trace_of(item.example) for item in items if isinstance(item, SourcedExample)]
 
     def made_from(self, row: Row, item: Item) -> bool:
+        """Whether `row`, from a broken run, is what this job would make of `item`."""
         item = self._admit(item)
         if isinstance(item, BadRow):
             return bool(row.get("error") == error_row(item)["error"])
@@ -85,24 +83,28 @@ class ScoringJob:
         )
 
     def _admit(self, item: Item) -> Item:
-        """`item`, or a bad row if it was read well but this recipe cannot score it."""
+        """`item`, or a bad row if it was read well but this scorer cannot score it."""
         if not self._may_refuse or isinstance(item, BadRow):
             return item
-        [trace] = self._traces([item])
-        objection = why_no_scores(self._recipe.scorer, trace)
-        objection = objection or self._recipe.aggregation.objection(len(trace.steps))
+        trace = self._scorer.trace_of(item.example)
+        objection = self._scorer.why_no_scores(trace)
+        objection = objection or self._scorer.aggregation.objection(len(trace.steps))
         if objection is None:
             return item
         return BadRow(trace.id, item.place, objection, original_row(_unscored_row(item)))
 
     def row(self, item: SourcedExample, scored: ScoredTrace) -> Row:
+        """The scored row, with the final answer graded if there is a reference."""
         answer = item.example.answer
-        correct = None
-        if answer is not None:
-            from misstep.data.answers.correctness import is_correct  # its patterns compile slowly
-
-            correct = is_correct(scored.trace, answer)
+        correct = None if answer is None else _grader()(scored.trace, answer)
         return to_row(item, scored, scored_by=self.scored_by, correct=correct)
+
+
+@cache
+def _grader() -> Callable[[Trace, str], bool | None]:
+    from misstep.data.answers.correctness import is_correct  # its patterns compile slowly
+
+    return is_correct
 
 
 def _may_do_better(row: Row) -> bool:
@@ -125,7 +127,7 @@ def _as_read(row: Row) -> bytes:
 
 
 class ScoreJob:
-    """The `score` job of one config."""
+    """The `score` job of one config, with its scorer loaded and its outputs named."""
 
     def __init__(self, config: ScoreConfig, listener: Listener) -> None:
         reading = config.read_options()
@@ -133,32 +135,26 @@ class ScoreJob:
             config.rows_or_path, reading, listener, limit=config.limit, report=config.report
         )
         self.scorer = config.load_scorer()
-        is_plain = is_plain_program(self.scorer)
-        self.executor = self.run.spread(
-            partial(_copy, config), listener.warn, is_plain_program=is_plain
-        )
+        copy_job, is_plain = partial(ScoringJob, self.scorer), self.scorer.is_plain_program
+        self.executor = self.run.spread(copy_job, listener.warn, is_plain_program=is_plain)
 
     def estimate(self) -> Cost:
         cost_of = ScoringJob(self.scorer).likely_cost
         return _plan(self.run, self.scorer).likely_cost(cost_of, self.run.listener.warn)
 
 
-def _copy(config: ScoreConfig) -> ScoringJob:
-    return ScoringJob(config.load_scorer())
-
-
 def score_files(
     run: Run,
-    recipe: LoadedScorer,
-    spread: Executor | None = None,
+    scorer: LoadedScorer,
+    executor: Executor | None = None,
     write_report: ReportWriter | None = None,
 ) -> Summary:
     """Score the rows of the input in order. The outputs change only if all goes well."""
-    plan, job, summary = _plan(run, recipe), ScoringJob(recipe), Summary()
+    plan, job, summary = _plan(run, scorer), ScoringJob(scorer), Summary()
     items = plan.read()
     with plan.open_sink() as sink:
         retry_failed(sink, _may_do_better)
-        with closing(job.run(items, sink, spread)) as rows:
+        with closing(job.run(items, sink, executor)) as rows:
             for row in rows:
                 summary.add(row)
                 run.report_row(row)
@@ -170,10 +166,10 @@ def score_files(
     return summary
 
 
-def _plan(run: Run, recipe: LoadedScorer) -> Plan[Item]:
+def _plan(run: Run, scorer: LoadedScorer) -> Plan[Item]:
     return Plan(
         run,
-        protected=recipe.files,
+        protected=scorer.files,
         read=lambda: read_items(run.files, run.options, run.limit),
-        deciding=lambda: run_settings(run.files, recipe.settings(), run.options, run.limit),
+        deciding=lambda: run_settings(run.files, scorer.settings(), run.options, run.limit),
     )

@@ -1,4 +1,4 @@
-"""Counts over scored rows."""
+"""The counts that `misstep score` prints at its end, and what each row's verdicts come to."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -6,13 +6,12 @@ from enum import StrEnum
 
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import StoredStep, VerdictCounts, is_undecided, why_failed
-from misstep.core.scored import Status
+from misstep.core.scored import FAULTY, Status
 from misstep.core.verdict import Abstention
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row
 
 _NO_FAILURE = (None, Abstention.NOTHING_TO_CHECK)
-_FAULTY = (Status.FAULT, Status.CORRECTED)
 
 
 class Finding(StrEnum):
@@ -39,11 +38,12 @@ def decided_faults(row: Row) -> list[int]:
     return [
         index
         for index, step in enumerate(row["steps"])
-        if step["status"] in _FAULTY and not is_undecided(StoredStep.of(step))
+        if step["status"] in FAULTY and not is_undecided(StoredStep.of(step))
     ]
 
 
 def finding_of(row: Row) -> Finding:
+    """What the verdicts of a scored row come to."""
     return _finding(row, has_failed=bool(failed_steps(row)))
 
 
@@ -60,6 +60,8 @@ def _finding(row: Row, *, has_failed: bool) -> Finding:
 
 @dataclass(slots=True)
 class Summary:
+    """Counts over the rows of a run."""
+
     traces: int = 0
     faulty: int = 0
     """Traces with a fault that was not corrected."""
@@ -99,17 +101,10 @@ class Summary:
             self.blanks += "correct" in (blank_row(row) or ())
             return
         has_failed = bool(failed_steps(row))
-        finding, scored_by = _finding(row, has_failed=has_failed), row.get("scored_by", {})
-        faulty = finding == Finding.FAULT
+        scored_by, faulty = row.get("scored_by", {}), False
         self.traces += 1
-        if faulty:
-            self.faulty += 1
-        elif has_failed and any(step["abstention"] in UNFINISHED for step in row["steps"]):
-            self.unfinished += 1
-        elif finding == Finding.FAILED:
-            self.failed += 1
-        elif finding == Finding.CORRECTED:
-            self.corrected += 1
+        if has_failed or row["first_error"] is not None:
+            faulty = self._add_finding(row, has_failed=has_failed) == Finding.FAULT
         elif row["score"] is None:
             self.unscored += 1
         self.steps += len(row["steps"])
@@ -122,7 +117,7 @@ class Summary:
                 from misstep.scorers.checks.tools.calls import FLAWED_SCHEMA  # slow to import
 
                 self.flawed_schemas.update(FLAWED_SCHEMA.findall(step["reason"]))
-            if step["status"] in _FAULTY:
+            if step["status"] in FAULTY:
                 self.by_tool.update({e["tool"] for e in step["evidence"] if e.get("tool")})
                 self.by_rule.update({e["rule"] for e in step["evidence"] if e.get("rule")})
         self.scored_steps += scored
@@ -135,3 +130,15 @@ class Summary:
             self.right += row["correct"] is True
             self.right_through_fault += row["correct"] is True and faulty
             self.undecided += row["correct"] is None
+
+    def _add_finding(self, row: Row, *, has_failed: bool) -> Finding:
+        finding = _finding(row, has_failed=has_failed)
+        if finding == Finding.FAULT:
+            self.faulty += 1
+        elif has_failed and any(step["abstention"] in UNFINISHED for step in row["steps"]):
+            self.unfinished += 1
+        elif finding == Finding.FAILED:
+            self.failed += 1
+        else:
+            self.corrected += 1
+        return finding

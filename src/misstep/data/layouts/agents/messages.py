@@ -13,9 +13,6 @@ from misstep.data.layouts.agents.text_calls import split_call
 from misstep.data.layouts.agents.turns import Outcome, Request, Turn
 from misstep.data.values import decode_cell, describe
 
-# Calls and results as the model providers, agent frameworks and OpenTelemetry spell them.
-
-
 _OWN_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
 _CALL_ENDINGS = ("tool_use", "_call")
 _RESULT_ENDINGS = ("tool_result", "_call_output", "_call_response", "function_response")
@@ -153,9 +150,6 @@ def _block_text(item: dict[str, Any]) -> str | None:
         return text_of(block)
     has_payload = block.keys() & {"source", "data", "image_url", "file_data", "file_id", "modality"}
     return media_mark(block) if has_payload else None
-
-
-# From a log's list of messages or items to turns.
 
 
 _ROLES = {

@@ -15,9 +15,6 @@ from misstep.data.layouts.agents.turns import Outcome, Turn, assemble
 from misstep.data.layouts.chat import rendered_turns
 from misstep.data.layouts.row import Row, Solution
 
-# Calls and results that stand in the text of turns, as tags or in ReAct's form.
-
-
 # What a chat template puts around a result, in a rollout that was decoded as one text.
 _TO_THE_TOOL = re.compile(
     r"(?:(?:<\|im_end\|>\s*+)?(?:<\|im_start\|>|(?<=[>\n]))(?:user|tool)|<\|observation\|>)\s*+\Z"
@@ -122,9 +119,6 @@ def _unwrapped(outcome: Outcome) -> list[Outcome]:
     return [replace(outcome, result=replace(outcome.result, text=body)) for body in bodies]
 
 
-# Telling a run from a chat or a solution, and reading it with what its row adds.
-
-
 def read_run(
     row: Row, column: str, value: Any, tools: tuple[Tool, ...] | None = None
 ) -> Solution | None:
@@ -134,7 +128,7 @@ def read_run(
         listed = [row.structure(other) for other in row.filled(*names.TOOLS)]
         is_padded = row.is_padded or pads_with_nulls(listed)
         turns = row.turns(value, column, is_padded=is_padded)
-    elif _is_prose(value):
+    elif is_prose(value):
         if not tools:
             _offered(row, column, [])  # definitions that cannot be read are still refused
         return None
@@ -183,7 +177,7 @@ def run_of(
     )
 
 
-def _is_prose(value: Any) -> bool:
+def is_prose(value: Any) -> bool:
     """Whether a text or a list of texts lacks every mark that `with_written_calls` goes by."""
     try:
         text = "\n".join(value) if isinstance(value, list) else value

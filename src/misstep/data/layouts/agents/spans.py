@@ -23,9 +23,6 @@ from misstep.data.layouts.agents.tools import listed_tools
 from misstep.data.layouts.agents.turns import Outcome, Request, Turn
 from misstep.data.values import decode_cell, describe
 
-# One OpenTelemetry span, and the messages that the GenAI conventions put on it.
-
-
 _EVENT_ROLE = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
 _NUMBER = re.compile(r"\d{1,25}(?:\.\d{1,12})?")
 _MAX_LEVELS = 12
@@ -212,9 +209,6 @@ def _error(
     causes = [first_of(status, "message", "description")]
     causes += [fields.get("exception.message") for name, fields in events if name == "exception"]
     return str(next(filter(None, [*causes, attributes.get("error.type")]), "error"))
-
-
-# The spans of one trace as turns. Each model call repeats the chat so far, which counts once.
 
 
 _MAX_ANCESTORS = 100

@@ -141,10 +141,6 @@ def _split_broken(body: str) -> tuple[str, str, bool] | None:
     return names[-1][1], body, True
 
 
-# MERGED, fold this into the docstring or drop it:
-# ReAct text: `Thought:`, `Action:` and `Observation:` at the starts of lines.
-
-
 _LABEL = re.compile(
     r"^[ \t]{0,8}(?:\*\*)?(Thought|Action Input|Action|Observation|Final Answer)"
     r"(?: ?\d{1,5})?(?:\*\*:|:\*\*|:)[ \t]*+",

@@ -10,11 +10,6 @@ from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.turns import as_json, types_of
 from misstep.data.values import decode_cell
 
-# Definitions of tools as the chat templates of Qwen3-Coder and Nemotron write them.
-#
-# They look like XML but escape nothing, so an XML parser would refuse a description with `<` in it.
-
-
 _OPENING = re.compile(r"\s*+<([$\w-]{1,100})>")
 _TEXT_KEYS = ("name", "description", "title", "pattern", "format")
 _VALUE_KEYS = ("const", "default")
@@ -64,9 +59,6 @@ def _schema(elements: list[tuple[str, str]]) -> dict[str, Any]:
             types = types_of([schema]) if key in _VALUE_KEYS else set()
             schema[key] = json.loads(as_json(text, types))
     return schema
-
-
-# The tools that were offered. A list that cannot be read whole counts as no list.
 
 
 _SCHEMA = ("parameters", "input_schema", "parameters_json_schema", "schema")

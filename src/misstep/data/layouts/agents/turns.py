@@ -8,15 +8,10 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
+from misstep.core.frozen import quick_init
 from misstep.core.text.thinking import with_markers
 from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult
 from misstep.data.values import decode_cell
-
-# MERGED, fold this into the docstring or drop it:
-# Arguments that are written one to a tag, as Qwen3.5, Qwen3-Coder, Nemotron and GLM write them.
-#
-# A value has no quotes there, so only the tool's schema tells the text `7` from the number.
-
 
 _PARAMETER = re.compile(
     r"\s*+(?P<whole><parameter=(?P<key>[^<>\n]{1,200})>(?:\r?\n)?+"
@@ -150,9 +145,6 @@ def _dumped(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-# One message of a log, whichever vendor's spelling it came in.
-
-
 @dataclass(frozen=True, slots=True)
 class Request:
     """A call that the log holds as a structure, apart from the text."""
@@ -177,6 +169,7 @@ class Outcome:
     name: str = ""
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Turn:
     role: str
@@ -206,9 +199,6 @@ class Turn:
     @property
     def uses_tools(self) -> bool:
         return bool(self.outcomes or self.written_calls or self.requests)
-
-
-# From turns to steps: each result goes to its call, and what others said to the step before.
 
 
 _GAP = "\n\n"
