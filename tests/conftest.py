@@ -112,7 +112,10 @@ def misstep():
 
     def run(command, status=0, stdin=None):
         result = CliRunner().invoke(
-            make_app(*command[:1]), command, input=stdin, catch_exceptions=False
+            make_app(*(command.split() if isinstance(command, str) else command)[:1]),
+            command,
+            input=stdin,
+            catch_exceptions=False,
         )
         assert result.exit_code == status, result.output
         assert "internal error" not in result.stderr
