@@ -10,7 +10,8 @@ from statistics import fmean
 
 from rl_chains import warm_start, write_problems
 
-from misstep.training.rl.job import prepare
+from misstep.core.events import Listener
+from misstep.training.rl.config import RLConfig
 
 ROLLOUTS_PER_UPDATE = 64
 RATES = (1.25e-5, 2.5e-5, 5e-5, 1e-4, 2e-4, 4e-4, 8e-4, 1.6e-3, 3.2e-3)
@@ -123,14 +124,15 @@ def run(
     )
     (folder / "recipe.toml").write_text(recipe, "utf-8")
 
-    def watch(entry: dict) -> None:
-        log.append(entry)
-        first, *later = (accuracy for _, accuracy in Result(log, task.goal, folder).curve)
-        if len(later) >= 4 and max(later[-4:]) < first / 2:
-            raise _Collapsed
+    class Watcher(Listener):
+        def row(self, row: dict) -> None:
+            log.append(row)
+            first, *later = (accuracy for _, accuracy in Result(log, task.goal, folder).curve)
+            if len(later) >= 4 and max(later[-4:]) < first / 2:
+                raise _Collapsed
 
     with suppress(_Collapsed):
-        prepare(folder / "recipe.toml", folder / "run").run(watch)
+        RLConfig(recipe=folder / "recipe.toml", output=folder / "run").build(Watcher()).run()
     done.write_text(json.dumps(log), "utf-8")
     result = Result(log, task.goal, folder / "run")
     (_, first), (rollouts, last) = result.curve[0], result.curve[-1]
@@ -147,9 +149,9 @@ def tune(work: Path, arm: Arm, task: Task) -> float:
     best = RATES.index(arm.first_rate)
     leader, tried = run(work, arm, task, RATES[best], TUNING_SEED), {best}
     for direction in 1, -1:
-        while 0 <= (rival := best + direction) < len(RATES) and rival not in tried:
-            tried.add(rival)
-            result = run(work, arm, task, RATES[rival], TUNING_SEED, leader.arrival or math.inf)
+        while 0 <= (neighbour := best + direction) < len(RATES) and neighbour not in tried:
+            tried.add(neighbour)
+            result = run(work, arm, task, RATES[neighbour], TUNING_SEED, leader.arrival or math.inf)
             if result.rank < leader.rank:
-                best, leader = rival, result
+                best, leader = neighbour, result
     return RATES[best]

@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.data.records import ReadOptions
 from misstep.training.pairs import job as pairing
-from misstep.training.prm.config import Settings
-from misstep.training.prm.examples import make_lessons, read_corpus
+from misstep.training.prm.config import TrainOptions
+from misstep.training.prm.examples import make_examples, read_corpus
 
 PROBLEM = "Tom has 14 boxes of 6 pens, and finds 7 more. How many has he?"
 GOOD, SLIP, PROSE, TRIVIAL = "14 × 6 = 84", "14 × 6 = 86", "Think of the pens.", "1 + 1 = 2"
@@ -290,10 +290,10 @@ def test_training_reads_the_problem_and_the_very_steps(
     worse = [first, step("Poor.", 0.1), step("Stop.", 0.9)]
     write("scored.jsonl", [row("b", 0.1, steps=worse), row("a", 0.9, steps=better)])
     misstep(f"pairs scored.jsonl --level {level} --format {layout} -o {name}")
-    asked = Settings(base="any")
+    asked = TrainOptions(base="any")
     corpus = read_corpus([name], ReadOptions(), asked, print)
-    (lesson,), left_out = make_lessons(corpus.traces, objective, asked)
-    assert [(t.problem, [s.text for s in t.steps]) for t in lesson.traces] == [
+    (example,), left_out = make_examples(corpus.traces, objective, asked)
+    assert [(t.problem, [s.text for s in t.steps]) for t in example.traces] == [
         ("p", [s["text"] for s in steps[:length]]) for steps in (better, worse)
     ]
     assert not left_out

@@ -8,8 +8,8 @@ import pytest
 from misstep.data.reader import read_examples, read_problems
 from misstep.data.records import ReadOptions
 from misstep.data.stored.source import restore
-from misstep.training.prm.config import Settings
-from misstep.training.prm.examples import make_lessons, read_corpus
+from misstep.training.prm.config import TrainOptions
+from misstep.training.prm.examples import make_examples, read_corpus
 
 ASK = {"role": "user", "content": "Refund my order."}
 SCHEMA = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
@@ -123,12 +123,12 @@ def test_score_and_train_read_pairs_of_turns_back(after_scoring, misstep):
     after_scoring("pairs", [run("good", GOOD), run("bad", BAD)], "--level step")
     rows = map(json.loads, misstep("score out.jsonl -o -").stdout.splitlines())
     assert [row["steps"][-1]["status"] for row in rows] == ["ok", "fault"]
-    asked = Settings(base="any")
+    asked = TrainOptions(base="any")
     corpus = read_corpus([Path("out.jsonl")], ReadOptions(), asked, print)
-    [lesson], _ = make_lessons(corpus.traces, "step-pairs", asked)
-    assert [trace.steps[-1].calls[0].arguments for trace in lesson.traces] == [GOOD, BAD]
+    [example], _ = make_examples(corpus.traces, "step-pairs", asked)
+    assert [trace.steps[-1].calls[0].arguments for trace in example.traces] == [GOOD, BAD]
     original = next(read_examples("runs.jsonl")).example.trace
-    for trace in lesson.traces:
+    for trace in example.traces:
         assert (trace.problem, trace.context) == (original.problem, ())
         assert [step.text for step in trace.steps[:2]] == [step.text for step in original.steps[:2]]
         assert trace.steps[0].calls[0].result.text == "delivered"

@@ -6,19 +6,20 @@ import shutil
 import pytest
 import torch
 
-from misstep import MisstepError, Trace
+from misstep import MisstepError, Trace, rl
+from misstep.core.trace import Example
 from misstep.credit.responses import Response, score_responses
 from misstep.models.checkpoint import Checkpoint
 from misstep.training.rl.actor import Actor
-from misstep.training.rl.config import Settings
-from misstep.training.rl.job import UNSCORED, prepare
+from misstep.training.rl.config import RLTable
+from misstep.training.rl.job import UNSCORED
 
 PROMPTS = [[5, 6, 7], list(range(10, 32)), [9] * 9, [8, 7, 6]]
 
 
 def actor_of(folder, **settings):
     usual = {"model": "m", "problems": "p", "max_tokens": 6, "dtype": "float32", "device": "cpu"}
-    return Actor(Checkpoint(folder, "m"), Settings(**usual | settings))
+    return Actor(Checkpoint(folder, "m"), RLTable(**usual | settings))
 
 
 @pytest.mark.parametrize("name", ["llama", "mistral:window", "falcon", "mamba", "lfm2"])
@@ -35,7 +36,7 @@ def test_uneven_prompts_are_sampled_and_trained_as_each_would_be_alone(tiny, nam
     actor._choose = choosing
     samples = actor.sample(PROMPTS, 0)
     assert [one.prompt for one in samples] == PROMPTS
-    for one, trained in zip(samples, actor.read(samples).log_probs, strict=True):
+    for one, trained in zip(samples, actor.token_stats(samples).logprobs, strict=True):
         logits = tiny(name).model(torch.tensor([[*one.prompt, *one.tokens]])).logits
         alone = (logits[0, len(one.prompt) - 1 : -1] / 0.7).log_softmax(-1)
         for token, row, own in zip(one.tokens, alone, trained, strict=False):
@@ -64,8 +65,8 @@ def test_a_base_models_turn_ends_where_it_writes_the_next(tiny, reply):
     actor._choose = lambda *_: torch.tensor([[next(wanted)]])
     [sample] = actor.sample([actor.prompt(Trace("p", ()))], 0)
     assert (sample.tokens, sample.cut_off) == (ending, False)
-    response = Response(problem="p", token_ids=sample.tokens)
-    [judged] = score_responses([response], UNSCORED, actor.spelling.decode)
+    response = Response(example=Example(Trace("p", ())), token_ids=sample.tokens)
+    [judged] = score_responses([response], UNSCORED, actor.tokenizer.decode)
     steps, tokens = judged.rollout.scored.steps, judged.rollout.tokens
     assert "\n\n".join(step.text for step in steps) == made.tokenizer.decode(tokens.spelt) == reply
     assert judged.token_steps[-1] == max(len(steps) - 1, 0)
@@ -82,7 +83,7 @@ def test_a_run_saves_a_model_that_keeps_its_generation_config(tiny, tmp_path, na
         'problems = "p.jsonl"\nupdates = 1\nproblems_per_update = 2\ngroup_size = 4\nbranches = 1\n'
         'max_tokens = 3\nalgorithm = "ppo"\nlearning_rate = 0.01\ndtype = "float32"\n'
     )
-    [entry] = prepare(tmp_path / "r.toml", tmp_path / "run").run()
+    [entry] = rl(tmp_path / "r.toml", output=tmp_path / "run").log
     assert entry["gradient_norm"] > 0 and entry["kl"] == pytest.approx(0, abs=1e-6)
     assert (tmp_path / "run/model/generation_config.json").read_text() == theirs
     before, after = (actor_of(tmp_path / folder).model for folder in ("start", "run/model"))

@@ -96,9 +96,9 @@ def recipe(adder, tmp_path, monkeypatch):
 @pytest.fixture
 def run(recipe):
     """Runs a recipe into the folder `out`, and gives the log."""
-    from misstep.training.rl.job import prepare
+    import misstep
 
     def start(tables=None, *, out="run", resume=False, **settings):
-        return prepare(recipe(tables, **settings), Path(out), resume=resume).run()
+        return misstep.rl(recipe(tables, **settings), output=out, resume=resume).log
 
     return start

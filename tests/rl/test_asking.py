@@ -19,7 +19,7 @@ L2T = {"advantage": "l2t", "rewards": ["outcome", {"kind": "information-gain", "
 @pytest.fixture
 def batches(monkeypatch):
     """Each update's rollouts, with the advantages that the loss was given."""
-    seen, learn, clipped = [], loop.Loop.learn, loop.clipped
+    seen, learn, clipped = [], loop.PolicyLoop.learn, loop.clipped
 
     def learning(self, batch):
         seen.append([batch])
@@ -29,7 +29,7 @@ def batches(monkeypatch):
         seen[-1].append(advantages)
         return clipped(new, old, advantages, clip)
 
-    monkeypatch.setattr(loop.Loop, "learn", learning)
+    monkeypatch.setattr(loop.PolicyLoop, "learn", learning)
     monkeypatch.setattr(loop, "clipped", clipping)
     return seen
 
@@ -40,7 +40,7 @@ def total(credit):
 
 def by_outcome(batch, value):
     """The mean of `value` over the right rollouts, and over the wrong ones."""
-    pairs = [(one.rollout.outcome, c) for one, c in zip(batch.judged, batch.credits, strict=True)]
+    pairs = [(one.rollout.outcome, c) for one, c in zip(batch.scored, batch.credits, strict=True)]
     return [fmean(value(c) for outcome, c in pairs if outcome == right) for right in (1, 0)]
 
 
@@ -68,7 +68,7 @@ def test_leaves_share_whole_steps_with_their_tree(run, batches):
         updates=1,
     )
     batch = batches[0][0]
-    rollouts = [one.rollout for one in batch.judged]
+    rollouts = [one.rollout for one in batch.scored]
     assert [one.fields["tree_id"] for one in rollouts] == [n // 5 for n in range(40)]
     firsts = [one.scored.steps[0].text for one in rollouts]
     for start in range(0, 40, 5):
@@ -86,7 +86,7 @@ def test_the_reward_model_learns_to_tell_right_from_wrong_by_token(run, batches)
     batch, advantages = batches[-1]
     right, wrong = by_outcome(batch, total)
     assert right > wrong + 0.05
-    steps = torch.tensor(batch.judged[0].token_steps)
+    steps = torch.tensor(batch.scored[0].token_steps)
     assert len(advantages[0, : len(steps)][steps == 0].unique()) > 1
 
 
@@ -119,7 +119,7 @@ def test_confidence_and_hints_reach_the_loss(run, batches):
     run({"credit": {"advantage": "openclaw"}}, out="hints")
     batch, advantages = batches[-1]
     kinds = set()
-    for one, row in zip(batch.judged, advantages, strict=True):
+    for one, row in zip(batch.scored, advantages, strict=True):
         kinds.add(is_hinted := one.rollout.scored.first_error is not None)
         assert (len(row[: len(one.token_steps)].unique()) > 1) == is_hinted
     assert kinds == {True, False}

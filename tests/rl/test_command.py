@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 
 from misstep.data.outputs import try_lock
-from misstep.training.rl.config import MAY_CHANGE, Settings, read_plan
-from misstep.training.rl.loop import Loop
+from misstep.training.rl.config import MAY_CHANGE, RLTable
+from misstep.training.rl.job import RLRecipe
+from misstep.training.rl.loop import PolicyLoop
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/rl.md").read_text("utf-8")
 COMMAND = "rl recipe.toml -o run"
@@ -35,7 +36,7 @@ def test_a_run_writes_what_its_manual_says(misstep, recipe):
     log, samples = rows("recipe-run/log.jsonl"), rows("recipe-run/samples.jsonl")
     assert [entry["rollouts"] for entry in log] == [0, 16, 32]
     files = [file.name for file in Path("recipe-run").glob("[!.]*")]
-    keys = [field.alias or name for name, field in Settings.model_fields.items()]
+    keys = [field.alias or name for name, field in RLTable.model_fields.items()]
     assert len(files) == 6
     for name in *files, *keys, *log[-1], *samples[0]:
         assert f"`{name}`" in MANUAL
@@ -49,7 +50,7 @@ def test_a_run_writes_what_its_manual_says(misstep, recipe):
 def test_the_manuals_recipes_are_read(tmp_path):
     for text in re.findall(r"```toml\n(.*?)```", MANUAL, re.DOTALL):
         (tmp_path / "recipe.toml").write_text(text)
-        assert read_plan(tmp_path / "recipe.toml").method.table["rewards"]
+        assert RLRecipe.read(tmp_path / "recipe.toml").method.table["rewards"]
 
 
 def test_a_dry_run_checks_the_model_and_writes_nothing(misstep, recipe):
@@ -167,7 +168,7 @@ def test_a_finished_run_is_never_written_over(misstep, recipe):
 def test_an_interrupted_run_goes_on_from_its_last_checkpoint(
     misstep, recipe, monkeypatch, broken_at
 ):
-    def interrupting(self, problems, update, collect=Loop.collect):
+    def interrupting(self, problems, update, collect=PolicyLoop.collect):
         if update == broken_at:
             raise KeyboardInterrupt
         return collect(self, problems, update)
@@ -175,7 +176,7 @@ def test_an_interrupted_run_goes_on_from_its_last_checkpoint(
     recipe(updates=4, save_every=2, held_out="sums.jsonl", kl=0)
     misstep("rl recipe.toml -o whole")
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "collect", interrupting)
+        patch.setattr(PolicyLoop, "collect", interrupting)
         misstep(COMMAND, 130)
     Path("run/.checkpoint.pt.0a1b2c3d.tmp").write_text("what a kill leaves")
     misstep(f"{COMMAND} --resume")

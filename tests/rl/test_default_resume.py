@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 from misstep import MisstepError
-from misstep.app.flywheel import job as flywheel
+from misstep.app.flywheel.config import FlywheelConfig
+from misstep.core.events import Listener
 from misstep.credit import Method
-from misstep.training.rl import job as rl
+from misstep.training.rl.config import RLConfig
 
 SAMPLES = Path(__file__).parents[1] / "release" / "samples" / "0.1"
 
@@ -23,16 +24,19 @@ def without_credit_tables(tmp_path, monkeypatch):
         recipe.write_text(text, "utf-8")
 
 
+def resumed(folder):
+    return RLConfig(recipe="rl.toml", output=folder, resume=True).build(Listener())
+
+
 def test_rl_resumes_with_its_own_method_and_starts_with_the_default():
-    resumed = rl.prepare(Path("rl.toml"), Path("rl-run"), resume=True)
-    assert resumed.plan.method.table == Method("direct").table
-    assert rl.prepare(Path("rl.toml"), Path("new"), resume=True).plan.method.table == Method().table
+    assert resumed("rl-run").recipe.method.table == Method("direct").table
+    assert resumed("new").recipe.method.table == Method().table
 
 
 def test_the_flywheel_does_too():
     def method(folder):
-        prepared = flywheel.prepare(Path("flywheel.toml"), Path(folder), resume=True)
-        return prepared.cast.recipe.rl.method.table
+        job = FlywheelConfig(recipe="flywheel.toml", output=folder, resume=True).build(Listener())
+        return job.models.recipe.rl.method.table
 
     assert (method("flywheel-run"), method("new")) == (Method("direct").table, Method().table)
 
@@ -42,4 +46,4 @@ def test_a_run_with_any_other_method_is_still_refused():
     record["settings"]["credit"] = Method("grpo").table
     Path("rl-run/run.json").write_text(json.dumps(record), "utf-8")
     with pytest.raises(MisstepError, match="another credit"):
-        rl.prepare(Path("rl.toml"), Path("rl-run"), resume=True)
+        resumed("rl-run")

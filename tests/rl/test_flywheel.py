@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from misstep.app.cli.flywheel import _Display
-from misstep.app.flywheel import metrics, recipe as schema
-from misstep.app.flywheel.cost import likely_cost
-from misstep.app.flywheel.job import prepare
+from misstep.app.cli.flywheel import Flywheel
+from misstep.app.flywheel import config, metrics
 from misstep.app.flywheel.metrics import beats, greedy_accuracy
+from misstep.app.flywheel.round_models import FlywheelRecipe
+from misstep.core.config import settings_of
+from misstep.core.events import Listener
 from misstep.data.outputs import try_lock
 from misstep.training.rl.actor import Actor
-from misstep.training.rl.config import read_plan
+from misstep.training.rl.job import RLRecipe
 
 MANUAL = (Path(__file__).parents[2] / "docs/reference/flywheel.md").read_text("utf-8")
 COMMAND = "flywheel recipe.toml -o run"
@@ -24,6 +25,10 @@ GULLIBLE = {"kind": "py", "module": "gullible", "name": "score"}
 
 def rows(name):
     return [json.loads(line) for line in Path(name).read_bytes().splitlines()]
+
+
+def built(recipe):
+    return config.FlywheelConfig(recipe=recipe, output="run").build(Listener())
 
 
 def rounds(folder="run"):
@@ -102,8 +107,9 @@ def test_two_rounds_write_what_the_manual_says(misstep, wheel, monkeypatch):
     assert second["prm"]["step_auroc"]["value"] == evaluated["step_auroc"] is not None
 
     table = (run / "results.txt").read_text()
-    assert table in result.stdout and max(map(len, table.splitlines())) <= 80
-    assert re.findall(r"^(\d|Position) ", table, re.M) == ["0", "1", "2", "Position"]
+    assert table in re.sub(r" +\n", "\n", result.stdout)
+    assert max(map(len, table.splitlines())) <= 80
+    assert re.findall(r"^(\d|Position) ", table, re.M) == [*"012", *"012", "Position"]
     files = [file.name for part in ("", "round-2") for file in (run / part).glob("[!.]*")]
     for name in {*files, *second, *second["prm"], *second["policy"]} - {"round-2"}:
         assert f"`{name}`" in MANUAL
@@ -187,8 +193,8 @@ def test_a_run_that_is_broken_in_every_stage_ends_as_an_unbroken_one(misstep, wh
             broken.append(stage[-1])
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(_Display, "note", lambda _, said: said[0] == "R" and stage.append(said))
-    monkeypatch.setattr(_Display, "working", working)
+    monkeypatch.setattr(Flywheel, "note", lambda _, said: said[0] == "R" and stage.append(said))
+    monkeypatch.setattr(Flywheel, "status", working)
     for count, stages in (1, 7), (2, 5):
         wheel(flywheel={"rounds": count, "adversarial": True})
         for _ in range(stages):
@@ -206,12 +212,12 @@ def test_a_run_that_is_broken_in_every_stage_ends_as_an_unbroken_one(misstep, wh
 def test_a_killed_run_goes_on_in_a_moved_folder(misstep, wheel, monkeypatch):
     def kill(display, status):
         """The copy has what SIGKILL would leave: nothing is flushed or cleaned up."""
-        if status == "update 2/2" and not Path("moved").exists():
+        if status.startswith("update 2/2  reward") and not Path("moved").exists():
             shutil.copytree("run", "moved")
             raise KeyboardInterrupt
 
     wheel()
-    monkeypatch.setattr(_Display, "working", kill)
+    monkeypatch.setattr(Flywheel, "status", kill)
     misstep(f"{COMMAND} --limit 2", 130)
     shutil.rmtree("run")
     said = misstep("flywheel recipe.toml -o moved --limit 2 --resume").stdout
@@ -239,7 +245,7 @@ def test_a_spent_budget_stops_it_and_only_the_same_recipe_resumes(misstep, wheel
     misstep(f"{COMMAND} --resume --dry-run")
     with Path("run/.misstep-flywheel").open("ab") as lock:
         assert try_lock(lock)
-        assert "another flywheel is writing" in misstep(f"{COMMAND} --resume", 2).stderr
+        assert "another run is writing" in misstep(f"{COMMAND} --resume", 2).stderr
     for file, key in ("gullible.py", "file of a scorer"), ("sums.jsonl", "content of rl.problems"):
         Path(file).write_text(Path(file).read_text() + "\n")
         assert key in misstep(f"{COMMAND} --resume", 2).stderr
@@ -277,12 +283,12 @@ def test_a_prm_means_what_its_labels_do(wheel):
         ({"method": "bisect", "labels": "soft"}, {}, "value"),
         ({"method": "bisect"}, {}, None),
     ]:
-        assert schema.read_flywheel(wheel(label=label, train=train)).train.meaning == meaning
+        assert FlywheelRecipe.read(wheel(label=label, train=train)).train.meaning == meaning
 
 
 def test_a_dry_run_labels_no_longer_traces_than_the_policy_may_write(wheel):
     def read_per_call(**label):
-        cost = likely_cost(prepare(wheel(label=label), Path("run")).cast)
+        cost = built(wheel(label=label)).estimate()
         return cost.prompt_tokens / cost.calls
 
     assert 0 < read_per_call(method="rollouts") - read_per_call() < 14 * 2
@@ -306,28 +312,30 @@ def test_a_dry_run_counts_every_round_and_writes_nothing(misstep, wheel):
     [
         ({"serch": {}}, "serch: unknown key"),
         ({"search": 3}, "search: must be a table"),
-        ({"flywheel": {"rounds": 0}}, "flywheel.rounds: must be greater"),
-        ({"flywheel": {"adversarial": "yes"}}, "flywheel.adversarial: must be a valid boolean"),
+        ({"flywheel": {"rounds": 0}}, "flywheel: rounds must be a whole number from 1"),
+        ({"flywheel": {"adversarial": "yes"}}, "flywheel: adversarial must be True or False"),
         ({"rl": {"held_out": None}}, "rl.held_out: missing"),
         ({"rl": {"held_out": "sums.jsonl"}}, "every problem is also in rl.held_out"),
         ({"rl": {"goal": 0.9}}, "rl.goal: would let the held-out problems steer"),
         ({"rl": {"model": "no/such/folder"}}, "rl: there is no folder"),
         ({"rl": {"max_tokens": 63}}, "do not fit in the model's 64"),
-        ({"search": {"n": 2.5}}, "search.n: must be a valid integer"),
-        ({"search": {"n": 0}}, "search: n must be from 1"),
+        ({"search": {"n": 2.5}}, "search: n must be a whole number, not 2.5"),
+        ({"search": {"n": 0}}, "search: n must be a whole number from 1"),
         ({"search": {"width": 2}}, "search: width goes with method beam"),
         ({"search": {"top_p": 2}}, "search: top_p must be above 0"),
         ({"search": {"method": "majority"}}, "search.method: majority vote is the baseline"),
-        ({"label": {"method": "given"}}, "label.method: is one of"),
+        ({"label": {"method": "given"}}, "label: unknown method 'given'; use one of"),
         ({"label": {"n": 4}}, "label: n goes with method"),
         ({"label": {"temperature": 1}}, "label.temperature: is for a policy"),
-        ({"label": {"method": "bisect", "labels": "relative"}}, "has no labels relative"),
+        ({"label": {"method": "bisect", "labels": "relative"}}, 'has no labels = "relative"'),
         ({"label": {"method": "consensus"}}, "label.scorer: missing"),
         ({"label": {"scorer": "checks"}}, "label.scorer: must be a table"),
         ({"label": {"scorer": {"kind": "cheks"}}}, "label.scorer.kind: unknown kind"),
         ({"label": {"method": "bisect", "policy": "no/such/folder"}}, "label: there is no folder"),
-        ({"train": {"lr": 1}}, "train.lr: unknown key"),
-        ({"train": {"epochs": 0}}, "train: epochs must be above 0"),
+        ({"train": {"lr": 1}}, "train: unknown setting lr"),
+        ({"train": {"skip_bad_rows": True}}, "train: unknown setting skip_bad_rows"),
+        ({"label": {"method": "bisect", "policy": 3}}, "label.policy: must name a model"),
+        ({"train": {"epochs": 0}}, "train: epochs must be a whole number from 1"),
         ({"train": {"base": "no/such/folder"}}, "train: there is no folder"),
         ({"train": {"device": "tpu"}}, "train: there is no device"),
         ({"train": {"max_length": 999}}, "train: max_length is over"),
@@ -362,16 +370,16 @@ def test_a_folder_of_other_files_is_refused(misstep, wheel):
     ],
 )
 def test_the_policy_labels_only_where_the_method_needs_one(wheel, label, asks):
-    job = prepare(wheel(label=label), Path("run")).cast.labelling(0, 0)
+    job = built(wheel(label=label)).models.labeller(0, 0)
     assert job.made_by["method"] == label["method"]
     assert ('"policy"' in json.dumps(job.made_by)) == asks
 
 
 def test_the_manual_has_every_key_and_its_recipe_is_read(tmp_path):
-    for table in schema.Rounds, schema._Search, schema.Labelling:
-        assert all(f"`{key}`" in MANUAL for key in table.model_fields)
-    assert all(f"`{key}`" in MANUAL for key in schema.MAY_CHANGE)
+    for table in config.FlywheelTable, config.SearchTable, config.LabelTable:
+        assert all(f"`{key}`" in MANUAL for key in settings_of(table))
+    assert all(f"`{key}`" in MANUAL for key in config.MAY_CHANGE)
     path = tmp_path / "recipe.toml"
     path.write_text(re.search(r"```toml\n(.*?)```", MANUAL, re.DOTALL)[1])
-    assert schema.read_flywheel(path).flywheel.rounds == 3
-    assert read_plan(path).settings.updates == 200
+    assert FlywheelRecipe.read(path).flywheel.rounds == 3
+    assert RLRecipe.read(path).table.updates == 200

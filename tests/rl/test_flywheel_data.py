@@ -6,17 +6,23 @@ from pathlib import Path
 
 from hypothesis import given, settings, strategies as st
 
-from misstep.app.flywheel.metrics import _figures, beats
-from misstep.app.flywheel.problems import Problems, load, problem_row
-from misstep.app.flywheel.traces import WithAnswers, drawn, fooling, leaves_of, suspects
+from misstep.app.flywheel.metrics import _search_metrics, beats
+from misstep.app.flywheel.round_data import (
+    ProblemSplit,
+    WithAnswers,
+    drawn,
+    fooling,
+    leaves_of,
+    load_problems,
+    problem_row,
+    suspects,
+)
 from misstep.core.stats import Estimate
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.containers.writer import write_rows
 from misstep.data.reader import read_examples, read_problems
-from misstep.scorers.specs import load_scorer
-from misstep.training.labels.from_scorer import FromScorer
-from misstep.training.labels.method import Flags
-from misstep.training.rl.config import read_plan
+from misstep.training.labels.config import LabelOptions
+from misstep.training.rl.job import RLRecipe
 
 PROBLEM = Example(Trace("What is 1 + 1?", (), "p"), "2")
 SEEDED = settings(max_examples=40, derandomize=True, database=None, deadline=None)
@@ -59,7 +65,7 @@ def test_a_trace_fools_by_its_labels_or_its_answer():
 
 
 def test_an_answer_that_the_checks_pass_over_is_labelled_by_the_reference():
-    flags = Flags(method="scorer", recipe_of=load_scorer)
+    checks = LabelOptions(method="scorer").build_method()
     cases = {
         ("1 + 1 = 2", r"\boxed{2}"): (1.0, 1.0),
         ("1 + 2 = 3", r"\boxed{3}"): (1.0, 0.0),
@@ -67,7 +73,7 @@ def test_an_answer_that_the_checks_pass_over_is_labelled_by_the_reference():
         ("1 + 1 = 2", "Let me think."): (1.0, None),
     }
     traces = [replace(PROBLEM.trace, steps=tuple(map(Step, steps))) for steps in cases]
-    outcomes = WithAnswers(FromScorer(flags)).label([Example(trace, "2") for trace in traces])
+    outcomes = WithAnswers(checks).label([Example(trace, "2") for trace in traces])
     assert [one.labels for [one] in outcomes] == list(cases.values())
 
 
@@ -82,7 +88,7 @@ def test_no_trace_is_labelled_twice(count, seed):
 @SEEDED
 @given(st.integers(1, 30), st.integers(1, 40), st.integers(0, 99))
 def test_rounds_take_new_problems_while_there_are_any(count, size, seed):
-    problems = Problems([Example(Trace("", (), n)) for n in range(count)], [], 0, "")
+    problems = ProblemSplit([Example(Trace("", (), n)) for n in range(count)], [], 0, "")
     taken = [[one.trace.id for one in problems.of_round(n, size, seed)] for n in range(1, 5)]
     assert all(len(set(each)) == len(each) <= size for each in taken)
     fresh = [number for each in taken[: max(count // size, 1)] for number in each]
@@ -101,7 +107,7 @@ def test_a_problem_reads_back_whole_from_a_rounds_files(recipe):
     columns = {"problem_column": "q", "answer_column": "a"}
     for system in "", "Think.":
         path = recipe(problems="mixed.jsonl", held_out="other.jsonl", system=system, **columns)
-        problems = load(read_plan(path), None)
+        problems = load_problems(RLRecipe.read(path), None)
         first, second = problems.training
         assert problems.system is None and first.trace.passages and second.gold
         assert [one.trace.context[0].text for one in (first, second)] == ["Be brief.", system]
@@ -124,7 +130,7 @@ def test_a_problem_that_got_no_reply_counts_as_wrong(misstep, tmp_path, monkeypa
     rows = [{"problem": name, "answer": "1"} for name in ("easy", "hard")]
     Path("in.jsonl").write_text("\n".join(map(json.dumps, rows)))
     misstep("search in.jsonl --policy py:shy:step --method majority -n 1 -o out.jsonl", 1)
-    assert _figures(Path("out.jsonl")).accuracy.value == 0.5
+    assert _search_metrics(Path("out.jsonl")).accuracy.value == 0.5
 
 
 def test_a_prm_beats_position_only_beyond_noise():
@@ -148,7 +154,7 @@ def test_validation_problems_are_never_trained_on(numbers, held_out, seed):
     def traces(examples):
         return {one.trace for one in examples}
 
-    given_ = Problems(list(map(posed, numbers)), [posed(-1)] * held_out, 0, None)
+    given_ = ProblemSplit(list(map(posed, numbers)), [posed(-1)] * held_out, 0, None)
     split = given_.with_validation(seed)
     assert split.training and not traces(split.training) & traces(split.validation)
     assert traces(split.training + split.validation) == traces(given_.training)

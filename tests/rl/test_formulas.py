@@ -1,4 +1,4 @@
-"""The losses, the measures and the charts, on worked numbers."""
+"""The losses, the metrics and the charts, on worked numbers."""
 
 import math
 from itertools import combinations
@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 import torch
 
+from misstep.core.trace import Example, Trace
 from misstep.credit import Method
 from misstep.credit.responses import Response, assign, score_responses, token_rewards
 from misstep.scorers.specs import load_scorer
 from misstep.training.rl import loop
-from misstep.training.rl.actor import Sample
-from misstep.training.rl.folder import draw_curves
-from misstep.training.rl.loop import Batch
-from misstep.training.rl.problems import turn
-from misstep.training.rl.trainer import measure, pass_at_k
+from misstep.training.rl.actor import SampledTokens
+from misstep.training.rl.job import draw_curves, problems_of_update
+from misstep.training.rl.loop import RolloutBatch, batch_metrics, pass_at_k
 
 SVG = "{http://www.w3.org/2000/svg}"
 PIECES = ["We need to", " add.\n", "2 + 2 =", " 4", " 5", ""]
@@ -77,17 +76,17 @@ def test_pass_at_k_is_the_share_of_draws_that_hold_a_right_one(right):
 def batch():
     """A right response that plans first, and a wrong one that does not."""
     written = [[0, 1, 2, 3, 5], [2, 4, 5]]
-    responses = [Response(problem="p", token_ids=ids, reference="4") for ids in written]
-    judged = score_responses(
+    responses = [Response(example=Example(Trace("p", ()), "4"), token_ids=ids) for ids in written]
+    scored = score_responses(
         responses, load_scorer(), lambda ids: "".join(PIECES[i] for i in ids), split="line"
     )
-    credits = assign(Method("direct"), [one.rollout for one in judged], [0, 0], 0)
-    return Batch([Sample([], ids, False) for ids in written], judged, credits, [0, 0])
+    credits = assign(Method("direct"), [one.rollout for one in scored], [0, 0], 0)
+    return RolloutBatch([SampledTokens([], ids, False) for ids in written], scored, credits, [0, 0])
 
 
 def test_the_log_of_a_batch_keeps_planning_and_execution_apart(batch):
     entropy = np.array([[3, 1, 1, 2, 0], [1, 2, 0, 9, 9]], np.float32)
-    assert measure(batch, entropy, Method("direct")) == {
+    assert batch_metrics(batch, entropy, Method("direct")) == {
         "reward": 0,
         "accuracy": 0.5,
         "gap": -0.5,
@@ -103,21 +102,23 @@ def test_the_log_of_a_batch_keeps_planning_and_execution_apart(batch):
         "planning_entropy": 3,
         "execution_entropy": 1,
     }
-    unplanned = measure(batch, entropy, Method("hicra,grams=notice that"))
+    unplanned = batch_metrics(batch, entropy, Method("hicra,grams=notice that"))
     assert (unplanned["planning_entropy"], unplanned["execution_entropy"]) == (None, 10 / 8)
 
 
 def test_a_critic_gets_each_reward_on_its_last_token(batch):
     method = Method(rewards=["outcome", "faults", "step-cost,cost=0.25"])
-    credits = assign(method, [one.rollout for one in batch.judged], batch.groups, 0)
-    assert token_rewards(batch.judged, credits).tolist() == [
+    credits = assign(method, [one.rollout for one in batch.scored], batch.groups, 0)
+    assert token_rewards(batch.scored, credits).tolist() == [
         [0, -0.25, 0, 0, 0.75],
         [0, 0, -1.25, 0, 0],
     ]
 
 
 def test_every_problem_comes_once_in_each_pass():
-    taken = [one for update in range(10) for one in turn(range(15), update, 3, seed=0)]
+    taken = [
+        one for update in range(10) for one in problems_of_update(range(15), update, 3, seed=0)
+    ]
     assert sorted(taken[:15]) == sorted(taken[15:]) == list(range(15))
     assert taken[:15] != taken[15:]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from misstep import MisstepError, ScorerInfo
-from misstep.core.trace import Reference
+from misstep.core.trace import Example, Reference, Trace
 from misstep.credit.responses import Response, score_responses
 from misstep.scorers.loaded import LoadedScorer
 
@@ -42,7 +42,7 @@ def test_only_a_scorer_that_declares_it_gets_the_reference(reads):
             seen.extend(trace.reference for trace in traces)
             return [[1.0]] * len(traces)
 
-    response = Response(problem="p", token_ids=[65], reference="2", gold=tuple(GOLD))
+    response = Response(example=Example(Trace("p", ()), "2", gold=tuple(GOLD)), token_ids=[65])
     [judged] = score_responses(
         [response], LoadedScorer.of(Watcher()), lambda ids: bytes(ids).decode()
     )

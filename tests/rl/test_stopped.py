@@ -9,9 +9,10 @@ import pytest
 import torch
 
 from misstep import MisstepError
+from misstep.core.events import Listener
 from misstep.models import checkpoint
 from misstep.training.rl.actor import Actor
-from misstep.training.rl.job import prepare
+from misstep.training.rl.config import RLConfig
 
 COMMAND = "rl recipe.toml -o run --resume"
 
@@ -74,7 +75,10 @@ def test_an_interrupt_inside_torch_stays_one(monkeypatch):
 
 
 def test_a_run_that_was_slow_to_start_does_not_write_over_a_quick_one(recipe):
-    slow, quick = (prepare(recipe(updates=1, seed=seed), Path("run")) for seed in (1, 2))
+    slow, quick = (
+        RLConfig(recipe=recipe(updates=1, seed=seed), output="run").build(Listener())
+        for seed in (1, 2)
+    )
     quick.run()
     before = Path("run/run.json").read_bytes()
     with pytest.raises(MisstepError, match="holds a run"):

@@ -3,8 +3,8 @@
 import pytest
 
 from misstep.data.records import ReadOptions
-from misstep.training.prm.config import Settings
-from misstep.training.prm.examples import make_lessons, read_corpus
+from misstep.training.prm.config import TrainOptions
+from misstep.training.prm.examples import make_examples, read_corpus
 
 
 def run(result, last, labels):
@@ -19,31 +19,31 @@ def run(result, last, labels):
 
 
 @pytest.fixture
-def lessons(write):
-    def lessons(rows, objective, warn=print, **flags):
+def examples(write):
+    def examples(rows, objective, warn=print, **flags):
         write(rows)
-        asked = Settings(base="any", **flags)
+        asked = TrainOptions(base="any", **flags)
         traces = read_corpus(["in.jsonl"], ReadOptions(), asked, warn).traces
-        return make_lessons(traces, objective, asked)[0]
+        return make_examples(traces, objective, asked)[0]
 
-    return lessons
+    return examples
 
 
 @pytest.mark.parametrize("rule", ["keep", "skip", "wrong"])
-def test_labels_after_the_first_error_are_kept(lessons, rule):
+def test_labels_after_the_first_error_are_kept(examples, rule):
     warnings = []
-    [lesson] = lessons([run("1", "so 1", [0, 1])], "hard", warnings.append, after_error=rule)
-    assert (lesson.targets, len(warnings)) == ((0, 1), rule != "keep")
+    [example] = examples([run("1", "so 1", [0, 1])], "hard", warnings.append, after_error=rule)
+    assert (example.targets, len(warnings)) == ((0, 1), rule != "keep")
 
 
-def test_a_run_that_recovers_has_a_good_outcome(lessons):
-    made = lessons([run("1", "so 1", [0, 1]), run("1", "so 2", [1, 0])], "outcome")
-    assert [lesson.targets for lesson in made] == [(1,), (0,)]
+def test_a_run_that_recovers_has_a_good_outcome(examples):
+    made = examples([run("1", "so 1", [0, 1]), run("1", "so 2", [1, 0])], "outcome")
+    assert [example.targets for example in made] == [(1,), (0,)]
 
 
-def test_steps_are_paired_only_after_the_same_results(lessons):
+def test_steps_are_paired_only_after_the_same_results(examples):
     rows = [run("1", "so 1", [1, 1]), run("1", "so 2", [1, 0]), run("2", "so 3", [1, 0])]
-    [pair] = lessons(rows, "step-pairs")
+    [pair] = examples(rows, "step-pairs")
     assert [trace.steps[-1].text for trace in pair.traces] == ["so 1", "so 2"]
 
 

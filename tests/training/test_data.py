@@ -9,26 +9,32 @@ from hypothesis import HealthCheck, given, settings, strategies as st
 
 from misstep.data.records import ReadOptions
 from misstep.models.prm.layouts import Encoded
-from misstep.training.prm.config import Settings
-from misstep.training.prm.examples import choose_objective, make_lessons, read_corpus
-from misstep.training.prm.samples import Sample, Schedule, class_weights, passes, split_by_problem
+from misstep.training.prm.config import TrainOptions
+from misstep.training.prm.examples import choose_objective, make_examples, read_corpus
+from misstep.training.prm.samples import (
+    EncodedExample,
+    Schedule,
+    class_weights,
+    passes,
+    split_by_problem,
+)
 
 STEPS = ["Step 1: add", "Step 2: oops"]
 
 
 @pytest.fixture
-def lessons(write):
-    def lessons(rows, **flags):
+def examples(write):
+    def examples(rows, **flags):
         write(rows)
-        asked = Settings(base="any", **flags)
+        asked = TrainOptions(base="any", **flags)
         traces = read_corpus(["in.jsonl"], ReadOptions(), asked, print).traces
-        return make_lessons(traces, choose_objective(traces, asked.objective), asked)[0]
+        return make_examples(traces, choose_objective(traces, asked.objective), asked)[0]
 
-    return lessons
+    return examples
 
 
-def texts(lesson):
-    return [[step.text for step in trace.steps] for trace in lesson.traces]
+def texts(example):
+    return [[step.text for step in trace.steps] for trace in example.traces]
 
 
 def prm800k(*ratings):
@@ -61,8 +67,8 @@ def prm800k(*ratings):
         prm800k(1, -1),
     ],
 )
-def test_every_labelled_layout(lessons, row):
-    assert [lesson.targets for lesson in lessons([row])] == [(1, 0)]
+def test_every_labelled_layout(examples, row):
+    assert [example.targets for example in examples([row])] == [(1, 0)]
 
 
 def test_tables_pipes_scored_files_and_column_flags(train, misstep, summary):
@@ -76,14 +82,14 @@ def test_tables_pipes_scored_files_and_column_flags(train, misstep, summary):
 @pytest.mark.parametrize(
     ("neutral", "target"), [("good", 1), ("wrong", 0), ("half", 0.5), ("skip", None)]
 )
-def test_neutral_steps(lessons, neutral, target):
+def test_neutral_steps(examples, neutral, target):
     listed = {"problem": "sum", "steps": ["a", "b", "c"]}
     rows = [
         prm800k(1, 0, -1),
         listed | {"labels": [1, 0, -1]},
         listed | {"labels": ["good", "neutral", "bad"]},
     ]
-    assert {lesson.targets for lesson in lessons(rows, neutral=neutral)} == {(1, target, 0)}
+    assert {example.targets for example in examples(rows, neutral=neutral)} == {(1, target, 0)}
 
 
 def test_a_zero_that_may_be_neutral_is_pointed_out(train, write):
@@ -95,9 +101,9 @@ def test_a_zero_that_may_be_neutral_is_pointed_out(train, write):
     ("rule", "targets"),
     [("keep", (1, 0, 1, None)), ("skip", (1, 0, None, None)), ("wrong", (1, 0, 0, 0))],
 )
-def test_steps_after_the_first_error(lessons, rule, targets):
+def test_steps_after_the_first_error(examples, rule, targets):
     row = {"problem": "sum", "steps": list("abcd"), "labels": [1, 0, 1, None]}
-    assert lessons([row], after_error=rule)[0].targets == targets
+    assert examples([row], after_error=rule)[0].targets == targets
 
 
 @pytest.mark.parametrize(
@@ -112,9 +118,9 @@ def test_steps_after_the_first_error(lessons, rule, targets):
         ({"chosen": "add", "rejected": "oops"}, {"objective": "outcome"}, [1, 0]),
     ],
 )
-def test_where_outcomes_come_from(lessons, row, flags, targets):
-    made = lessons([{"problem": "sum"} | row], **flags)
-    assert [lesson.targets for lesson in made] == [(target,) for target in targets]
+def test_where_outcomes_come_from(examples, row, flags, targets):
+    made = examples([{"problem": "sum"} | row], **flags)
+    assert [example.targets for example in made] == [(target,) for target in targets]
 
 
 @pytest.mark.parametrize(
@@ -128,24 +134,24 @@ def test_where_outcomes_come_from(lessons, row, flags, targets):
         ],
     ],
 )
-def test_chosen_and_rejected(lessons, wrap):
+def test_chosen_and_rejected(examples, wrap):
     better, worse = ["Add.", "Fine.", "Done."], ["Add.", "Oops.", "Done."]
     row = {"rejected": wrap(worse), "prompt": "sum", "chosen": wrap(better)}
-    assert [texts(lesson) for lesson in lessons([row, row])] == [[better, worse]] * 2
-    assert texts(lessons([row], objective="step-pairs")[0]) == [better[:2], worse[:2]]
+    assert [texts(example) for example in examples([row, row])] == [[better, worse]] * 2
+    assert texts(examples([row], objective="step-pairs")[0]) == [better[:2], worse[:2]]
 
 
-def test_pairs_are_made_within_a_problem_and_after_the_same_steps(lessons):
+def test_pairs_are_made_within_a_problem_and_after_the_same_steps(examples):
     rows = [
         {"problem": "p", "steps": ["a", "b", "c"], "label": -1},
         {"problem": "p", "steps": ["a", "x", "y"], "label": 1},
         {"problem": "p", "steps": ["z", "w"], "label": 1},
         {"problem": "q", "steps": ["a", "v"], "label": 1},
     ]
-    assert list(map(texts, lessons(rows, objective="step-pairs"))) == [[["a", "b"], ["a", "x"]]]
-    pairs = sorted(map(texts, lessons(rows, objective="trace-pairs")))
+    assert list(map(texts, examples(rows, objective="step-pairs"))) == [[["a", "b"], ["a", "x"]]]
+    pairs = sorted(map(texts, examples(rows, objective="trace-pairs")))
     assert pairs == [[list("abc"), list("axy")], [list("abc"), list("zw")]]
-    assert len(lessons(rows, objective="trace-pairs", pairs_per_problem=1)) == 1
+    assert len(examples(rows, objective="trace-pairs", pairs_per_problem=1)) == 1
 
 
 @pytest.mark.parametrize("solution", [{"steps": ["a", "b"]}, {"solution": "One.\n\nTwo."}])
@@ -168,9 +174,9 @@ def test_labels_of_another_length_are_an_error_with_the_line(train, write, rows,
         ({"labels": [1, 0]}, "--max-length 2", "every trace is too long"),
         ({"labels": [1, 0]}, "--max-length 65", "context of 64"),
         ({"labels": [1, 0]}, "--freeze-layers 3", "at most 2"),
-        ({"labels": [1, 0]}, "--objective best", "--objective is one of"),
+        ({"labels": [1, 0]}, "--objective best", "unknown --objective 'best'; use one of"),
         ({"labels": [1, 0]}, "--lr nan", "--learning-rate must be above 0"),
-        ({"labels": [1, 0]}, "--max-steps 0", "--updates must be above 0"),
+        ({"labels": [1, 0]}, "--max-steps 0", "0 is not in the range"),
         ({"labels": [1, 0]}, "--validation 1", "--validation is a share"),
         ({"labels": [1, 0]}, "--base ./nowhere/at/all", "there is no folder"),
     ],
@@ -209,8 +215,8 @@ def test_steps_after_the_last_label_cost_nothing(train, write, log):
     assert log()[0]["tokens"] == len(["<s>", "sum", "\n", "oops", "\n"])
 
 
-def test_case_and_spacing_make_no_new_problem(lessons):
-    made = lessons([{"problem": p, "steps": STEPS, "label": 1} for p in ("A b", " a  B", "c")])
+def test_case_and_spacing_make_no_new_problem(examples):
+    made = examples([{"problem": p, "steps": STEPS, "label": 1} for p in ("A b", " a  B", "c")])
     assert made[0].problem_key == made[1].problem_key != made[2].problem_key
 
 
@@ -223,7 +229,7 @@ def test_only_a_row_of_two_solutions_is_a_preference(misstep, write):
 
 def sample(problem=0, length=1, targets=(1.0,)):
     row = Encoded((0,) * length, (0,) * len(targets))
-    return Sample(rows=(row,), targets=targets, weights=targets, problem_key=str(problem))
+    return EncodedExample(rows=(row,), targets=targets, weights=targets, problem_key=str(problem))
 
 
 quick = settings(derandomize=True, max_examples=40, suppress_health_check=list(HealthCheck))

@@ -8,8 +8,8 @@ from misstep.core.trace import Step, Trace
 from misstep.data.records import ReadOptions
 from misstep.data.stored.labels import LabelledTrace
 from misstep.training.labels.rows import write_labels
-from misstep.training.prm.config import Settings
-from misstep.training.prm.examples import make_lessons, read_corpus
+from misstep.training.prm.config import TrainOptions
+from misstep.training.prm.examples import make_examples, read_corpus
 
 
 def write_variants(wrong):
@@ -30,10 +30,10 @@ def test_train_reads_a_label_file(train, summary, wrong, objective):
 
 def test_the_variants_of_a_row_are_one_problem_and_make_step_pairs():
     write_variants(0.0)
-    settings = Settings(base="base")
+    settings = TrainOptions(base="base")
     traces = read_corpus(["in.jsonl"], ReadOptions(), settings, pytest.fail).traces
     assert len({one.problem_key for one in traces}) == 12
     assert traces[1].labels == (None, 1, 0)
-    lessons, _ = make_lessons(traces, "step-pairs", settings)
-    sides = [[trace.steps[-1].text for trace in lesson.traces] for lesson in lessons]
+    examples, _ = make_examples(traces, "step-pairs", settings)
+    sides = [[trace.steps[-1].text for trace in example.traces] for example in examples]
     assert sides == [["so fine", "so oops"]] * 12

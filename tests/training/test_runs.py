@@ -18,7 +18,7 @@ from misstep.models.prm.layouts import Encoded
 from misstep.training.prm.folder import Workspace
 from misstep.training.prm.loop import Learner
 from misstep.training.prm.network import Network
-from misstep.training.prm.samples import Sample, measure
+from misstep.training.prm.samples import EncodedExample, validation_metrics
 
 KILLED_AT_STEP_8 = """
 import os, signal
@@ -261,13 +261,14 @@ def test_progress_curve_and_card(train, log, summary, bases):
     assert str(bases) not in card
 
 
-def test_validation_figures():
+def test_validation_metrics():
     labels = [(1.0, 1.0), (1.0, 0.0), (1.0, 0.0)]
     samples = [
-        Sample(rows=(Encoded((), ()),), targets=y, weights=y, problem_key="") for y in labels
+        EncodedExample(rows=(Encoded((), ()),), targets=y, weights=y, problem_key="")
+        for y in labels
     ]
-    chances = np.array([0.9, 0.8, 0.9, 0.2, 0.455, 0.305])
-    found = measure(samples, np.log(chances / (1 - chances)), 0.0, "hard")
+    probabilities = np.array([0.9, 0.8, 0.9, 0.2, 0.455, 0.305])
+    found = validation_metrics(samples, np.log(probabilities / (1 - probabilities)), 0.0, "hard")
     assert (found.accuracy, found.auroc, found.f1) == pytest.approx((5 / 6, 1, 2 / 3))
     assert (found.best_threshold, found.best_f1) == (0.45, 1)
 

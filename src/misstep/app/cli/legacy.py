@@ -11,7 +11,6 @@ from misstep.app.cli.terminal import Terminal
 from misstep.core.errors import OutputError
 from misstep.data.outputs import claimed
 from misstep.data.runner.paths import is_standard_output, is_stream
-from misstep.training.prm.folder import is_follower
 
 _OUTPUT_FLAGS = frozenset({"--output", "--report", "--export"})
 
@@ -28,7 +27,7 @@ class Command(help.Command):  # for the commands that are no JobCommand yet
 
     def _outputs(self, given: dict[str, Any]) -> list[Path]:
         """Each once. One that is named twice or cannot be reached is the job's to refuse."""
-        if given.get("dry_run") or (self.name == "train" and is_follower()):
+        if given.get("dry_run"):
             return []
         flags = (each for each in self.params if _OUTPUT_FLAGS.intersection(each.opts))
         outputs = {}

@@ -2,98 +2,47 @@
 
 import time
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from misstep.app.cli import options
-from misstep.app.cli.budget import accounting, say_spent
+from misstep.app.api.training_jobs import rl
+from misstep.app.cli.command import JobCommand
 from misstep.app.cli.terminal import Terminal
+from misstep.core.budget import Cost
 from misstep.core.printable import counted
 
+_MAX_SILENT_SECONDS = 60
 
-def rl(
-    recipe: Annotated[
-        Path, typer.Argument(metavar="RECIPE.toml", help="A recipe with an rl table.")
-    ],
-    out: Annotated[
-        Path | None,
-        typer.Option(
-            "-o",
-            "--output",
-            metavar="DIR",
-            help="The folder for logs, curves, checkpoint and model. By default RECIPE-run.",
-        ),
-    ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")
-    ] = False,
-    dry_run: Annotated[
-        bool,
-        typer.Option("--dry-run", help="Check the recipe and say how much it would sample."),
-    ] = False,
-    budget: options.Budget = None,
-    run_code: options.RunCode = False,
-) -> None:
+
+class Rl(JobCommand):
     """Train a causal model on step rewards, by GRPO, REINFORCE or PPO.
 
     A short loop for one machine, to learn from and to experiment with.
 
     Example: misstep rl recipe.toml -o run
     """
-    terminal = Terminal(writes_files=True)
-    with terminal.guarding():
-        from misstep.training.rl.job import prepare
 
-        out = out or Path(f"{recipe.stem}-run")
-        job = prepare(recipe, out, resume=resume, run_code=run_code)
-        settings = job.plan.settings
-        if leaked := job.leaked:
-            terminal.warn(f"{counted(leaked, 'held-out problem')} can also be trained on")
-        if dry_run:
-            job.check_model()
-            cost = job.most_cost()
-            terminal.say(
-                f"Dry run: at most {counted(cost.calls, 'response')} and "
-                f"{cost.generated_tokens:,} generated tokens, besides what scoring and credit ask. "
-                "Nothing was written."
-            )
-            return
+    function = rl
 
-        said = time.monotonic()
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        super().__init__(given)
+        self._said_at = time.monotonic()
 
-        def show(entry: Mapping[str, Any]) -> None:
-            nonlocal said
-            line, is_overdue = _line(entry, settings.updates), time.monotonic() - said > _SILENCE
-            is_due = entry["update"] % settings.eval_every == 0 or "held_out_accuracy" in entry
-            if is_due or (not terminal.show_progress(line) and is_overdue):
-                terminal.say(line)
-                said = time.monotonic()
+    def make_terminal(self) -> Terminal:
+        return Terminal(writes_files=True)  # also into the default folder
 
-        with accounting(budget) as meter:
-            log = job.run(show)
-        terminal.end_progress()
-        say_spent(terminal, meter)
-        reached = log[-1].get("held_out_accuracy") if log else None
-        if settings.goal is not None and reached is not None:
-            verdict = "Reached" if reached >= settings.goal else "Did not reach"
-            rollouts = counted(log[-1]["rollouts"], "rollout")
-            terminal.say(f"{verdict} the goal of {settings.goal:.1%} in {rollouts}")
-        terminal.say(f"Wrote {job.folder.model}, and the curves in {job.folder.curves}")
+    def note(self, message: str) -> None:
+        super().note(message)
+        self._said_at = time.monotonic()
 
+    def status(self, text: str) -> None:
+        """A live line on a screen. A log gets a line when it has long had none."""
+        is_live = self.terminal.show_progress(text)
+        if not is_live and time.monotonic() - self._said_at > _MAX_SILENT_SECONDS:
+            self.note(text)
 
-_SILENCE = 60
-"""The most seconds without a line, where there is no screen for a live one."""
-_SHOWN = {
-    "reward": "reward {:.3f}",
-    "accuracy": "accuracy {:.1%}",
-    "steps": "{:.1f} steps",
-    "entropy": "entropy {:.3f}",
-    "held_out_accuracy": "held out {:.1%}",
-}
-
-
-def _line(entry: Mapping[str, Any], updates: int) -> str:
-    shown = [form.format(entry[key]) for key, form in _SHOWN.items() if entry.get(key) is not None]
-    return "  ".join([f"update {entry['update']:,}/{updates:,}", *shown])
+    def show_estimate(self, cost: Cost) -> None:
+        self.terminal.say(
+            f"Dry run: at most {counted(cost.calls, 'response')} and "
+            f"{cost.generated_tokens:,} generated tokens, besides what scoring and credit ask. "
+            "Nothing was written."
+        )

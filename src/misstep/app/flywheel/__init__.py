@@ -1,1 +1,1 @@
-"""Rounds of search, labelling, training a PRM, improving the policy and evaluating both."""
+"""The `flywheel` job: rounds of search, labelling, PRM training, RL and evaluation."""

@@ -1,1 +1,1 @@
-"""Training process reward models."""
+"""The `train` job, which trains a process reward model (PRM) on labelled traces."""

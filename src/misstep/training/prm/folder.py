@@ -1,4 +1,7 @@
-"""The output folder, and `DIR.partial` beside it, which holds a run until it has succeeded."""
+"""The trained model's folder, with its model card and loss curve.
+
+A run works in `DIR.partial`, beside the output, until it has succeeded.
+"""
 
 import json
 import os
@@ -11,20 +14,16 @@ from typing import Any, BinaryIO
 from misstep.core.errors import OutputError
 from misstep.core.printable import printable
 from misstep.data.charts import Chart, Line, draw_charts
-from misstep.data.runner.run_state import RunState
+from misstep.data.runner.run_state import RunState, stored_key
 from misstep.models.prm.declaration import Declaration
-from misstep.training.prm.config import flag
-from misstep.training.prm.examples import PAIRED
+from misstep.training.prm.config import PAIRED
 
 SUMMARY, LOG, CURVE, CARD = "training.json", "training-log.jsonl", "loss.svg", "README.md"
 
 
-def is_follower() -> bool:
-    """Whether a launcher has started this process beside a first one, which does the writing."""
-    return int(os.environ.get("WORLD_SIZE", "1")) > 1 and os.environ.get("RANK") != "0"
-
-
 class Workspace:
+    """The output folder, and the files of the run that will fill it."""
+
     def __init__(self, out: Path) -> None:
         self.shown = out
         self.out = Path(os.path.realpath(out))
@@ -60,12 +59,13 @@ class Workspace:
             raise OutputError(f"{self.partial} holds files that `misstep train` did not write")
 
     def claim(self) -> None:
+        """Lock `DIR.partial` until `release`."""
         self.partial.mkdir(parents=True, exist_ok=True)
         self._lock = self._state.lock(self.shown)
         self._finish_replacing()
 
     def begin(self, settings: Mapping[str, object], *, resume: bool) -> None:
-        """Leaves a checkpoint in place only if it was made with these settings."""
+        """Record the settings. A checkpoint that was made with others is set aside, or refused."""
         wanted = self._state.find(settings, resume=resume)
         self._state.make_way_for(wanted, self._state.objection(settings))
         if wanted is None:
@@ -76,7 +76,7 @@ class Workspace:
         shutil.rmtree(self.staged, ignore_errors=True)
 
     def publish(self) -> None:
-        """An earlier model is replaced, but files that were added to its folder are kept."""
+        """Move the staged model into place. Files that were added to an earlier one are kept."""
         self.check()
         if self.out.exists() and _own_files(self.out) is None:
             # An empty folder may be a mount or someone's cwd. The summary marks it as ours.
@@ -91,7 +91,7 @@ class Workspace:
         self.checkpoint.unlink(missing_ok=True)
 
     def _finish_replacing(self) -> None:
-        """Also mends what a kill between the renames left."""
+        """Remove the earlier model, or put it back if a kill came before the new one was there."""
         if not self._replaced.exists():
             return
         if not self.out.exists():
@@ -104,7 +104,7 @@ class Workspace:
         shutil.rmtree(self._replaced)
 
     def release(self) -> None:
-        """Whatever cannot be resumed is cleared away."""
+        """Unlock `DIR.partial`, and remove whatever cannot be resumed."""
         if self._lock is not None:
             self._lock.close()
             self._lock = None
@@ -117,10 +117,6 @@ def _own_files(folder: Path) -> list[str] | None:
         return [*map(str, json.loads((folder / SUMMARY).read_bytes())["files"]), SUMMARY]
     except (OSError, ValueError, TypeError, KeyError):
         return None
-
-
-# MERGED, fold this into the docstring or drop it:
-# The model card: what the model is, how to use it, and its data, settings and scores.
 
 
 _OBJECTIVES = {
@@ -137,7 +133,7 @@ _SCOPES = {
     "prefix": "It scores each prefix alone, so a step's score depends on no later step.",
     "trace": "It gives one score for a whole trace.",
 }
-_SCORES = {
+_METRICS = {
     "loss": "Loss",
     "accuracy": "Accuracy",
     "auroc": "AUROC",
@@ -157,10 +153,11 @@ _COUNTS = {
 def write_card(
     folder: Path, summary: Mapping[str, Any], declaration: Declaration, architecture: str
 ) -> None:
+    """Write the model card: what the model is, and its use, scores, data and settings."""
     settings = summary["settings"]
     is_local = Path(settings["base"]).expanduser().exists()
     base = Path(settings["base"]).name if is_local else settings["base"]
-    used = {flag(k): v for k, v in (settings | {"base": base}).items() if v is not None}
+    used = {stored_key(k): v for k, v in (settings | {"base": base}).items() if v is not None}
     objective = _OBJECTIVES[settings["objective"]]
     lines = [
         "---",
@@ -184,7 +181,7 @@ def write_card(
         *_scores(summary),
         *_data(summary["data"]),
         "",
-        "## Settings",
+        "## TrainOptions",
         "",
         *_table(("Flag", "Value"), ((f"`{k}`", _code(json.dumps(v))) for k, v in used.items())),
         "",
@@ -200,22 +197,22 @@ def _caution(settings: Mapping[str, Any]) -> str:
     if settings["objective"] == "implicit":
         return "Scores are log-ratios against the base model, which must stay available."
     if settings["balance"] != "none":
-        return "The classes were balanced, so scores overstate the chance of the rarer one."
+        return "The classes were balanced, so scores overstate the probability of the rarer one."
     return ""
 
 
 def _scores(summary: Mapping[str, Any]) -> list[str]:
     lines = ["", "## Scores", ""]
     if scores := summary["scores"]:
-        figures = [
-            (name, f"{scores[k]:.4f}") for k, name in _SCORES.items() if scores[k] is not None
+        metrics = [
+            (name, f"{scores[k]:.4f}") for k, name in _METRICS.items() if scores[k] is not None
         ]
         lines += [
             f"These are the weights of update {summary['kept_update']:,} of "
             f"{summary['updates']:,}, which had the lowest validation loss. As the validation "
             "problems made that choice, the scores on them are a little optimistic.",
             "",
-            *_table(("On the validation problems", "Value"), figures),
+            *_table(("On the validation problems", "Value"), metrics),
         ]
     else:
         lines.append(f"No problem was held out for validation. Updates: {summary['updates']:,}.")
@@ -261,10 +258,8 @@ def _code(text: str) -> str:
     return f"{fence}{space}{printable(text)}{space}{fence}"
 
 
-# The loss curve.
-
-
 def draw_curve(entries: Sequence[Mapping[str, Any]]) -> str:
+    """The training and validation loss as SVG."""
     training = [(entry["update"], entry["loss"]) for entry in entries]
     validation = [(e["update"], e["validation"]["loss"]) for e in entries if "validation" in e]
     lines = [Line("training", training), Line("validation", validation)]

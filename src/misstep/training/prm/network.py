@@ -1,4 +1,9 @@
-"""A stock transformers model, made ready to train, and its one number for each position."""
+"""The model in training: a stock transformers model that gives one log-odds for each target.
+
+Two losses therefore serve every objective. A two-class softmax is the sigmoid of the difference of
+its logits. A Bradley-Terry pair is cross-entropy on the winner's margin. An implicit PRM (Yuan et
+al., arXiv 2412.01981) is cross-entropy on beta times the summed log-probability ratio.
+"""
 
 import copy
 import hashlib
@@ -16,20 +21,64 @@ from transformers.pytorch_utils import Conv1D
 
 from misstep.core.errors import UsageError
 from misstep.core.scorer import Meaning
+from misstep.core.settings import setting
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.prm.declaration import Declaration, write_declaration
 from misstep.models.prm.layouts import Encoded
-from misstep.training.prm.config import Settings
+from misstep.training.prm.config import TrainOptions
 
-# The losses. Every objective ends in one log-odds per target, so two formulas serve them all.
-#
-# A two-class softmax is the sigmoid of the difference of its logits; a Bradley-Terry pair is
-# cross-entropy on the winner's margin; an implicit PRM (Yuan et al., arXiv 2412.01981) is
-# cross-entropy on beta times the summed log-probability ratio.
+_RATE_TIMES_WIDTH, _LORA_RATE_FACTOR = 0.05, 5
+_NEW_HEAD_SCALE = 0.1
+_MAX_EAGER_TOKENS = 1024
+
+
+def _lasting_name(base: str) -> str:
+    """A Hub id, or a folder's absolute path: what still finds the base from elsewhere."""
+    folder = Path(base).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else base
+
+
+def default_rate(base: Checkpoint, options: TrainOptions) -> float:
+    """The default learning rate. Adam's best one falls about in step with a model's width."""
+    rate = _RATE_TIMES_WIDTH / base.config.get_text_config().hidden_size
+    return float(f"{rate * (_LORA_RATE_FACTOR if options.lora else 1):.2g}")
+
+
+def declaration_for(base: Checkpoint, options: TrainOptions) -> Declaration:
+    """How the trained model is to be read, as its `misstep.json` will declare.
+
+    An encoder reads both ways, so it gets each prefix alone and never sees a later step.
+    """
+    objective, is_whole = options.objective, options.objective in ("outcome", "trace-pairs")
+    if options.max_length and options.max_length > base.context:
+        raise UsageError(
+            f"{setting('max_length')} is over the base's context of {base.context:,} tokens"
+        )
+    if objective == "implicit":
+        if not base.is_causal:
+            raise UsageError(
+                f"{setting('objective', 'implicit')} needs a causal language model as its base"
+            )
+        if options.meaning == Meaning.VALIDITY:
+            raise UsageError(f"an implicit PRM's scores are values; leave out {setting('meaning')}")
+        return Declaration(
+            separator=options.separator,
+            readout="log-ratio",
+            meaning=Meaning.VALUE,
+            beta=options.beta,
+            reference=_lasting_name(options.base),
+        )
+    return Declaration(
+        layout="misstep" if base.is_causal else "pair",
+        separator=options.separator,
+        readout="softmax" if objective in ("hard", "soft") else "sigmoid",
+        scope="trace" if is_whole else "step" if base.is_causal else "prefix",
+        meaning=Meaning(options.meaning or (Meaning.VALUE if is_whole else Meaning.VALIDITY)),
+    )
 
 
 def summed_loss(values: Tensor, targets: Tensor, weights: Tensor, *, squared: bool) -> Tensor:
-    """A sum, which is 0 for no targets where a mean is NaN, and in fp32, which cannot overflow."""
+    """The weighted loss in fp32. It is a sum, which is 0 for no targets where a mean is NaN."""
     values, targets = values.float(), targets.float()
     if squared:
         losses = (values.sigmoid() - targets).square()
@@ -39,63 +88,64 @@ def summed_loss(values: Tensor, targets: Tensor, weights: Tensor, *, squared: bo
 
 
 def log_odds(logits: Tensor) -> Tensor:
-    """From a head with one output, or with two of which the second means good."""
+    """The log-odds from a head with one output, or with two of which the second means good."""
     logits = logits.float()
     return logits[..., 0] if logits.shape[-1] == 1 else logits[..., 1] - logits[..., 0]
 
 
-def implicit_reward(log_probability: Tensor, reference: Tensor, beta: float) -> Tensor:
-    return beta * (log_probability.float() - reference.float())
+def implicit_reward(logprob: Tensor, reference: Tensor, beta: float) -> Tensor:
+    return beta * (logprob.float() - reference.float())
 
 
-def token_log_probabilities(logits: Tensor, ids: Tensor) -> Tensor:
+def token_logprobs(logits: Tensor, ids: Tensor) -> Tensor:
     return -functional.cross_entropy(logits.to(torch.float32), ids, reduction="none")
 
 
-# A stock transformers model, made ready to train, and its one number for each position.
-
-
-_NEW_HEAD_SCALE = 0.1
-_SHORT_INPUT = 1024
-
-
 class Network:
+    """The base model with a new head, and with any layers frozen or adapted."""
+
     def __init__(
-        self, base: Checkpoint, declaration: Declaration, settings: Settings, device: torch.device
+        self,
+        base: Checkpoint,
+        declaration: Declaration,
+        options: TrainOptions,
+        device: torch.device,
     ) -> None:
-        self._base, self._declaration, self._device = base, declaration, device
+        self._base, self.declaration, self._device = base, declaration, device
         self._pad = getattr(base.config.get_text_config(), "pad_token_id", None) or 0
-        torch.manual_seed(settings.seed % 2**63)
+        torch.manual_seed(options.seed % 2**63)
         self.model, new = _load(base, declaration)
-        self.fingerprint = _fingerprint(self.model)
+        self.fingerprint = [_lasting_name(options.base), _hash_of_weights(self.model)]
         self._reference: Any = None
         self._adapted: Any = None
-        if declaration.beta and not settings.lora:
+        if declaration.beta and not options.lora:
             self._reference = copy.deepcopy(self.model).requires_grad_(False).to(device)
-        if settings.freeze_layers is not None:
-            _freeze(self.model, settings.freeze_layers)
-        if settings.lora:
-            self._adapted = _adapt(self.model, settings.lora, trains_head=not declaration.beta)
+        if options.freeze_layers is not None:
+            _freeze(self.model, options.freeze_layers)
+        if options.lora:
+            self._adapted = _adapt(self.model, options.lora, trains_head=not declaration.beta)
         for weight in new:
             weight.requires_grad_(True)
-        if settings.gradient_checkpointing:
+        if options.gradient_checkpointing:
             if not self.model.supports_gradient_checkpointing:
-                raise UsageError(f"{base.config.model_type} has no --gradient-checkpointing")
+                raise UsageError(
+                    f"{base.config.model_type} has no {setting('gradient_checkpointing')}"
+                )
             self.model.activation_checkpointing_enable({"use_reentrant": False})
             self.model.disable_input_require_grads()  # or gradients pass through frozen layers
         self.model.to(device)
 
     def tune_attention(self, dtype: torch.dtype, longest: int) -> None:
-        """On a CPU in low precision the fused kernel is the slower, but it needs less memory."""
-        if self._device.type == "cpu" and dtype != torch.float32 and longest <= _SHORT_INPUT:
+        """Use eager attention on short inputs where it is faster: on a CPU, in low precision."""
+        if self._device.type == "cpu" and dtype != torch.float32 and longest <= _MAX_EAGER_TOKENS:
             for model in filter(None, [self.model, self._reference]):
                 model.set_attn_implementation("eager")
 
     def values(self, rows: Sequence[Encoded]) -> Tensor:
         """The log-odds at the positions of all rows, end to end, in fp32."""
         inputs = self._padded(rows)
-        if self._declaration.beta:
-            return self._implicit(rows, inputs, self._declaration.beta)
+        if self.declaration.beta:
+            return self._implicit(rows, inputs, self.declaration.beta)
         if not self._base.is_causal:
             return log_odds(self.model(**inputs).logits)
         at = (
@@ -125,19 +175,19 @@ class Network:
         return inputs
 
     def _implicit(self, rows: Sequence[Encoded], inputs: dict[str, Any], beta: float) -> Tensor:
-        def log_probability(model: Any) -> Tensor:
+        def logprob(model: Any) -> Tensor:
             logits, ids = model(**inputs).logits, inputs["input_ids"]
             written = [torch.tensor(row.written(), device=self._device) for row in rows]
             return torch.stack(
                 [
-                    token_log_probabilities(line[own - 1], tokens[own]).sum()
+                    token_logprobs(line[own - 1], tokens[own]).sum()
                     for line, tokens, own in zip(logits, ids, written, strict=True)
                 ]
             )
 
         with torch.no_grad(), self._untrained() as reference:
-            before = log_probability(reference)
-        return implicit_reward(log_probability(self.model), before, beta)
+            before = logprob(reference)
+        return implicit_reward(logprob(self.model), before, beta)
 
     @contextmanager
     def _untrained(self) -> Iterator[Any]:
@@ -148,13 +198,13 @@ class Network:
                 yield self.model
 
     def save(self, folder: Path) -> None:
-        """With any adapters merged in, after which the model cannot be trained further."""
+        """Save the model with any adapters merged in, after which it cannot be trained further."""
         model = self._adapted.merge_and_unload() if self._adapted else self.model
-        if model.config.get_text_config().pad_token_id is None and not self._declaration.beta:
+        if model.config.get_text_config().pad_token_id is None and not self.declaration.beta:
             model.config.get_text_config().pad_token_id = self._base.tokenizer.pad_token_id
         model.save_pretrained(folder)
         self._base.tokenizer.save_pretrained(folder)
-        write_declaration(folder, self._declaration)
+        write_declaration(folder, self.declaration)
 
 
 def _load(base: Checkpoint, declaration: Declaration) -> tuple[Any, list[nn.Parameter]]:
@@ -184,7 +234,9 @@ def _load(base: Checkpoint, declaration: Declaration) -> tuple[Any, list[nn.Para
     inner = f"{model.base_model_prefix}."
     lacking = {k for k in absent if declaration.beta or (k.startswith(inner) and "pooler" not in k)}
     if lacking:
-        raise UsageError(f"--base {base.name} lacks weights that it needs, such as {min(lacking)}")
+        raise UsageError(
+            f"{setting('base', base.name)} lacks weights that it needs, such as {min(lacking)}"
+        )
     new = {name: weight for name, weight in model.named_parameters() if name in absent}
     with torch.no_grad():
         for weight in new.values():
@@ -198,20 +250,22 @@ def _load(base: Checkpoint, declaration: Declaration) -> tuple[Any, list[nn.Para
 
 
 def _classifier(base: Checkpoint, declaration: Declaration) -> Any:
-    """Some decoders have no stock token classifier; their sequence head reads any token as well."""
+    """The model's class. A sequence head can read any token, where there is no token classifier."""
     family = base.config.model_type
     if declaration.scope == "step" and family in known.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING_NAMES:
         return transformers.AutoModelForTokenClassification
     if family in known.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING_NAMES:
         return transformers.AutoModelForSequenceClassification
     raise UsageError(
-        f"--base {base.name}: transformers has no classifier of the type {family}, so it could "
-        "not load the result; choose another base" + ", or --objective implicit" * base.is_causal
+        f"{setting('base', base.name)}: transformers has no classifier of the type {family}, so "
+        "it could not load the result; choose another base"
+        + f", or {setting('objective', 'implicit')}"
+        * base.is_causal
     )
 
 
-def _fingerprint(model: Any) -> str:
-    """Of a sample of each tensor, which is enough to notice that a base was replaced."""
+def _hash_of_weights(model: Any) -> str:
+    """A hash of a sample of each tensor, which is enough to notice that a base was replaced."""
     digest = hashlib.sha256()
     for name, weight in model.base_model.named_parameters():
         if "pooler" not in name:  # it may be new, and so depend on the seed
@@ -220,11 +274,12 @@ def _fingerprint(model: Any) -> str:
 
 
 def _freeze(model: Any, count: int) -> None:
-    """The embeddings and the first `count` layers."""
+    """Freeze the embeddings and the first `count` layers."""
     depth = model.config.get_text_config().num_hidden_layers
     stacks = [m for m in model.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
     if not stacks or count > depth:
-        raise UsageError(f"--freeze-layers can be at most {depth if stacks else 0} for this base")
+        most = depth if stacks else 0
+        raise UsageError(f"{setting('freeze_layers')} can be at most {most} for this base")
     stacks[0][:count].requires_grad_(False)
     for name, module in model.base_model.named_modules():
         if isinstance(module, nn.Embedding) or name == "embeddings":
@@ -243,7 +298,9 @@ def _adapt(model: Any, rank: int, *, trains_head: bool) -> Any:
         if isinstance(module, nn.Linear | Conv1D) and module.weight.requires_grad
     }
     if not layers:
-        raise UsageError("--lora has no layer left to adapt; lower --freeze-layers")
+        raise UsageError(
+            f"{setting('lora')} has no layer left to adapt; lower {setting('freeze_layers')}"
+        )
     head = [weight for name, weight in model.named_parameters() if not name.startswith(inner)]
     config = LoraConfig(
         r=rank,
@@ -255,48 +312,3 @@ def _adapt(model: Any, rank: int, *, trains_head: bool) -> Any:
     for weight in head if trains_head else ():
         weight.requires_grad_(True)
     return adapted
-
-
-# MERGED, fold this into the docstring or drop it:
-# The model that training starts from, and what kind of reward model it becomes.
-
-
-_RATE_TIMES_WIDTH, _LORA_RATE_FACTOR = 0.05, 5
-
-
-def lasting_name(base: str) -> str:
-    """A Hub id, or a folder's absolute path: what still finds the base from elsewhere."""
-    folder = Path(base).expanduser()
-    return str(folder.resolve()) if folder.is_dir() else base
-
-
-def default_rate(base: Checkpoint, settings: Settings) -> float:
-    """Adam's best rate falls about in step with a model's width."""
-    rate = _RATE_TIMES_WIDTH / base.config.get_text_config().hidden_size
-    return float(f"{rate * (_LORA_RATE_FACTOR if settings.lora else 1):.2g}")
-
-
-def declare_result(base: Checkpoint, settings: Settings) -> Declaration:
-    """An encoder reads both ways, so it gets each prefix alone and never sees a later step."""
-    objective, is_whole = settings.objective, settings.objective in ("outcome", "trace-pairs")
-    if settings.max_length and settings.max_length > base.context:
-        raise UsageError(f"--max-length is over the base's context of {base.context:,} tokens")
-    if objective == "implicit":
-        if not base.is_causal:
-            raise UsageError("--objective implicit needs a causal language model as its base")
-        if settings.meaning == Meaning.VALIDITY:
-            raise UsageError("an implicit PRM's scores are values; leave out --meaning")
-        return Declaration(
-            separator=settings.separator,
-            readout="log-ratio",
-            meaning=Meaning.VALUE,
-            beta=settings.beta,
-            reference=lasting_name(settings.base),
-        )
-    return Declaration(
-        layout="misstep" if base.is_causal else "pair",
-        separator=settings.separator,
-        readout="softmax" if objective in ("hard", "soft") else "sigmoid",
-        scope="trace" if is_whole else "step" if base.is_causal else "prefix",
-        meaning=Meaning(settings.meaning or (Meaning.VALUE if is_whole else Meaning.VALIDITY)),
-    )

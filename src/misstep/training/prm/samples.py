@@ -1,4 +1,8 @@
-"""Lessons as token ids, laid out exactly as scoring will lay them out."""
+"""Training examples as token ids: their encoding, their batches, and the validation metrics.
+
+The split and the batches follow from the data, the seed and the update's number. So a resumed run,
+and each of several processes, works them out alike with no saved state.
+"""
 
 import hashlib
 import math
@@ -13,13 +17,19 @@ from misstep.core.stats import Ranking, harmonic_f1, logistic
 from misstep.core.trace import Trace
 from misstep.models.prm.declaration import Declaration
 from misstep.models.prm.layouts import Encoded, Layout
-from misstep.training.prm.examples import PAIRED, PER_STEP, WRONG_BELOW, TrainingExample
+from misstep.training.prm.config import PAIRED, PER_STEP
+from misstep.training.prm.examples import WRONG_BELOW, TrainingExample
+
+_MAX_PADDING = 0.1
+_THRESHOLDS = np.arange(1, 100) / 100
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sample:
-    """Inputs that stay together in a batch. Their positions, end to end, match the targets;
-    a pair has two inputs and one target."""
+class EncodedExample:
+    """A training example as the model's inputs, laid out exactly as in scoring.
+
+    The inputs' positions, end to end, match the targets. A pair has two inputs and one target.
+    """
 
     rows: tuple[Encoded, ...]
     targets: tuple[float, ...]
@@ -42,7 +52,7 @@ class Sample:
 
 @dataclass(slots=True)
 class TooLong:
-    """What did not fit the longest input."""
+    """Counts of what did not fit in the longest input."""
 
     left_out: int = 0
     """Traces or pairs of which nothing is learnt."""
@@ -53,69 +63,69 @@ class TooLong:
     """The first few."""
 
 
-def make_samples(
-    lessons: Iterable[TrainingExample],
+def encode_examples(
+    examples: Iterable[TrainingExample],
     layout: Layout,
     declaration: Declaration,
     limit: int,
     *,
     whole: bool,
-) -> tuple[list[Sample], TooLong]:
-    """`whole` says that a lesson's one target is about its traces up to their ends."""
+) -> tuple[list[EncodedExample], TooLong]:
+    """Encode the examples that fit. With `whole`, each has one target, for its whole traces."""
     samples, too_long = [], TooLong()
-    for lesson in lessons:
+    for example in examples:
         if whole:
-            rows, targets = _whole(lesson, layout, limit)
+            rows, targets = _whole(example, layout, limit)
         elif declaration.scope == "prefix":
-            rows, targets = _each_prefix(lesson, layout, limit)
+            rows, targets = _each_prefix(example, layout, limit)
         else:
-            rows, targets = _each_step(lesson, layout, limit)
-        if lost := sum(target is not None for target in lesson.targets) - len(targets):
+            rows, targets = _each_step(example, layout, limit)
+        if lost := sum(target is not None for target in example.targets) - len(targets):
             too_long.labels_lost += lost
             too_long.shortened += bool(targets)
             too_long.left_out += not targets
             if len(too_long.places) < 5:
-                too_long.places.append(lesson.place)
+                too_long.places.append(example.place)
         if targets:
             samples.append(
-                Sample(
+                EncodedExample(
                     rows=tuple(rows),
                     targets=tuple(targets),
                     weights=(1.0,) * len(targets),
-                    problem_key=lesson.problem_key,
-                    is_pair=len(lesson.traces) == 2,
+                    problem_key=example.problem_key,
+                    is_pair=len(example.traces) == 2,
                 )
             )
     return samples, too_long
 
 
-_Made = tuple[list[Encoded], list[float]]
+_RowsAndTargets = tuple[list[Encoded], list[float]]
 
 
-def _whole(lesson: TrainingExample, layout: Layout, limit: int) -> _Made:
-    """An outcome says nothing about part of a trace, so it is all or nothing."""
+def _whole(example: TrainingExample, layout: Layout, limit: int) -> _RowsAndTargets:
+    """The whole traces or nothing, since an outcome says nothing about part of a trace."""
     rows = []
-    for trace in lesson.traces:
+    for trace in example.traces:
         row = layout.fit(trace, limit)
         if len(row.positions) != (len(trace.steps) if layout.marks_steps else 1):
             return [], []
         rows.append(replace(row, positions=row.positions[-1:], starts=row.starts[:1]))
-    return rows, [target for target in lesson.targets if target is not None]
+    return rows, [target for target in example.targets if target is not None]
 
 
-def _each_step(lesson: TrainingExample, layout: Layout, limit: int) -> _Made:
-    """Steps after the last label cannot affect the loss, so they are never computed."""
-    row = layout.fit(lesson.traces[0], limit)
-    labelled = {p: y for p, y in zip(row.positions, lesson.targets, strict=False) if y is not None}
+def _each_step(example: TrainingExample, layout: Layout, limit: int) -> _RowsAndTargets:
+    """One input, which ends at the last label, since later steps cannot affect the loss."""
+    row = layout.fit(example.traces[0], limit)
+    labelled = {p: y for p, y in zip(row.positions, example.targets, strict=False) if y is not None}
     ids = row.ids[: max(labelled, default=0) + 1]
     return [Encoded(ids, tuple(labelled))], list(labelled.values())
 
 
-def _each_prefix(lesson: TrainingExample, layout: Layout, limit: int) -> _Made:
+def _each_prefix(example: TrainingExample, layout: Layout, limit: int) -> _RowsAndTargets:
     rows, targets = [], []
-    for count, target in enumerate(lesson.targets, 1):
+    for count, target in enumerate(example.targets, 1):
         if target is not None:
-            row = layout.fit(_prefix(lesson.traces[0], count), limit)
+            row = layout.fit(_prefix(example.traces[0], count), limit)
             if not row.positions:
                 break
             rows.append(row)
@@ -127,19 +137,27 @@ def _prefix(trace: Trace, count: int) -> Trace:
     return replace(trace, steps=trace.steps[:count])
 
 
-# Which samples are held out, and which make each update.
-#
-# All of it follows from the data, the seed and the update's number, so a resumed run and each of
-# several processes work it out alike without any saved state.
-
-
-_PADDING_SHARE = 0.1
+def fingerprint_of(samples: Iterable[EncodedExample]) -> str:
+    """A hash of the input, which checkpoints store. Its text is spelt out so that it stays."""
+    digest = hashlib.sha256()
+    for one in samples:
+        rows = ", ".join(
+            f"Encoded(ids={row.ids}, positions={row.positions}, starts={row.starts}, "
+            f"segments={row.segments}, given={row.given})"
+            for row in one.rows
+        )
+        text = (
+            f"Sample(rows=({rows}{',' * (len(one.rows) == 1)}), targets={one.targets}, "
+            f"weights={one.weights}, problem_key={one.problem_key!r}, is_pair={one.is_pair})"
+        )
+        digest.update(text.encode())
+    return digest.hexdigest()
 
 
 def split_by_problem(
-    samples: Sequence[Sample], share: float, seed: int
-) -> tuple[list[Sample], list[Sample]]:
-    """Training and validation samples. Each gets a problem or more, if there are two."""
+    samples: Sequence[EncodedExample], share: float, seed: int
+) -> tuple[list[EncodedExample], list[EncodedExample]]:
+    """The training and the validation samples. Each side gets a problem, if there are two."""
     keys = sorted(
         {sample.problem_key for sample in samples},
         key=lambda key: hashlib.sha256(f"{seed}/{key}".encode()).digest(),
@@ -152,7 +170,7 @@ def split_by_problem(
     )
 
 
-def class_weights(samples: Sequence[Sample], *, even_traces: bool) -> tuple[float, float]:
+def class_weights(samples: Sequence[EncodedExample], *, even_traces: bool) -> tuple[float, float]:
     """The weights that give good and wrong targets half of an epoch's loss each."""
     kinds = _kinds(samples, even_traces)
     good = wrong = 0.0
@@ -165,25 +183,28 @@ def class_weights(samples: Sequence[Sample], *, even_traces: bool) -> tuple[floa
     return (good + wrong) / (2 * good), (good + wrong) / (2 * wrong)
 
 
-def weighted(samples: Sequence[Sample], good: float, wrong: float) -> list[Sample]:
+def weighted(samples: Sequence[EncodedExample], good: float, wrong: float) -> list[EncodedExample]:
     return [
         replace(sample, weights=tuple(y * good + (1 - y) * wrong for y in sample.targets))
         for sample in samples
     ]
 
 
-def _kinds(samples: Sequence[Sample], even_traces: bool) -> list[list[Sample]]:
+def _kinds(samples: Sequence[EncodedExample], even_traces: bool) -> list[list[EncodedExample]]:
     flawed = [sample for sample in samples if sample.is_flawed]
     clean = [sample for sample in samples if not sample.is_flawed]
     return [flawed, clean] if even_traces and flawed and clean else [list(samples)]
 
 
 class Schedule:
-    """With `even_traces`, an epoch has all of the rarer of flawed and clean samples, and as many
-    of the others, which take turns from one epoch to the next."""
+    """The batch of each update.
+
+    With `even_traces`, an epoch has all of the rarer of flawed and clean samples, and as many of
+    the others, which take turns from one epoch to the next.
+    """
 
     def __init__(
-        self, samples: Sequence[Sample], *, batch_size: int, seed: int, even_traces: bool
+        self, samples: Sequence[EncodedExample], *, batch_size: int, seed: int, even_traces: bool
     ) -> None:
         self._kinds = _kinds(samples, even_traces)
         for kind in self._kinds:
@@ -192,9 +213,9 @@ class Schedule:
         self._drawn = min(map(len, self._kinds))
         self.updates_per_epoch = math.ceil(self._drawn * len(self._kinds) / batch_size)
         self._epoch = -1
-        self._order: list[Sample] = []
+        self._order: list[EncodedExample] = []
 
-    def batch(self, update: int) -> list[Sample]:
+    def batch(self, update: int) -> list[EncodedExample]:
         """The samples of an update, which counts from 0."""
         epoch, index = divmod(update, self.updates_per_epoch)
         if epoch != self._epoch:
@@ -207,8 +228,8 @@ class Schedule:
         return self._order[start:end]
 
 
-def passes(samples: Sequence[Sample], tokens: int) -> Iterator[list[int]]:
-    """Indices of samples of like length: at most `tokens` a pass, a tenth of them padding.
+def passes(samples: Sequence[EncodedExample], tokens: int) -> Iterator[list[int]]:
+    """The indices of the samples in each forward pass: at most `tokens`, a tenth of them padding.
 
     A sample is never divided, so a pass of one sample may be over both limits.
     """
@@ -219,7 +240,7 @@ def passes(samples: Sequence[Sample], tokens: int) -> Iterator[list[int]]:
         if group:
             padded = (rows + len(sample.rows)) * samples[group[0]].width
             filled = real + len(sample.rows) * sample.width
-            if padded > tokens or padded - filled > _PADDING_SHARE * padded:
+            if padded > tokens or padded - filled > _MAX_PADDING * padded:
                 yield group
                 group, rows, real = [], 0, 0
         group.append(index)
@@ -229,32 +250,31 @@ def passes(samples: Sequence[Sample], tokens: int) -> Iterator[list[int]]:
         yield group
 
 
-# MERGED, fold this into the docstring or drop it:
-# Scores on the held-out problems.
-
-
-_THRESHOLDS = np.arange(1, 100) / 100
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Scores:
-    """None where the objective or the labels leave a figure undefined."""
+class ValidationMetrics:
+    """A reward model's metrics on the validation problems. One that is undefined is None."""
 
     loss: float
     accuracy: float
+    """The share of labels, or of pairs, that the model gets right."""
     auroc: float | None = None
     f1: float | None = None
-    """ProcessBench's, at a threshold of 0.5."""
+    """ProcessBench's first-error F1, at a threshold of 0.5."""
     best_threshold: float | None = None
     best_f1: float | None = None
+    """The highest F1 at any threshold, which is `best_threshold`."""
+
+    def __str__(self) -> str:
+        named = {"loss": self.loss, "accuracy": self.accuracy, "AUROC": self.auroc, "F1": self.f1}
+        return "  ".join(f"{name} {n:.4f}" for name, n in named.items() if n is not None)
 
 
-def measure(
-    samples: Sequence[Sample], values: NDArray[np.float64], loss: float, objective: str
-) -> Scores:
-    """`values` are the model's outputs for all the samples' targets, end to end."""
+def validation_metrics(
+    samples: Sequence[EncodedExample], values: NDArray[np.float64], loss: float, objective: str
+) -> ValidationMetrics:
+    """The metrics of `values`, which are the log-odds of all the samples' targets, end to end."""
     if objective in PAIRED:
-        return Scores(loss=loss, accuracy=float((np.sign(values) + 1).mean() / 2))
+        return ValidationMetrics(loss=loss, accuracy=float((np.sign(values) + 1).mean() / 2))
     scores = logistic(values)
     good = np.array([target >= WRONG_BELOW for sample in samples for target in sample.targets])
     accuracy = float(((scores >= 0.5) == good).mean())
@@ -263,9 +283,9 @@ def measure(
     traces = list(zip(np.split(scores, edges), np.split(good, edges), strict=True))
     f1_at = _f1_by_threshold(traces) if objective in PER_STEP else None
     if f1_at is None:
-        return Scores(loss=loss, accuracy=accuracy, auroc=auroc)
+        return ValidationMetrics(loss=loss, accuracy=accuracy, auroc=auroc)
     best = max(f1_at, key=lambda threshold: (f1_at[threshold], -abs(threshold - 0.5)))
-    return Scores(
+    return ValidationMetrics(
         loss=loss,
         accuracy=accuracy,
         auroc=auroc,
@@ -288,5 +308,5 @@ def _f1_by_threshold(
             found.append(is_clear & (scores[error] < _THRESHOLDS))
     if not found or not passed:
         return None
-    figures = zip(_THRESHOLDS, np.mean(found, axis=0), np.mean(passed, axis=0), strict=True)
-    return {float(t): harmonic_f1(float(a), float(b)) or 0.0 for t, a, b in figures}
+    rates = zip(_THRESHOLDS, np.mean(found, axis=0), np.mean(passed, axis=0), strict=True)
+    return {float(t): harmonic_f1(float(a), float(b)) or 0.0 for t, a, b in rates}

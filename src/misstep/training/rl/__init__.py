@@ -1,1 +1,1 @@
-"""The reference loop for reinforcement learning on step rewards."""
+"""The `rl` job: a short reference loop for reinforcement learning on step rewards."""

@@ -1,6 +1,11 @@
-"""The model in training: it samples responses, and gives their probabilities with gradients."""
+"""The policy in training: it samples rollouts, and gives their logprobs with gradients.
+
+It has a decoding loop of its own, which draws a whole batch from one generator. A run's seed and
+its checkpoints rest on that order of draws, and `models.local` seeds each completion apart.
+"""
 
 import inspect
+import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,12 +19,16 @@ from transformers import AutoModelForCausalLM, GenerationConfig
 
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import InputError, ModelError
+from misstep.core.language import derive_seed
+from misstep.core.text.splitting import split_steps
 from misstep.core.trace import Trace
+from misstep.credit import Tokens
 from misstep.models.checkpoint import Checkpoint, quiet_transformers
 from misstep.models.engine.shortcuts import SHARING, exactness_of
 from misstep.models.hardware import choose_device, choose_dtype
 from misstep.models.live.loader import ChatTokenizer, afford
-from misstep.training.rl.config import Settings
+from misstep.models.token_model import Ids, SampleRequest, TokenModel
+from misstep.training.rl.config import RLTable
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 """transformers is renaming the others to the first."""
@@ -27,30 +36,34 @@ DIVERGED = "lower rl.learning_rate, and train into a new folder"
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class SampledTokens:
+    """A prompt and its completion, as token ids."""
+
     prompt: Sequence[int]
     tokens: Sequence[int]
-    """With the end of the turn, if the model came to one."""
+    """They include the end of the turn, if the model came to one."""
     cut_off: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """Each is responses by tokens, and 0 after a response's end."""
+class TokenStats:
+    """What the model gives each token: completions by tokens, and 0 after a completion's end."""
 
-    log_probs: Tensor
+    logprobs: Tensor
     entropy: Tensor
     values: Tensor
-    """Of the state before each token. All 0 without a value head."""
+    """The value of the state before each token. All 0 without a value head."""
 
 
 class Actor(torch.nn.Module):
-    def __init__(self, checkpoint: Checkpoint, settings: Settings) -> None:
+    """A causal model with all its weights trainable, and for PPO a value head."""
+
+    def __init__(self, checkpoint: Checkpoint, table: RLTable) -> None:
         super().__init__()
-        self.checkpoint, self.settings = checkpoint, settings
-        self.spelling = ChatTokenizer(checkpoint, settings.system)
-        self.device = choose_device(settings.device)
-        self._dtype = choose_dtype(self.device, settings.dtype)
+        self.checkpoint, self.table = checkpoint, table
+        self.tokenizer = ChatTokenizer(checkpoint, table.system)
+        self.device = choose_device(table.device)
+        self._dtype = choose_dtype(self.device, table.dtype)
         # Weights stay in fp32, since bf16 rounds small updates away. Dropout stays off, or the
         # probabilities that are trained would not be those that were sampled from.
         self.model: Any = checkpoint.load(AutoModelForCausalLM, self.device, torch.float32)
@@ -62,40 +75,40 @@ class Actor(torch.nn.Module):
         # Past this length some models encode even the earlier positions anew.
         steady = exactness_of(self.model.base_model).padded_up_to or checkpoint.context
         self._context = int(min(checkpoint.context, steady))
-        self.value_head = self._new_value_head() if settings.algorithm == "ppo" else None
+        self.value_head = self._new_value_head() if table.algorithm == "ppo" else None
 
     def prompt(self, trace: Trace) -> Sequence[int]:
-        ids = self.spelling.prompt_ids(trace)
+        ids = self.tokenizer.prompt_ids(trace)
         if not ids:
             raise InputError(f"problem {trace.id}: the model's tokenizer gives it no tokens")
-        if len(ids) + self.settings.max_tokens > self._context:
+        if len(ids) + self.table.max_tokens > self._context:
             raise InputError(
-                f"problem {trace.id}: its {len(ids):,} tokens and the {self.settings.max_tokens:,} "
+                f"problem {trace.id}: its {len(ids):,} tokens and the {self.table.max_tokens:,} "
                 f"of max_tokens do not fit in the {self._context:,} that the model can train on"
             )
         return ids
 
-    def sample(self, prompts: Sequence[Sequence[int]], seed: int | None) -> list[Sample]:
-        """From the whole distribution, whatever the model's generation config says.
+    def sample(self, prompts: Sequence[Sequence[int]], seed: int | None) -> list[SampledTokens]:
+        """A completion of each prompt, or without a seed the greedy one.
 
-        Without a seed, the likeliest tokens are taken.
+        Tokens are drawn from the whole distribution, whatever the generation config says.
         """
         read = sum(map(len, prompts))
-        afford(read + len(prompts) * self.settings.max_tokens)
+        afford(read + len(prompts) * self.table.max_tokens)
         generator = None if seed is None else torch.Generator(self.device).manual_seed(seed)
         kinds = [0 if self._pads_left else len(prompt) for prompt in prompts]
-        samples: dict[int, Sample] = {}
+        samples: dict[int, SampledTokens] = {}
         for _, alike in groupby(
             sorted(range(len(kinds)), key=kinds.__getitem__), kinds.__getitem__
         ):
             rows = list(alike)
-            written = self._write([prompts[row] for row in rows], generator)
+            written = self._generate([prompts[row] for row in rows], generator)
             samples.update(zip(rows, written, strict=True))
         generated = sum(len(one.tokens) for one in samples.values())
         current_meter().spent += Cost(len(prompts), read, generated)
         return [samples[row] for row in range(len(prompts))]
 
-    def read(self, samples: Sequence[Sample]) -> Reading:
+    def token_stats(self, samples: Sequence[SampledTokens]) -> TokenStats:
         ids, mask = self._padded([[*one.prompt, *one.tokens] for one in samples], side="right")
         tokens, real = self._padded([one.tokens for one in samples], side="right")
         kept = ids.shape[1] - min(len(one.prompt) for one in samples) + 1
@@ -110,16 +123,16 @@ class Actor(torch.nn.Module):
         first = torch.tensor([len(one.prompt) - 1 - ids.shape[1] for one in samples])
         places = (first[:, None] + torch.arange(tokens.shape[1])).clamp(max=-1).to(self.device)
         rows = torch.arange(len(samples), device=self.device)[:, None]
-        every = (output.logits[rows, places].float() / self.settings.temperature).log_softmax(-1)
-        log_probs = every.gather(-1, tokens[..., None])[..., 0]
+        every = (output.logits[rows, places].float() / self.table.temperature).log_softmax(-1)
+        logprobs = every.gather(-1, tokens[..., None])[..., 0]
         entropy = torch.special.entr(every.detach().exp()).sum(-1)
-        values = torch.zeros_like(log_probs)
+        values = torch.zeros_like(logprobs)
         if self.value_head is not None:
             values = self.value_head(output.hidden_states[-1][rows, places].float())[..., 0]
-        return Reading(*(torch.where(real > 0, one, 0) for one in (log_probs, entropy, values)))
+        return TokenStats(*(torch.where(real > 0, one, 0) for one in (logprobs, entropy, values)))
 
     def save_model(self, folder: Path) -> None:
-        """Its generation config is copied, since transformers loads some that it will not save."""
+        """Save the model. The generation config is copied, as transformers refuses to save some."""
         self.model.generation_config = GenerationConfig.from_model_config(self.model.config)
         with quiet_transformers():
             self.model.save_pretrained(folder)
@@ -128,27 +141,30 @@ class Actor(torch.nn.Module):
             (folder / theirs.name).write_bytes(theirs.read_bytes())
 
     @torch.no_grad()
-    def _write(
+    def _generate(
         self, prompts: Sequence[Sequence[int]], generator: torch.Generator | None
-    ) -> list[Sample]:
+    ) -> list[SampledTokens]:
         ids, mask = self._padded(prompts, side="left")
         written: list[list[int]] = [[] for _ in prompts]
         writing, cache = list(range(len(prompts))), None
-        while writing and len(written[writing[0]]) < self.settings.max_tokens:
+        while writing and len(written[writing[0]]) < self.table.max_tokens:
             new = ids.shape[1] if cache is None else 1  # with no cache, all is read again
-            wishes: dict[str, Any] = {self._cache_name: cache} if self._cache_name else {}
+            inputs: dict[str, Any] = {self._cache_name: cache} if self._cache_name else {}
             if self._pads_left:
                 positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -new:]
-                wishes |= {"attention_mask": mask, "position_ids": positions}
-            output = self._run(ids[:, -new:], use_cache=True, logits_to_keep=1, **wishes)
+                inputs |= {"attention_mask": mask, "position_ids": positions}
+            output = self._run(ids[:, -new:], use_cache=True, logits_to_keep=1, **inputs)
             cache = output.get(self._cache_name)
             chosen = self._choose(output.logits[:, -1].float(), generator)
             tokens = chosen[:, 0].tolist()
             for row in writing:
                 written[row].append(tokens[row])
-            writing = [row for row in writing if not self.spelling.has_ended(written[row])]
+            writing = [row for row in writing if not self.tokenizer.has_ended(written[row])]
             ids, mask = torch.cat([ids, chosen], 1), torch.cat([mask, torch.ones_like(chosen)], 1)
-        return [Sample(prompts[row], tokens, row in writing) for row, tokens in enumerate(written)]
+        return [
+            SampledTokens(prompts[row], tokens, row in writing)
+            for row, tokens in enumerate(written)
+        ]
 
     def _new_value_head(self) -> torch.nn.Linear:
         width = self.model.get_output_embeddings().weight.shape[1]
@@ -164,7 +180,7 @@ class Actor(torch.nn.Module):
             return self.model(input_ids=ids, **given)
 
     def _choose(self, logits: Tensor, generator: torch.Generator | None) -> Tensor:
-        logits = logits if generator is None else logits / self.settings.temperature
+        logits = logits if generator is None else logits / self.table.temperature
         if not logits.amax(-1).isfinite().all():
             raise ModelError(f"the model's probabilities are not finite numbers; {DIVERGED}")
         if generator is None:
@@ -175,3 +191,50 @@ class Actor(torch.nn.Module):
         tensors = [torch.tensor(row) for row in rows]
         ids = pad_sequence(tensors, True, -1, side).to(self.device)
         return ids.clamp(min=0), (ids >= 0).long()
+
+
+def grow_trees(
+    chains: Sequence[SampledTokens], policy: TokenModel, table: RLTable, update: int
+) -> list[SampledTokens]:
+    """Tree-GRPO's sampling (arXiv 2509.21240): the leaves of each chain's tree, in turn.
+
+    In every round, some of a tree's nodes are picked at random and rolled out to the end. A node is
+    the text before a step, the empty one included; the paper's are an agent's turns.
+    """
+    trees = [[chain] for chain in chains]
+    for round_ in range(table.branch_rounds or 1):
+        rng = random.Random(derive_seed("trees", table.seed, update, round_))
+        picked = [
+            (tree, node)
+            for tree in trees
+            for node in _pick(_nodes(tree, policy, table.split), table.branches or 0, rng)
+        ]
+        requests = [
+            SampleRequest(
+                before=(*tree[0].prompt, *node),
+                max_tokens=table.max_tokens - len(node),
+                temperature=table.temperature,
+                seed=rng.getrandbits(31),
+            )
+            for tree, node in picked
+        ]
+        for (tree, node), rest in zip(picked, policy.sample(requests), strict=True):
+            tree.append(SampledTokens(tree[0].prompt, [*node, *rest.tokens], rest.cut_off))
+    return [leaf for tree in trees for leaf in tree]
+
+
+def _nodes(tree: Sequence[SampledTokens], policy: TokenModel, split: str) -> list[Ids]:
+    """The distinct nodes of a tree that have a token after them."""
+    nodes: dict[Ids, None] = {(): None}
+    for leaf in tree:
+        steps = split_steps(policy.decode(leaf.tokens), rule=split)
+        tokens = Tokens(leaf.tokens, steps, policy.decode)
+        befores = map(tokens.before, range(len(steps)))
+        nodes |= dict.fromkeys(one for one in befores if len(one) < len(tokens.spelt))
+    return list(nodes)
+
+
+def _pick(nodes: list[Ids], count: int, rng: random.Random) -> list[Ids]:
+    """`count` random nodes, of which none comes again before all have come."""
+    whole, rest = divmod(count, len(nodes))
+    return nodes * whole + rng.sample(nodes, rest)
