@@ -23,6 +23,15 @@ from .app.api.label_jobs import (
 from .app.api.results import Result as Result, to_frame as to_frame
 from .app.api.score_jobs import Scores as Scores, score_many as score_many
 from .app.api.scoring import ascore as ascore, load_scorer as load_scorer, score as score
+from .app.api.training_jobs import (
+    FlywheelResult as FlywheelResult,
+    RLResult as RLResult,
+    RoundMetrics as RoundMetrics,
+    TrainResult as TrainResult,
+    flywheel as flywheel,
+    rl as rl,
+    train as train,
+)
 from .core.budget import Cost as Cost
 from .core.errors import MisstepError as MisstepError
 from .core.scored import ScoredStep as ScoredStep, ScoredTrace as ScoredTrace
