@@ -136,7 +136,9 @@ NAMED = st.sampled_from(
 @settings(seeded, max_examples=600)
 @given(
     problem=st.tuples(st.sampled_from(["problem", "input", "note"]), st.just("Q?") | ODD),
-    solution=st.sampled_from([("steps", ["a", "b"]), ("solution", "A.\n\nB."), ("output", "A.")])
+    solution=st.sampled_from(
+        [("steps", ["a", "b"]), ("solution", "A.\n\nB."), ("output", ["A.", "B."])]
+    )
     | st.tuples(st.sampled_from(["steps", "solution", "completions", "text"]), ODD),
     others=OTHERS,
     named=NAMED,
@@ -172,7 +174,20 @@ def test_the_hash_is_of_the_documented_json(text):
 
 WORDS = [
     *("\n", " ", "**", "#", "####", "A:", "<answer>", "ANSWER", "answers", "Final answer", ":"),
-    *(" is", " is not", "best option", "Correct CHOICE", "答案", "是", "答：", "故选", "who", "4"),
+    *(
+        " is",
+        " is not",
+        "best option",
+        "Correct CHOICE",
+        "答案",
+        "是",
+        "答：",
+        "故选",
+        "who",
+        "4",
+        " " * 25,
+        " " * 9,
+    ),
 ]
 
 

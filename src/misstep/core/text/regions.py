@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from misstep.core.frozen import quick_init
+
 _ENVIRONMENTS = (
     r"(?:align|aligned|alignat|eqnarray|equation|gather|gathered|multline|split|cases|array"
     r"|[pbvBV]?matrix)\*?"
@@ -25,6 +27,7 @@ _FUNCTION_NAMES = frozenset({"sin", "cos", "tan", "cot", "sec", "csc", "log", "m
 _MAX_INLINE_LENGTH = 2_000
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Region:
     """`start:end` includes the delimiters, and `body_start:body_end` is what they enclose.
@@ -305,6 +308,7 @@ CORRECTION = re.compile(
 """A word by which a writer replaces what went before."""
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Box:
     content: str

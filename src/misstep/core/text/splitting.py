@@ -26,6 +26,7 @@ MAX_TEXT_LENGTH = 2_000_000
 
 _OPENING_TAG = "<answer>"
 _TAG = re.compile("</?answer>")
+_LINE_END = re.compile("\n")
 _BLANK_LINE = re.compile(r"\n[^\S\n]*+\n")
 _MARKER = re.compile(
     r"^[ \t]*+(?:#{1,6} *|[-*] +)?[*_]{0,3}(?i:step) ?#?\d{1,4}[*_]{0,3}"
@@ -33,6 +34,7 @@ _MARKER = re.compile(
     r"|(?<=[^A-Za-z\s,*#-] )\*{0,2}Step \d{1,4}\*{0,2}:",
     re.MULTILINE,
 )
+_MARKER_CLUE = re.compile(r"p ?#?\d|P ?#?\d")
 _NUMBER = r"(?:#{1,6} *)?\*{0,2}(?:\d{1,3}[.)]|\(\d{1,3}\))\*{0,2}[ \t]++(?![-+×*/=] )"
 _NUMBERED_ITEM = re.compile(rf"^([ \t]*+){_NUMBER}", re.MULTILINE)
 _BULLET = re.compile(r"^([ \t]*+)[-*•‣–][ \t]", re.MULTILINE)
@@ -123,14 +125,15 @@ def _paragraphs(text: str) -> list[int]:
 
 
 def _markers(text: str) -> list[int]:
-    if "tep" not in text.lower():  # far quicker than the pattern, which is tried at every place
+    if not _MARKER_CLUE.search(text):  # far quicker than the pattern, which is tried at every place
         return []
     return [found.start() for found in _MARKER.finditer(text)]
 
 
 def _outer_items(text: str, pattern: re.Pattern[str]) -> list[int]:
-    items = [(found.start(), len(found[1])) for found in pattern.finditer(text)]
-    outermost = min((indent for _, indent in items), default=0)
+    if not (items := [(found.start(), len(found[1])) for found in pattern.finditer(text)]):
+        return []
+    outermost = min(indent for _, indent in items)
     return [start for start, indent in items if indent <= outermost + 1]
 
 
@@ -148,7 +151,7 @@ def _list_items(text: str) -> list[int]:
 
 
 def _lines(text: str) -> list[int]:
-    return [found.end() for found in re.finditer("\n", text)]
+    return [found.end() for found in _LINE_END.finditer(text)]
 
 
 def _sentences(text: str) -> list[int]:

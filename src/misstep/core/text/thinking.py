@@ -60,6 +60,8 @@ _TO_THE_USER = re.compile(r"(?:<\|channel\|>|assistant|^)final|to=user<")
 _OTHER_SPEAKER = re.compile(r"<\|start\|>(?!assistant\b)")
 _TOKEN = re.compile(r"<[^<>]+>|\[/?THINK\]")
 _END_OF_TURN = re.compile(r"(?:<[|｜][\w▁]{2,40}[|｜]>|<turn\|>|</s>|<eos>|<end_of_turn>|\s)+\Z")
+_TAG_START = re.compile("<[/|｜A-Za-z]")
+"""The start of every marker and special token in angle brackets."""
 _MAX_END_CHARS = 200
 
 
@@ -125,7 +127,9 @@ def sections(text: str, *, opened: bool = False) -> list[Section]:
 
 def may_have_markers(text: str) -> bool:
     """A quick test, which is false for most texts that have no marker and for none that has."""
-    if "<" in text or "THINK" in text or "◁" in text or "assistant" in text:
+    if "THINK" in text or "◁" in text or "assistant" in text:
+        return True
+    if "<" in text and _TAG_START.search(text):
         return True
     return _FIRST_HEADER.match(text) is not None
 

@@ -46,17 +46,20 @@ MAX_BARE_REPLY_CHARS = 40
 NEARBY_CHARS = 300
 
 _MARKER = re.compile(
+    r"(?=[<#*答故]|\b[abcr]|^)(?:"  # only saves time
     r"(?P<tag><answer>)|(?P<hashes>(?<!#)####(?!#))|^[ \t]*(?P<letter>(?-i:A):)"
     r"|\banswers?\b[* \t\"]{0,4}(?::|[–—=]|(?<= )- )"
     r"|\b(?:answers?|(?:correct|best|right) (?:option|choice)s?)(?: to (?:the|this) \w{1,20})?\**"
     r" (?:is|are|(?:would|should|must|will) be|seems to be)\b"
     r"(?! (?:not|wrong|(?:in)?correct|right|indeed\.)):?"
     r"|^[#* \t]{1,10}(?:(?:final )?answer|(?:最终)?答案)[* \t]*$|\*\*(?:final )?answer\*\*"
-    r"|答案\**(?:应该?|就)?(?:[是为选]\**[:：]?|[:：】])|故选择?[:：]?|答[:：]",
+    r"|答案\**(?:应该?|就)?(?:[是为选]\**[:：]?|[:：】])|故选择?[:：]?|答[:：])",
     re.IGNORECASE | re.MULTILINE,
 )
 _MARKER_CLUE = re.compile("w[eE][rR]|W[eE][rR]|p[tT]|P[tT]|h[oO][^uUwWsS]|H[oO]|####|A:|答|故选")
 """A part of every marker. Each branch opens with a fixed character, which makes a search quick."""
+_MAX_LEAD_CHARS = 20
+"""How much of a marker can stand before its clue. Only `A:` may be indented by more."""
 _NOT_A_CLAIM = re.compile(
     r"(?:(?:check|verify|confirm)(?:ing)?|if|whether|suppose|unless"
     r"|(?:wrong|incorrect|tempting|naive))(?: that)?(?: (?:our|the|this|my))? \Z",
@@ -163,7 +166,8 @@ def _find_markers(text: str, position: int) -> list[re.Match[str]]:
     """The matches of `_MARKER`, which is slow, and so is tried only on lines with a clue."""
     markers: list[re.Match[str]] = []
     while clue := _MARKER_CLUE.search(text, position):
-        start = max(text.rfind("\n", 0, clue.start()), position)
+        line = text.rfind("\n", 0, clue.start())
+        start = max(line, position, 0 if clue[0] == "A:" else clue.start() - _MAX_LEAD_CHARS)
         position = text.find("\n", clue.start()) + 1 or len(text)
         markers += _MARKER.finditer(text, start, position)
     return markers
@@ -175,6 +179,7 @@ def _after_marker(text: str, start: int, has_box: bool, problem: str) -> tuple[s
     while markers:
         marker = markers.pop()
         rest, before = text[marker.end() :], text[max(marker.start() - 40, 0) : marker.start()]
+        before = before[max(before.rfind("\n"), before.rfind(".")) + 1 :]  # in this sentence
         if (marker["hashes"] or marker["letter"]) and _is_heading(rest):
             continue
         if _NOT_A_CLAIM.search(before) or (marker["letter"] and re.search("^B:", rest, re.M)):

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from misstep.core.frozen import quick_init
 from misstep.core.maths.english import singular
 from misstep.core.text.regions import (
     CHINESE_RETRACTION,
@@ -56,6 +57,7 @@ _ROWS = re.compile(r"\\(?:begin|end)\{(?:align|eqnarray|gather|equation|split)\w
 _STAGE = re.compile(r"\\(?:Rightarrow|Longrightarrow|implies|iff)(?![a-z])(?:\s|\\q?quad)*")
 
 
+@quick_init
 @dataclass(frozen=True, slots=True)
 class Mention:
     text: str
@@ -198,6 +200,7 @@ _YES_OR_NO_QUESTION = re.compile(
 )
 _VERDICT = re.compile(r"\W{0,9}(yes|no|true|false)\**(?:[,.;:!]| [-—–(]|\n| because)", re.I)
 
+_SPACES = re.compile(r"[^\S\n]+")
 _MARKUP = re.compile(r"\\(?:text\w*|q?quad|displaystyle|[^a-zA-Z])|[${}*_`\"“”]|</?[a-z]{1,6}>")
 _ABOUT = r"(?: (?:be|equal|equals|to|exactly|just|simply|really|actually|quite|the|option|choice))*"
 _DENIED = (
@@ -227,7 +230,10 @@ _CHANGED = (
     r"|(?<=[\d)] )(?:minus|times|over)|(?:number|integer) (?:after|before))"
 )
 _BEFORE = re.compile(
-    rf"(?:(?P<limit>{_LIMIT})|(?P<denied>{_DENIED})|{_BOUNDED}|{_CHANGED})[ (]*$", re.IGNORECASE
+    # The first group only saves time: it passes over the places where no phrase can begin.
+    r"(?=\b\w|^|n['’]|\\|[^\x00-\x7f])"
+    rf"(?:(?P<limit>{_LIMIT})|(?P<denied>{_DENIED})|{_BOUNDED}|{_CHANGED})[ (]*$",
+    re.IGNORECASE,
 )
 _AFTER = re.compile(
     r"(?: ?[a-z]+){0,2}?[ ,(]*(?:"
@@ -310,7 +316,7 @@ def opening_verdict(text: str) -> str | None:
 
 def words_between(text: str, start: int, end: int) -> str:
     """That stretch of `text` without its markup."""
-    return re.sub(r"[^\S\n]+", " ", _MARKUP.sub(" ", text[max(start, 0) : end]))
+    return _SPACES.sub(" ", _MARKUP.sub(" ", text[max(start, 0) : end]))
 
 
 def qualifiers(text: str, mention: Mention) -> tuple[str, str]:
@@ -327,7 +333,9 @@ def qualification(text: str, mention: Mention) -> str | None:
 
 def _around(text: str, mention: Mention) -> tuple[re.Match[str] | None, re.Match[str] | None]:
     before = words_between(text, mention.start - 70, mention.start).rpartition("\n")[2]
-    return _BEFORE.search(before), _AFTER.match(words_between(text, mention.end, mention.end + 50))
+    # No phrase reaches across a sentence's punctuation.
+    found = _BEFORE.search(before, max(map(before.rfind, ",.;:")) + 1)
+    return found, _AFTER.match(words_between(text, mention.end, mention.end + 50))
 
 
 def signed(text: str, mention: Mention) -> str:

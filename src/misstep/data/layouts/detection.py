@@ -19,7 +19,15 @@ from misstep.core.trace import Example, Step, Trace, TraceId
 from misstep.data.layouts import datasets, examples, harnesses, names, solutions
 from misstep.data.layouts.agents.run import is_prose
 from misstep.data.layouts.generations import Generations
-from misstep.data.layouts.references import REFERENCE_COLUMNS, cell_reference, is_worked
+from misstep.data.layouts.labels import find_labels
+from misstep.data.layouts.references import (
+    REFERENCE_COLUMNS,
+    cell_reference,
+    find_answer,
+    find_gold,
+    find_passages,
+    is_worked,
+)
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import BadRow, ReadOptions, Roles, SourcedExample
 from misstep.data.stored.source import make_source
@@ -97,7 +105,7 @@ class _PlainColumns:
     reference: str | None
     others: tuple[str, ...]
     """The columns that are kept as the example's fields."""
-    may_list_steps: bool
+    may_hold_pool: bool
     may_hide_completion: bool
     """Whether the solution may be a data set's own, beside a model's in one of the others."""
     has_extras: bool
@@ -108,7 +116,7 @@ class _PlainColumns:
     ) -> SourcedExample | None:
         cells = row.cells
         problem, value = cells[self.problem], cells[self.solution]
-        if not _is_plain_text(problem):
+        if row.doubts or not _is_plain_text(problem):
             return None
         if is_text := _is_plain_text(value):
             if not is_prose(value):
@@ -118,22 +126,31 @@ class _PlainColumns:
             rule, min_chars = options.split, options.min_step_chars
             opened = opens_thinking(problem)
             steps = tuple(split_steps(value, rule=rule, min_chars=min_chars, in_thinking=opened))
-        elif self.may_list_steps:
+        else:
             texts = solutions.decoded_solution(row, self.solution, value)
             if not (type(texts) is list and texts and is_prose(texts) and texts[0].strip()):
                 return None
+            if self.may_hold_pool and examples.is_pool(row, self.solution, texts, options):
+                return None
             steps = tuple(map(Step, texts))
-        else:
+        if len(steps) > MAX_STEPS:
             return None
         reference = None if self.reference is None else cells[self.reference]
-        if self.has_extras or row.doubts or len(steps) > MAX_STEPS or not _is_bare(reference):
+        is_bare = _is_bare(reference)
+        answer = cell_reference(row, reference) if is_bare and reference is not None else None
+        labels, gold = None, None
+        passages: tuple[str, ...] = ()
+        if self.has_extras or not is_bare:
             found = Solution(
                 layout="columns", steps=steps, columns=(self.solution,), listed=not is_text
             )
-            return examples.example_of_solution(row, found, row_id, number, place, options)
-        answer = None if reference is None else cell_reference(row, reference)
+            passages = find_passages(row, found)
+            answer = answer if is_bare else find_answer(row, found, options.answer_column)
+            labels = find_labels(row, found, options.label_column)
+            gold = find_gold(row, found, options)
+        trace = Trace(problem, steps, row_id, passages=passages)
         fields = {column: cells[column] for column in self.others}
-        example = Example(Trace(problem, steps, row_id), answer, None, fields)
+        example = Example(trace, answer, labels, fields, gold=gold)
         source = {"layout": "columns", "row": number, **make_source(cells, example)}
         return SourcedExample(example, place, source, self.roles)
 
@@ -190,6 +207,7 @@ def _plain_columns(row: Row, options: ReadOptions) -> _PlainColumns | None:
         return None
     used = {solution, *examples.own_columns(row, problem, options)}
     others = tuple(column for column in row.cells if column not in used)
+    is_data_sets_own = names.canonical(solution) == "solution" and not options.solution_column
     extras = (*names.STEP_LABELS, *names.FIRST_ERROR, *names.PASSAGES, *names.GOLD)
     return _PlainColumns(
         Roles("columns", problem, solution, options.answer_column or reference),
@@ -197,8 +215,8 @@ def _plain_columns(row: Row, options: ReadOptions) -> _PlainColumns | None:
         solution,
         reference,
         others,
-        may_list_steps=names.canonical(solution) in names.STEPS,
-        may_hide_completion=not options.solution_column and others not in ((), (reference,)),
+        may_hold_pool=names.canonical(solution) not in names.STEPS,
+        may_hide_completion=is_data_sets_own and others not in ((), (reference,)),
         has_extras=bool(options.label_column) or row.has_any(extras),
     )
 

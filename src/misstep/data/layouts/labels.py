@@ -164,8 +164,8 @@ def _from_rating(rating: float | None) -> float | None:
 
 
 def _as_number(value: Any, column: str) -> float | None:
-    if value is None:
-        return None
+    if value is None or type(value) is bool:
+        return None if value is None else float(value)
     if isinstance(value, str) and value.strip().lower() in _WORDS:
         return _WORDS[value.strip().lower()]
     try:

@@ -27,7 +27,7 @@ from misstep.data.layouts.row import LayoutError, Row, Solution
 from misstep.data.records import ReadOptions
 from misstep.data.values import decode_cell, describe, is_blank
 
-DATA_SETS_OWN = ("solution", "answer")
+_DATA_SETS_OWN = ("solution", "answer")
 _REPLIES = [name for name in (*names.SOLUTION, *names.POOL) if name not in ("solution", "output")]
 """Beside a worked `solution`, a bare `output` is often its answer."""
 _WRITTEN = (
@@ -66,7 +66,7 @@ _MAX_END_CHARS = 200
 
 def refuse_rival_of_column(row: Row, column: str, value: Any, options: ReadOptions) -> None:
     """Under `solution` or `answer` a data set keeps its own, beside a reply of any name."""
-    if names.canonical(column) not in DATA_SETS_OWN or not isinstance(value, str):
+    if names.canonical(column) not in _DATA_SETS_OWN or not isinstance(value, str):
         return
     flags = names.flagged_roles(options)
     # Where the model wrote nothing, or only an answer, its column is still the one to score.
