@@ -11,12 +11,11 @@ from fastapi.testclient import TestClient
 from hypothesis import given, settings, strategies as st
 
 import misstep
-from misstep.app.server.app import Service, opened
+from misstep.app.server.app import Service, open_app
+from misstep.app.server.config import ServeConfig
 from misstep.core.trace import Example, Trace
 from misstep.credit import Method, Rollout
-from misstep.credit.config import load_method
 from misstep.credit.responses import Response, graded, per_token, score_responses, total
-from misstep.data.records import ReadOptions
 from misstep.integrations.trl import reward_function
 from misstep.integrations.verl import DenseRewardManager, compute_outcome, compute_score
 from misstep.scorers.specs import load_scorer
@@ -138,17 +137,10 @@ class Routes:
 
 @pytest.fixture(scope="module")
 def routes(tokenizer):
-    service = Service(
-        recipe=load_scorer(),
-        options=ReadOptions(),
-        method=load_method(None),
-        outcome_column=None,
-        key="",
-        max_traces=100,
-        max_body_bytes=10**6,
-        on_failure=pytest.fail,
-    )
-    with opened(service, 1) as app, TestClient(app, "http://127.0.0.1") as client:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("MISSTEP_API_KEY", raising=False)
+        service = Service(ServeConfig(workers=1), SimpleNamespace(warn=pytest.fail))
+    with open_app(service) as app, TestClient(app, "http://127.0.0.1") as client:
         yield Routes(tokenizer, client)
 
 

@@ -92,7 +92,7 @@ def test_calls_that_are_not_shown_are_counted(row, turn):
     [([], 50), ([900, 50], 50), ([10, 10, 900, 900], 40), ([900] * 4, 25), ([900] * 50, 5)],
 )
 def test_short_texts_leave_their_room_to_long_ones(lengths, share):
-    assert TextBudget(total=100, longest=50, shortest=5).share(lengths) == share
+    assert TextBudget(total=100, max_length=50, min_length=5).share(lengths) == share
 
 
 def test_what_rows_share_is_kept_once():

@@ -3,6 +3,7 @@ from html.parser import HTMLParser
 
 import pytest
 
+import misstep
 from misstep.app.report.notebook import trace_html
 from misstep.app.report.scored import write_report
 from misstep.core.errors import UsageError
@@ -140,3 +141,22 @@ def test_notebook_view_keeps_the_text_of_a_run_as_text():
         return Parsed(run_in_notebook(text, [ToolResult(text)], verdict)).tags
 
     assert tags(MARKUP) == tags("plain")
+
+
+def test_a_report_works_in_a_notebooks_frame_and_cannot_reach_the_notebook(browser):
+    hostile = '"></iframe><script>document.title = "lost"</script>'
+    rows = [
+        {"problem": hostile, "steps": ["14 × 6 = 86"]},
+        {"problem": "q", "steps": ["1 + 1 = 2"]},
+    ]
+    shown = misstep.report({hostile: misstep.score_many(rows, workers=1)})._repr_html_()
+    with browser.new_context(offline=True) as context:
+        page, errors = context.new_page(), []
+        page.on("pageerror", errors.append)
+        page.set_content(f"<title>notebook</title>{shown}")
+        frame = page.frame_locator("iframe")
+        frame.locator("#search").fill("iframe")
+        frame.get_by_text("1 of 2 rows").wait_for()
+        assert hostile in frame.locator("#list").inner_text()
+        assert page.frames[1].evaluate("window.origin") == "null"
+        assert (page.title(), errors) == ("notebook", [])

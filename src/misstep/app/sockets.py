@@ -1,9 +1,10 @@
-"""The socket of a server."""
+"""The listening socket of the reward server and of the annotation page."""
 
 import os
 import socket
 
 from misstep.core.errors import UsageError
+from misstep.core.settings import setting
 
 LOOPBACK = "127.0.0.1"
 
@@ -17,7 +18,8 @@ def listen(port: int, host: str = LOOPBACK) -> socket.socket:
         cause = os.strerror(number).lower() if number > 0 else "no such host"
         raise UsageError(
             f"cannot listen on port {port}{f' of {host}' * (host != LOOPBACK)}: {cause}; "
-            "name another with --port, or let the system choose with --port 0"
+            f"name another with {setting('port')}, or let the system choose with "
+            f"{setting('port', 0)}"
         ) from None
     # asyncio does not set this on a socket that it is given, and each reply would wait 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

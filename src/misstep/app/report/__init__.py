@@ -1,1 +1,1 @@
-"""Scored traces and searches as a page, for a browser or a notebook."""
+"""The HTML report of scored traces and searches, for a browser or a notebook."""

@@ -11,9 +11,15 @@ from html import escape
 from itertools import zip_longest
 from typing import Any
 
-from misstep.app.report import scored as turns
 from misstep.app.report.pieces import Piece, TextLayout, as_name, as_text, cut_into_pieces
-from misstep.app.report.scored import written_by_step
+from misstep.app.report.scored import (
+    Entry,
+    context_entries,
+    numbered_entries,
+    received_by_step,
+    tool_entries,
+    written_by_step,
+)
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import is_undecided, why_failed
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
@@ -54,7 +60,7 @@ def trace_html(scored: ScoredTrace) -> str:
         for verdict, step in shown
     ]
     written = written_by_step(fields, is_agent_run=scored.trace.is_agent_run, has_formulas=False)
-    received = turns.received_by_step(fields)
+    received = received_by_step(fields)
     parts = [
         f'<div class="{_NO_TYPESETTING}" style="max-width:60em;line-height:1.45">',
         f"<div><b>{_escape(_headline(scored))}</b> ",
@@ -120,22 +126,22 @@ def _step(number: int, step: ScoredStep, speaker: str, text: Sequence[Piece]) ->
 
 def _given(trace: Trace) -> str:
     groups = {
-        "Context": turns.context_entries(messages_to_json(trace.context)),
-        "Offered tools": turns.tool_entries(setting_to_json(trace).get("tools", ())),
-        "Passages": turns.numbered_entries("passage", trace.passages, "passages"),
+        "Context": context_entries(messages_to_json(trace.context)),
+        "Offered tools": tool_entries(setting_to_json(trace).get("tools", ())),
+        "Passages": numbered_entries("passage", trace.passages, "passages"),
     }
     return "".join(_folded(title, _entries(entries)) for title, entries in groups.items())
 
 
-def _entries(entries: Sequence[turns.Entry]) -> str:
-    """What the policy did not write, set in from the steps and behind a dashed line."""
+def _entries(entries: Sequence[Entry]) -> str:
+    """The HTML of what the policy did not write, indented behind a dashed line."""
     if not entries:
         return ""
     frame = "margin:0 0 3px 24px;padding-left:8px;border-left:2px dashed #8b9098;opacity:.85"
     return f'<div style="{frame}">{"".join(map(_entry, entries))}</div>'
 
 
-def _entry(entry: turns.Entry) -> str:
+def _entry(entry: Entry) -> str:
     kind = entry["kind"]
     if kind == "gap":
         return f"<i>{entry['count']:,} more are not shown</i>"

@@ -1,6 +1,7 @@
-"""Cut a text into what the page draws: prose, formulas, code and calls, with the faults marked.
+"""A text cut into the pieces that a page draws: prose, formulas, code and calls.
 
-All offsets are resolved here, in code points, so the page never counts UTF-16 units.
+Faults are marked within them. All offsets are resolved here, in code points, so the page never
+counts UTF-16 units. docs/reference/report.md states the limits on how much of a text is shown.
 """
 
 import json
@@ -13,54 +14,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 from misstep.core.text.regions import Region, find_bare_code, find_regions
 
-# MERGED, fold this into the docstring or drop it:
-# How much of each text goes into a page. docs/reference/report.md states these limits.
-
-
 MAX_NOTE_LENGTH = 600
 MAX_NAME_LENGTH = 120
 MAX_SHOWN_LENGTH = 20_000
 
-
-class TextBudget(NamedTuple):
-    """The characters that one trace may spend on texts of one kind."""
-
-    total: int
-    longest: int
-    shortest: int = 200
-
-    def share(self, lengths: Iterable[int]) -> int:
-        """Where to cut each text. Short ones stay whole, and the others share what they leave."""
-        ordered, left = sorted(lengths), self.total
-        for index, length in enumerate(ordered):
-            fair = left // (len(ordered) - index)
-            if min(length, self.longest) > fair:
-                return max(fair, self.shortest)
-            left -= min(length, self.longest)
-        return self.longest
-
-
-WRITTEN = TextBudget(total=500_000, longest=MAX_SHOWN_LENGTH)
-RECEIVED = TextBudget(total=200_000, longest=8_000)
-GIVEN = TextBudget(total=50_000, longest=8_000)
-
-
-def as_text(value: object, limit: int = MAX_NOTE_LENGTH) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return text if len(text) <= limit else text[: limit - 1] + "…"
-
-
-def as_name(value: object) -> str:
-    return as_text(value, MAX_NAME_LENGTH)
-
-
-# Which formulas are safe to typeset, and which parts of one can be wrapped in a mark.
-
-
 Span: TypeAlias = tuple[int, int]
 
 MAX_FORMULA_LENGTH = 4_000
-DEEPEST_NESTING = 30
+MAX_NESTING = 30
 
 _TOKEN = re.compile(r"\\(?:begin|end)\s*\{[^{}]*\}|\\\\(?:\[[^\]]{0,12}\])?|\\[A-Za-z]+|\\.|[{}&]")
 _OPENS = re.compile(r"\{|\\left$|\\begin\b")
@@ -73,17 +34,71 @@ _DEFINES_OR_LOGS = re.compile(
 # KaTeX builds as many columns as this environment's argument asks for.
 _UNBOUNDED_COLUMNS = re.compile(r"\\begin\{align(?:ed)?at\*?\}(?!\{\d\d?\})")
 
+_FENCE = re.compile(r"(?P<bar>`{3,}+|~{3,}+)(?P<language>\w?)")
+_MAX_INDENT = 40
+
+Piece: TypeAlias = str | dict[str, Any]
+"""Plain prose, or a mapping with a `kind`.
+
+A `gap` has the `count` of characters left out, and may say `where` in the row they are. `text`,
+`code`, `inline` and `display` have `runs`, which alternate between unmarked and marked text, and
+may have `ends` (the delimiters). A `block` of code and a `call`, which has a `name`, hold `pieces`
+and may be `marked` as a whole. Any may have `fixes` (what was expected of each fault that ends
+there) and, beside them, the `rules` that were broken.
+"""
+
+_AROUND_LATE_FAULT = 300
+_MAX_LATE_FAULTS = 10
+_BOX_OR_BRACE = re.compile(r"\\boxed\s*\{|\\.|[{}]", re.DOTALL)
+
+
+class TextBudget(NamedTuple):
+    """The characters that one trace may spend on texts of one kind."""
+
+    total: int
+    max_length: int
+    min_length: int = 200
+
+    def share(self, lengths: Iterable[int]) -> int:
+        """Where to cut each text. Short ones stay whole, and the others share the rest."""
+        ordered, left = sorted(lengths), self.total
+        for index, length in enumerate(ordered):
+            fair = left // (len(ordered) - index)
+            if min(length, self.max_length) > fair:
+                return max(fair, self.min_length)
+            left -= min(length, self.max_length)
+        return self.max_length
+
+
+WRITTEN = TextBudget(total=500_000, max_length=MAX_SHOWN_LENGTH)
+"""For the steps, which the policy wrote."""
+RECEIVED = TextBudget(total=200_000, max_length=8_000)
+"""For tool results and the turns that followed a step."""
+GIVEN = TextBudget(total=50_000, max_length=8_000)
+"""For each of the context, the offered tools and the passages."""
+
+
+def as_text(value: object, limit: int = MAX_NOTE_LENGTH) -> str:
+    """Any value as text of at most `limit` characters."""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def as_name(value: object) -> str:
+    return as_text(value, MAX_NAME_LENGTH)
+
 
 def can_typeset(tex: str) -> bool:
+    """Whether KaTeX can typeset a formula without running out of time or memory."""
     if len(tex) > MAX_FORMULA_LENGTH or _DEFINES_OR_LOGS.search(tex):
         return False
     # Each `\color` wraps all that follows it, so it nests without braces.
-    if _UNBOUNDED_COLUMNS.search("".join(tex.split())) or tex.count(r"\color") > DEEPEST_NESTING:
+    if _UNBOUNDED_COLUMNS.search("".join(tex.split())) or tex.count(r"\color") > MAX_NESTING:
         return False
     depth = 0
     for token in _TOKEN.findall(tex):
         depth = max(depth + _nesting(token), 0)
-        if depth > DEEPEST_NESTING:
+        if depth > MAX_NESTING:
             return False
     return True
 
@@ -134,13 +149,6 @@ def _nesting(token: str) -> int:
     return 1 if _OPENS.match(token) else -1 if _CLOSES.match(token) else 0
 
 
-# Where blocks of code stand in steps, so that they are drawn as code and never as formulas.
-
-
-_FENCE = re.compile(r"(?P<bar>`{3,}+|~{3,}+)(?P<language>\w?)")
-_DEEPEST_INDENT = 40
-
-
 class _Fence(NamedTuple):
     text: int
     start: int
@@ -151,7 +159,7 @@ class _Fence(NamedTuple):
 
 
 def find_code_blocks(texts: Sequence[str]) -> list[list[Span]]:
-    """The blocks of each text, which may overlap.
+    """The spans of the code blocks in each text, which may overlap.
 
     A fence may close in a later text, as in a solution that was cut at blank lines. One that never
     closes runs to the end of its own text.
@@ -191,30 +199,14 @@ def _fences(texts: Sequence[str]) -> Iterator[_Fence]:
     for index, text in enumerate(texts):
         for found in _FENCE.finditer(text):
             start, end = found.span("bar")
-            before = text[max(start - _DEEPEST_INDENT, 0) : start].rstrip(" \t")
+            before = text[max(start - _MAX_INDENT, 0) : start].rstrip(" \t")
             begins_line = before[-1:] in ("", "\n", "\r")
             yield _Fence(index, start, end, found["bar"], bool(found["language"]), begins_line)
 
 
-# Cut a text into what the page draws: prose, formulas, code and calls, with the faults marked.
-
-
-Piece: TypeAlias = str | dict[str, Any]
-"""Plain prose, or a mapping with a `kind`.
-
-A `gap` has the `count` of characters left out, and may say `where` in the row they are. `text`,
-`code`, `inline` and `display` have `runs`, which alternate between unmarked and marked text, and
-may have `ends` (the delimiters). A `block` of code and a `call`, which has a `name`, hold `pieces`
-and may be `marked` as a whole. Any may have `fixes` (what was expected of each fault that ends
-there) and, beside them, the `rules` that were broken.
-"""
-
-_AROUND_LATE_FAULT = 300
-_MAX_LATE_FAULTS = 10
-_BOX_OR_BRACE = re.compile(r"\\boxed\s*\{|\\.|[{}]", re.DOTALL)
-
-
 class Mark(NamedTuple):
+    """The span of a fault, with what was expected there and any rule that it broke."""
+
     start: int
     end: int
     fix: str
@@ -234,7 +226,7 @@ class TextLayout(NamedTuple):
     """In order, and not overlapping."""
     code: Sequence[Span] | None = None
     """Its blocks of code, if they were found with the help of the steps around it."""
-    longest: int = MAX_SHOWN_LENGTH
+    max_length: int = MAX_SHOWN_LENGTH
     where: str = ""
     has_formulas: bool = True
 
@@ -251,11 +243,12 @@ class _Excerpt:
 def cut_into_pieces(
     text: str, marks: Sequence[Mark] = (), layout: TextLayout | None = None
 ) -> list[Piece]:
+    """The pieces of a text, with its faults marked. Too long a text is cut short."""
     layout = layout or TextLayout()
     code = _merge(find_code_blocks([text])[0] if layout.code is None else layout.code)
     pieces: list[Piece] = []
     offset = 0
-    for excerpt in _excerpts(text, marks, layout.longest):
+    for excerpt in _excerpts(text, marks, layout.max_length):
         if excerpt.skipped:
             pieces.append(_gap(excerpt.skipped, layout.where))
         offset += excerpt.skipped
@@ -274,12 +267,16 @@ def cut_into_pieces(
     return pieces
 
 
-def head_and_tail(text: str, longest: int, where: str) -> list[Piece]:
+def head_and_tail(text: str, max_length: int, where: str) -> list[Piece]:
     """A text to show as it is. The end of a long one is kept too, since errors stand there."""
-    if len(text) <= longest:
+    if len(text) <= max_length:
         return [text] if text else []
-    tail = longest // 4
-    return [text[: longest - tail], _gap(len(text) - longest, where), text[len(text) - tail :]]
+    tail = max_length // 4
+    return [
+        text[: max_length - tail],
+        _gap(len(text) - max_length, where),
+        text[len(text) - tail :],
+    ]
 
 
 def _gap(count: int, where: str) -> Piece:
@@ -289,7 +286,7 @@ def _gap(count: int, where: str) -> Piece:
 def _split(
     start: int, end: int, spans: Sequence[Span] | Sequence[CallSpan]
 ) -> Iterator[tuple[int, int, int | None]]:
-    """That stretch cut at the spans' edges, each part with the index of its span, if it has one."""
+    """A stretch cut at the spans' edges, each part with the index of its span, if it has one."""
     index = bisect_right(spans, start, key=lambda span: span[1])
     while start < end:
         left, right = spans[index][:2] if index < len(spans) else (end, end)
@@ -300,7 +297,7 @@ def _split(
 
 
 def _block(excerpt: _Excerpt, start: int, end: int) -> dict[str, Any]:
-    """A fault in all of it is kept apart, or it would hide a fault in one argument."""
+    """A piece of code. A fault in all of it is kept apart, or it would hide one in an argument."""
     whole = tuple(mark for mark in excerpt.marks if mark.start <= start and end <= mark.end)
     inner = replace(excerpt, marks=tuple(mark for mark in excerpt.marks if mark not in whole))
     return {
@@ -322,12 +319,12 @@ def _mixed_pieces(excerpt: _Excerpt, start: int, end: int) -> Iterator[Piece]:
     yield from _prose_pieces(excerpt, position, end)
 
 
-def _excerpts(text: str, marks: Sequence[Mark], longest: int) -> Iterator[_Excerpt]:
+def _excerpts(text: str, marks: Sequence[Mark], max_length: int) -> Iterator[_Excerpt]:
     """The whole text or, if it is too long to show, its head and the faults that lie beyond."""
     marks = sorted(mark for mark in marks if 0 <= mark.start < mark.end and mark.start < len(text))
     marks = [mark._replace(end=min(mark.end, len(text))) for mark in marks]
-    windows = [(0, longest)]
-    for mark in [mark for mark in marks if mark.end > longest][:_MAX_LATE_FAULTS]:
+    windows = [(0, max_length)]
+    for mark in [mark for mark in marks if mark.end > max_length][:_MAX_LATE_FAULTS]:
         end = min(mark.end, mark.start + _AROUND_LATE_FAULT) + _AROUND_LATE_FAULT
         windows.append((max(mark.start - _AROUND_LATE_FAULT, 0), end))
     position = 0
@@ -345,7 +342,7 @@ def _excerpts(text: str, marks: Sequence[Mark], longest: int) -> Iterator[_Excer
 
 
 def _prose_pieces(excerpt: _Excerpt, start: int, end: int) -> Iterator[Piece]:
-    """That part of the excerpt as plain text, with a piece for each marked stretch."""
+    """A part of the excerpt as plain text, with a piece for each marked stretch."""
     position = start
     for left, right in _marked(excerpt, start, end):
         if position < left:
@@ -383,7 +380,7 @@ def _regions(text: str) -> Iterator[Region]:
 
 
 def _bare_boxes(text: str, start: int, end: int) -> Iterator[Region]:
-    """Models often write `\\boxed{..}` with no delimiters around it."""
+    r"""Each `\boxed{..}` that has no delimiters around it, as models often write it."""
     opened, depth = start, 0
     for token in _BOX_OR_BRACE.finditer(text, start, end):
         if depth == 0:

@@ -1,6 +1,6 @@
-"""Write scored rows as one HTML file that works offline.
+"""The report of scored rows: each row as a record of bounded size, and the page that holds them.
 
-Rows are streamed into the page as JSON, one a line, and its script draws those in view.
+Records are streamed into the page as JSON, one a line, and its script draws those in view.
 """
 
 import hashlib
@@ -30,17 +30,11 @@ from misstep.core.failures import StoredStep, is_undecided, why_failed
 from misstep.core.trace import ToolCall, ToolResult
 from misstep.scorers.checks.tools.failures import failure_of
 
-# MERGED, fold this into the docstring or drop it:
-# The steps and turns of a trace as the page draws them: what the policy wrote, and what it was
-# told.
-
-
-# What the policy did not write: tool results, user turns, offered tools and passages.
-#
-# Each is an entry with a `kind`, a `title` and a `text`, which is never searched for formulas.
-
-
 Entry: TypeAlias = dict[str, Any]
+"""What the policy did not write: a tool's result, a user's turn, an offered tool or a passage.
+
+It has a `kind`, a `title` and a `text`, which is never searched for formulas.
+"""
 _Fields: TypeAlias = Mapping[str, Any]
 
 _MAX_RECEIVED = 50
@@ -48,6 +42,28 @@ _MAX_GIVEN = 200
 _MAX_TOOLS_COUNTED = 1_000
 _MAX_HINT_LENGTH = 60
 _RESULT_ROLES = ("tool", "function", "observation")
+
+_SHARED = ("tools", "context", "passages", "audit")
+_MAX_REMEMBERED = 10_000
+
+MAX_FAULTS_A_STEP = 50
+
+_MAX_FIELDS = 40
+_MAX_PARTS = 200
+_MAX_FILES = 40
+_MAX_TOLD_BY_MARK_LENGTH = 30
+_TOOL_COLUMNS = ("tools", "functions", "available_tools")
+
+_NO_VALUE = "(none)"
+_MAX_GROUP_LENGTH = 200
+_MAX_NAMES_LISTED = 60
+_ABSENT = object()
+
+_PAGE = Page(
+    "scored.html.jinja",
+    scripts=("data.js", "turns.js", "audit.js", "trace.js", "summary.js", "tools.js", "app.js"),
+    styles=("turns.css",),
+)
 
 
 def tool_name(name: str) -> str:
@@ -58,8 +74,10 @@ def received_by_step(steps: Sequence[_Fields]) -> list[list[Entry]]:
     """For each step, the results of its calls and then the turns that followed it."""
     results = [call.get("result") for step in steps for call in step.get("calls", ())]
     replies = [reply for step in steps for reply in step.get("replies", ())]
-    room = RECEIVED.share(len(each["text"]) for each in (*results, *replies) if each)
-    return [list(_received(step, f"steps[{index}]", room)) for index, step in enumerate(steps)]
+    max_length = RECEIVED.share(len(each["text"]) for each in (*results, *replies) if each)
+    return [
+        list(_received(step, f"steps[{index}]", max_length)) for index, step in enumerate(steps)
+    ]
 
 
 def count_calls(steps: Sequence[_Fields]) -> list[tuple[str, int, int, int]]:
@@ -74,6 +92,7 @@ def count_calls(steps: Sequence[_Fields]) -> list[tuple[str, int, int, int]]:
 
 
 def context_entries(turns: Sequence[_Fields]) -> list[Entry]:
+    """The entries of the turns that came before the problem."""
     texts = [(turn["role"], turn["text"]) for turn in turns]
     return _given("turn", texts, "source.context")
 
@@ -92,20 +111,20 @@ def numbered_entries(noun: str, texts: Sequence[str], field: str) -> list[Entry]
 
 def _given(kind: str, texts: Sequence[tuple[str, str]], field: str) -> list[Entry]:
     shown = texts[:_MAX_GIVEN]
-    room = GIVEN.share(len(text) for _, text in shown)
+    max_length = GIVEN.share(len(text) for _, text in shown)
     entries = [
-        _entry(kind, title, head_and_tail(text, room, f"{field}[{index}]"))
+        _entry(kind, title, head_and_tail(text, max_length, f"{field}[{index}]"))
         for index, (title, text) in enumerate(shown)
     ]
     return entries + _rest(len(texts) - len(shown), field)
 
 
-def _received(step: _Fields, place: str, room: int) -> Iterator[Entry]:
+def _received(step: _Fields, place: str, max_length: int) -> Iterator[Entry]:
     calls, replies = step.get("calls", ()), step.get("replies", ())
     uses = Counter(call["name"] for call in calls)
     for index, call in enumerate(calls[:_MAX_RECEIVED]):
         text = call["result"]["text"] if call.get("result") else ""
-        pieces = head_and_tail(text, room, f"{place}.calls[{index}].result")
+        pieces = head_and_tail(text, max_length, f"{place}.calls[{index}].result")
         entry = _entry(_outcome(call), tool_name(call["name"]), pieces)
         # Parallel calls of one tool differ only in their arguments.
         yield entry | (
@@ -113,7 +132,7 @@ def _received(step: _Fields, place: str, room: int) -> Iterator[Entry]:
         )
     yield from _rest(len(calls) - _MAX_RECEIVED, f"{place}.calls")
     for index, reply in enumerate(replies[:_MAX_RECEIVED]):
-        pieces = head_and_tail(reply["text"], room, f"{place}.replies[{index}]")
+        pieces = head_and_tail(reply["text"], max_length, f"{place}.replies[{index}]")
         is_result = reply["role"] in _RESULT_ROLES
         yield _entry("stray", "", pieces) if is_result else _entry("turn", reply["role"], pieces)
     yield from _rest(len(replies) - _MAX_RECEIVED, f"{place}.replies")
@@ -138,15 +157,11 @@ def _rest(count: int, where: str) -> list[Entry]:
     return [{"kind": "gap", "count": count, "where": where}] if count > 0 else []
 
 
-# Rows often share their tools, their system prompt and their scorer, which a page holds once.
-
-
-_SHARED = ("tools", "context", "passages", "audit")
-_MAX_REMEMBERED = 10_000
-
-
 class Repeats:
-    """A record's `shared` numbers its values. Only the first with that number keeps the value."""
+    """Drops the values that rows repeat, such as their tools, system prompt and scorer.
+
+    A record's `shared` numbers its values, and only the first record with a number keeps the value.
+    """
 
     def __init__(self) -> None:
         self._numbers: dict[bytes, int] = {}
@@ -165,16 +180,11 @@ class Repeats:
             record.setdefault("shared", {})[name] = self._numbers[digest]
 
 
-# What the policy wrote in each step, cut into pieces, with its calls and its faults marked.
-
-
-MAX_FAULTS_A_STEP = 50
-
-
 def written_by_step(
     steps: Sequence[Mapping[str, Any]], *, is_agent_run: bool, has_formulas: bool = True
 ) -> list[list[Piece]]:
-    room = WRITTEN.share(len(step["text"]) for step in steps)
+    """For each step, the pieces of what the policy wrote, with its calls and faults marked."""
+    max_length = WRITTEN.share(len(step["text"]) for step in steps)
     calls = [_calls(step) for step in steps]
     prose = [_without(step["text"], own) for step, own in zip(steps, calls, strict=True)]
     # No fence runs on from one turn into the next.
@@ -184,7 +194,7 @@ def written_by_step(
         cut_into_pieces(
             step["text"],
             _marks(step),
-            TextLayout(calls[index], code[index], room, f"steps[{index}].text", has_formulas),
+            TextLayout(calls[index], code[index], max_length, f"steps[{index}].text", has_formulas),
         )
         for index, step in enumerate(steps)
     ]
@@ -199,7 +209,7 @@ def _marks(step: Mapping[str, Any]) -> list[Mark]:
 
 
 def _calls(step: Mapping[str, Any]) -> list[CallSpan]:
-    """In order and apart. Calls that share a stretch of text, as in one tag, are drawn as one."""
+    """The spans of a step's calls, in order. Calls that overlap, as in one tag, become one."""
     calls: list[CallSpan] = []
     for start, end, name in sorted((*c["span"], c["name"]) for c in step.get("calls", ())):
         if calls and start < calls[-1].end:
@@ -212,7 +222,7 @@ def _calls(step: Mapping[str, Any]) -> list[CallSpan]:
 
 
 def _without(text: str, calls: Sequence[CallSpan]) -> str:
-    """A fence within a call's arguments opens no block."""
+    """The text with its calls blanked out, so that a fence in their arguments opens no block."""
     parts, position = [], 0
     for call in calls:
         parts += [text[position : call.start], " " * (call.end - call.start)]
@@ -220,17 +230,8 @@ def _without(text: str, calls: Sequence[CallSpan]) -> str:
     return "".join([*parts, text[position:]])
 
 
-# Scored rows reduced to what the page shows, each part bounded in size.
-
-
-_MAX_FIELDS = 40
-_MAX_PARTS = 200
-_MAX_FILES = 40
-_MAX_TOLD_BY_MARK_LENGTH = 30
-_TOOL_COLUMNS = ("tools", "functions", "available_tools")
-
-
 def to_record(row: Mapping[str, Any]) -> dict[str, Any]:
+    """A scored row reduced to what the page shows."""
     if "error" in row:
         return identity_record(row)
     steps, source = row["steps"], row.get("source") or {}
@@ -259,7 +260,7 @@ def to_record(row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def identity_record(row: Mapping[str, Any]) -> dict[str, Any]:
-    """What any row has, and all that an error row has."""
+    """The part of a record that every row has: its id, its fields and any error."""
     shown_apart = _TOOL_COLUMNS if row.get("tools") else ()
     fields = (item for item in fields_of(row).items() if item[0] not in shown_apart)
     return {
@@ -310,7 +311,7 @@ def _verdict(step: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _evidence_record(item: Mapping[str, Any], text: str) -> dict[str, str]:
-    """The values are left out where the mark in the text already tells them."""
+    """A piece of evidence, without its values where the mark in the text already tells them."""
     marked = text[slice(*item["span"])]
     is_quoted = item["found"] == marked and len(item["expected"]) <= _MAX_TOLD_BY_MARK_LENGTH
     is_told = marked and (is_quoted or item.get("tool") or item.get("rule"))
@@ -350,17 +351,11 @@ def _filled(record: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in record.items() if value not in (None, "", [])}
 
 
-# Which group a row belongs to, for a report that compares the values of an input field.
-
-
-_NO_VALUE = "(none)"
-_MAX_GROUP_LENGTH = 200
-_MAX_NAMES_LISTED = 60
-_ABSENT = object()
-
-
 class Grouping:
-    """Rows stream past, so whether any of them has the field is known only at the end."""
+    """Tells each row's group, for a report that compares the values of an input field.
+
+    Rows stream past, so whether any of them has the field is known only at the end.
+    """
 
     def __init__(self, field: str) -> None:
         self._field = field
@@ -386,23 +381,13 @@ class Grouping:
 
 
 def _look_up(fields: object, path: str) -> object:
-    """`meta.model` is a field of that name or, failing that, `model` within `meta`."""
+    """The value at `path`. `meta.model` is a field of that name, or else `model` within `meta`."""
     if not isinstance(fields, Mapping):
         return _ABSENT
     if path in fields:
         return fields[path]
     head, dot, rest = path.partition(".")
     return _look_up(fields.get(head), rest) if dot else _ABSENT
-
-
-# Write scored rows as one HTML file that works offline.
-
-
-_PAGE = Page(
-    "scored.html.jinja",
-    scripts=("data.js", "turns.js", "audit.js", "trace.js", "summary.js", "tools.js", "app.js"),
-    styles=("turns.css",),
-)
 
 
 def write_report(

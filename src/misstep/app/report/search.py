@@ -1,4 +1,4 @@
-"""Write search rows as one HTML file that works offline: their trees, and accuracy by tokens."""
+"""The report of search rows: their trees, and a plot of accuracy against tokens."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -21,15 +21,25 @@ from misstep.search.metrics import (
     mean_by_problem,
 )
 
-# Search rows reduced to what the page shows, each part bounded in size.
-
-
 MAX_NODES = 5_000
 _MAX_ANSWER_LENGTH = 200
 
+_Attempts: TypeAlias = list[tuple[bytes, Attempt]]
+
+_IDENTITY = ("method", "policy", "scorer")
+_NOT_DISTINGUISHING = ("n", "seed", "misstep", "vs_majority")
+_BASELINE = "majority baseline"
+
+_PAGE = Page(
+    "search.html.jinja",
+    scripts=("layout.js", "tree.js", "plot.js", "problem.js", "searches.js"),
+    styles=("search.css",),
+)
+_MAX_LABEL_LENGTH = 120
+
 
 def problem_record(row: Mapping[str, Any]) -> dict[str, Any]:
-    """What the list needs to show, filter and sort a row."""
+    """A search row reduced to what the list needs to show, filter and sort it."""
     if "error" in row:
         return identity_record(row)
     states = Counter(node["state"] for node in row.get("tree", ()))
@@ -109,7 +119,7 @@ def _node_record(node: Mapping[str, Any], places: Mapping[int, int]) -> dict[str
 
 
 def _answer(answer: str | None) -> list[Any] | None:
-    """An answer comes without delimiters, so one that looks like TeX is given them."""
+    """The pieces of an answer. It has no delimiters, so one that looks like TeX is given them."""
     if answer is None:
         return None
     text = as_text(answer, _MAX_ANSWER_LENGTH)
@@ -124,16 +134,6 @@ def _differs(row: Mapping[str, Any], vote: Mapping[str, Any]) -> bool:
     if row["answer"] is None or vote["answer"] is None:
         return row["answer"] is not vote["answer"]
     return not same_answer(row["answer"], vote["answer"], problem=row["problem"])
-
-
-# Accuracy against tokens: the lines of the plot.
-
-
-_Attempts: TypeAlias = list[tuple[bytes, Attempt]]
-
-_IDENTITY = ("method", "policy", "scorer")
-_NOT_DISTINGUISHING = ("n", "seed", "misstep", "vs_majority")
-_BASELINE = "majority baseline"
 
 
 class PlotPoint(NamedTuple):
@@ -163,6 +163,7 @@ class _Family:
 
 
 def plot_lines(comparison: Comparison) -> list[PlotLine]:
+    """The lines of the plot: one for each family of searches, and the majority baselines."""
     families = _families(comparison.tallies)
     lines = [
         PlotLine(
@@ -200,13 +201,13 @@ def _families(tallies: Sequence[Tally]) -> list[_Family]:
 def _label(family: _Family, families: Sequence[_Family], names: Sequence[str]) -> str:
     """The method, and as much more as tells it from the other lines."""
     own = family.identity
-    rivals = [one.identity for one in families if one is not family]
+    others = [one.identity for one in families if one is not family]
     parts = [own["method"]]
-    if any(other["policy"] != own["policy"] for other in rivals):
+    if any(other["policy"] != own["policy"] for other in others):
         parts.append(own["policy"])
-    if any(other["scorer"] not in (own["scorer"], None) for other in rivals):
+    if any(other["scorer"] not in (own["scorer"], None) for other in others):
         parts.append(own["scorer"])
-    if own in rivals:
+    if own in others:
         parts.append(names[family.searches[0]])
     return " · ".join(part for part in parts if part)
 
@@ -261,24 +262,13 @@ def _in_order(points: Sequence[PlotPoint]) -> list[PlotPoint]:
     return [distinct[key] for key in sorted(distinct)]
 
 
-# Write search rows as one HTML file that works offline: their trees, and accuracy by tokens.
-
-
-_PAGE = Page(
-    "search.html.jinja",
-    scripts=("layout.js", "tree.js", "plot.js", "problem.js", "searches.js"),
-    styles=("search.css",),
-)
-_MAX_LABEL_LENGTH = 120
-
-
 def write_search_report(
     sources: Mapping[str, Iterable[Mapping[str, Any]]], out: Destination
 ) -> Comparison:
     """Draw the rows of each named search. A failure leaves an existing `out` as it was.
 
     Returns:
-        The searches' figures, since the rows may be gone once they are read.
+        The searches' metrics, since the rows may be gone once they are read.
     """
     comparison = Comparison()
 

@@ -1,1 +1,1 @@
-"""Rewards over HTTP."""
+"""The reward server, which gives scores, advantages and rewards over HTTP."""

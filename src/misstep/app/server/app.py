@@ -1,15 +1,16 @@
-"""The routes."""
+"""The reward server: its routes, its workers, and the process that runs until it is stopped."""
 
 import asyncio
 import json
 import math
+import os
 import signal
 import socket
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -30,6 +31,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from misstep.app.server import openrlhf, requests
+from misstep.app.server.config import ServeConfig
 from misstep.app.server.queue import Batching, Dispatcher, Lane
 from misstep.app.server.requests import (
     GONE,
@@ -43,12 +45,13 @@ from misstep.app.server.requests import (
     is_loopback,
     parsed,
 )
-from misstep.core.contract import takes_batches
+from misstep.app.sockets import listen
 from misstep.core.errors import InputError, MisstepError, UsageError
+from misstep.core.events import Listener
 from misstep.core.processes.pool import WorkerProcess, usable_cores
+from misstep.core.settings import setting
 from misstep.core.version import __version__
-from misstep.credit import Method
-from misstep.credit.job import CreditJob
+from misstep.credit.job import credit_rows
 from misstep.data.reader import by_trace, read_record
 from misstep.data.records import ReadOptions, Record, SourcedExample
 from misstep.data.runner.inputs import Item
@@ -58,12 +61,26 @@ from misstep.scorers.http import KEY_VARIABLE
 from misstep.scorers.jobs.score import ScoringJob
 from misstep.scorers.jobs.summary import Finding, finding_of
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.portable import Portable, is_plain_program
 
-# What Prometheus reads.
+_Body = TypeVar("_Body", bound=BaseModel)
+_Result = TypeVar("_Result")
+_SMALL_BODY = 20_000
+
+_SPARE_WORKERS = 1
+"""Extra workers, so that every core has work left while one worker is stuck on a slow trace."""
+_THREADS, _OPEN_FILES = 8, 65_536
+_FOR_A_PROGRAM, _FOR_A_MODEL, _FOR_A_FUNCTION = Batching(4), Batching(32, merges=True), Batching(1)
+_PATIENCE_SECONDS = 1.0
+"""Threads share one model, so a second batch starts only when the first seems stuck."""
+_STOPS = (signal.SIGTERM, signal.SIGINT)
+_WARM_UP = [{"problem": "Solve x + 1 = 2.", "steps": ["x = 1"]}]
+_IDLE_SECONDS = 120
+"""Longer than clients keep a connection, or one would post on it just as it closes."""
 
 
 class ServerMetrics:
+    """The counters that `/metrics` gives to Prometheus."""
+
     def __init__(self, queued: Callable[[], float]) -> None:
         self.registry = own = CollectorRegistry()
         ProcessCollector(registry=own)
@@ -82,27 +99,27 @@ class ServerMetrics:
         Gauge("misstep_queued_traces", "Accepted, unanswered", registry=own).set_function(queued)
 
 
-# The traces in a request's rows.
-
-
 def read_traces(
-    rows: Sequence[dict[str, Any]], options: ReadOptions, most: int = sys.maxsize
+    rows: Sequence[dict[str, Any]], options: ReadOptions, limit: int = sys.maxsize
 ) -> list[Item]:
-    """As from a file: a pool gives several, and the spans of a run give one."""
+    """The traces in a request's rows. As in a file, a pool gives several and a run's spans one."""
     records = by_trace(Record(f"traces[{number}]", cells) for number, cells in enumerate(rows))
     items: list[Item] = []
     for number, record in enumerate(records):
-        if _is_pool_of_over(most, record, options):
-            raise Refusal(413, f"{record.place}: its solutions are over the limit of {most:,}")
+        if _is_pool_of_over(limit, record, options):
+            raise Refusal(413, f"{record.place}: its solutions are over the limit of {limit:,}")
         items += _read(record, number, options)
-        if len(items) > most:
-            raise Refusal(413, f"traces: their solutions are over the limit of {most:,}")
+        if len(items) > limit:
+            raise Refusal(413, f"traces: their solutions are over the limit of {limit:,}")
     return items
 
 
-def _is_pool_of_over(most: int, record: Record, options: ReadOptions) -> bool:
-    """Told from the start of its long lists, since reading a million solutions takes minutes."""
-    long = {k: v for k, v in record.cells.items() if isinstance(v, list) and len(v) > most}
+def _is_pool_of_over(limit: int, record: Record, options: ReadOptions) -> bool:
+    """Whether a row is a pool of more than `limit` solutions.
+
+    Only the start of its long lists is read, since reading a million solutions takes minutes.
+    """
+    long = {k: v for k, v in record.cells.items() if isinstance(v, list) and len(v) > limit}
 
     def count(kept: int) -> int:
         cells = record.cells | {name: whole[:kept] for name, whole in long.items()}
@@ -112,44 +129,43 @@ def _is_pool_of_over(most: int, record: Record, options: ReadOptions) -> bool:
 
 
 def _read(record: Record, number: int, options: ReadOptions) -> list[Item]:
-    # A client's scorer sends traces that are read already, and have none of the flags' columns.
+    # A client's scorer sends traces that are read already, and have none of the named columns.
     items = read_record(record, number, ReadOptions() if is_unscored(record.cells) else options)
-    return list(map(_opened, items)) if record.cells.get("is_open") is True else items
+    return list(map(_as_open, items)) if record.cells.get("is_open") is True else items
 
 
-def _opened(item: Item) -> Item:
+def _as_open(item: Item) -> Item:
     if not isinstance(item, SourcedExample):
         return item
     trace = replace(item.example.trace, is_open=True)
     return replace(item, example=replace(item.example, trace=trace))
 
 
-# The routes.
-
-
-_Body = TypeVar("_Body", bound=BaseModel)
-_Result = TypeVar("_Result")
-_SMALL_BODY = 20_000
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Service:
-    recipe: LoadedScorer
-    options: ReadOptions
-    method: Method
-    outcome_column: str | None
-    key: str
-    max_traces: int
-    max_body_bytes: int
-    on_failure: Callable[[str], None]
+    """What a server answers with. Making one checks the settings and loads the scorer."""
+
+    def __init__(self, config: ServeConfig, listener: Listener) -> None:
+        self.config, self.listener = config, listener
+        self.key = os.environ.get(KEY_VARIABLE, "").strip()
+        if not self.key and not is_loopback(config.host):
+            raise UsageError(
+                f"{setting('host', config.host)} is open to other machines, so it needs an API "
+                f"key: set {KEY_VARIABLE}"
+            )
+        self.method = config.load_method()
+        if self.method.needs_policy:
+            raise UsageError(
+                f"this {setting('method')} asks the policy, which a server cannot reach"
+            )
+        self.scorer, self.options = config.load_scorer(), config.read_options()
 
 
 class _Routes:
     """What each POST does. The docstrings are those of the OpenAPI page."""
 
     def __init__(self, service: Service, lanes: Sequence[Lane], batching: Batching) -> None:
-        self._service = service
-        self._capacity = capacity = Capacity(service.max_traces, service.max_body_bytes)
+        self._service, config = service, service.config
+        self._capacity = capacity = Capacity(config.queue, config.max_body_mb * 1_000_000)
         self.metrics = ServerMetrics(lambda: capacity.traces)
         self._dispatcher = Dispatcher(lanes, batching, self.metrics.batches.observe)
 
@@ -160,25 +176,31 @@ class _Routes:
     async def advantages(self, body: AdvantagesRequest, reservation: Reservation) -> object:
         """Score, and add an advantage for every step. Send a problem's traces together."""
         service, rows = self._service, await self._results(body, reservation)
-        job = CreditJob(service.method, update=body.update, outcome_column=service.outcome_column)
-        return {"results": await asyncio.to_thread(lambda: list(job.run(rows, lambda row: None)))}
+        credit = partial(
+            credit_rows, update=body.update, outcome_column=service.config.outcome_column
+        )
+        return {"results": await asyncio.to_thread(credit, rows, service.method)}
 
     async def get_reward(self, body: RewardRequest, reservation: Reservation) -> object:
         """One reward for each response, for OpenRLHF."""
         self._capacity.check_count(len(body.query))
         options, method = self._service.options, self._service.method
-        responses = await _aside(
+        responses = await _in_thread_if_large(
             reservation, partial(openrlhf.read_responses, body, options, method)
         )
         rows = await self._scored(
             [one for one in responses if one.example.trace.steps], reservation
         )
-        return await _aside(reservation, partial(openrlhf.reply_of, responses, rows, method))
+        return await _in_thread_if_large(
+            reservation, partial(openrlhf.reply_of, responses, rows, method)
+        )
 
     async def _results(self, body: ScoreRequest, reservation: Reservation) -> list[Row]:
         self._capacity.check_count(len(body.traces))
-        options, most = self._service.options, self._service.max_traces
-        items = await _aside(reservation, partial(read_traces, body.traces, options, most))
+        options, limit = self._service.options, self._service.config.queue
+        items = await _in_thread_if_large(
+            reservation, partial(read_traces, body.traces, options, limit)
+        )
         rows = await self._scored(items, reservation)
         if rows and all("error" in row for row in rows):
             raise Refusal(422, rows[0]["error"])
@@ -205,12 +227,12 @@ class _Routes:
             check_caller(request, self._service.key)
             with self._capacity.reservation() as reservation:
                 raw = await reservation.read(request)
-                body = await _aside(reservation, partial(parsed, raw, kind))
-                response = _reply(await _unless_gone(request, work(body, reservation)))
+                body = await _in_thread_if_large(reservation, partial(parsed, raw, kind))
+                response = _reply(await _unless_client_leaves(request, work(body, reservation)))
         except Exception as error:
             refusal = _as_refusal(error)
             if refusal.status == 500:
-                self._service.on_failure(f"{path}: {refusal.cause}")
+                self._service.listener.warn(f"{path}: {refusal.cause}")
             response = _refused(refusal)
         self.metrics.requests.labels(path, response.status_code).inc()
         self.metrics.seconds.labels(path).observe(time.monotonic() - started)
@@ -218,6 +240,7 @@ class _Routes:
 
 
 def make_app(service: Service, lanes: Sequence[Lane], batching: Batching) -> FastAPI:
+    """The web application, whose traces are scored on `lanes`."""
     app = FastAPI(
         title="Misstep",
         summary="A score and a reason for every step of a trace.",
@@ -262,7 +285,7 @@ def make_app(service: Service, lanes: Sequence[Lane], batching: Batching) -> Fas
     async def scorer(request: Request) -> Response:
         """What the scores mean."""
         check_caller(request, service.key)
-        return _reply(about(service.recipe))
+        return _reply(about(service.scorer))
 
     @app.get("/health")
     async def health() -> dict[str, str]:
@@ -295,8 +318,8 @@ def _result_of(row: Row) -> str:
     return (Finding.FAULT if finding == Finding.CORRECTED else finding).value
 
 
-async def _aside(reservation: Reservation, work: Callable[[], _Result]) -> _Result:
-    """In a thread for a large body, so that the others' requests go on."""
+async def _in_thread_if_large(reservation: Reservation, work: Callable[[], _Result]) -> _Result:
+    """The result of `work`, from a thread for a large body so that other requests go on."""
     return work() if reservation.bytes < _SMALL_BODY else await asyncio.to_thread(work)
 
 
@@ -308,8 +331,11 @@ def _as_refusal(error: Exception) -> Refusal:
     return Refusal(500, f"the server failed: {type(error).__name__}: {error}")
 
 
-async def _unless_gone(request: Request, work: Awaitable[_Result]) -> _Result:
-    """Once the body is read, the next message can only say that the client left."""
+async def _unless_client_leaves(request: Request, work: Awaitable[_Result]) -> _Result:
+    """The result of `work`, which is cancelled if the client leaves first.
+
+    Once the body is read, the next message can only say that the client left.
+    """
     working, leaving = asyncio.ensure_future(work), asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
@@ -321,23 +347,24 @@ async def _unless_gone(request: Request, work: Awaitable[_Result]) -> _Result:
         leaving.cancel()
 
 
-def about(recipe: LoadedScorer) -> dict[str, Any]:
-    info = recipe.scorer.info
+def about(scorer: LoadedScorer) -> dict[str, Any]:
+    """The body of `/v1/scorer`."""
+    info = scorer.info
     return {
         "scorer": info.name,
         "meaning": str(info.meaning),
         "range": [end if math.isfinite(end) else None for end in info.range],
         "sees_later_steps": info.sees_later_steps,
         "reads_references": info.reads_references,
-        "aggregate": recipe.aggregation.name,
-        "weights": recipe.aggregation.weights,
-        "threshold": recipe.threshold,
+        "aggregate": scorer.aggregation.name,
+        "weights": scorer.aggregation.weights,
+        "threshold": scorer.threshold,
         "misstep": __version__,
     }
 
 
 def _reply(content: object) -> Response:
-    """In ASCII, since a reason may hold half of a surrogate pair."""
+    """A JSON response in ASCII, since a reason may hold half of a surrogate pair."""
     return Response(json.dumps(content), media_type="application/json")
 
 
@@ -346,57 +373,43 @@ def _refused(refusal: Refusal) -> Response:
     return Response(body, refusal.status, refusal.headers, "application/json")
 
 
-# MERGED, fold this into the docstring or drop it:
-# From a service to a process that answers until it is told to stop.
-
-
-_SPARE_WORKERS = 1
-"""So that every core has work left while one worker is stuck on a slow trace."""
-_THREADS, _OPEN_FILES = 8, 65_536
-_FOR_A_PROGRAM, _FOR_A_MODEL, _FOR_A_FUNCTION = Batching(4), Batching(32, merges=True), Batching(1)
-_PATIENCE_SECONDS = 1.0
-"""Threads share one model, so a second batch gains only if the first is stuck."""
-_STOPS = (signal.SIGTERM, signal.SIGINT)
-_WARM_UP = [{"problem": "Solve x + 1 = 2.", "steps": ["x = 1"]}]
-_IDLE_SECONDS = 120
-"""Longer than clients keep a connection, or one would post on it just as it closes."""
-
-
-def check_address(host: str, key: str) -> None:
-    if not key and not is_loopback(host):
-        raise UsageError(
-            f"--host {host} is open to other machines, so it needs an API key: set {KEY_VARIABLE}"
-        )
-
-
 @contextmanager
-def opened(service: Service, workers: int | None) -> Iterator[FastAPI]:
-    recipe, is_program = service.recipe, is_plain_program(service.recipe)
-    batching = _FOR_A_MODEL if takes_batches(recipe.scorer) else _FOR_A_FUNCTION
+def open_app(service: Service) -> Iterator[FastAPI]:
+    """The web application, with its threads or worker processes started."""
+    scorer, workers = service.scorer, service.config.workers
+    is_program = scorer.is_plain_program
+    batching = _FOR_A_MODEL if scorer.takes_batches else _FOR_A_FUNCTION
     batching = _FOR_A_PROGRAM if is_program else batching
     if workers == 1 or (workers is None and not is_program):
-        lanes = [ScoringJob(recipe).process] * (workers or _THREADS)
+        lanes = [_lane(scorer)] * (workers or _THREADS)
         yield make_app(
             service, lanes, replace(batching, patience=_PATIENCE_SECONDS * batching.merges)
         )
         return
-    build = partial(_lane, Portable.of(recipe))
+    build, count = partial(_lane, scorer), workers or usable_cores() + _SPARE_WORKERS
     with ExitStack() as stack:
-        count = workers or usable_cores() + _SPARE_WORKERS
-        hands = [
+        processes = [
             stack.enter_context(closing(WorkerProcess(build, among=count))) for _ in range(count)
         ]
-        for hand in hands:
-            hand(read_traces(_WARM_UP, ReadOptions()) if is_program else [])
-        yield make_app(service, hands, batching)
+        for process in processes:
+            process(read_traces(_WARM_UP, ReadOptions()) if is_program else [])
+        yield make_app(service, processes, batching)
 
 
-def _lane(recipe: Portable) -> Lane:
-    return ScoringJob(recipe.build()).process
+def _lane(scorer: LoadedScorer) -> Lane:
+    return ScoringJob(scorer).process
 
 
-def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], None]) -> None:
-    """SIGTERM and Ctrl-C close the port, and end the run once what was accepted is answered."""
+def serve(config: ServeConfig, listener: Listener) -> None:
+    """Answer requests until SIGTERM or Ctrl-C, and then finish those that were accepted."""
+    service, host = Service(config, listener), config.host
+    with listen(config.port, host) as port, open_app(service) as app:
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port.getsockname()[1]}"
+        ready = f"Serving {service.scorer.info.name} at {url} (routes: {url}/docs)"
+        _run(app, port, lambda: listener.note(ready))
+
+
+def _run(app: FastAPI, port: socket.socket, on_ready: Callable[[], None]) -> None:
     _allow_many_connections()
     config = uvicorn.Config(
         app, log_level="warning", lifespan="off", ws="none", timeout_keep_alive=_IDLE_SECONDS
@@ -410,17 +423,17 @@ def serve(app: FastAPI, listener: socket.socket, on_ready: Callable[[], None]) -
     for number in _STOPS:
         signal.signal(number, stop)
     on_ready()
-    server.run([listener])
+    server.run([port])
     for number in _STOPS:  # a thread may be stuck on an abandoned trace; another signal ends it
         signal.signal(number, signal.SIG_DFL)
 
 
 def _allow_many_connections() -> None:
-    """A trainer opens one for each response, and the usual limit of open files is 1,024."""
+    """Raise the limit of 1,024 open files, since a trainer opens one for each response."""
     with suppress(ImportError, ValueError, OSError):
         import resource
 
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        most = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
-        if 0 <= soft < most:
-            resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+        limit = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        if 0 <= soft < limit:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit, hard))

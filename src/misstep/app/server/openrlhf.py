@@ -12,15 +12,11 @@ from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import around_markers, marker_tokens, opening_of, with_opening
 from misstep.core.trace import Example, Trace
 from misstep.credit import Method, Rollout
-from misstep.credit.parts import READ_OUTCOMES, needs_more_than_one_response
 from misstep.credit.responses import total
 from misstep.data.layouts.references import to_reference
 from misstep.data.records import ReadOptions, SourcedExample
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import as_read, to_scored_trace, unscored_row
-
-# The problem and the response in a text that was decoded with its chat template.
-
 
 _SPECIAL = re.compile(
     r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|pad|turn\||(?:start|end)_of_turn)>"
@@ -32,13 +28,16 @@ _TURN = (
 )
 _USER = re.compile(_TURN.format("user") + r"|\[INST\]", re.IGNORECASE)
 _ASSISTANT = re.compile(_TURN.format("(?:assistant|model)") + r"|\[/INST\]", re.IGNORECASE)
-_LEAST_KEPT_CHARS = 16
-"""Of a prompt that was cut. Fewer could match by chance."""
+_MIN_KEPT_CHARS = 16
+"""How much must be left of a prompt that was cut. Less could match by accident."""
 _MAX_TRIES = 100
 
 
 def parted(query: str, prompt: str) -> tuple[str, str] | None:
-    """None if `query` does not hold `prompt`. The first marker counts: a policy can write more."""
+    """The problem and the response in a text that was decoded with its chat template.
+
+    None if `query` does not hold `prompt`. The first marker counts, since a policy can write more.
+    """
     if not prompt.strip():
         turn = _ASSISTANT.search(query)
         prompt, rest = (query[: turn.start()], query[turn.end() :]) if turn else ("", query)
@@ -57,7 +56,10 @@ def parted(query: str, prompt: str) -> tuple[str, str] | None:
 
 
 def _end_of(prompt: str, query: str) -> int | None:
-    """Decoding may change spaces, accents and special tokens, and a long prompt loses its start."""
+    """Where the prompt ends in `query`, or None.
+
+    Decoding may change spaces, accents and special tokens, and a long prompt loses its start.
+    """
     if (at := query.find(prompt)) >= 0:
         return at + len(prompt)
     sought, (text, ends) = _skeleton(prompt)[0], _skeleton(query)
@@ -65,7 +67,7 @@ def _end_of(prompt: str, query: str) -> int | None:
         return 0
     if (at := text.find(sought)) >= 0:
         return ends[at + len(sought) - 1]
-    tails = re.finditer(re.escape(sought[-_LEAST_KEPT_CHARS:]), text[: len(sought)])
+    tails = re.finditer(re.escape(sought[-_MIN_KEPT_CHARS:]), text[: len(sought)])
     kept = [tail.end() for tail in islice(tails, _MAX_TRIES) if sought.endswith(text[: tail.end()])]
     return ends[kept[-1] - 1] if kept else None
 
@@ -81,12 +83,10 @@ def _skeleton(text: str) -> tuple[str, list[int]]:
     return "".join(kept), ends
 
 
-# OpenRLHF's `/get_reward`: one number for each response.
-
-
 def read_responses(
     request: RewardRequest, options: ReadOptions, method: Method
 ) -> list[SourcedExample]:
+    """An example for each response in the request."""
     count = len(request.query)
     for name, given in ("prompts", request.prompts), ("labels", request.labels):
         if given and len(given) != count:
@@ -108,36 +108,36 @@ def read_responses(
 
 
 def _check_method(method: Method, answers: list[str | None]) -> None:
-    rewards = method.table["rewards"]
-    for part in rewards:
-        if needs_more_than_one_response(part):
+    for part in method.rewards:
+        if part.needs_group_or_update:
             raise Refusal(
                 422,
-                f"the server's reward {part['kind']} needs the update or a problem's other "
+                f"the server's reward {part.kind} needs the update or a problem's other "
                 "responses, which OpenRLHF does not send; use /v1/advantages",
             )
-    if None in answers and all(part["kind"] in READ_OUTCOMES for part in rewards):
+    if None in answers and all(part.traits.reads_outcomes for part in method.rewards):
         raise Refusal(422, f"labels[{answers.index(None)}]: the server's rewards need an answer")
 
 
 def reply_of(
     responses: Sequence[SourcedExample], scored: Sequence[Row], method: Method
 ) -> dict[str, Any]:
-    """`scored` holds a row for each response that has steps."""
+    """The body of the reply. `scored` holds a row for each response that has steps."""
     if failed := [row["error"] for row in scored if "error" in row]:
         raise Refusal(422, failed[0])
     given, examples = iter(scored), [one.example for one in responses]
     rows = [next(given) if one.trace.steps else unscored_row(one) for one in examples]
-    figures = [_figures(row, one.answer, method) for row, one in zip(rows, examples, strict=True)]
-    rewards, scores, faults, steps, coverage = ([one[i] for one in figures] for i in range(5))
+    metrics = [_metrics(row, one.answer, method) for row, one in zip(rows, examples, strict=True)]
+    rewards, scores, faults, steps, coverage = ([one[i] for one in metrics] for i in range(5))
     logs = {"faults": faults, "steps": steps, "coverage": coverage}
     return {"rewards": rewards, "scores": scores, "extra_logs": logs}
 
 
-def _figures(row: Row, answer: str | None, method: Method) -> list[float]:
-    """Each is credited alone, since OpenRLHF spreads a problem's responses over requests.
+def _metrics(row: Row, answer: str | None, method: Method) -> list[float]:
+    """One response's reward, score, faults, steps and coverage.
 
-    It filters groups by the score, so that is the outcome where there is one.
+    It is credited alone, since OpenRLHF spreads a problem's responses over requests. OpenRLHF
+    filters groups by the score, so that is the outcome where there is one.
     """
     outcome = None if answer is None else float(row["correct"] is True)
     scored = to_scored_trace(row)

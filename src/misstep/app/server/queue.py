@@ -1,4 +1,7 @@
-"""Requests take turns on lanes, so that neither a large one nor a slow one holds up the rest."""
+"""The queue of a scorer's requests, which take turns so that none holds up the rest.
+
+A lane is a thread or a worker process that scores one batch at a time.
+"""
 
 import asyncio
 import math
@@ -10,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 Lane = Callable[[Sequence[Any]], list[Any]]
-"""It gives one result for each trace of a batch."""
+"""A function that gives one result for each trace of a batch."""
 _Numbered = tuple[int, Any]
 """A trace, and its place in its request."""
 
@@ -20,7 +23,7 @@ _GATHERING_SECONDS = 0.005
 @dataclass(frozen=True, slots=True)
 class Batching:
     traces: int
-    """The most in a batch."""
+    """The largest number of traces in a batch."""
     merges: bool = False
     """Whether requests share batches."""
     patience: float = 0.0
@@ -40,7 +43,10 @@ _Share = tuple[_Request, list[_Numbered]]
 
 
 class Dispatcher:
-    """All its methods run in the event loop's thread."""
+    """Cuts requests into batches, and gives each to an idle lane.
+
+    All its methods run in the event loop's thread.
+    """
 
     def __init__(
         self,
@@ -55,7 +61,7 @@ class Dispatcher:
         self._alarm: asyncio.TimerHandle | None = None
 
     async def score(self, items: Sequence[Any]) -> list[Any]:
-        """If it is cancelled, the traces that have not begun are dropped."""
+        """A result for each item. If it is cancelled, items that have not begun are dropped."""
         if not items:
             return []
         done = asyncio.get_running_loop().create_future()
@@ -92,17 +98,13 @@ class Dispatcher:
                 self._start(self._idle.pop(), shares)
 
     def _next_batch(self) -> list[_Share]:
-        shares, capacity, served = list[_Share](), self._batching.traces, list[_Request]()
-        while self._turns and capacity and not (shares and self._turns[0].goes_alone):
+        shares, space, served = list[_Share](), self._batching.traces, list[_Request]()
+        while self._turns and space and not (shares and self._turns[0].goes_alone):
             request = self._turns.popleft()
-            if own := [
-                request.waiting.popleft() for _ in range(min(capacity, len(request.waiting)))
-            ]:
+            if own := [request.waiting.popleft() for _ in range(min(space, len(request.waiting)))]:
                 shares.append((request, own))
                 served.append(request)
-                capacity = (
-                    capacity - len(own) if self._batching.merges and not request.goes_alone else 0
-                )
+                space = space - len(own) if self._batching.merges and not request.goes_alone else 0
         self._turns.extend(request for request in served if request.waiting)
         return shares
 
@@ -131,7 +133,7 @@ class Dispatcher:
                 request.done.set_result([request.results[n] for n in range(request.size)])
 
     def _fail(self, shares: list[_Share], failure: BaseException) -> None:
-        """Requests that shared the batch try again alone, so that only the guilty one fails."""
+        """Fail a lone request. Those that shared the batch retry alone, so that only one fails."""
         for request, own in shares:
             if request.done.done():
                 continue

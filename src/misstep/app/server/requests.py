@@ -1,4 +1,8 @@
-"""Who may ask, and how much: checked before a body is read."""
+"""The server's requests and replies: who may ask, how much, and what each body holds.
+
+The caller and the size are checked before a body is read. Nothing in a request names a scorer, a
+file or an address. The models of replies serve only the OpenAPI page.
+"""
 
 import asyncio
 import base64
@@ -24,9 +28,14 @@ GONE = 499
 _BODIES_AT_ONCE = 16
 _SECONDS_FOR_A_BODY = 60
 
+_Body = TypeVar("_Body", bound=BaseModel)
+_EXAMPLE = {"problem": "14 trays hold 6 muffins each.", "steps": ["14 × 6 = 86"], "answer": "84"}
+
 
 @dataclass
 class Refusal(Exception):
+    """An error response, with its HTTP status."""
+
     status: int
     cause: str
 
@@ -46,6 +55,7 @@ def is_loopback(host: str) -> bool:
 
 
 def check_caller(request: Request, key: str) -> None:
+    """Refuse a request without the key or, if there is no key, one from another site's page."""
     headers = request.headers
     if key:
         if not hmac.compare_digest(_given_key(headers.get("authorization", "")), key.encode()):
@@ -61,7 +71,7 @@ def check_caller(request: Request, key: str) -> None:
 
 
 def _given_key(header: str) -> bytes:
-    """Also as the password of an address, which is all that some trainers can send."""
+    """The key as a bearer token, or as a URL's password, which is all that some trainers send."""
     scheme, _, value = header.partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):
@@ -108,6 +118,8 @@ class Capacity:
 
 @dataclass(slots=True)
 class Reservation:
+    """One request's share of the capacity, which is released when the request is answered."""
+
     capacity: Capacity
     traces: int = 0
     bytes: int = 0
@@ -128,17 +140,6 @@ class Reservation:
         return body
 
 
-# MERGED, fold this into the docstring or drop it:
-# What requests and replies hold. Nothing in a request names a scorer, a file or an address.
-
-
-# What requests hold. Nothing in one names a scorer, a file or an address.
-
-
-_Body = TypeVar("_Body", bound=BaseModel)
-_EXAMPLE = {"problem": "14 trays hold 6 muffins each.", "steps": ["14 × 6 = 86"], "answer": "84"}
-
-
 class ScoreRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
@@ -152,7 +153,7 @@ class AdvantagesRequest(ScoreRequest):
 
 
 class RewardRequest(BaseModel):
-    """OpenRLHF's. Other keys are passed over, since its versions add some."""
+    """OpenRLHF's request. Other keys are ignored, since its versions add some."""
 
     model_config = ConfigDict(strict=True)
 
@@ -166,6 +167,7 @@ class RewardRequest(BaseModel):
 
 
 def parsed(body: bytearray, kind: type[_Body]) -> _Body:
+    """The body as a request of this kind, or else a `Refusal` that names the field."""
     try:
         value = json.loads(body)
     except RecursionError:
@@ -185,7 +187,7 @@ def parsed(body: bytearray, kind: type[_Body]) -> _Body:
 
 
 def _plain(name: str, field: Any) -> Any:
-    """Row by row, so that a row may nest as deeply as in a file."""
+    """A field as plain JSON, row by row, so that a row may nest as deeply as in a file."""
     if isinstance(field, list):
         return [_plain_row(f"{name}[{number}]", row) for number, row in enumerate(field)]
     return _plain_row(name, field)
@@ -196,9 +198,6 @@ def _plain_row(place: str, row: Any) -> Any:
         return to_plain(row)
     except InputError as error:
         raise Refusal(422, f"{place}: {error}") from None
-
-
-# What replies hold, for the OpenAPI page.
 
 
 class _Open(BaseModel):
@@ -234,7 +233,7 @@ class CreditedRow(ScoredRow):
 
 
 class ErrorRow(_Open):
-    """In the place of a row that cannot be scored."""
+    """What stands in the place of a row that cannot be scored."""
 
     id: int | str
     error: str

@@ -1,1 +1,1 @@
-"""The jobs that score files, filter scored rows and draft rubrics."""
+"""The jobs that score files, filter scored rows and draft rubrics, with their configs."""
