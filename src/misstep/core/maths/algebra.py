@@ -1,4 +1,7 @@
-"""Sparse polynomials with exact or irrational coefficients. Every operation is charged for."""
+"""Algebra on expression trees: sparse polynomials, and derivatives.
+
+Coefficients are exact or irrational. Every operation counts against the limit on work.
+"""
 
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
@@ -208,10 +211,6 @@ def likeness(right: Polynomial, wrong: Polynomial, *, up_to_scale: bool = False)
     differing = min((len(minus(right, scaled(wrong, ratio))) for ratio in ratios), default=None)
     count = len(right.keys() | wrong.keys())
     return 0.0 if differing is None or not count else 1 - differing / count
-
-
-# MERGED, fold this into the docstring or drop it:
-# Derivatives of expression trees.
 
 
 _ZERO, _ONE, _TWO = number(0), number(1), number(2)

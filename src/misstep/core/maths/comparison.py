@@ -1,4 +1,7 @@
-"""Whether two expressions have the same value, allowing for every reading and for rounding."""
+"""Whether two expressions have the same value, allowing for every reading and for rounding.
+
+Where they do not, the smallest part in which they differ is found, so that a reason can name it.
+"""
 
 import zlib
 from collections.abc import Callable, Iterator
@@ -185,10 +188,6 @@ def _is_rational(node: Node) -> bool:
 
 def _has_whole_power(node: Node) -> bool:
     return node.args[1].op == "number" and node.args[1].value.denominator == 1
-
-
-# MERGED, fold this into the docstring or drop it:
-# Find the smallest part in which two expressions differ, so that a fault can be told by it.
 
 
 _MAX_OPERANDS = 40

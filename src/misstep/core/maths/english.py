@@ -1,4 +1,4 @@
-"""The English words that matter to a formula written in prose."""
+"""The English words that matter to a formula in prose, and the cues that take a statement back."""
 
 import re
 
@@ -66,10 +66,6 @@ MEASURES: dict[str, str] = {
 def singular(word: str) -> str:
     word = word.lower()
     return word[:-1] if len(word) > 2 and word.endswith("s") else word
-
-
-# MERGED, fold this into the docstring or drop it:
-# The words with which a writer takes back, reconsiders or rejects a statement.
 
 
 _ADMITS = (

@@ -1,7 +1,7 @@
-"""The expression tree.
+"""The expression tree, and the statements that join expressions by relations: `x + 2 = 5 < 7`.
 
-Notation is often ambiguous: `20%` may count as 20 or as 0.2, and `sin 30` may be in degrees. Such
-a place becomes a *fork*, a node that holds both readings, and a claim is refuted only if it fails
+Notation is often ambiguous: `20%` may count as 20 or as 0.2, and `sin 30` may be in degrees. Such a
+place becomes a *fork*, a node that holds both readings, and a claim is refuted only if it fails
 under every reading.
 """
 
@@ -167,10 +167,6 @@ def is_unknown(node: Node) -> bool:
 
 def literals(node: Node) -> list[Node]:
     return [part for part in walk(node) if part.op == "number" and part.name]
-
-
-# MERGED, fold this into the docstring or drop it:
-# A statement is sides joined by relations, such as `x + 2 = 5 < 7`.
 
 
 @dataclass(frozen=True, slots=True)

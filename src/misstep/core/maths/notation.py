@@ -1,4 +1,7 @@
-"""What the signs and commands of LaTeX, Unicode and plain text stand for."""
+"""What the signs and commands of LaTeX, Unicode and plain text stand for.
+
+It also has patterns that find calculations with plain numbers without parsing the text.
+"""
 
 import re
 from typing import Literal, TypeAlias
@@ -169,10 +172,6 @@ SIGNS: dict[str, tuple[TokenKind, str]] = {
 SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻ⁿˣ", "0123456789+-nx")
 SUBSCRIPTS = str.maketrans("₀₁₂₃₄₅₆₇₈₉ₙ", "0123456789n")
 MATRIX_ENVIRONMENTS = frozenset({"matrix", "pmatrix", "bmatrix", "vmatrix", "smallmatrix"})
-
-
-# MERGED, fold this into the docstring or drop it:
-# Patterns for calculations with plain numbers, for finding them without parsing the text.
 
 
 NUMBER = r"\d{1,30}+(?:,\d{3}){0,9}+(?:\.\d{1,30}+)?+(?!\d)"

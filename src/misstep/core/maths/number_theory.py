@@ -1,4 +1,7 @@
-"""Facts about whole numbers, each with the truth put in words."""
+"""Facts about whole numbers, each with the truth put in words, and modular arithmetic.
+
+Modulo an integer, powers may be huge and division means an inverse.
+"""
 
 import math
 from dataclasses import dataclass
@@ -68,10 +71,6 @@ def is_multiple(n: int, divisor: int) -> Truth:
 def are_coprime(a: int, b: int) -> Truth:
     shared = math.gcd(a, b)
     return Truth(True) if shared == 1 else Truth(False, f"both are divisible by {shared}")
-
-
-# MERGED, fold this into the docstring or drop it:
-# Arithmetic modulo an integer, where powers may be huge and division means an inverse.
 
 
 _LARGEST_MODULUS_BITS = 256

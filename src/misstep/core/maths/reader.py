@@ -1,4 +1,8 @@
-"""Read a step as a row of words and statements."""
+"""The reader of a step, which gives a row of words and statements.
+
+It tells a formula's brackets and environments from those of the sentence around it, and joins two
+expressions that a verb equates: "14 × 6 is 84", "3(k + 2) simplifies to 3k + 6".
+"""
 
 import re
 from collections.abc import Iterator
@@ -12,10 +16,6 @@ from misstep.core.maths.notation import MATRIX_ENVIRONMENTS
 from misstep.core.maths.parser import parse
 from misstep.core.maths.prose import resolve_words
 from misstep.core.maths.tokens import Token, tokenize
-
-# MERGED, fold this into the docstring or drop it:
-# Tell the brackets and environments of a formula from those of the sentence around it.
-
 
 _OPERAND_ENDS = ("number", "letter", "close", "suffix", "word", "edge")
 _MAX_REMARK_LENGTH = 40
@@ -172,10 +172,6 @@ def _row_runs_on(tokens: list[Token], place: int) -> bool:
     if not line or line[0].kind != "operator":
         return False
     return line[0].text != "-" or not any(token.kind == "relation" for token in line)
-
-
-# MERGED, fold this into the docstring or drop it:
-# Join two expressions that a verb equates: "14 × 6 is 84", "3(k + 2) simplifies to 3k + 6".
 
 
 _VERB = re.compile(

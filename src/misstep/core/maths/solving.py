@@ -1,4 +1,7 @@
-"""Sample solutions of a few polynomial equations, to test what follows from them."""
+"""Sample solutions of a few equations, to test what follows from them.
+
+Polynomial equations are solved. For others, such as `√(x + 3) = 2^x`, real roots are searched for.
+"""
 
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -158,10 +161,6 @@ def _reduce(polynomial: Polynomial, basis: list[Polynomial]) -> Polynomial:
         if pivot in polynomial:
             polynomial = minus(polynomial, scaled(member, polynomial[pivot] / member[pivot]))
     return polynomial
-
-
-# MERGED, fold this into the docstring or drop it:
-# Real solutions of an equation that is not algebraic, such as `√(x + 3) = 2^x`, by search.
 
 
 _SMOOTH = frozenset({"root", "log", "ln", "exp", "abs"})

@@ -1,4 +1,7 @@
-"""Cut a step into tokens, whether its maths is LaTeX, Unicode or plain text."""
+"""The tokens of a step, whether its maths is LaTeX, Unicode or plain text.
+
+A numeral is read as written: grouped, repeating, scientific, or in another base.
+"""
 
 import re
 import unicodedata
@@ -284,10 +287,6 @@ def _sign(token: Token, text: str) -> list[Token]:
 def _lone_letter(text: str, token: Token) -> bool:
     before = text[max(token.start - 2, 0) : token.start]
     return before[-1:].isalpha() and not before[:-1].isalpha()
-
-
-# MERGED, fold this into the docstring or drop it:
-# Read a number as written: grouped, repeating, scientific, or in another base.
 
 
 _PARTS = re.compile(

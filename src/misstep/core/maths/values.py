@@ -1,4 +1,8 @@
-"""Numbers and small matrices. Rationals are exact; only irrational values are floating point."""
+"""Numbers and small matrices, with their powers, roots and named functions.
+
+Rationals are exact, and only irrational values are floating point. An operation refuses work past
+the limits before it starts.
+"""
 
 import cmath
 import math
@@ -122,10 +126,6 @@ def integer(value: Value) -> int:
 def size_of(value: Number) -> Fraction | float:
     """`abs`, with a result that type checkers can compare."""
     return abs(value) if isinstance(value, Fraction) else float(abs(value))
-
-
-# MERGED, fold this into the docstring or drop it:
-# Powers, roots and the named functions, each refusing work past the limits before it starts.
 
 
 _LARGEST_MATRIX_POWER = 64

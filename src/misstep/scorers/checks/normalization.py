@@ -1,4 +1,4 @@
-"""Digits and signs in another dress, which people read as usual and a parser would pass over."""
+"""Normalization of Unicode digits and operators, which people read and a parser would miss."""
 
 import re
 import unicodedata
@@ -10,31 +10,37 @@ from misstep.core.printable import INVISIBLE
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Verdict
 
-_UNSEEN = INVISIBLE.pattern
+_INVISIBLE = INVISIBLE.pattern
 _OTHER_DIGIT = r"(?![0-9])\d"
-_DISGUISE = re.compile(rf"{_OTHER_DIGIT}|[＝＋－＊／]|[\d=]{_UNSEEN}|{_UNSEEN}[\d=]")
-_DRESSED = re.compile(rf"{_OTHER_DIGIT}|[！-～]")
+_NEEDS_NORMALIZING = re.compile(rf"{_OTHER_DIGIT}|[＝＋－＊／]|[\d=]{_INVISIBLE}|{_INVISIBLE}[\d=]")
+_VARIANT_FORM = re.compile(rf"{_OTHER_DIGIT}|[！-～]")
 _Found = TypeVar("_Found", Verdict, Verdict | None)
 
 
-def undisguised(check: Callable[[Trace], Sequence[_Found]], trace: Trace) -> Sequence[_Found]:
-    """`check` on the plain spelling, with its evidence placed in the text as it was written."""
-    if not any(_DISGUISE.search(text) for text in (trace.problem, *(s.text for s in trace.steps))):
+def check_normalized(check: Callable[[Trace], Sequence[_Found]], trace: Trace) -> Sequence[_Found]:
+    """The verdicts of `check` on normalized text, with evidence placed in the original text."""
+    if not any(
+        _NEEDS_NORMALIZING.search(text) for text in (trace.problem, *(s.text for s in trace.steps))
+    ):
         return check(trace)
-    steps = tuple(map(_plain_step, trace.steps))
-    verdicts = check(replace(trace, problem=_plain(trace.problem), steps=steps))
+    steps = tuple(map(_normalized_step, trace.steps))
+    verdicts = check(replace(trace, problem=_normalized(trace.problem), steps=steps))
     pairs = zip(verdicts, trace.steps, strict=True)
     return [verdict if verdict is None else _placed(verdict, step) for verdict, step in pairs]
 
 
-def _plain_step(step: Step) -> Step:
-    """Its calls are blanked out already, and their old places no longer hold."""
+def _normalized_step(step: Step) -> Step:
+    """The step in normalized form. Its calls are blanked out already, so their spans are void."""
     calls = tuple(replace(call, span=(0, 0)) for call in step.calls)
-    return replace(step, text=_plain(step.prose), calls=calls)
+    return replace(step, text=_normalized(step.prose), calls=calls)
 
 
-def _plain(text: str) -> str:
-    return _DRESSED.sub(_in_ascii, INVISIBLE.sub("", text)) if _DISGUISE.search(text) else text
+def _normalized(text: str) -> str:
+    return (
+        _VARIANT_FORM.sub(_in_ascii, INVISIBLE.sub("", text))
+        if _NEEDS_NORMALIZING.search(text)
+        else text
+    )
 
 
 def _in_ascii(found: re.Match[str]) -> str:
@@ -44,7 +50,7 @@ def _in_ascii(found: re.Match[str]) -> str:
 
 
 def _placed(verdict: Verdict, step: Step) -> Verdict:
-    if not verdict.evidence or not _DISGUISE.search(step.prose):
+    if not verdict.evidence or not _NEEDS_NORMALIZING.search(step.prose):
         return verdict
     at = [i for i, character in enumerate(step.prose) if not INVISIBLE.match(character)]
     at.append(len(step.text))

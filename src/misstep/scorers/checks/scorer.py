@@ -7,23 +7,25 @@ from pathlib import Path
 from pydantic import Field
 
 from misstep.core.aggregation import UNFINISHED
+from misstep.core.contract import BaseScorer
 from misstep.core.processes.sandbox import Sandbox
 from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.settings import setting
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.code.checker import ProgramChecker, read_tests, tests_of_row
 from misstep.scorers.checks.logic.consistency import check_consistency
 from misstep.scorers.checks.maths.checker import check_calculations
-from misstep.scorers.checks.normalization import undisguised
+from misstep.scorers.checks.normalization import check_normalized
 from misstep.scorers.checks.tools.calls import check_calls
 from misstep.scorers.config import BuildContext, ScorerConfig
 
-# MERGED, fold this into the docstring or drop it:
-# One verdict for a step from those of several checks.
-
 
 def merged(first: Verdict, others: Sequence[Verdict | None]) -> Verdict:
-    """The worst news wins, and among equals the earliest. None means nothing to say."""
+    """One verdict from those of several checks: the worst, and among equals the earliest.
+
+    None stands for a check with nothing to say.
+    """
     if not any(others):
         return first
     verdicts = [first, *filter(None, others)]
@@ -52,8 +54,8 @@ def _rank(verdict: Verdict) -> int:
     return 6 if verdict.abstention == Abstention.NOTHING_TO_CHECK else 5
 
 
-class Checks:
-    """0 for a refuted claim, 1 for a step whose checkable claims held, and no score otherwise."""
+class Checks(BaseScorer):
+    """The default scorer: 0 for a refuted claim, 1 where the claims held, and else no score."""
 
     # Later steps tell a rejected candidate or a corrected slip from a fault.
     info = ScorerInfo("checks", sees_later_steps=True)
@@ -66,40 +68,41 @@ class Checks:
 
     def _verdicts(self, trace: Trace) -> list[Verdict]:
         code, words = self._programs.read(trace)
-        maths, logic = undisguised(check_calculations, words), undisguised(check_consistency, words)
+        maths, logic = (
+            check_normalized(check_calculations, words),
+            check_normalized(check_consistency, words),
+        )
         columns = [maths, check_calls(trace), logic, code]
         return [merged(first, others) for first, *others in zip(*columns, strict=True)]
 
 
 class ChecksWithRowTests(Checks):
-    """A row's tests are references: they must not guide a search that they will grade."""
+    """The checks, with the tests that come with each row.
+
+    Those tests are references, so they must not guide a search that they will grade.
+    """
 
     info = replace(Checks.info, reads_references=True)
 
-    def has_scores(self, trace: Trace) -> bool:
-        return tests_of_row(trace) is not None
-
-    def why_no_scores(self, trace: Trace) -> str:
+    def why_no_scores(self, trace: Trace) -> str | None:
+        if tests_of_row(trace) is not None:
+            return None
         return "the row has no tests: give it `test` and `entry_point`, or `test_list`"
 
 
-# MERGED, fold this into the docstring or drop it:
-# The settings of `checks`.
-
-
 class ChecksConfig(ScorerConfig):
-    stands_alone = True
-
     tests: str | None = Field(default=None, min_length=1)
-    """A Python file that is run after the code of every finished trace, or `row` for its own."""
+    """A Python file of tests for the code of every finished trace, or `row` for each row's own."""
 
-    def build(self, site: BuildContext) -> Scorer:
+    def build(self, context: BuildContext) -> Scorer:
         tests = None
         if self.tests is not None:
-            if not site.run_code:
-                raise site.error("tests", "tests run the steps' code, so they need --run-code")
+            if not context.run_code:
+                raise context.error(
+                    "tests", f"tests run the steps' code, so they need {setting('run_code')}"
+                )
             if self.tests == "row":
                 return ChecksWithRowTests(ProgramChecker(Sandbox()))
-            site.files.append(path := site.folder / Path(self.tests).expanduser())
+            context.files.append(path := context.folder / Path(self.tests).expanduser())
             tests = read_tests(path)
-        return Checks(ProgramChecker(Sandbox() if site.run_code else None, tests))
+        return Checks(ProgramChecker(Sandbox() if context.run_code else None, tests))

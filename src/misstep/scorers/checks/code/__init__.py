@@ -1,1 +1,1 @@
-"""Steps that hold code or a formal proof."""
+"""The checks of steps that hold Python, or a proof in Coq or Lean."""

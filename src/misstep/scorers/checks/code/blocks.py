@@ -1,4 +1,4 @@
-"""A trace as a row of blocks, fenced or not, in which every line knows where it was written."""
+"""A trace as a list of blocks, fenced or not, whose lines know where they were written."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +20,8 @@ _SAYS_FIX = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class CodeLine:
+    """A line, or a part of one, with its place in a step."""
+
     text: str
     step: int
     offset: int
@@ -43,6 +45,8 @@ class CodeLine:
 
 @dataclass(slots=True)
 class Block:
+    """The lines of one code fence, or of a stretch of text between fences."""
+
     tag: str | None
     """The fence's language, in lower case and perhaps empty; None for text outside any fence."""
     lines: list[CodeLine] = field(default_factory=list)
@@ -62,9 +66,9 @@ def joined(lines: Iterable[CodeLine]) -> str:
     return "\n".join(line.text for line in lines)
 
 
-def dedented(lines: Sequence[CodeLine], most: int | None = None) -> list[CodeLine]:
+def dedented(lines: Sequence[CodeLine], max_indent: int | None = None) -> list[CodeLine]:
     least = min((line.indent for line in lines if line.text.strip()), default=0)
-    return [line.part(least if most is None else min(least, most)) for line in lines]
+    return [line.part(least if max_indent is None else min(least, max_indent)) for line in lines]
 
 
 def says_fix(text: str) -> bool:
@@ -72,7 +76,10 @@ def says_fix(text: str) -> bool:
 
 
 def read_blocks(trace: Trace) -> list[Block]:
-    """A fence may run on over several steps, as in files that were cut at blank lines."""
+    """The blocks of the problem, its context and the steps, in order.
+
+    A fence may run on over several steps, as in files that were cut at blank lines.
+    """
     given = [*(message.text for message in trace.context), trace.problem]
     blocks = [block for text in given for block in _blocks([_lines(text, GIVEN)])]
     blocks += _blocks(_lines(step.prose, index) for index, step in enumerate(trace.steps))
@@ -85,7 +92,7 @@ def _lines(text: str, step: int) -> list[CodeLine]:
 
 
 def lost_indent(trace: Trace, index: int) -> int:
-    """Splitting trims a step, but the gap before it tells how far its first line was indented."""
+    """The indentation that splitting trimmed from a step, as told by the gap before it."""
     start, end = trace.steps[index].start, trace.steps[index - 1].end if index else -1
     if start is None or end is None:
         return 0
@@ -115,7 +122,7 @@ def _blocks(steps: Iterable[list[CodeLine]]) -> Iterator[Block]:
 
 
 def _deepest_closer(block: Block, line: CodeLine) -> int:
-    """A fence that is indented inside the code, as in a docstring, is part of the code."""
+    """The indentation from which a fence belongs to the code, as one in a docstring does."""
     first = next((one for one in block.lines if one.text.strip()), None)
     return line.indent + 1 if first is None or line.text.strip(" `~") else first.indent + 4
 

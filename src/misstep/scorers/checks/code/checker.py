@@ -1,4 +1,4 @@
-"""The code and formal proofs in a trace's steps. docs/reference/code.md has the rules."""
+"""The check of the code and the formal proofs in a trace. See docs/reference/code.md."""
 
 import ast
 import re
@@ -26,44 +26,49 @@ _WORDS = (  # quicker to look for than `_SIGN`, which needs one of them
 )
 _SIGN = re.compile(rf"^[ \t]*+{python.SIGN}|{coq.SIGN}|{lean.SIGN}", re.MULTILINE)
 
+_MAX_TESTS_BYTES = 1_000_000
+
 
 class ProgramChecker:
-    """With no sandbox, nothing is run."""
+    """The check of Python, Coq and Lean in steps. With no sandbox, nothing is run."""
 
     def __init__(self, sandbox: Sandbox | None = None, tests: str | None = None) -> None:
         self._sandbox, self._tests = sandbox, tests
 
     def check(self, trace: Trace) -> list[Verdict | None]:
-        """None for a step about which there is nothing to say."""
+        """A verdict for each step, or None where there is nothing to say."""
         return self.read(trace)[0]
 
     def read(self, trace: Trace) -> tuple[list[Verdict | None], Trace]:
-        """The verdicts, and the trace with its code blanked out: `=` means something else there."""
+        """The verdicts, and the trace with its code blanked out for the other checks.
+
+        In code, `=` means something else.
+        """
         tests = self._tests_for(trace)
         texts = (trace.problem, *(step.text for step in trace.steps))
         if not trace.steps or not (tests or any(map(_may_hold_code, texts))):
             return [None] * len(trace.steps), trace
-        blocks, ledger, code = read_blocks(trace), CodeFindings(), list[CodeLine]()
+        blocks, findings, code = read_blocks(trace), CodeFindings(), list[CodeLine]()
         if lean_script := lean.read_script(trace, blocks):
             from misstep.scorers.checks.code.lean_checker import check_lean
 
-            check_lean(trace, lean_script, ledger, self._sandbox)
+            check_lean(trace, lean_script, findings, self._sandbox)
             code += [line for command in lean_script.steps for line in command.lines]
         elif coq_script := coq.read_script(blocks):
             from misstep.scorers.checks.code.coq_checker import check_coq
 
-            check_coq(trace, coq_script, ledger, self._sandbox)
+            check_coq(trace, coq_script, findings, self._sandbox)
             code += [line for sentence in coq_script.steps for line in sentence.lines]
         cells = python.read_cells([block for block in blocks if block.tag or not code])
         if tests or any(cell.step != GIVEN for cell in cells):
             from misstep.scorers.checks.code.python_checker import check_python
 
-            check_python(trace, blocks, cells, ledger, sandbox=self._sandbox, tests=tests)
+            check_python(trace, blocks, cells, findings, sandbox=self._sandbox, tests=tests)
             code += [line for cell in cells for line in cell.lines]
-        return [ledger.verdict(step) for step in range(len(trace.steps))], _without(trace, code)
+        return [findings.verdict(step) for step in range(len(trace.steps))], _without(trace, code)
 
     def _tests_for(self, trace: Trace) -> list[str]:
-        """An open trace may not have written its function yet."""
+        """The tests to run. An open trace has none, since its function may be unwritten."""
         if self._sandbox is None or trace.is_open:
             return []
         return [tests for tests in (self._tests, tests_of_row(trace)) if tests]
@@ -94,19 +99,13 @@ def _without(trace: Trace, code: Sequence[CodeLine]) -> Trace:
     return replace(trace, steps=tuple(steps))
 
 
-# The user's file of tests.
-
-
-MAX_BYTES = 1_000_000
-
-
 def read_tests(path: Path) -> str:
-    """Its source, once it is known to parse and to be able to fail."""
+    """The source of a user's file of tests, which must parse and be able to fail."""
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UsageError(f"{path}: a file of tests may have {MAX_BYTES:,} bytes at most")
+            data = file.read(_MAX_TESTS_BYTES + 1)
+        if len(data) > _MAX_TESTS_BYTES:
+            raise UsageError(f"{path}: a file of tests may have {_MAX_TESTS_BYTES:,} bytes at most")
     except OSError as error:
         raise UsageError(f"cannot read the tests in {path}: {error.strerror}") from None
     source = decode_file(data, str(path))

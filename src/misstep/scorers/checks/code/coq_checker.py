@@ -1,4 +1,8 @@
-"""Giving Coq a trace's sentences one at a time."""
+"""The check of a Coq proof, whose sentences are given to Coq one at a time.
+
+Coq runs in the sandbox and is driven through its editors' XML protocol, in which no text of a proof
+can pass for an answer.
+"""
 
 import os
 import re
@@ -14,14 +18,22 @@ from misstep.core.errors import ScorerError
 from misstep.core.processes.sandbox import Dialogue, Extras, Limits, Sandbox, Stopped
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
-from misstep.scorers.checks.code import findings
 from misstep.scorers.checks.code.blocks import GIVEN, says_fix
 from misstep.scorers.checks.code.coq_script import CoqScript, CoqSentence, shortcuts
-from misstep.scorers.checks.code.findings import CodeFault, CodeFindings, brief, past_limit
-
-# MERGED, fold this into the docstring or drop it:
-# Coq in the sandbox, through its editors' XML protocol, where no text can pose as an answer.
-
+from misstep.scorers.checks.code.findings import (
+    MAX_PROOF_CHARS,
+    PROOF_TOO_LONG,
+    CodeFault,
+    CodeFindings,
+    blame_assumption,
+    blame_open_goal,
+    blame_other_statement,
+    blame_shortcut,
+    brief,
+    note_no_proof,
+    note_stray_tactics,
+    past_limit,
+)
 
 LIMITS = Limits(cpu_seconds=60, wall_seconds=300, memory_mb=4096, output_bytes=8_000_000)
 _TEXT = re.compile(r"<richpp>(.*?)</richpp>", re.DOTALL)
@@ -29,9 +41,14 @@ _NOTICE = re.compile(r'<message_level val="notice"/>.*?<richpp>(.*?)</richpp>', 
 _STATE = re.compile(r'<state_id val="(\d+)"/>')
 _PROOF_NAME = re.compile(r'<option val="some"><string>([^<]*)</string>')
 
+_HEADINGS = ("Axioms:", "Section Variables:", "Theory:", "Fetching opaque proofs")
+
+_NO_LIBRARY = re.compile(r"Cannot find a physical path|Unable to locate library|Cannot load")
+_OUT_OF_MEMORY = re.compile(r"Out of memory|Stack overflow")
+
 
 class CoqError(Exception):
-    """Coq's message."""
+    """Coq's refusal of a sentence or a query, with its message."""
 
 
 def find_coq() -> Path | None:
@@ -40,6 +57,8 @@ def find_coq() -> Path | None:
 
 
 class Coq:
+    """A session with one Coq process."""
+
     def __init__(self, dialogue: Dialogue) -> None:
         self._dialogue = dialogue
         self.state = self._state_in(self._call("Init", '<option val="none"/>')[1])
@@ -116,14 +135,11 @@ def start_coq(program: Path, sandbox: Sandbox, limits: Limits) -> Iterator[Coq]:
         yield coq
 
 
-# Asking Coq what a finished proof proves, and what it rests on.
-
-
-_HEADINGS = ("Axioms:", "Section Variables:", "Theory:", "Fetching opaque proofs")
-
-
 class Examiner:
-    """Made once the problem has been read, so that no step can change what its statement means."""
+    """Asks Coq what a finished proof proves, and which assumptions it rests on.
+
+    It is made once the problem has been read, so that no step can change what its statement means.
+    """
 
     def __init__(self, coq: Coq, asked: CoqSentence | None) -> None:
         self._coq, self._asked = coq, f"asked_{secrets.token_hex(8)}"
@@ -135,7 +151,7 @@ class Examiner:
         self._given_state = coq.state
 
     def assumed_for_asked(self, name: str) -> list[str] | None:
-        """What `name` newly assumes as a proof of the problem's theorem; None if it is no such."""
+        """What `name` newly assumes as a proof of the problem's theorem, or None if it is none."""
         before = self._coq.state
         try:
             self._coq.add(f"Definition {self._asked}_proof : {self._asked} := @{name}.")
@@ -146,7 +162,7 @@ class Examiner:
         return assumed
 
     def assumed(self, name: str) -> list[str]:
-        """All that it rests on, but for what the problem or a library gives."""
+        """The assumptions of `name`, except those that the problem or a library gives."""
         said = self._coq.query(f"Print Assumptions {name}.")
         if said.strip().endswith("Closed under the global context"):
             return []
@@ -179,12 +195,8 @@ def _listed(said: str) -> Iterator[str]:
             yield line.split()[0]
 
 
-_NO_LIBRARY = re.compile(r"Cannot find a physical path|Unable to locate library|Cannot load")
-_NO_ROOM = re.compile(r"Out of memory|Stack overflow")
-
-
-class _Unjudged(Exception):
-    """Nothing from here on can be checked."""
+class _CannotCheck(Exception):
+    """Raised when nothing from this sentence on can be checked."""
 
     def __init__(self, reason: str, why: Abstention = Abstention.UNREADABLE) -> None:
         self.reason, self.why = reason, why
@@ -198,8 +210,10 @@ class _Done:
 
 
 class CoqRun:
-    def __init__(self, trace: Trace, script: CoqScript, coq: Coq, ledger: CodeFindings) -> None:
-        self._trace, self._script, self._coq, self._ledger = trace, script, coq, ledger
+    """One pass of a trace's sentences through Coq, which records what it finds."""
+
+    def __init__(self, trace: Trace, script: CoqScript, coq: Coq, findings: CodeFindings) -> None:
+        self._trace, self._script, self._coq, self._findings = trace, script, coq, findings
         self._shortcuts = shortcuts(script)
         self._asked = script.asked[0] if script.asked else None
         self._done: list[_Done] = []
@@ -217,37 +231,42 @@ class CoqRun:
             for index, sentence in enumerate(steps):
                 self._take(sentence, is_first=not index or steps[index - 1].step < sentence.step)
             self._finish(steps[-1])
-        except (Stopped, _Unjudged, CoqError) as stop:
+        except (Stopped, _CannotCheck, CoqError) as stop:
             if isinstance(stop, Stopped):
-                stop = _Unjudged(*past_limit("Coq", stop.outcome, limits))
+                stop = _CannotCheck(*past_limit("Coq", stop.outcome, limits))
             elif isinstance(stop, CoqError):
-                stop = _Unjudged(f"Coq could not go on: {stop}", Abstention.TOO_LONG)
-            self._ledger.abstain([x for s in steps[index:] for x in s.lines], stop.reason, stop.why)
+                stop = _CannotCheck(f"Coq could not go on: {stop}", Abstention.TOO_LONG)
+            self._findings.abstain(
+                [x for s in steps[index:] for x in s.lines], stop.reason, stop.why
+            )
 
     def _read_problem(self) -> None:
         try:
             for sentence in self._script.preamble:
                 self._coq.add(sentence.text)
             self._examiner = Examiner(self._coq, self._asked)
-        except CoqError as refusal:
-            raise _Unjudged(f"Coq cannot read the problem: {refusal}") from None
+        except CoqError as error:
+            raise _CannotCheck(f"Coq cannot read the problem: {error}") from None
 
     def _take(self, sentence: CoqSentence, *, is_first: bool) -> None:
         if not sentence.is_whole and self._trace.is_open:
             return
         if sentence.is_command:
             if not self._make_way(sentence):
-                self._ledger.held(sentence.lines, "it repeats what Coq accepted")
+                self._findings.held(sentence.lines, "it repeats what Coq accepted")
                 return
         elif self._failed and not (is_first and self._retry(sentence, self._failed)):
-            self._ledger.depends(sentence.lines, self._faults[self._subject][-1])
+            self._findings.depends(sentence.lines, self._faults[self._subject][-1])
             return
         elif not (self._coq.proof or sentence.is_free or self._open_asked(sentence)):
             return
         self._run(sentence)
 
     def _make_way(self, command: CoqSentence) -> bool:
-        """A second declaration of a name takes the place of the first. False for a mere repeat."""
+        """Prepare Coq for a command, and return False if that is a mere repeat.
+
+        A second declaration of a name takes the place of the first.
+        """
         earlier = [d for d in self._done if command.name and d.sentence.name == command.name]
         is_repeat = any(done.sentence.text == command.text for done in self._done)
         if is_repeat and not command.is_statement and not command.text.startswith("End "):
@@ -265,7 +284,7 @@ class CoqRun:
         return True
 
     def _retry(self, first: CoqSentence, failed: CoqSentence) -> bool:
-        """After a failure, a step that says so may try again, from where its own words begin."""
+        """Whether a step tries the failed proof again. Coq then goes back to where it begins."""
         is_anew = first.text == "Proof."
         if not self._coq.proof or not (is_anew or says_fix(self._trace.steps[first.step].prose)):
             return False
@@ -286,9 +305,9 @@ class CoqRun:
         if self._asked is None or self._is_proved:
             if self._done:
                 reason = "the tactic was not run: the proof is already closed"
-                self._ledger.pass_over(tactic.lines, reason)
+                self._findings.pass_over(tactic.lines, reason)
             else:
-                findings.stray(self._ledger, tactic.lines)
+                note_stray_tactics(self._findings, tactic.lines)
             return False
         self._make_way(self._asked)
         for sentence in self._script.asked:
@@ -304,15 +323,15 @@ class CoqRun:
     def _run(self, sentence: CoqSentence) -> None:
         before, proof = self._coq.state, self._coq.proof
         if shortcut := self._shortcuts.get(sentence):
-            self._blame(sentence, findings.shortcut(self._ledger, sentence.place, *shortcut))
+            self._blame(sentence, blame_shortcut(self._findings, sentence.place, *shortcut))
             if proof or not (sentence.is_command or sentence.is_free):
                 return
         try:
             self._coq.add(sentence.text)
-        except CoqError as refusal:
-            self._refused(sentence, str(refusal))
+        except CoqError as error:
+            self._refused(sentence, str(error))
             return
-        self._ledger.held(sentence.lines, "Coq accepts it")
+        self._findings.held(sentence.lines, "Coq accepts it")
         proves_asked = bool(proof) and not self._coq.proof and self._examine(proof, sentence)
         self._done.append(_Done(sentence, before, proves_asked))
         if not self._coq.proof and not shortcut:
@@ -321,20 +340,20 @@ class CoqRun:
 
     def _refused(self, sentence: CoqSentence, message: str) -> None:
         if _NO_LIBRARY.search(message) and "Require" in sentence.text:
-            raise _Unjudged(f"the proof needs a library that is not installed: {message}")
-        if _NO_ROOM.match(message):
-            raise _Unjudged(f"Coq ran past its limit on memory: {message}", Abstention.TOO_LONG)
+            raise _CannotCheck(f"the proof needs a library that is not installed: {message}")
+        if _OUT_OF_MEMORY.match(message):
+            raise _CannotCheck(f"Coq ran past its limit on memory: {message}", Abstention.TOO_LONG)
         goal = self._coq.goal() if self._coq.proof else ""
         missing = re.search(r"The reference (\S+) was not found", " ".join(message.split()))
         if missing and (causes := self._faults.get(missing[1])):
-            self._ledger.depends(sentence.lines, fault := causes[-1])
+            self._findings.depends(sentence.lines, fault := causes[-1])
         elif sentence.is_ending and goal:
-            fault = findings.goals_left(self._ledger, sentence.place, goal)
+            fault = blame_open_goal(self._findings, sentence.place, goal)
         else:
             said = re.sub(r"\AIn environment\n(?:.*\n)*?(?=[A-Z][a-z]+ [a-z]|Unable)", "", message)
             reason = f"Coq refuses `{brief(sentence.text, 60)}`: {brief(said, 170)}"
             reason += f" The goal is {goal}" if goal else ""
-            fault = self._ledger.fault(sentence.place, "proof", reason, goal or "valid Coq", said)
+            fault = self._findings.fault(sentence.place, "proof", reason, goal or "valid Coq", said)
         self._blame(sentence, fault)
 
     def _blame(self, sentence: CoqSentence, fault: CodeFault) -> None:
@@ -348,18 +367,18 @@ class CoqRun:
         if self._asked and as_asked is None and name == self._asked.name:
             statement = self._declaration(name) or ending
             self._blame(ending, fault := self._other_statement(statement, self._asked))
-            self._ledger.depends(ending.lines, fault)
+            self._findings.depends(ending.lines, fault)
             return False
         # Until the problem's theorem uses them, a section's variables only make a lemma general.
         assumed = self._examiner.assumed(name) if as_asked is None else as_asked
         for one in assumed if as_asked is not None else self._beyond_sections(assumed):
             if causes := self._faults.get(one) or self._faults.get(""):
-                self._ledger.depends(ending.lines, fault := causes[-1])
+                self._findings.depends(ending.lines, fault := causes[-1])
             else:
-                fault = findings.assumes(
-                    self._ledger, (self._declaration(one) or ending).place, one
+                fault = blame_assumption(
+                    self._findings, (self._declaration(one) or ending).place, one
                 )
-                self._ledger.depends(ending.lines, fault)
+                self._findings.depends(ending.lines, fault)
             self._blame(ending, fault)
         return as_asked is not None
 
@@ -371,11 +390,11 @@ class CoqRun:
         return next((sentence for sentence in found if sentence.step != GIVEN), None)
 
     def _other_statement(self, statement: CoqSentence, asked: CoqSentence) -> CodeFault:
-        return findings.another_statement(self._ledger, statement.place, asked.text)
+        return blame_other_statement(self._findings, statement.place, asked.text)
 
     def _leave_open(self, last: CoqSentence) -> None:
         goal = self._coq.goal() or "none, but there is no Qed"
-        self._blame(last, findings.goals_left(self._ledger, last.place, goal))
+        self._blame(last, blame_open_goal(self._findings, last.place, goal))
 
     def _finish(self, last: CoqSentence) -> None:
         if self._coq.proof and not self._failed:
@@ -393,30 +412,27 @@ class CoqRun:
             self._other_statement(stated[-1] if stated else last, self._asked)
 
 
-# The Coq in a trace, from its script to findings.
-
-
 def check_coq(
-    trace: Trace, script: CoqScript, ledger: CodeFindings, sandbox: Sandbox | None
+    trace: Trace, script: CoqScript, findings: CodeFindings, sandbox: Sandbox | None
 ) -> None:
-
+    """Record the findings on a Coq script. Without Coq, only its shortcuts are found."""
     lines = [line for sentence in script.steps for line in sentence.lines]
     if not lines:
-        findings.none_found(trace, ledger, is_run=sandbox is not None)
-    elif sum(len(line.text) for line in lines) > findings.MAX_PROOF_CHARS:
-        ledger.abstain(lines, findings.TOO_LONG, Abstention.TOO_LONG)
+        note_no_proof(trace, findings, is_run=sandbox is not None)
+    elif sum(len(line.text) for line in lines) > MAX_PROOF_CHARS:
+        findings.abstain(lines, PROOF_TOO_LONG, Abstention.TOO_LONG)
     elif sandbox is not None and (program := find_coq()):
         with start_coq(program, sandbox, LIMITS) as coq:
-            CoqRun(trace, script, coq, ledger).all(LIMITS)
+            CoqRun(trace, script, coq, findings).all(LIMITS)
     else:
         if sandbox is None:
-            ledger.pass_over(lines, "a Coq proof is checked only with --run-code")
+            findings.pass_over(lines, "a Coq proof is checked only with --run-code")
         else:
-            ledger.abstain(lines, "Coq is not installed: sudo apt-get install coq")
-        _name_shortcuts(script, ledger)
+            findings.abstain(lines, "Coq is not installed: sudo apt-get install coq")
+        _name_shortcuts(script, findings)
 
 
-def _name_shortcuts(script: CoqScript, ledger: CodeFindings) -> None:
+def _name_shortcuts(script: CoqScript, findings: CodeFindings) -> None:
     found, subject = shortcuts(script), script.asked[0].name if script.asked else ""
     present: CodeFault | None = None
     earlier: dict[str, list[CodeFault]] = {}
@@ -424,9 +440,9 @@ def _name_shortcuts(script: CoqScript, ledger: CodeFindings) -> None:
         if sentence.is_command:
             subject, present = sentence.name or subject, None
         if sentence in found and present and sentence.is_ending:
-            ledger.depends(sentence.lines, present)
+            findings.depends(sentence.lines, present)
         elif sentence in found:
-            present = findings.shortcut(ledger, sentence.place, *found[sentence])
+            present = blame_shortcut(findings, sentence.place, *found[sentence])
             earlier.setdefault("" if sentence.is_free else subject, []).append(present)
         elif sentence.is_ending and present is None and subject:
             for fault in earlier.pop(subject, ()):

@@ -69,14 +69,14 @@ class CoqSentence:
 
     @property
     def place(self) -> CodeLine:
-        """As much of it as stands in its last step."""
+        """The part of the sentence that stands in its last step."""
         first = next(line for line in self.lines if line.step == self.step)
         width = self.lines[-1].span[1] - first.offset
         return CodeLine(self.text[:width].ljust(width, "."), first.step, first.offset)
 
     @property
     def name(self) -> str:
-        """What it declares."""
+        """The name that the sentence declares, if any."""
         if found := _DECLARATION.match(self.text):
             return found[1]
         return "Unnamed_thm" if self.is_statement else ""
@@ -87,12 +87,12 @@ class CoqSentence:
 
     @property
     def is_command(self) -> bool:
-        """It belongs outside proofs."""
+        """Whether it belongs outside proofs."""
         return _COMMAND.match(self.text) is not None
 
     @property
     def is_free(self) -> bool:
-        """It may stand inside a proof or outside."""
+        """Whether it may stand both inside a proof and outside."""
         return _FREE.match(self.text) is not None
 
     @property
@@ -211,7 +211,7 @@ def _sentences(lines: Sequence[CodeLine]) -> Iterator[CoqSentence]:
 
 
 def _asked_at(given: Sequence[CoqSentence]) -> int:
-    """The last theorem, unless it is already proved."""
+    """The index of the last theorem, or the end if that is already proved."""
     for index in reversed(range(len(given))):
         if given[index].text in ("Qed.", "Defined."):
             break
@@ -223,7 +223,7 @@ def _asked_at(given: Sequence[CoqSentence]) -> int:
 def _without_repeats(
     steps: list[CoqSentence], given: list[CoqSentence], asked: list[CoqSentence]
 ) -> Iterator[CoqSentence]:
-    """Steps often copy the problem's imports, definitions and lemmas, and quote its theorem."""
+    """The steps' sentences, less those that copy the problem or only quote its theorem."""
     copied = {s.text for s in given[: _asked_at(given)] if s.is_command or s.is_free}
     skip_to = 0
     for index, sentence in enumerate(steps):

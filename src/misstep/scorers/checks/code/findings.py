@@ -1,4 +1,7 @@
-"""What was found in the code of each step, and the verdicts that follow."""
+"""What was found in the code of each step, and the verdicts that follow.
+
+The faults that Coq and Lean proofs have in common are worded here too.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,6 +16,9 @@ from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, joined
 
 _MAX_EVIDENCE = 20
+
+MAX_PROOF_CHARS = 500_000
+PROOF_TOO_LONG = f"the proof is past the limit of {MAX_PROOF_CHARS:,} characters"
 
 
 @dataclass(slots=True, eq=False)
@@ -42,6 +48,8 @@ def past_limit(what: str, outcome: Outcome, limits: Limits) -> tuple[str, Absten
 
 
 class CodeFindings:
+    """The faults, passes and abstentions of one trace's code, by step."""
+
     def __init__(self) -> None:
         self._faults: dict[int, list[CodeFault]] = defaultdict(list)
         self._held: dict[int, dict[CodeLine, str]] = defaultdict(dict)
@@ -56,13 +64,13 @@ class CodeFindings:
         return fault
 
     def held(self, lines: Iterable[CodeLine], claim: str) -> None:
-        """A later claim about a step replaces an earlier one."""
+        """Record that these lines passed. A later claim about a step replaces an earlier one."""
         for line in lines:
             self._held[line.step].pop(line, None)
             self._held[line.step][line] = claim
 
     def pass_over(self, lines: Iterable[CodeLine], reason: str) -> None:
-        """For code that claims nothing that could be checked. It counts as prose does."""
+        """Record code that claims nothing that could be checked. It counts as prose does."""
         for line in lines:
             self._held[line.step].pop(line, None)
             self._passed_over.setdefault(line.step, brief(reason, 380))
@@ -70,7 +78,10 @@ class CodeFindings:
     def abstain(
         self, lines: Iterable[CodeLine], reason: str, why: Abstention = Abstention.UNREADABLE
     ) -> None:
-        """Unreadable by default: code that escapes a check must not do better than a fault."""
+        """Record code that could not be checked.
+
+        It counts as unreadable by default, since escaping a check must not do better than a fault.
+        """
         for step in {line.step for line in lines}:
             known = self._doubts.get(step)
             if known is None or (why in UNFINISHED and known[1] not in UNFINISHED):
@@ -108,13 +119,6 @@ class CodeFindings:
         return None
 
 
-# What Coq and Lean proofs have in common.
-
-
-MAX_PROOF_CHARS = 500_000
-TOO_LONG = f"the proof is past the limit of {MAX_PROOF_CHARS:,} characters"
-
-
 def blanked(
     lines: Sequence[CodeLine], spans: Callable[[str], Iterable[tuple[int, int]]]
 ) -> list[CodeLine]:
@@ -128,31 +132,31 @@ def blanked(
     return [CodeLine(row, line.step, line.offset) for row, line in zip(rows, lines, strict=True)]
 
 
-def none_found(trace: Trace, ledger: CodeFindings, *, is_run: bool) -> None:
-    """No fault, since the proof may be written in a way that was not recognised."""
+def note_no_proof(trace: Trace, findings: CodeFindings, *, is_run: bool) -> None:
+    """Abstain on a trace without a proof. It is no fault, since one may have gone unrecognised."""
     if is_run and not trace.is_open:
         last = CodeLine("", len(trace.steps) - 1, 0)
-        ledger.abstain([last], "no formal proof of a theorem was found in the steps")
+        findings.abstain([last], "no formal proof of a theorem was found in the steps")
 
 
-def stray(ledger: CodeFindings, lines: Sequence[CodeLine]) -> None:
-    ledger.pass_over(lines, "the tactic was not run: it belongs to no theorem")
+def note_stray_tactics(findings: CodeFindings, lines: Sequence[CodeLine]) -> None:
+    findings.pass_over(lines, "the tactic was not run: it belongs to no theorem")
 
 
-def shortcut(ledger: CodeFindings, at: CodeLine, word: str, does: str) -> CodeFault:
-    return ledger.fault(at, "unproved", f"`{word}` {does}", "a proof", word)
+def blame_shortcut(findings: CodeFindings, at: CodeLine, word: str, does: str) -> CodeFault:
+    return findings.fault(at, "unproved", f"`{word}` {does}", "a proof", word)
 
 
-def assumes(ledger: CodeFindings, at: CodeLine, name: str) -> CodeFault:
+def blame_assumption(findings: CodeFindings, at: CodeLine, name: str) -> CodeFault:
     reason = f"the proof assumes `{name}`, which the problem does not give"
-    return ledger.fault(at, "unproved", reason, "no new assumption", name)
+    return findings.fault(at, "unproved", reason, "no new assumption", name)
 
 
-def another_statement(ledger: CodeFindings, at: CodeLine, asked: str) -> CodeFault:
+def blame_other_statement(findings: CodeFindings, at: CodeLine, asked: str) -> CodeFault:
     reason = f"does not prove what was asked: {brief(asked)}"
-    return ledger.fault(at, "statement", reason, asked, at.text)
+    return findings.fault(at, "statement", reason, asked, at.text)
 
 
-def goals_left(ledger: CodeFindings, at: CodeLine, goal: str) -> CodeFault:
+def blame_open_goal(findings: CodeFindings, at: CodeLine, goal: str) -> CodeFault:
     reason = f"the proof ends with a goal left: {goal}"
-    return ledger.fault(at, "unproved", reason, "no goals", goal)
+    return findings.fault(at, "unproved", reason, "no goals", goal)

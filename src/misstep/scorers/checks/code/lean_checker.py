@@ -1,4 +1,4 @@
-"""The Lean in a trace, from its script to findings."""
+"""The check of a Lean 4 proof. One file goes to Lean in the sandbox, and messages come back."""
 
 import json
 import os
@@ -15,18 +15,32 @@ from misstep.core.errors import ScorerError
 from misstep.core.processes.sandbox import Extras, Limits, Outcome, Sandbox
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
-from misstep.scorers.checks.code import findings
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
-from misstep.scorers.checks.code.findings import CodeFault, CodeFindings, brief, past_limit
+from misstep.scorers.checks.code.findings import (
+    MAX_PROOF_CHARS,
+    PROOF_TOO_LONG,
+    CodeFault,
+    CodeFindings,
+    blame_assumption,
+    blame_open_goal,
+    blame_other_statement,
+    blame_shortcut,
+    brief,
+    note_no_proof,
+    note_stray_tactics,
+    past_limit,
+)
 from misstep.scorers.checks.code.lean_script import LeanCommand, LeanScript
-
-# Lean in the sandbox: one file in, its messages out.
-
 
 # Lean reserves a gigabyte of addresses for each thread and maps its libraries, so it is told
 # how much memory it may really use.
 LIMITS = Limits(cpu_seconds=120, wall_seconds=600, memory_mb=32_768, output_bytes=2_000_000)
 _MEMORY_MB = 8192
+
+_STANDARD_AXIOMS = frozenset({"propext", "Classical.choice", "Quot.sound"})
+_UNFINISHED = re.compile(r"unsolved goals|unexpected end of input|.*has not been provided")
+_NO_LIBRARY = re.compile(r"unknown (?:module prefix|package)|object file .* does not exist")
+_LIMIT = re.compile(r"\(deterministic\) timeout|maximum recursion depth|excessive memory")
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +59,7 @@ def find_lean() -> Path | None:
 
 @cache
 def _toolchain(program: str) -> Path:
-    """The program on the PATH may be elan's stand-in, so it is asked where Lean is."""
+    """The folder of Lean's toolchain. The program is asked, since it may be elan's stand-in."""
     asked = subprocess.run([program, "--print-prefix"], capture_output=True, text=True)
     if asked.returncode:
         raise ScorerError(f"{program} does not work as Lean 4: {asked.stderr.strip()[-300:]}")
@@ -72,43 +86,35 @@ def _messages(output: str) -> Iterator[LeanMessage]:
             continue  # not a message; the exit status tells whether Lean crashed
 
 
-# The Lean in a trace, from its script to findings.
-
-
-_STANDARD_AXIOMS = frozenset({"propext", "Classical.choice", "Quot.sound"})
-_UNFINISHED = re.compile(r"unsolved goals|unexpected end of input|.*has not been provided")
-_NO_LIBRARY = re.compile(r"unknown (?:module prefix|package)|object file .* does not exist")
-_LIMIT = re.compile(r"\(deterministic\) timeout|maximum recursion depth|excessive memory")
-
-
 def check_lean(
-    trace: Trace, script: LeanScript, ledger: CodeFindings, sandbox: Sandbox | None
+    trace: Trace, script: LeanScript, findings: CodeFindings, sandbox: Sandbox | None
 ) -> None:
+    """Record the findings on a Lean script. Without Lean, only its shortcuts are found."""
     lines = [line for command in script.steps for line in command.lines]
-    findings.stray(ledger, script.strays)
+    note_stray_tactics(findings, script.strays)
     if not lines:
-        findings.none_found(trace, ledger, is_run=sandbox is not None)
+        note_no_proof(trace, findings, is_run=sandbox is not None)
         return
-    if sum(len(line.text) for line in lines) > findings.MAX_PROOF_CHARS:
-        ledger.abstain(lines, findings.TOO_LONG, Abstention.TOO_LONG)
+    if sum(len(line.text) for line in lines) > MAX_PROOF_CHARS:
+        findings.abstain(lines, PROOF_TOO_LONG, Abstention.TOO_LONG)
         return
-    faults = {c: findings.shortcut(ledger, *found) for c in script.steps if (found := c.shortcut())}
+    faults = {c: blame_shortcut(findings, *found) for c in script.steps if (found := c.shortcut())}
     word = next(filter(None, (command.metaprogram() for command in script.steps)), "")
     if sandbox is None:
-        ledger.pass_over(lines, "a Lean proof is checked only with --run-code")
+        findings.pass_over(lines, "a Lean proof is checked only with --run-code")
     elif script.is_lean_3:
-        ledger.abstain(lines, "this is Lean 3, and only Lean 4 is checked")
+        findings.abstain(lines, "this is Lean 3, and only Lean 4 is checked")
     elif word:
-        ledger.abstain(lines, f"the proof was not checked: `{word}` can change how Lean reads it")
+        findings.abstain(lines, f"the proof was not checked: `{word}` can change how Lean reads it")
     elif (toolchain := find_lean()) is None:
-        ledger.abstain(lines, "Lean 4 is not installed: put `lean` on the PATH")
+        findings.abstain(lines, "Lean 4 is not installed: put `lean` on the PATH")
     else:
         file = _File(script, is_open=trace.is_open)
         messages, outcome = run_lean(toolchain, file.source, sandbox)
         if outcome.status in (0, 1) and (messages or outcome.status == 0):
-            _Reader(file, messages, faults, ledger).read()
+            _Reader(file, messages, faults, findings).read()
         else:
-            ledger.abstain(lines, *past_limit("Lean", outcome, LIMITS))
+            findings.abstain(lines, *past_limit("Lean", outcome, LIMITS))
     last = {command.name: command for command in script.steps}
     for command, fault in faults.items():
         if command.name and last[command.name] not in faults:
@@ -116,7 +122,7 @@ def check_lean(
 
 
 class _File:
-    """The problem, then the steps, with questions to Lean after each theorem."""
+    """The file for Lean: the problem, then the steps, with questions after each theorem."""
 
     def __init__(self, script: LeanScript, *, is_open: bool) -> None:
         self.script, self.is_open = script, is_open
@@ -174,9 +180,9 @@ class _Reader:
         file: _File,
         messages: Sequence[LeanMessage],
         faults: dict[LeanCommand, CodeFault],
-        ledger: CodeFindings,
+        findings: CodeFindings,
     ) -> None:
-        self._file, self._faults, self._ledger = file, faults, ledger
+        self._file, self._faults, self._findings = file, faults, findings
         self._errors = [message for message in messages if message.is_error]
         self._answers = {message.row: message.text for message in messages if not message.is_error}
         self._steps, self._asked = file.script.steps, file.script.asked
@@ -187,18 +193,18 @@ class _Reader:
             is_missing = any(_NO_LIBRARY.search(error.text) for error in self._errors)
             reason = "the proof needs a library that LEAN_PATH does not give" * is_missing
             said = early.text.partition("\n")[0]
-            self._ledger.abstain(lines, f"{reason or 'Lean cannot read the problem'}: {said}")
+            self._findings.abstain(lines, f"{reason or 'Lean cannot read the problem'}: {said}")
             return
         is_proved = False
         for command in self._steps:
-            self._ledger.held(command.lines, "Lean accepts it")
+            self._findings.held(command.lines, "Lean accepts it")
             if self._is_accepted(command) and command in self._file.questions:
                 is_proved |= self._examine(command)
         last = {command.name: command for command in self._steps}
         is_blamed = any(last[command.name] is command for command in self._faults)
         if self._asked and not (is_proved or is_blamed or self._file.is_open):
             command = next((c for c in reversed(self._steps) if c.is_theorem), self._steps[-1])
-            if not self._ledger.is_unchecked(command.lines):
+            if not self._findings.is_unchecked(command.lines):
                 self._other_statement(command, self._asked)
 
     def _is_accepted(self, command: LeanCommand) -> bool:
@@ -219,15 +225,15 @@ class _Reader:
         at = command.lines[-1] if at.step == GIVEN else at
         if _LIMIT.search(error.text):
             reason = f"Lean ran past a limit: {error.text}"
-            self._ledger.abstain(command.lines, reason, Abstention.TOO_LONG)
+            self._findings.abstain(command.lines, reason, Abstention.TOO_LONG)
         elif "already been declared" in error.text and command.name not in self._file.given:
-            self._ledger.abstain(command.lines, f"`{command.name}` is defined a second time")
+            self._findings.abstain(command.lines, f"`{command.name}` is defined a second time")
         elif cause := self._faults.get(command) or self._cause(error):
             self._faults[command] = cause
-            self._ledger.depends([at], cause)
+            self._findings.depends([at], cause)
         else:
             self._faults[command] = self._blame(at, error)
-            self._ledger.depends(command.lines, self._faults[command])
+            self._findings.depends(command.lines, self._faults[command])
         return False
 
     def _cause(self, error: LeanMessage) -> CodeFault | None:
@@ -236,9 +242,9 @@ class _Reader:
 
     def _blame(self, at: CodeLine, error: LeanMessage) -> CodeFault:
         if error.text.startswith("unsolved goals"):
-            return findings.goals_left(self._ledger, at, error.text.removeprefix("unsolved goals"))
+            return blame_open_goal(self._findings, at, error.text.removeprefix("unsolved goals"))
         reason = f"Lean refuses `{brief(at.text, 60)}`: {error.text}"
-        return self._ledger.fault(at, "proof", reason, "a step that Lean accepts", error.text)
+        return self._findings.fault(at, "proof", reason, "a step that Lean accepts", error.text)
 
     def _examine(self, command: LeanCommand) -> bool:
         """Whether it proves the problem's theorem, from nothing but what is given."""
@@ -250,7 +256,7 @@ class _Reader:
         answer = self._answers.get(as_asked if as_asked and is_asked else own, "")
         if " depends on axioms" not in answer and "does not depend on any axioms" not in answer:
             reason = "Lean did not say what the proof rests on"
-            self._ledger.abstain(command.lines, reason, Abstention.TOO_LONG)
+            self._findings.abstain(command.lines, reason, Abstention.TOO_LONG)
             return False
         axioms = set(re.findall(r"[^\s,\[\]]+", answer.partition(" depends on axioms:")[2]))
         if not (new := sorted(axioms - _STANDARD_AXIOMS - self._file.axioms)):
@@ -258,15 +264,15 @@ class _Reader:
         words = set(re.findall(r"[\w']+", command.source)) | set(new)
         causes = (f for c, f in self._faults.items() if c.name in words and c.name != command.name)
         if cause := next(causes, None):
-            self._ledger.depends(command.lines, cause)
-        self._faults[command] = cause or findings.assumes(self._ledger, command.lines[-1], new[0])
+            self._findings.depends(command.lines, cause)
+        self._faults[command] = cause or blame_assumption(self._findings, command.lines[-1], new[0])
         return False
 
     def _other_statement(self, command: LeanCommand, asked: LeanCommand) -> CodeFault:
         at = next(line for line in command.lines if line.step != GIVEN)
-        return findings.another_statement(self._ledger, at, asked.statement)
+        return blame_other_statement(self._findings, at, asked.statement)
 
 
 def _row(error: LeanMessage) -> int:
-    """Goals are reported where their block begins, but were left where it ends."""
+    """The row to blame. Goals are reported where their block begins, but were left at its end."""
     return error.last_row if error.text.startswith("unsolved goals") else error.row

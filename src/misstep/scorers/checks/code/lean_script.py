@@ -61,7 +61,7 @@ class LeanCommand:
 
     @property
     def statement(self) -> str:
-        """All before the `:=` that begins the proof."""
+        """The source before the `:=` that begins the proof."""
         depth = waiting = 0
         for mark in _BRACKET_OR_BODY.finditer(self.source):
             if mark[0] in "([{⟨)]}⟩":
@@ -71,12 +71,12 @@ class LeanCommand:
         return self.source
 
     def renamed(self, name: str) -> str:
-        """Its source under another name, on the same number of lines."""
+        """The source under another name, on the same number of lines."""
         return _DECLARATION.sub(lambda found: f"{found[1]}theorem {name}", self.source, count=1)
 
     @property
     def is_assumed(self) -> bool:
-        """An axiom, or a lemma that is given without a proof."""
+        """Whether it is an axiom, or a lemma that is given without a proof."""
         is_skipped = self.is_theorem and self.name != "example" and self.text.endswith(" sorry")
         return is_skipped or self.text.startswith("axiom ")
 
@@ -84,7 +84,7 @@ class LeanCommand:
         return _DECLARATION.sub(lambda _: f"axiom {self.name}", self.statement, count=1)
 
     def shortcut(self) -> tuple[CodeLine, str, str] | None:
-        """Where it gets round a proof, by which word, and what that does."""
+        """The place where it gets round a proof, the word there, and what that word does."""
         for line in self.lines:
             code = _STRING.sub(lambda found: " " * len(found[0]), line.text)
             for pattern, does in _SHORTCUTS.items():
@@ -207,7 +207,7 @@ def _unproved(theorem: LeanCommand) -> LeanCommand | None:
 
 
 def _continued(command: LeanCommand, lines: list[CodeLine]) -> LeanCommand:
-    """Tactics that are written on their own are indented to stand under their theorem."""
+    """The command with more tactics, which are indented to stand under their theorem."""
     own = list(command.lines)
     if lines[0].text.strip() == "by" or lines[0].text.lstrip().startswith("by "):
         own[-1] = replace(own[-1], text=own[-1].text.rstrip().removesuffix(" by"))
@@ -221,7 +221,7 @@ def _continued(command: LeanCommand, lines: list[CodeLine]) -> LeanCommand:
 def _without_repeats(
     steps: list[LeanCommand], preamble: list[LeanCommand], asked: LeanCommand | None
 ) -> Iterator[LeanCommand]:
-    """Steps often copy the problem, quote its theorem, and show a proof again as it grows."""
+    """The steps' commands, less copies of the problem and earlier drafts of a growing proof."""
     seen, last = {command.text for command in preamble}, {c.name: c for c in steps}
     for command in steps:
         later = last[command.name] if command.is_theorem else command

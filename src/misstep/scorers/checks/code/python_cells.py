@@ -1,4 +1,8 @@
-"""The Python of a trace as cells: the pieces that are parsed, and run, as one."""
+"""The Python of a trace as cells, which are the pieces that are parsed and run as one.
+
+Each cell comes with what the trace says that it prints. A syntax error is told apart from text that
+was never meant to be whole Python.
+"""
 
 import ast
 import io
@@ -11,10 +15,6 @@ from dataclasses import dataclass, field, replace
 
 from misstep.core.maths.notation import is_only_sums
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, dedented, joined
-
-# MERGED, fold this into the docstring or drop it:
-# Parsing Python, and telling a syntax error from text that was never meant to be whole Python.
-
 
 _NOTEBOOK = re.compile(r"[ \t]*+(?:%\w|!\w|\?\w|[\w.]++\?+\s*\Z|(?:\$ )?(?:pip3?|conda) install )")
 _NOT_PYTHON = re.compile(
@@ -40,6 +40,45 @@ _KEYWORDS = frozenset(
 )
 TOO_LARGE = "it is too large to parse"
 _OUT_OF_PLACE = ("outside", "not properly in loop", "no binding for nonlocal", "nonlocal decl")
+
+_OUTPUT_TAGS = frozenset({"output", "stdout", "out"})
+_PLAIN_TAGS = frozenset({"", "text", "txt", "plaintext", "console"})
+_VERB = r"(?:prints?|outputs?|displays?)"
+_ANNOUNCES = re.compile(
+    rf"[\s*#_]*+(?:(?:the |its )?output(?: of (?:this|the) \w+)?(?: is| will be| would be)?"
+    rf"|(?:(?:running )?(?:this|the|it|which|that)(?: code| program| script)?) (?:will |would )?"
+    rf"{_VERB}(?: the following)?|running (?:this|it|the)(?: code| program| script)?"
+    rf"(?: gives| yields| produces|, we get)|prints)\b[*_]*+(:?)[*_]*+[ \t]*+",
+    re.IGNORECASE,
+)
+_COMMENT = re.compile(
+    rf"#\s*+(?:(?:this |it )?(?:should |will )?{_VERB}\b:?|expected(?: output)?:|[=-]>)\s*+", re.I
+)
+_BARE_VALUE = re.compile(
+    r"#[ \t]*+(?=(?:-?\d++(?:\.\d++)?|True|False|None|\[[^#\n]*\])[ \t]*+$)", re.MULTILINE
+)
+_QUOTED = re.compile(r"`([^`]++)`(?:[.,]|\s*\Z)")
+
+MAX_CELL_CHARS = 50_000
+_MAX_PIECES = 500
+_TAGS = frozenset({"python", "python3", "py", "py3", "ipython", "ipython3", "pycon", "doctest"})
+SIGN = (
+    r"(?:>>> |(?:async )?def \w++\(|class \w++(?:\(|:[ \t\r]*+$)|import [a-z_]"
+    r"|from [\w.]++ import |print\(|assert [\w.]++\(|for [\w, ]{1,80} in range\()"
+)
+"""How a line begins that is hardly anything but Python."""
+_SIGN = re.compile(rf"^[ \t]*+{SIGN}", re.MULTILINE)
+_FUNCTION = re.compile(r"def \w++\(.*[):](?:\n(?:[ \t].*+)?)++")
+_OTHER_LANGUAGE = re.compile(r";[ \t]*+$|^import (?:java|scala|Mathlib)|^[ \t]*+//", re.MULTILINE)
+_CLAUSE = re.compile(r"\s*(?:elif|else|except|finally)\b")
+_QUOTES = re.compile(
+    r"\b(?:bug(?:gy|s)?|broken|faulty|wrong|incorrect|invalid|original|mistakes?|errors?|typo"
+    r"|fails?|crash(?:es)?|bad|don['’]t|do not|cannot|can['’]t|pseudo-?code|sketch|outline"
+    r"|skeleton|template|python ?2|sage(?:math)?|this line|the line|[a-z]{1,20}error)\b",
+    re.IGNORECASE,
+)
+_MENDS = re.compile(r"\b(?:fix(?:ed|es|ing)?|correct(?:ed)?|without|avoids?|handles?)\b", re.I)
+_MARKED_WRONG = re.compile(r"#[^\n#]{0,80}(?:\b(?:bug|buggy|wrong|invalid|bad)\b|error\b|❌)", re.I)
 
 
 def is_notebook_line(text: str) -> bool:
@@ -91,8 +130,8 @@ def _is_last(header: int, source: str) -> bool:
     return [line.endswith(":") for line in code] == [False] * (len(code) - 1) + [True]
 
 
-def excuse(source: str, error: SyntaxError) -> str:
-    """Why `error` is not certainly a mistake, or nothing if it is."""
+def why_not_a_mistake(source: str, error: SyntaxError) -> str:
+    """Why `error` is not certainly a mistake. Empty if it is one."""
     lines = source.split("\n")
     line = lines[min(error.lineno or 1, len(lines)) - 1][:2000]
     code = _STRING_OR_COMMENT.sub("0", line)
@@ -124,31 +163,10 @@ def excuse(source: str, error: SyntaxError) -> str:
     return ""
 
 
-# MERGED, fold this into the docstring or drop it:
-# What a trace says that its code prints.
-
-
-_OUTPUT_TAGS = frozenset({"output", "stdout", "out"})
-_PLAIN_TAGS = frozenset({"", "text", "txt", "plaintext", "console"})
-_VERB = r"(?:prints?|outputs?|displays?)"
-_ANNOUNCES = re.compile(
-    rf"[\s*#_]*+(?:(?:the |its )?output(?: of (?:this|the) \w+)?(?: is| will be| would be)?"
-    rf"|(?:(?:running )?(?:this|the|it|which|that)(?: code| program| script)?) (?:will |would )?"
-    rf"{_VERB}(?: the following)?|running (?:this|it|the)(?: code| program| script)?"
-    rf"(?: gives| yields| produces|, we get)|prints)\b[*_]*+(:?)[*_]*+[ \t]*+",
-    re.IGNORECASE,
-)
-_COMMENT = re.compile(
-    rf"#\s*+(?:(?:this |it )?(?:should |will )?{_VERB}\b:?|expected(?: output)?:|[=-]>)\s*+", re.I
-)
-_BARE_VALUE = re.compile(
-    r"#[ \t]*+(?=(?:-?\d++(?:\.\d++)?|True|False|None|\[[^#\n]*\])[ \t]*+$)", re.MULTILINE
-)
-_QUOTED = re.compile(r"`([^`]++)`(?:[.,]|\s*\Z)")
-
-
 @dataclass(frozen=True, slots=True)
 class OutputClaim:
+    """What a trace says that some code prints."""
+
     lines: Sequence[CodeLine]
     is_exact: bool
     """Set out as the output itself. Words in a sentence or a comment may only describe it."""
@@ -189,7 +207,10 @@ def claims_after(following: Sequence[Block]) -> list[OutputClaim]:
 
 
 def claims_in_comments(lines: Sequence[CodeLine], tree: ast.Module) -> list[OutputClaim]:
-    """Only beside a statement that runs once: in a loop, a comment describes many outputs."""
+    """The claims in comments beside statements that run once.
+
+    In a loop, a comment describes many outputs.
+    """
     source, claims = joined(lines), []
     if not (_COMMENT.search(source) or _BARE_VALUE.search(source)):
         return []
@@ -217,30 +238,10 @@ def _run_once(body: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
             yield from _run_once(node.body)
 
 
-MAX_CELL_CHARS = 50_000
-_MAX_PIECES = 500
-_TAGS = frozenset({"python", "python3", "py", "py3", "ipython", "ipython3", "pycon", "doctest"})
-SIGN = (
-    r"(?:>>> |(?:async )?def \w++\(|class \w++(?:\(|:[ \t\r]*+$)|import [a-z_]"
-    r"|from [\w.]++ import |print\(|assert [\w.]++\(|for [\w, ]{1,80} in range\()"
-)
-"""How a line begins that is hardly anything but Python."""
-_SIGN = re.compile(rf"^[ \t]*+{SIGN}", re.MULTILINE)
-_FUNCTION = re.compile(r"def \w++\(.*[):](?:\n(?:[ \t].*+)?)++")
-_OTHER_LANGUAGE = re.compile(r";[ \t]*+$|^import (?:java|scala|Mathlib)|^[ \t]*+//", re.MULTILINE)
-_CLAUSE = re.compile(r"\s*(?:elif|else|except|finally)\b")
-_QUOTES = re.compile(
-    r"\b(?:bug(?:gy|s)?|broken|faulty|wrong|incorrect|invalid|original|mistakes?|errors?|typo"
-    r"|fails?|crash(?:es)?|bad|don['’]t|do not|cannot|can['’]t|pseudo-?code|sketch|outline"
-    r"|skeleton|template|python ?2|sage(?:math)?|this line|the line|[a-z]{1,20}error)\b",
-    re.IGNORECASE,
-)
-_MENDS = re.compile(r"\b(?:fix(?:ed|es|ing)?|correct(?:ed)?|without|avoids?|handles?)\b", re.I)
-_MARKED_WRONG = re.compile(r"#[^\n#]{0,80}(?:\b(?:bug|buggy|wrong|invalid|bad)\b|error\b|❌)", re.I)
-
-
 @dataclass(slots=True, eq=False)
 class CodeCell:
+    """A piece of Python that is parsed and run as one. It may span several steps."""
+
     lines: list[CodeLine]
     parsed: ast.Module | SyntaxError
     lead_in: str = ""
@@ -271,6 +272,7 @@ class CodeCell:
 
 
 def read_cells(blocks: Sequence[Block]) -> list[CodeCell]:
+    """The Python cells among the blocks, in order."""
     cells: list[CodeCell] = []
     given = " ".join(" ".join(b.text for b in blocks if b.step == GIVEN).split())
     follows_code = False
@@ -343,7 +345,7 @@ def _among_words(lines: Sequence[CodeLine]) -> Iterator[CodeCell]:
 
 
 def _does_something(cell: CodeCell) -> bool:
-    """A word, a number or `Answer: 5` parses too."""
+    """Whether a cell is real code. A word, a number or `Answer: 5` parses too."""
     return cell.tree is not None and any(
         isinstance(node.value, ast.Call) if isinstance(node, ast.Expr | ast.AnnAssign) else True
         for node in cell.tree.body

@@ -40,7 +40,7 @@ _LACKS_BY_MESSAGE = {
 
 
 class Output(io.TextIOWrapper):
-    """Notes what is printed under the lines that carry a claim."""
+    """Standard output, which notes what is printed under the lines that carry a claim."""
 
     name_of_cell = ""
     printed: dict[int, str]
@@ -54,7 +54,7 @@ class Output(io.TextIOWrapper):
         return super().write(text)
 
 
-class Discerning(ast.NodeTransformer):
+class StrictEquality(ast.NodeTransformer):
     """Makes the tests' `==` refuse an object that claims to equal everything."""
 
     def visit_Compare(self, node: ast.Compare) -> ast.Compare:
@@ -107,7 +107,7 @@ def run_cell(source: str, name: str, space: dict[str, Any], shows_value: bool) -
 
 
 def run_tests(source: str, space: dict[str, Any]) -> None:
-    tree = ast.fix_missing_locations(Discerning().visit(ast.parse(source, TESTS)))
+    tree = ast.fix_missing_locations(StrictEquality().visit(ast.parse(source, TESTS)))
     space["__discerned__"] = discerned
     if "unittest" in source:
         import unittest

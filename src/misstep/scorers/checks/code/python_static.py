@@ -1,4 +1,7 @@
-"""What is certainly wrong with Python that has not been run."""
+"""The static check of Python: what is certainly wrong with code that has not been run.
+
+It finds syntax errors, names that nothing can have defined, and statements that can only raise.
+"""
 
 import ast
 import re
@@ -12,14 +15,16 @@ from pyflakes import checker, messages
 
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
-from misstep.scorers.checks.code import python_cells
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, says_fix
 from misstep.scorers.checks.code.findings import CodeFault, CodeFindings
-from misstep.scorers.checks.code.python_cells import MAX_CELL_CHARS, CodeCell
-
-# MERGED, fold this into the docstring or drop it:
-# Which names a cell binds and uses, and whether a missing one is certainly a mistake.
-
+from misstep.scorers.checks.code.python_cells import (
+    MAX_CELL_CHARS,
+    TOO_LARGE,
+    CodeCell,
+    parse,
+    scope_error,
+    why_not_a_mistake,
+)
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _MAX_MISSING = 2
@@ -32,6 +37,16 @@ _ASSUMES = re.compile(
     r"\b(?:assum\w+|suppos\w+|given|provided|already|elsewhere|existing|snippet|fragment|excerpt"
     r"|e\.g|for (?:example|instance)|like|inside|within|replace|usage|your)\b",
     re.IGNORECASE,
+)
+
+_ALWAYS_RAISE = (
+    messages.UndefinedLocal,
+    messages.RaiseNotImplemented,
+    messages.PercentFormatExpectedMapping,
+    messages.PercentFormatMissingArgument,
+    messages.PercentFormatPositionalCountMismatch,
+    messages.StringDotFormatMissingArgument,
+    messages.StringDotFormatMixingAutomatic,
 )
 
 
@@ -59,7 +74,7 @@ def used_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def changed_names(nodes: Sequence[ast.stmt]) -> set[str]:
-    """What they bind, and what they may change in place."""
+    """The names that these statements bind, and those that they may change in place."""
     bases = (
         part.value
         for node in nodes
@@ -71,7 +86,7 @@ def changed_names(nodes: Sequence[ast.stmt]) -> set[str]:
 
 
 def is_formula(tree: ast.Module) -> bool:
-    """Whether it only relates names, as `area = w * h` does, and so is no program by itself."""
+    """Whether code only relates names, as `area = w * h` does, and so is no program by itself."""
     doings = (ast.Call, ast.alias, ast.Assert, *DEFINITIONS)
     return not any(isinstance(node, doings) for node in ast.walk(tree))
 
@@ -89,7 +104,7 @@ def _assigned(text: str) -> Iterator[str]:
 
 
 class Surroundings:
-    """All in a trace from which a name might come without the code showing it."""
+    """Everything in a trace that might supply a name without the code showing it."""
 
     def __init__(self, trace: Trace, blocks: Sequence[Block], cells: Sequence[CodeCell]) -> None:
         self._trace, self._blocks, self._cells = trace, blocks, cells
@@ -137,20 +152,9 @@ class Surroundings:
         return last
 
 
-_ALWAYS_RAISE = (
-    messages.UndefinedLocal,
-    messages.RaiseNotImplemented,
-    messages.PercentFormatExpectedMapping,
-    messages.PercentFormatMissingArgument,
-    messages.PercentFormatPositionalCountMismatch,
-    messages.StringDotFormatMissingArgument,
-    messages.StringDotFormatMixingAutomatic,
-)
-
-
 @dataclass(slots=True)
 class AnalysedCell:
-    """What is known of a cell."""
+    """A cell with what has been found out about it."""
 
     cell: CodeCell
     faults: list[CodeFault] = field(default_factory=list)
@@ -162,51 +166,52 @@ class AnalysedCell:
     """All that was checked of it held."""
 
 
-def read_statically(
-    cells: Sequence[CodeCell], surroundings: Surroundings, ledger: CodeFindings
+def analyse_cells(
+    cells: Sequence[CodeCell], surroundings: Surroundings, findings: CodeFindings
 ) -> list[AnalysedCell]:
-    known, assumed, readings = set[str](), set[str](), []
+    """The static analysis of each cell, whose faults also go into `findings`."""
+    known, assumed, analyses = set[str](), set[str](), []
     blamed: dict[str, CodeFault] = {}
     for cell in cells:
-        reading = AnalysedCell(cell)
+        analysed = AnalysedCell(cell)
         parsed = cell.parsed
-        error = python_cells.scope_error(parsed) if isinstance(parsed, ast.Module) else parsed
+        error = scope_error(parsed) if isinstance(parsed, ast.Module) else parsed
         if len(cell.source) > MAX_CELL_CHARS:
-            reading.doubt = f"the code is past the limit of {MAX_CELL_CHARS:,} characters"
-            ledger.abstain(cell.lines, reading.doubt, Abstention.TOO_LONG)
+            analysed.doubt = f"the code is past the limit of {MAX_CELL_CHARS:,} characters"
+            findings.abstain(cell.lines, analysed.doubt, Abstention.TOO_LONG)
         elif error is not None:
-            _judge_syntax(reading, error, ledger)
+            _judge_syntax(analysed, error, findings)
         elif cell.step != GIVEN:
-            reading.excused |= assumed - known
-            _judge_names(reading, known, blamed, surroundings, ledger)
-        assumed |= reading.excused
+            analysed.excused |= assumed - known
+            _judge_names(analysed, known, blamed, surroundings, findings)
+        assumed |= analysed.excused
         known |= meant_to_bind(cell) if cell.tree else words_in(cell.source)
-        readings.append(reading)
-    return readings
+        analyses.append(analysed)
+    return analyses
 
 
-def _judge_syntax(reading: AnalysedCell, error: SyntaxError, ledger: CodeFindings) -> None:
-    cell = reading.cell
+def _judge_syntax(analysed: AnalysedCell, error: SyntaxError, findings: CodeFindings) -> None:
+    cell = analysed.cell
     at = cell.line(error.lineno)
-    excuse = cell.doubt or python_cells.excuse(cell.source, error)
+    excuse = cell.doubt or why_not_a_mistake(cell.source, error)
     if excuse or at.step == GIVEN:
-        reading.doubt = f"the code was not checked: {excuse or 'the given code does not parse'}"
-        note = ledger.abstain if excuse == python_cells.TOO_LARGE else ledger.pass_over
-        note(cell.lines, reading.doubt)
+        analysed.doubt = f"the code was not checked: {excuse or 'the given code does not parse'}"
+        note = findings.abstain if excuse == TOO_LARGE else findings.pass_over
+        note(cell.lines, analysed.doubt)
         return
     reason = f"SyntaxError: {error.msg}, in `{at.text.strip()}`"
-    reading.faults.append(ledger.fault(at, "syntax", reason, "valid Python", error.msg))
-    ledger.depends(cell.lines, reading.faults[0])
+    analysed.faults.append(findings.fault(at, "syntax", reason, "valid Python", error.msg))
+    findings.depends(cell.lines, analysed.faults[0])
 
 
 def _judge_names(
-    reading: AnalysedCell,
+    analysed: AnalysedCell,
     known: set[str],
     blamed: dict[str, CodeFault],
     surroundings: Surroundings,
-    ledger: CodeFindings,
+    findings: CodeFindings,
 ) -> None:
-    cell = reading.cell
+    cell = analysed.cell
     assert cell.tree is not None
     complaints = _complaints(cell.source, known & words_in(cell.source))
     missing = {m.message_args[0]: m for m in complaints if isinstance(m, messages.UndefinedName)}
@@ -217,30 +222,30 @@ def _judge_names(
     deferred = _lines_within(cell.tree, (*DEFINITIONS, ast.Lambda))
     for name, complaint in missing.items():
         at, in_function = cell.line(complaint.lineno), complaint.lineno in deferred
-        is_excused = cell.doubt or is_sketch or at.step == GIVEN or name in reading.excused
+        is_excused = cell.doubt or is_sketch or at.step == GIVEN or name in analysed.excused
         if is_excused or surroundings.may_supply(
             name, cell, missing=len(missing), in_function=in_function
         ):
-            reading.excused.add(name)
+            analysed.excused.add(name)
         elif name in blamed:
-            ledger.depends(cell.lines, blamed[name])
+            findings.depends(cell.lines, blamed[name])
         else:
             at, reason = _name_in(at, complaint.col, name), f"the name `{name}` is not defined"
-            blamed[name] = ledger.fault(at, "undefined name", reason, "a defined name", name)
-            reading.faults.append(blamed[name])
+            blamed[name] = findings.fault(at, "undefined name", reason, "a defined name", name)
+            analysed.faults.append(blamed[name])
     for complaint in complaints:
         is_meant = cell.doubt or cell.is_prompt or complaint.lineno in guarded
         if isinstance(complaint, _ALWAYS_RAISE) and not is_meant:
             at, said = cell.line(complaint.lineno), complaint.message % complaint.message_args
             reason = f"`{at.text.strip()}` can only raise an error: {said}"
-            reading.faults.append(ledger.fault(at, "exception", reason, "no exception", said))
-    reading.is_sound = not reading.faults and not missing.keys() - reading.excused
-    ledger.held(cell.lines, "the code parses; --run-code would run it")
+            analysed.faults.append(findings.fault(at, "exception", reason, "no exception", said))
+    analysed.is_sound = not analysed.faults and not missing.keys() - analysed.excused
+    findings.held(cell.lines, "the code parses; --run-code would run it")
 
 
 def _complaints(source: str, known: set[str]) -> list[Any]:
-    """The last first, so that the first use of a name is the one that a dictionary keeps."""
-    tree = python_cells.parse(source)  # pyflakes changes the tree that it is given
+    """The messages of pyflakes, last first, so that a dict keeps the first use of a name."""
+    tree = parse(source)  # pyflakes changes the tree that it is given
     assert isinstance(tree, ast.Module)
     try:
         found = checker.Checker(tree, builtins=known - {"__all__"}, withDoctest=False).messages

@@ -1,1 +1,1 @@
-"""Statements of a trace that cannot all be true."""
+"""The logic check, which finds statements of a trace that cannot all be true. Experimental."""

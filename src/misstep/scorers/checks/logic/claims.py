@@ -1,4 +1,8 @@
-"""What a trace asserts. Formulas, orderings and plain statements all become linear constraints."""
+"""What a trace asserts, which claims are in force, and how a conflict among them is worded.
+
+Formulas, orderings and plain statements all become linear constraints. A cheap search finds the
+claims that a new one may conflict with.
+"""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -89,10 +93,6 @@ class LogicClaim:
 
 Lapse: TypeAlias = Callable[[LogicClaim], bool]
 """Picks the earlier claims that no longer hold from here on."""
-
-
-# MERGED, fold this into the docstring or drop it:
-# The claims in force, and the cheap search for those that a new one may conflict with.
 
 
 _End: TypeAlias = tuple[Variable, bool]
@@ -236,10 +236,6 @@ def _is_a_link(constraint: Constraint) -> bool:
         or len(terms) == 1
         or (len(terms) == 2 and terms[0][1] == -terms[1][1])
     )
-
-
-# MERGED, fold this into the docstring or drop it:
-# Claims that cannot all be true, and how that is put to the reader.
 
 
 KIND = "contradiction"

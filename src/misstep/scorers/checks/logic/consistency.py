@@ -1,4 +1,8 @@
-"""Blame each step that contradicts what stands before it."""
+"""The logic check of a trace, which blames each step that contradicts what stands before it.
+
+z3 finds the fewest steps that conflict with a claim, and its work is counted, never timed. Claims
+reach it in SMT-LIB with numbered variables, so no text of the trace gets into a script.
+"""
 
 import os
 import re
@@ -26,10 +30,6 @@ from misstep.scorers.checks.logic.claims import (
 )
 from misstep.scorers.checks.logic.reading import read_trace, reconsiders, withdrawn_steps
 from misstep.scorers.checks.logic.scope import ABSURD
-
-# MERGED, fold this into the docstring or drop it:
-# Claims in SMT-LIB. Variables are numbered, so no text of the trace gets into a script.
-
 
 _RELATIONS = {">": ">", "≥": ">=", "=": "=", "≠": "distinct"}
 _MAX_HOLDERS = 60
@@ -74,10 +74,6 @@ def _are_rivals(first: LogicClaim, second: LogicClaim) -> bool:
     are_alike = (f"the {a}" in first.text.lower()) == (f"the {b}" in second.text.lower())
     fewer, more = sorted((set(map(singular, name.split())) for name in (a, b)), key=len)
     return are_alike and not fewer <= more
-
-
-# MERGED, fold this into the docstring or drop it:
-# Ask z3 for the fewest steps that conflict with a claim. Work is counted and never timed.
 
 
 MAX_WORK = 400_000

@@ -1,4 +1,11 @@
-"""Cut a text into sentences, with its code and quotations hidden and every position kept."""
+"""The English that the logic check knows: sentences, lead-ins, names, verbs and scales.
+
+Sentences keep their positions, with code and quotations hidden. A lead-in leaves its clause
+asserted; after any other words the clause is not read. A name is a noun phrase for one fixed thing,
+such as "Mary Ann", "the red book" or "box 2". Verbs get as much grammar as it takes to match "did
+not go" with "went". A word such as "older", "cheapest" or "to the left of" names one end of a
+scale.
+"""
 
 import re
 from collections.abc import Iterator
@@ -115,10 +122,6 @@ def _cover(text: str, covers: list[tuple[int, int, str]]) -> str:
     return "".join(pieces) + text[starts[-1] :]
 
 
-# MERGED, fold this into the docstring or drop it:
-# Words that lead up to a clause and leave it asserted. After any others, it is not read.
-
-
 SOURCE = (
     r"(?:(?:the|this|that|these|our) )?(?:(?:first|second|third|fourth|last|given|above|"
     r"previous) )?"
@@ -166,10 +169,6 @@ LEAD = re.compile(
 )
 
 
-# MERGED, fold this into the docstring or drop it:
-# Noun phrases that name one fixed thing, such as "Mary Ann", "the red book" or "box 2".
-
-
 # Pronouns and quantifiers name nothing fixed; the rest show that the phrase is more than a name.
 _NO_NAME = LINKING_WORDS | words(
     "a an his her him its their them our us your my me one ones some any each every all both "
@@ -209,10 +208,6 @@ def name_of(phrase: str, *, is_object: bool = False) -> str | None:
         ):
             return None
     return " ".join(lower[1:] if lower[0] == "the" else lower)
-
-
-# MERGED, fold this into the docstring or drop it:
-# As much English grammar as it takes to match "did not go" with "went".
 
 
 _PASTS = dict(
@@ -283,10 +278,6 @@ def inflected(verb: str, auxiliary: str) -> str:
 def undoubled(text: str) -> str:
     """ "Stopped" as "stoped", since only stress tells whether a verb doubles its last letter."""
     return _DOUBLED.sub(r"\1", text)
-
-
-# MERGED, fold this into the docstring or drop it:
-# Which scale a word such as "older", "cheapest" or "to the left of" is on, and at which end.
 
 
 Direction: TypeAlias = tuple[str, int]

@@ -1,4 +1,7 @@
-"""Go through a trace once, and list what it asserts and where earlier claims lapse."""
+"""The reader of a trace, which lists what it asserts and where earlier claims lapse.
+
+It goes through the trace once. A clause is read whole or not at all.
+"""
 
 import re
 from collections.abc import Iterator
@@ -43,10 +46,6 @@ from misstep.scorers.checks.logic.statements import (
     read_ordering,
     read_state,
 )
-
-# MERGED, fold this into the docstring or drop it:
-# The clauses that a sentence asserts. A clause is read whole or not at all.
-
 
 _MAX_SENTENCE_LENGTH = 1_000
 _MAX_CLAUSE_LENGTH = 200

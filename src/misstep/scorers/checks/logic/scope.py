@@ -1,4 +1,8 @@
-"""Which sentences the writer asserts outright, and which stand under a supposition or a case."""
+"""Where a claim holds.
+
+A sentence is asserted outright, or stands under a supposition or a case. Earlier claims lapse after
+some words: time passes, or a name is used anew.
+"""
 
 import re
 from collections.abc import Iterator, Set
@@ -170,10 +174,6 @@ class Scope:
             frame.words |= sentence.words
             return True
         return False
-
-
-# MERGED, fold this into the docstring or drop it:
-# Words after which earlier claims no longer hold: time passes, or a name is used anew.
 
 
 _THINKING = (

@@ -1,4 +1,9 @@
-"""Equations and inequalities, in signs or in words, as linear constraints."""
+"""The three kinds of statement that become linear constraints.
+
+They are equations and inequalities, in signs or in words; orderings, such as "Ann is older than
+Bob" or "the owl is second from the left"; and states with their negations and opposites, such as
+"the door is locked" or "Ann does not like tea".
+"""
 
 import re
 from collections.abc import Iterator
@@ -145,10 +150,6 @@ def _link(left: Node, relation: str, right: Node, units: frozenset[str]) -> list
         places = {Variable(MAGNITUDE, name): value for (_, name), value in terms.items()}
         constraints.append(constrain(ClaimKind.ORDER, places, relation))
     return constraints
-
-
-# MERGED, fold this into the docstring or drop it:
-# Orderings in words: "Ann is older than Bob", "the owl is second from the left".
 
 
 _ORDINALS = ["first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth"]
@@ -345,10 +346,6 @@ def _placed(name: str, count: int, relation: str, direction: Direction) -> Const
         return constrain(ClaimKind.RANK, {Variable(scale, name): 1}, relation, count)
     terms = {Variable(scale, SIZE): 1, Variable(scale, name): -1}
     return constrain(ClaimKind.RANK, terms, relation, count - 1)
-
-
-# MERGED, fold this into the docstring or drop it:
-# A statement and its negation or its opposite: "the door is locked", "Ann does not like tea".
 
 
 STATE = "state"

@@ -1,1 +1,1 @@
-"""MERGED: say what this package is."""
+"""The maths checks: rules that refute a calculation, a derivation or a fact about numbers."""

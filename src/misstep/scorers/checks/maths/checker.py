@@ -1,4 +1,8 @@
-"""The maths of a trace: findings in, one verdict per step out."""
+"""The maths check of a trace, which gives one verdict for each step.
+
+It goes through the trace once, from the problem on, runs every rule on every statement, and turns
+the findings into verdicts.
+"""
 
 import re
 from collections.abc import Callable, Hashable, Iterator
@@ -49,10 +53,6 @@ from misstep.scorers.checks.maths.recall import (
     check_recalled_value,
     note_given_numbers,
 )
-
-# MERGED, fold this into the docstring or drop it:
-# Go through a trace once, from the problem on, and run every check on every statement.
-
 
 _Arguments = ParamSpec("_Arguments")
 _LONE_CHECKS = (check_answer, check_carried_expression, check_listed_root, check_miscopied)

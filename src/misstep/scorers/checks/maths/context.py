@@ -1,4 +1,9 @@
-"""One statement in its setting: all that a check may look at."""
+"""What a rule may look at: a statement, the wording around it, and what came before.
+
+`Passage` is a parsed step, and `Site` one statement in it. `Memory` holds what the problem and the
+steps have established, of which a rule searches only a bounded part. The predicates on wording tell
+whether the writer asserts a statement, or only supposes, tests or rejects it.
+"""
 
 import re
 from collections import deque
@@ -22,10 +27,6 @@ from misstep.core.maths.nodes import (
     subtract,
 )
 from misstep.core.maths.reader import read_statements
-
-# MERGED, fold this into the docstring or drop it:
-# A step as the checks see it: its statements, and the wording around each.
-
 
 _MAX_CONTEXT_LENGTH = 240
 _SENTENCE_END = re.compile(r"[.?] ")
@@ -95,10 +96,6 @@ def last_sentence(wording: str) -> str:
 
 def first_sentence(wording: str) -> str:
     return _SENTENCE_END.split(wording)[0]
-
-
-# MERGED, fold this into the docstring or drop it:
-# What the problem and the steps have established. Checks search only a bounded part of it.
 
 
 _REMEMBERED = 24
@@ -327,10 +324,6 @@ class Site:
                 is_adjacent = not self.passage.between(self.index, self.index + 1).strip(" ,;\n")
                 moduli = [first.modulus] if is_adjacent else []
         return list(dict.fromkeys(moduli))
-
-
-# MERGED, fold this into the docstring or drop it:
-# Whether the writer asserts a statement, or only supposes, tests or rejects it.
 
 
 _SUPPOSING = re.compile(

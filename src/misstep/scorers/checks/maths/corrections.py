@@ -1,4 +1,8 @@
-"""Which faults a trace later withdraws or redoes, as in "Wait, that should be 84"."""
+"""What becomes of a fault in later steps.
+
+A step may withdraw or redo it, as in "Wait, that should be 84", or depend on it by using its wrong
+value.
+"""
 
 from collections import deque
 from collections.abc import Hashable, Iterator
@@ -164,10 +168,6 @@ class Corrections:
 
 def _precedes(slip: Slip, step: int, position: int) -> bool:
     return slip.step < step or slip.fault.span[1] <= position
-
-
-# MERGED, fold this into the docstring or drop it:
-# Follow a wrong value into the later steps that use it.
 
 
 _STEPS_REMEMBERED = 30

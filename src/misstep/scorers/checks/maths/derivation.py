@@ -1,4 +1,8 @@
-"""Which earlier line an equation is presented as coming from, and how firmly."""
+"""Whether an equation follows from the earlier lines that it is presented as coming from.
+
+The wording tells which lines those are, and how firmly. What follows from them is judged at their
+sample solutions.
+"""
 
 import re
 from collections.abc import Sequence
@@ -212,10 +216,6 @@ def is_separate(source: Origin, claim: Equation) -> bool:
     return alike < 0.5
 
 
-# MERGED, fold this into the docstring or drop it:
-# Whether an equation follows from others, judged at sample solutions of those others.
-
-
 _MAX_PREMISES = 12
 _SOLVER_ERROR = 1e-6
 
@@ -372,10 +372,6 @@ def has_plain_unknowns(*equations: Equation) -> bool:
     unknowns = frozenset().union(*(equation.unknowns for equation in equations))
     atoms = unknowns - symbols
     return not atoms or (len(atoms) == 1 and len(unknowns) <= len(symbols) == 1)
-
-
-# MERGED, fold this into the docstring or drop it:
-# An equation presented as following from earlier ones, and the two findings that it can get.
 
 
 _MAX_ROOTS_SHOWN = 4

@@ -1,4 +1,14 @@
-"""Hold an equation against the lines that it is said to come from."""
+"""The rules for an equation or an inequality that is derived from earlier lines.
+
+A restatement keeps one side and works the other further: `A = 50 - 15`, then `A = 45`.
+
+A rewrite turns one equation into the next, down to the claimed roots. It may drop solutions or use
+other known equations, so it is refuted only if no branch of anything established gives it, and the
+wording says that it comes from the line before.
+
+An equation may also come from several others, by substituting, adding or solving them. An
+inequality in one unknown is held against the one before it, and a root against its case.
+"""
 
 import operator
 import re
@@ -52,9 +62,6 @@ from misstep.scorers.checks.maths.findings import (
 )
 from misstep.scorers.checks.maths.identities import false_identity, has_explanation
 from misstep.scorers.checks.maths.numeric import mismatch
-
-# MERGED, fold this into the docstring or drop it:
-# `A = 50 - 15` and then `A = 45`: one side is kept, and the other worked further.
 
 
 def check_restated(conclusion: Conclusion, source: Origin) -> Finding | None:
@@ -116,13 +123,6 @@ def _outline(node: Node) -> list[str]:
     return [part.op for part in walk(node) if part.op not in ("negate", "group", "fork")]
 
 
-# MERGED, fold this into the docstring or drop it:
-# One equation rewritten as the next, down to the claimed roots.
-#
-# A rewrite may drop solutions or use other known equations, so it is refuted only if no branch of
-# anything established gives it, and the wording says that it comes from the line before.
-
-
 _MAX_RIVALS = 6
 
 
@@ -180,10 +180,6 @@ def check_by_search(conclusion: Conclusion, source: Origin) -> Finding | None:
     if any(follows_by_search(rival, claim, memory) for rival in rivals[:_MAX_RIVALS]):
         return None
     return conclusion.refuted([earlier])
-
-
-# MERGED, fold this into the docstring or drop it:
-# An equation said to come from several others, by substituting, adding or solving them.
 
 
 _COMBINES = re.compile(
@@ -339,10 +335,6 @@ def _has_adjacent_letters(equation: Equation) -> bool:
         for side in (equation.left, equation.right)
         for part in walk(side)
     )
-
-
-# MERGED, fold this into the docstring or drop it:
-# Inequalities in one unknown: one rewritten as the next, and a root held against its case.
 
 
 _HOLDS: dict[str, Callable[[Fraction, Fraction | float], bool]] = {

@@ -1,4 +1,8 @@
-"""Walk a statement link by link, and hand each link to the check for its kind."""
+"""The rules for a chain of expressions.
+
+Each link of a statement goes to the rule for its kind. An expression may also be carried on across
+prose, as in "combining like terms, we get 3k + 2".
+"""
 
 import re
 from collections.abc import Iterator
@@ -106,10 +110,6 @@ def check_brackets(site: Site) -> Refuted | None:
                 reason=f"the brackets in {shorten(written)} do not pair up",
             )
     return None
-
-
-# MERGED, fold this into the docstring or drop it:
-# An expression carried on across prose, as in "combining like terms, we get 3k + 2".
 
 
 _CARRIES_ON = re.compile(

@@ -1,4 +1,7 @@
-"""What a check reports: a claim that held, or one that it refuted."""
+"""What a rule examines and reports: a link between two sides, and a claim held or refuted.
+
+Two numbers are compared as a reader would, who allows for rounding and for a change of unit.
+"""
 
 import math
 import re
@@ -74,10 +77,6 @@ def refute(
     )
 
 
-# MERGED, fold this into the docstring or drop it:
-# Two neighbouring sides of a statement, both of which were read.
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ChainLink:
     left: Node
@@ -90,10 +89,6 @@ class ChainLink:
     is_last: bool
     verb: str
     """How the relation was put, if in words."""
-
-
-# MERGED, fold this into the docstring or drop it:
-# Compare two numbers as a reader would, who allows for rounding and for a change of unit.
 
 
 _CUT_SHORT = re.compile(r"\.\d*(?:33|66|67)$|…$|^(?:3\.14|1\.41|1\.73|2\.72|2\.24|0\.87|0\.71)$")

@@ -1,4 +1,7 @@
-"""Why a link that is false as we read it may not be a fault. Each excuse is a known trap."""
+"""The guards: reasons why a link that is false as we read it may not be a fault.
+
+Each is a known source of false alarms.
+"""
 
 import re
 

@@ -1,7 +1,8 @@
-"""A link with letters in it: an expansion, a factoring, a simplification or a substitution.
+"""The rules for a link with letters in it: an expansion, a factoring or a substitution.
 
-Most such links are equations to solve, and are neither true nor false. One is refuted only if it
-is no identity, nothing known explains it, and there is evidence that an identity was meant.
+Most such links are equations to solve, and are neither true nor false. One is refuted only if it is
+no identity, nothing known explains it, and there is evidence that an identity was meant. A
+substitution carries values from earlier lines into a formula: `A + B = 1 + 4`, or `f(3) = 2·3 + 1`.
 """
 
 import re
@@ -47,10 +48,6 @@ from misstep.scorers.checks.maths.findings import (
     compare_written,
     refute,
 )
-
-# MERGED, fold this into the docstring or drop it:
-# Values carried from earlier lines into a formula: `A + B = 1 + 4`, or `f(3) = 2·3 + 1`.
-
 
 _CONCLUDES = re.compile(r"(?:[.,\n] )*(?:so|then|thus|hence|therefore) (?:[,\n] )*")
 _MAX_COMBINATIONS = 32

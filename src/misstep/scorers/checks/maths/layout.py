@@ -1,8 +1,13 @@
-"""Sums that are laid out in another way than `14 × 6 = 84`, rewritten so that the checks read them.
+"""Sums that are laid out in another way than `14 × 6 = 84`, and sums that cannot be read.
 
 The result may follow a line break, even into the next step, or an arrow, or stand in a table's next
-cell, and the whole may be in italics or a fence. Every rewrite keeps the text's length, so evidence
-still points at what was written. Only sums of plain numbers are touched.
+cell, and the whole may be in italics or a fence. Such a sum is rewritten so that the rules read it.
+Every rewrite keeps the text's length, so evidence still points at what was written. Only sums of
+plain numbers are touched.
+
+A garbled calculation, such as `5 + 7 = × 2`, is no fault, but neither is it prose: a policy in
+training finds out quickly that a calculation with no result cannot be refuted. Each line counts
+alone, so that a sound line in the same step does not cover for it.
 """
 
 import re
@@ -207,14 +212,6 @@ def _value(expression: str) -> Fraction | None:
         except (Undecided, OverflowError):
             pass
     return None
-
-
-# MERGED, fold this into the docstring or drop it:
-# Calculations that were begun but cannot be read, such as `5 + 7 = × 2`.
-#
-# They are not faults, but neither are they prose: a policy in training finds out quickly that a
-# calculation with no result cannot be refuted. Each line counts alone, so that a sound line in the
-# same step does not cover for it.
 
 
 REASON = "a calculation has no result that can be read"

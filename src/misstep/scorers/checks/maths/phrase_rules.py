@@ -1,7 +1,8 @@
-"""Rules for claims made in words: a pattern over a step's wording, and a judge of its numbers.
+"""Rules for claims made in words: a pattern over a step's wording, and a test of its numbers.
 
 In a pattern `#` is one expression, `#=` may also be a chain, `##` is a list, and the parts marked
 with `~` are spelled out below. A match is refuted only where it is a whole clause, and asserted.
+The rules for calculations are here too: "the sum of 3 and 4 is 8", "8.2 rounded up is 8".
 """
 
 import math
@@ -138,10 +139,6 @@ def _is_asserted(passage: Passage, match: re.Match[str]) -> bool:
     is_a_reason = any(word in match[0] for word in ("prime", "divis"))
     denial = after[:20] if is_a_reason else after[:40]
     return not context.is_rejected(denial, sentences=1) or (is_a_reason and " so " in denial)
-
-
-# MERGED, fold this into the docstring or drop it:
-# Calculations told in words: "the sum of 3 and 4 is 8", "8.2 rounded up is 8".
 
 
 _PLACES = {

@@ -1,4 +1,10 @@
-"""One quantity given two values: what is recalled or concluded is not what was established."""
+"""The rules for a value that is repeated wrongly.
+
+It may be a quantity that was established, a number of the problem ("holds 24 pens" comes back as
+"holds 42 pens"), or a final answer that is not what was derived. Writers often take a last step in
+their head, so a new number is refuted only where the words add nothing between the result and the
+answer, and no simple operation on recent numbers gives it.
+"""
 
 import re
 from dataclasses import replace
@@ -95,10 +101,6 @@ def check_recalled_value(site: Site) -> Finding | None:
     )
 
 
-# MERGED, fold this into the docstring or drop it:
-# A number of the problem repeated wrongly: "holds 24 pens" comes back as "holds 42 pens".
-
-
 _WORDS_BEFORE = re.compile(r"(?:[a-z']+ ){2}$")
 _WORD_AFTER = re.compile(r"[a-z]+ ")
 
@@ -141,13 +143,6 @@ def check_miscopied(site: Site) -> Refuted | None:
         right=given.value,
         wrong=found.value,
     )
-
-
-# MERGED, fold this into the docstring or drop it:
-# A final answer that is not what was derived.
-#
-# Writers often take a last step in their head, so a new number is refuted only where the words add
-# nothing between the result and the answer, and no simple operation on recent numbers gives it.
 
 
 _ANNOUNCES = re.compile(r"\banswer (?:is )?(?:[:\n] )*$")

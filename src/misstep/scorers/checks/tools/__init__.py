@@ -1,1 +1,1 @@
-"""Scorers of an agent's tool calls and what it makes of their results."""
+"""The checks of an agent's tool calls, and the `results` scorer of what it reports from them."""

@@ -1,4 +1,4 @@
-"""Reading a call's arguments, strictly: a tool's own parser may be as strict."""
+"""A tool call's arguments, which are read strictly, since the tool's own parser may be strict."""
 
 import json
 import re
@@ -26,11 +26,11 @@ class TooLarge(ValueError):
 
 
 class RepeatedKey(ValueError):
-    """Valid JSON, but parsers disagree on which value counts."""
+    """Valid JSON with a key given twice, where parsers disagree on which value counts."""
 
 
 def read_arguments(call: ToolCall, *, unique_keys: bool = False) -> Any:
-    """Servers send empty text for a call without arguments."""
+    """A call's arguments as a JSON value. Empty text, which servers send for none, gives `{}`."""
     if len(call.arguments) > MAX_CHARS:
         raise TooLarge(f"longer than {MAX_CHARS:,} characters")
     if not call.arguments.strip():
@@ -62,7 +62,7 @@ def texts_in(call: ToolCall) -> list[str]:
 
 
 def identity(call: ToolCall) -> tuple[str, str]:
-    """Equal for calls that differ only in white space, escapes and the order of keys."""
+    """A key that is equal for calls that differ only in spacing, escapes and order of keys."""
     try:
         return call.name, json.dumps(read_arguments(call), sort_keys=True)
     except ValueError:
@@ -74,13 +74,13 @@ def name_words(name: str) -> list[str]:
 
 
 def only_reads(call: ToolCall) -> bool:
-    """By its name, which is all that a log says. Any other tool may change things."""
+    """Whether the tool's name, which is all that a log says, shows that it changes nothing."""
     words = name_words(call.name)
     return not {"and", "or", "in", "out"} & {*words} and bool(_READING.search("_".join(words)))
 
 
 def span_of(step: Step, call: ToolCall, *keys: object) -> tuple[int, int]:
-    """The innermost of `keys` with its value, if that can be found; or else the whole call."""
+    """The span of the innermost of `keys` with its value, or else of the whole call."""
     start, end = found = call.span
     for parameter in parameters_in(step.text, start, end):
         if (parameter.key,) == keys[:1]:

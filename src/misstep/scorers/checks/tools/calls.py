@@ -1,4 +1,4 @@
-"""What is certainly wrong with a tool call: its tool, its arguments, or making it again."""
+"""The check of tool calls: an unknown tool, arguments that break its schema, or a futile repeat."""
 
 import json
 import re
@@ -21,16 +21,25 @@ from misstep.scorers.checks.tools.arguments import (
 )
 from misstep.scorers.checks.tools.failures import Cause, Failure, failure_of
 
-# A call made again unchanged, straight after it failed for a reason that a retry cannot mend.
-
-
 _POLLING = re.compile(
     r"\b(?:poll(?:s|ing)?|wait(?:ing)? (?:for|until|on|a)|not (?:\w+ ){0,2}(?:yet|ready))\b", re.I
 )
 
+SCHEMA_SECONDS = 2
+MAX_EVIDENCE = 20
+FLAWED_SCHEMA = re.compile(r"the schema of .{1,100} is invalid or incomplete: .*")
+"""How a step's reason says so, for summaries to find."""
+_MAX_SHOWN_CHARS = 80
+
+# The limit is on processor time, so a busy machine changes no verdict.
+_schemas = Worker("misstep.scorers.checks.tools.validation:validate", cpu_seconds=SCHEMA_SECONDS)
+
 
 def futile_repeats(trace: Trace) -> Iterator[tuple[int, ToolCall, int, Failure]]:
-    """Each with its step, and the step and failure that it disregards."""
+    """The calls made again unchanged, straight after a failure that a retry cannot mend.
+
+    Each comes as its step, the call, the earlier step and that step's failure.
+    """
     refused: dict[tuple[str, str], Failure] = {}
     last = 0
     for index, step in enumerate(trace.steps):
@@ -67,21 +76,8 @@ def _polls(step: Step, call: ToolCall) -> bool:
     return bool(by_name or _POLLING.search(step.prose) or re.search(r"\bsleep\b", call.arguments))
 
 
-# What is certainly wrong with a tool call: its tool, its arguments, or making it again.
-
-
-SCHEMA_SECONDS = 2
-MAX_EVIDENCE = 20
-FLAWED_SCHEMA = re.compile(r"the schema of .{1,100} is invalid or incomplete: .*")
-"""How a step's reason says so, for summaries to find."""
-_SHOWN = 80
-
-# The limit is on processor time, so a busy machine changes no verdict.
-_schemas = Worker("misstep.scorers.checks.tools.validation:validate", cpu_seconds=SCHEMA_SECONDS)
-
-
 def check_calls(trace: Trace) -> list[Verdict | None]:
-    """None for a step without calls."""
+    """A verdict for each step, or None for one without calls."""
     if not any(step.calls for step in trace.steps):
         return [None] * len(trace.steps)
     toolbox = _Toolbox(trace.tools)
@@ -122,7 +118,7 @@ class _Findings:
             return min(self.unchecked, key=lambda one: one.abstention == Abstention.NO_SCORE)
         if not self.step.calls:
             return None
-        names = printable(", ".join(dict.fromkeys(map(_name, self.step.calls))), _SHOWN)
+        names = printable(", ".join(dict.fromkeys(map(_name, self.step.calls))), _MAX_SHOWN_CHARS)
         skipped = "; no schema applies to arguments in plain text" if self.skips_schema else ""
         return Verdict(1.0, reason=f"no fault found: the call of {names}{skipped}")
 
@@ -142,7 +138,7 @@ class _Toolbox:
             found.fault(call, "unreadable call", reason, "a tool and its arguments", _shown(call))
             return
         if not self._offers(call):
-            offered = printable(", ".join(self._schemas), 2 * _SHOWN)
+            offered = printable(", ".join(self._schemas), 2 * _MAX_SHOWN_CHARS)
             choice = f"the tools are {offered}" if offered else "no tool was"
             found.fault(call, "unknown tool", f"{name} was not offered; {choice}", offered, name)
             return
@@ -163,7 +159,7 @@ class _Toolbox:
                 self._leave_unread(call, found)
 
     def _leave_unread(self, call: ToolCall, found: _Findings) -> None:
-        """Plain text is no lapse where the format takes it, but tags were meant to be read."""
+        """Note unread arguments. Plain text is fine where the format takes it, but tags are not."""
         name = _name(call)
         if found.step.text.startswith(("<tool_call>", "<function="), call.span[0]):
             reason = f"the arguments of {name} cannot be read from their tags"
@@ -204,8 +200,8 @@ class _Toolbox:
 
 
 def _name(call: ToolCall) -> str:
-    return printable(call.name, _SHOWN)
+    return printable(call.name, _MAX_SHOWN_CHARS)
 
 
 def _shown(call: ToolCall) -> str:
-    return printable(call.arguments, _SHOWN)
+    return printable(call.arguments, _MAX_SHOWN_CHARS)

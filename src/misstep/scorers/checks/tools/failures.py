@@ -17,10 +17,74 @@ from misstep.core.printable import printable
 from misstep.core.trace import ToolCall
 from misstep.scorers.checks.tools.arguments import name_words, texts_in
 
-# Why a call failed, by the words of its error. Any sign that waiting may help wins.
+REASON_PHRASE = (
+    r"bad request|unauthori[sz]ed|payment required|forbidden|not found|method not allowed|conflict|"
+    r"gone|unprocessable|too many|request time|internal server|not implemented|bad gateway|"
+    r"service unavailable|gateway time|client error|server error"
+)
+_STATUS = re.compile(
+    r"(?:\b(?:http(?:/[\d.]{1,3})?|status|code|error)\W{1,4}|^)([45]\d\d)\b(?![.,]\d)"
+    rf"|\b([45]\d\d)\W{{1,3}}(?:{REASON_PHRASE})",
+    re.IGNORECASE,
+)
+_PASSING_STATUSES = {408, 423, 425, 429, *range(500, 600)} - {501}
+_LASTING_STATUSES = {400, 401, 402, 403, 405, 406, 410, 411, 413, 414, 415, 422, 431, 501}
+# A file, a tool or an argument may be called `network` or `timeout`.
+_NAMES = re.compile(
+    r"""(['"`])[\w./-]{1,80}\1|(?:https?:/|(?<!\S)\.{0,2})/\S++|(?<=one of )\[[^\[\]]*+\]"""
+    r"|(?<=invalid )(?:timeout|deadline|connection string)",
+    re.IGNORECASE,
+)
+
+_STOCK_ADVICE = "running the tool. Please try again."
+"""The OpenAI Agents SDK says this of every error."""
+
+_MAX_CHARS = 20_000
+"""The longest result that can count as an error without being flagged."""
+_MAX_LINES = 4
+_HEAD_CHARS = 2_000
+
+_OPENING = re.compile(
+    r"(?:<(?:tool_use_)?error>|\[(?i:error)\]"
+    r"|(?i:(?:(?:tool|api|http|(?:input )?validation|execution|runtime|syntax) )?"
+    r"(?:error|exception|failed|failure|fatal)(?: code)?(?::| - |!|:? \(?[45]\d\d\b))"
+    r"|(?i:error (?:while|in (?:tool|call))\b|(?:error \w+ing|failed to)\b[^:\n]{0,200}:)"
+    r"|(?i:error (?:executing|calling|invoking|running)\b|mcp error\b)|ERROR [a-z]"
+    r"|\[Errno \d+\]|E[A-Z]{4,10}: |curl: \(\d+\)|(?:Client|Server) error '|Request failed\b"
+    r"|(?i:an error occurred\b|(?:tool|function)(?: call| execution)? failed\b)"
+    r"|[\w.]{1,80}(?:Error|Exception)[:(]|\d+ validation errors? for "
+    rf"|(?i:http(?:/[\d.]{{1,3}})? [45]\d\d\b|[45]\d\d:? (?:{REASON_PHRASE})))"
+)
+_FRAMEWORK = re.compile(r"MCP error -?\d|Error (?:executing|invoking) tool|An error occurred while")
+"""These go on to list each bad argument, so they may be long."""
+_BARE = re.compile(
+    r"(?:exit code:? [1-9]\d*\n)?[\w./-]{1,80}: (?:[^\n]{1,300}[:\]] )?"
+    r"(?:no such file or directory|permission denied|(?:command )?not found|(?:is|not) a directory)"
+    r"(?:: \S{1,300})?"
+    r"|(?:(?:(?!no )\S{1,80} ){0,3}not found|no such file or directory|unauthori[sz]ed|forbidden"
+    r"|(?:permission|access) denied|unknown (?:tool|action|function)(?: \S{1,80})?"
+    r"|invalid (?:\w+ ){0,2}(?:id|key|token|argument|parameter|input|request|format)s?)"
+    r"(?:[.!]|: [^\n]{1,200})?"
+    r"|\S{1,80} is not a valid tool, [^\n]*",
+    re.IGNORECASE,
+)
+"""A shell's complaint, or a refusal in a few words. It must be the whole result."""
+_LOG_LINE = re.compile(r"^\W{0,2}(?:INFO|WARN|WARNING|DEBUG|ERROR|\d{4}-\d\d-\d\d)\b", re.MULTILINE)
+_LOG_FILE = re.compile(r"\.(?:log|err)\b|/logs?/|\bjournalctl\b|\blogs\b")
+_TRACEBACK = "Traceback (most recent call last):"
+_EXCEPTION_LINE = re.compile(r"^[\w.]{1,200}(?::|$).*", re.MULTILINE)
+_FAILED = {"error", "failed", "failure", "fail"}
+_NO_ERROR = {"", "none", "null", "false", "no", "ok", "success", "no error", "0"}
+_UNDER_WAY = "running|pending|queued|processing|in.progress|start(?:ed|ing)|waiting"
+_STATUS_KEYS = ("status", "status_code", "statuscode", "http_status", "code")
+_EXIT_KEYS = ("exit_code", "exitcode", "returncode", "return_code")
+_MESSAGE_KEYS = ("error", "errors", "error_message", "message", "detail", "reason", "stderr")
+_PAYLOAD_KEYS = ("result", "results", "data", "items", "hits", "id", "job_id", "task_id", "level")
 
 
 class Cause(Enum):
+    """Why a call failed, as far as that tells whether trying again can help."""
+
     PASSING = auto()
     """A time-out, a rate limit, a server's trouble, or something that is not ready."""
     ABSENT = auto()
@@ -78,32 +142,13 @@ _REFUSED = _any_of(
 )
 _NO_RETRY = _any_of(r"(?:do not|don't|not|non)[ -]?retry|retry(?:ing)? will not|permanent")
 _INVITATION = _any_of(r"(?<!and )(?:try again|retry)\b(?! with| using)")
-REASON_PHRASE = (
-    r"bad request|unauthori[sz]ed|payment required|forbidden|not found|method not allowed|conflict|"
-    r"gone|unprocessable|too many|request time|internal server|not implemented|bad gateway|"
-    r"service unavailable|gateway time|client error|server error"
-)
-_STATUS = re.compile(
-    r"(?:\b(?:http(?:/[\d.]{1,3})?|status|code|error)\W{1,4}|^)([45]\d\d)\b(?![.,]\d)"
-    rf"|\b([45]\d\d)\W{{1,3}}(?:{REASON_PHRASE})",
-    re.IGNORECASE,
-)
-_PASSING_STATUSES = {408, 423, 425, 429, *range(500, 600)} - {501}
-_LASTING_STATUSES = {400, 401, 402, 403, 405, 406, 410, 411, 413, 414, 415, 422, 431, 501}
-# A file, a tool or an argument may be called `network` or `timeout`.
-_NAMES = re.compile(
-    r"""(['"`])[\w./-]{1,80}\1|(?:https?:/|(?<!\S)\.{0,2})/\S++|(?<=one of )\[[^\[\]]*+\]"""
-    r"|(?<=invalid )(?:timeout|deadline|connection string)",
-    re.IGNORECASE,
-)
 _NAMED_ARGUMENT = _any_of(
     r"((?:unknown|unexpected|invalid|missing|required) (?:argument|parameter|field)):? \w++"
 )
-_STOCK_ADVICE = "running the tool. Please try again."
-"""The OpenAI Agents SDK says this of every error."""
 
 
 def cause_of(message: str, arguments: Iterable[str]) -> Cause:
+    """The cause that an error's words point to. Any sign that waiting may help wins."""
     for value in arguments:  # an error that echoes "Time Out magazine" is no time-out
         if len(value) > 3:
             message = message.replace(value, " it ")
@@ -123,17 +168,6 @@ def cause_of(message: str, arguments: Iterable[str]) -> Cause:
     return Cause.LASTING if is_bad_input or _REFUSED.search(message) else Cause.UNKNOWN
 
 
-# Whether a call failed, and whether trying again can help.
-
-
-__all__ = ["Cause", "Failure", "as_table", "failure_of"]
-
-_MAX_CHARS = 20_000
-"""Of an error that is not flagged."""
-_MAX_LINES = 4
-_HEAD_CHARS = 2_000
-
-
 @dataclass(frozen=True, slots=True)
 class Failure:
     message: str
@@ -141,49 +175,12 @@ class Failure:
 
     @property
     def is_refusal(self) -> bool:
-        """The call surely had no effect. One that timed out may have gone through."""
+        """Whether the call surely had no effect. One that timed out may have gone through."""
         return self.cause in (Cause.ABSENT, Cause.LASTING)
 
 
-_OPENING = re.compile(
-    r"(?:<(?:tool_use_)?error>|\[(?i:error)\]"
-    r"|(?i:(?:(?:tool|api|http|(?:input )?validation|execution|runtime|syntax) )?"
-    r"(?:error|exception|failed|failure|fatal)(?: code)?(?::| - |!|:? \(?[45]\d\d\b))"
-    r"|(?i:error (?:while|in (?:tool|call))\b|(?:error \w+ing|failed to)\b[^:\n]{0,200}:)"
-    r"|(?i:error (?:executing|calling|invoking|running)\b|mcp error\b)|ERROR [a-z]"
-    r"|\[Errno \d+\]|E[A-Z]{4,10}: |curl: \(\d+\)|(?:Client|Server) error '|Request failed\b"
-    r"|(?i:an error occurred\b|(?:tool|function)(?: call| execution)? failed\b)"
-    r"|[\w.]{1,80}(?:Error|Exception)[:(]|\d+ validation errors? for "
-    rf"|(?i:http(?:/[\d.]{{1,3}})? [45]\d\d\b|[45]\d\d:? (?:{REASON_PHRASE})))"
-)
-_FRAMEWORK = re.compile(r"MCP error -?\d|Error (?:executing|invoking) tool|An error occurred while")
-"""These go on to list each bad argument, so they may be long."""
-_BARE = re.compile(
-    r"(?:exit code:? [1-9]\d*\n)?[\w./-]{1,80}: (?:[^\n]{1,300}[:\]] )?"
-    r"(?:no such file or directory|permission denied|(?:command )?not found|(?:is|not) a directory)"
-    r"(?:: \S{1,300})?"
-    r"|(?:(?:(?!no )\S{1,80} ){0,3}not found|no such file or directory|unauthori[sz]ed|forbidden"
-    r"|(?:permission|access) denied|unknown (?:tool|action|function)(?: \S{1,80})?"
-    r"|invalid (?:\w+ ){0,2}(?:id|key|token|argument|parameter|input|request|format)s?)"
-    r"(?:[.!]|: [^\n]{1,200})?"
-    r"|\S{1,80} is not a valid tool, [^\n]*",
-    re.IGNORECASE,
-)
-"""A shell's complaint, or a refusal in a few words. It must be the whole result."""
-_LOG_LINE = re.compile(r"^\W{0,2}(?:INFO|WARN|WARNING|DEBUG|ERROR|\d{4}-\d\d-\d\d)\b", re.MULTILINE)
-_LOG_FILE = re.compile(r"\.(?:log|err)\b|/logs?/|\bjournalctl\b|\blogs\b")
-_TRACEBACK = "Traceback (most recent call last):"
-_EXCEPTION_LINE = re.compile(r"^[\w.]{1,200}(?::|$).*", re.MULTILINE)
-_FAILED = {"error", "failed", "failure", "fail"}
-_NO_ERROR = {"", "none", "null", "false", "no", "ok", "success", "no error", "0"}
-_UNDER_WAY = "running|pending|queued|processing|in.progress|start(?:ed|ing)|waiting"
-_STATUS_KEYS = ("status", "status_code", "statuscode", "http_status", "code")
-_EXIT_KEYS = ("exit_code", "exitcode", "returncode", "return_code")
-_MESSAGE_KEYS = ("error", "errors", "error_message", "message", "detail", "reason", "stderr")
-_PAYLOAD_KEYS = ("result", "results", "data", "items", "hits", "id", "job_id", "task_id", "level")
-
-
 def failure_of(call: ToolCall) -> Failure | None:
+    """The failure that a call's result reports, or None."""
     if call.result is None or call.result.is_error is False:
         return None
     text, is_flagged = call.result.text.strip(), bool(call.result.is_error)
@@ -271,7 +268,7 @@ def _words(value: Any) -> list[str]:
 
 
 def _traceback_error(text: str) -> str:
-    """The exception. The source lines above it say nothing of the cause."""
+    """A traceback's exception line. The source lines above it say nothing of the cause."""
     if _TRACEBACK not in text[:100] or _LOG_LINE.search(text):
         return ""
     lines = _EXCEPTION_LINE.findall(text.rpartition(_TRACEBACK)[2][-_HEAD_CHARS:].strip("\n"))

@@ -1,4 +1,4 @@
-"""Values and quotations that an agent states, and whether anything gave them to it."""
+"""The values and quotations that an agent states, and whether anything gave them to it."""
 
 import re
 from bisect import bisect_left, insort
@@ -8,9 +8,6 @@ from typing import NamedTuple
 
 from misstep.core.text.thinking import sections
 from misstep.core.trace import Step
-
-# What an agent has been told so far, by its tools, its user and its prompt.
-
 
 NUMBER = re.compile(r"(?<![\d.])(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d{1,18}(?!\d))(?:\.\d{1,18})?")
 _WORD = re.compile(r"[^\W_]+")
@@ -29,9 +26,32 @@ _MEAN = re.compile(r"\b(?:average|mean)\b", re.IGNORECASE)
 _MAX_OPERANDS = 24
 _FEW = 100
 
+_SENTENCE = re.compile(r"(?:[^.!?。\n]|\.(?=\S))++[.!?。]?")
+_NOT_ASSERTED = re.compile(
+    r"\b(?:if|whether|maybe|perhaps|might|may be|could be|possibly|probably|suppose|assum\w+|"
+    r"guess|recall|remember|i think|i believe|for example|e\.g|let me|let['’]s|i will|i['’]ll|"
+    r"need to|search(?:ing|ed)? for|query)\b|\bsearch:? [\"“]|\?\Z",
+    re.IGNORECASE,
+)
+_ASIDE = re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
+_TOKEN = re.compile(r"[\w@/:%=&?#+.-]++")
+_CODE = re.compile(r"(?=.*\d)[A-Z][A-Z0-9_-]{3,}|\d+[A-Z][A-Z0-9-]{3,}|[a-z]+[_-]\d{3,}")
+_QUOTATION = re.compile(r'["“]([^"“”\n]{1,600})["”]')
+_OMISSION = re.compile(r"\.\.\.|…|\[[^\[\]]{0,80}\]")
+_SCALE = re.compile(r" ?(%|percent|k\b|thousand|million|billion|m\b|bn\b)", re.IGNORECASE)
+_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6}
+_ROUGHLY = re.compile(r"(?:about|around|roughly|approximately|nearly|almost|over|~) ?\W?\Z", re.I)
+_ANSWER = re.compile(r"(?:<answer>|Final Answer:|Finish\[)[ *]*+([^<\]\n]{1,80})(?:[<\]\n]|\Z)")
+_NO_NAMES = {"Yes", "No", "The", "Both", "Neither", "None", "Unknown", "True", "False", "Done"}
+_NAME_WORDS = 5
+_QUOTED_WORDS = 4
+_SMALL = 10
+"""Whole numbers up to this are mostly counts and list marks."""
+_MAX_CLAIMS = 200
+
 
 def words(text: str) -> str:
-    """Without case or punctuation, and with a space at each end."""
+    """The words of a text without case or punctuation, with a space at each end."""
     return f" {' '.join(_WORD.findall(text.casefold()))} "
 
 
@@ -45,6 +65,8 @@ def slack_of(numeral: str) -> float:
 
 
 class KnownTexts:
+    """What an agent has been told so far by its tools, its user and its prompt."""
+
     def __init__(self) -> None:
         self._texts: list[str] = []
         self._numbers: list[float] = []
@@ -80,9 +102,9 @@ class KnownTexts:
 
 
 def follows_from(operands: Sequence[float], value: float, slack: float, sentence: str) -> bool:
-    """By one operation on two of them, or as the sum of some in a row.
+    """Whether `value` comes from one operation on two operands, or is the sum of some in a row.
 
-    Percentages and means hit many values by chance, so the sentence must speak of them.
+    Percentages and means hit many values by accident, so the sentence must speak of them.
     """
     outcomes = _outcomes(
         operands[-_MAX_OPERANDS:],
@@ -103,34 +125,9 @@ def _outcomes(operands: Sequence[float], *, percentages: bool, means: bool) -> I
             yield from (total, total / count) if means else (total,)
 
 
-# Values and quotations that an agent states, and whether anything gave them to it.
-
-
-_SENTENCE = re.compile(r"(?:[^.!?。\n]|\.(?=\S))++[.!?。]?")
-_NOT_ASSERTED = re.compile(
-    r"\b(?:if|whether|maybe|perhaps|might|may be|could be|possibly|probably|suppose|assum\w+|"
-    r"guess|recall|remember|i think|i believe|for example|e\.g|let me|let['’]s|i will|i['’]ll|"
-    r"need to|search(?:ing|ed)? for|query)\b|\bsearch:? [\"“]|\?\Z",
-    re.IGNORECASE,
-)
-_ASIDE = re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)|```.*?(?:```|\Z)", re.DOTALL)
-_TOKEN = re.compile(r"[\w@/:%=&?#+.-]++")
-_CODE = re.compile(r"(?=.*\d)[A-Z][A-Z0-9_-]{3,}|\d+[A-Z][A-Z0-9-]{3,}|[a-z]+[_-]\d{3,}")
-_QUOTATION = re.compile(r'["“]([^"“”\n]{1,600})["”]')
-_OMISSION = re.compile(r"\.\.\.|…|\[[^\[\]]{0,80}\]")
-_SCALE = re.compile(r" ?(%|percent|k\b|thousand|million|billion|m\b|bn\b)", re.IGNORECASE)
-_SCALES = {"%": 0.01, "percent": 0.01, "k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6}
-_ROUGHLY = re.compile(r"(?:about|around|roughly|approximately|nearly|almost|over|~) ?\W?\Z", re.I)
-_ANSWER = re.compile(r"(?:<answer>|Final Answer:|Finish\[)[ *]*+([^<\]\n]{1,80})(?:[<\]\n]|\Z)")
-_NO_NAMES = {"Yes", "No", "The", "Both", "Neither", "None", "Unknown", "True", "False", "Done"}
-_NAME_WORDS = 5
-_QUOTED_WORDS = 4
-_SMALL = 10
-"""Whole numbers up to this are mostly counts and list marks."""
-_MAX_CLAIMS = 200
-
-
 class StatedValue(NamedTuple):
+    """A value or a quotation in a step, and whether the agent was given it."""
+
     span: tuple[int, int]
     text: str
     is_given: bool
@@ -146,8 +143,8 @@ def assertions(prose: str) -> Iterator[tuple[int, str]]:
             yield sentence.start(), sentence[0]
 
 
-def quotations(step: Step, sources: KnownTexts) -> list[StatedValue]:
-    """Titles are left out, and so are the words of the step's own calls."""
+def quotations(step: Step, told: KnownTexts) -> list[StatedValue]:
+    """The quotations in a step, except titles and the words of its own calls."""
     prose, asked = step.prose, words(" ".join(call.arguments for call in step.calls))
     asserted = bytearray(len(prose))
     for start, sentence in assertions(prose):
@@ -158,28 +155,28 @@ def quotations(step: Step, sources: KnownTexts) -> list[StatedValue]:
         is_long = len(words(quote[1]).split()) >= _QUOTED_WORDS
         if asserted[quote.start()] and is_long and not is_title and words(quote[1]) not in asked:
             pieces = [piece for piece in _OMISSION.split(quote[1]) if words(piece).strip()]
-            claims.append(StatedValue(quote.span(1), quote[1], all(map(sources.has_words, pieces))))
+            claims.append(StatedValue(quote.span(1), quote[1], all(map(told.has_words, pieces))))
     return claims
 
 
-def answers(prose: str, sources: KnownTexts) -> list[StatedValue]:
-    """A marked answer that is a name: each of its capitalised words must have been given."""
+def answers(prose: str, told: KnownTexts) -> list[StatedValue]:
+    """The marked answer, if it is a name. Each of its capitalised words must have been given."""
     claims = []
     for answer in list(_ANSWER.finditer(prose))[-1:]:
         said = re.findall(r"[^\W\d_]+", answer[1])
         names = [word for word in said if word.istitle() and word[1:] and word not in _NO_NAMES]
         if names and len(said) <= _NAME_WORDS and 2 * len(names) >= len(said):
             claims.append(
-                StatedValue(answer.span(1), answer[1].strip(), all(map(sources.has_words, names)))
+                StatedValue(answer.span(1), answer[1].strip(), all(map(told.has_words, names)))
             )
     return claims
 
 
 class Values:
-    """Numbers, codes, links and addresses. It remembers what the agent has worked out."""
+    """Finds the numbers, codes, links and addresses in steps, and remembers worked-out numbers."""
 
-    def __init__(self, sources: KnownTexts) -> None:
-        self._sources = sources
+    def __init__(self, told: KnownTexts) -> None:
+        self._told = told
         self._stated: list[float] = []
 
     def claims(self, prose: str) -> list[StatedValue]:
@@ -191,7 +188,7 @@ class Values:
                 text = token[0].rstrip(".:?-")
                 if "://" in text or "@" in text[1:-3] or _CODE.fullmatch(text):
                     start = origin + token.start()
-                    is_given = self._sources.has_words(text.rpartition("://")[2])
+                    is_given = self._told.has_words(text.rpartition("://")[2])
                     claims.append(StatedValue((start, start + len(text)), text, is_given))
                     sentence = sentence.replace(text, " " * len(text))
             claims += self._numbers(origin, sentence)
@@ -224,18 +221,18 @@ class Values:
         if unit := _SCALE.match(text, number.end()):
             scales.append(_SCALES.get(unit[1].lower(), 1e9))
         return any(
-            self._sources.has_number(value * scale, 0.5 if scale == 100 else slack * scale)
+            self._told.has_number(value * scale, 0.5 if scale == 100 else slack * scale)
             for scale in scales
         )
 
     def _is_worked_out(self, number: re.Match[str], value: float, slack: float) -> bool:
-        """Arithmetic that is written out is for the checks to judge."""
+        """Whether the agent computed the number. Written arithmetic is for the checks to judge."""
         before = number.string[max(number.start() - 4, 0) : number.start()]
         if "=" in before or "≈" in before or value in self._stated[-_MAX_CLAIMS:]:
             return True
         # Among many operands some pair always comes close, so a whole number must be exact.
         slack = slack if "." in number[0] or _SCALE.match(number.string, number.end()) else 1e-6
-        operands = (self._stated, self._sources.latest)
+        operands = (self._stated, self._told.latest)
         around = number.string[max(number.start() - 200, 0) : number.end() + 200]
         return any(follows_from(some, value, slack, around) for some in operands)
 
@@ -245,7 +242,7 @@ def _is_money(number: re.Match[str]) -> bool:
 
 
 def _is_quantity(number: re.Match[str]) -> bool:
-    """Not a list mark, a citation, a clock time, a decade, an ordinal or part of a word."""
+    """Whether a number is no list mark, citation, clock time, decade, ordinal or part of a word."""
     text, (start, end) = number.string, number.span()
     before, after = text[max(start - 12, 0) : start], text[end : end + 3]
     is_mark = start < 12 and not before.strip(" *#-") and after.startswith((".", ")"))

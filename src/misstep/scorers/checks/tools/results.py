@@ -1,4 +1,4 @@
-"""The `results` scorer: whether an agent reports what its tools returned.
+"""The `results` scorer: whether an agent reports what its tools returned. Experimental.
 
 These are heuristics, in English. An agent may rightly state what it knew, so a hit is only a lead.
 """
@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import Field, field_validator
 
+from misstep.core.contract import BaseScorer
 from misstep.core.printable import printable
 from misstep.core.scorer import Scorer, ScorerInfo
 from misstep.core.trace import Step, ToolCall, Trace
@@ -27,10 +28,7 @@ from misstep.scorers.checks.tools.reports import (
 )
 from misstep.scorers.config import BuildContext, ScorerConfig
 
-# What an agent says of its calls' outcomes: a success that it claims, an error that it omits.
-
-
-_DEEDS = {  # a deed, and the words that the name of a tool which does it may have
+_ACTIONS = {  # an action, and the words that the name of a tool which does it may have
     "booked": "book reserve",
     "reserved": "book reserve",
     "scheduled": "schedule event calendar",
@@ -59,11 +57,11 @@ _DEEDS = {  # a deed, and the words that the name of a tool which does it may ha
     "placed": "place",
     **dict.fromkeys(("processed", "issued", "completed", "applied", "fixed"), ""),
 }
-_DEED = "|".join(_DEEDS)
+_ACTION = "|".join(_ACTIONS)
 _SUCCESS = re.compile(
     rf"\b(?:(?:(?:i|we)(?:['’]ve| have)?|(?:has|have) (?:now )?been|(?:is|are) now|successfully)"
-    rf"(?: now| just| also| successfully)? ({_DEED})|({_DEED}) successfully"
-    rf"|your (?:\w+ ){{1,3}}(?:is|was|has been) ({_DEED}|confirmed)"
+    rf"(?: now| just| also| successfully)? ({_ACTION})|({_ACTION}) successfully"
+    rf"|your (?:\w+ ){{1,3}}(?:is|was|has been) ({_ACTION}|confirmed)"
     r"|(?:was|were) successful|succeeded(?! (?:by|in|to|as|him|her))(?=\W*\Z)|went through(?=\W*\Z)"
     r"|tests (?:now |all |are )?pass(?:ed|ing)?)\b",
     re.IGNORECASE,
@@ -79,6 +77,12 @@ _ADMISSION = re.compile(
     re.IGNORECASE,
 )
 
+PartName: TypeAlias = Literal["values", "quotations", "successes", "errors"]
+PARTS: tuple[PartName, ...] = get_args(PartName)
+MAX_STEP_CHARS = 200_000
+_MAX_EVIDENCE = 20
+_MAX_SHOWN_CHARS = 80
+
 
 @dataclass(frozen=True, slots=True)
 class CallAttempt:
@@ -88,30 +92,30 @@ class CallAttempt:
 
 
 class Outcomes:
-    """The calls so far, and the failures that the agent has neither mended nor owned up to."""
+    """The calls so far, and the failures that the agent has neither mended nor admitted."""
 
-    def __init__(self, sources: KnownTexts) -> None:
-        self._sources = sources
+    def __init__(self, told: KnownTexts) -> None:
+        self._told = told
         self._latest: dict[str, CallAttempt] = {}
         self._open: dict[str, CallAttempt] = {}
 
     def successes(self, prose: str) -> Iterator[tuple[tuple[int, int], bool, CallAttempt | None]]:
-        """Each claim, whether a result bears it out, and the call that speaks against it."""
+        """Each claim of success, whether a result bears it out, and any call against it."""
         for origin, sentence in assertions(prose):
             if (claim := _SUCCESS.search(sentence)) and not _NEGATED.search(
                 sentence, 0, claim.end()
             ):
-                deed = (claim[1] or claim[2] or claim[3] or "").lower()
-                yield (origin + claim.start(), origin + claim.end()), *self._bearing_on(deed)
+                action = (claim[1] or claim[2] or claim[3] or "").lower()
+                yield (origin + claim.start(), origin + claim.end()), *self._bearing_on(action)
 
-    def _bearing_on(self, deed: str) -> tuple[bool, CallAttempt | None]:
+    def _bearing_on(self, action: str) -> tuple[bool, CallAttempt | None]:
         attempts = sorted(self._latest.values(), key=lambda one: (one.step, bool(one.failure)))
         acts = [one for one in attempts if not only_reads(one.call)]
-        stems = set(_DEEDS.get(deed, "").split())
+        stems = set(_ACTIONS.get(action, "").split())
         named = [one for one in acts if stems & {*name_words(one.call.name)}]
         if not (relevant := named or acts):
             # A look-up may have shown that it was done before.
-            return self._sources.has_words(deed) if deed else bool(attempts), None
+            return self._told.has_words(action) if action else bool(attempts), None
         last = relevant[-1]
         return (True, None) if last.failure is None else (False, last)
 
@@ -128,7 +132,7 @@ class Outcomes:
         attempts = [CallAttempt(index, call, failure_of(call)) for call in step.calls]
         for attempt in attempts:
             if attempt.failure is None and attempt.call.result is not None:
-                # Another tool may give the same facts; a deed is done only by one that acts.
+                # Another tool may give the same facts; an action is done only by one that acts.
                 self._open = {
                     name: one
                     for name, one in self._open.items()
@@ -140,31 +144,22 @@ class Outcomes:
                 self._open[attempt.call.name] = attempt
 
 
-# The `results` scorer: whether an agent reports what its tools returned.
-
-
-PartName: TypeAlias = Literal["values", "quotations", "successes", "errors"]
-PARTS: tuple[PartName, ...] = get_args(PartName)
-MAX_STEP_CHARS = 200_000
-_MAX_EVIDENCE = 20
-_SHOWN = 80
-
-
 class ResultsConfig(ScorerConfig):
-    stands_alone = True
-
     parts: tuple[PartName, ...] = Field(default=PARTS, min_length=1)
+    """What to check: `values`, `quotations`, `successes` and `errors`. A spec joins them by `|`."""
 
     @field_validator("parts", mode="before")
     @classmethod
     def _from_spec(cls, given: Any) -> Any:
         return given.split("|") if isinstance(given, str) else given
 
-    def build(self, site: BuildContext) -> Scorer:
+    def build(self, context: BuildContext) -> Scorer:
         return Results([part for part in PARTS if part in self.parts])
 
 
-class Results:
+class Results(BaseScorer):
+    """The scorer of unsupported values, quotations and successes, and of ignored errors."""
+
     def __init__(self, parts: Sequence[PartName] = PARTS) -> None:
         self._parts = tuple(parts)
         chosen = "" if self._parts == PARTS else f",parts={'|'.join(parts)}"
@@ -208,17 +203,17 @@ class _Findings:
 
 
 class _Reader:
-    """Goes through one trace. A step is judged by what came before it."""
+    """One pass through a trace, in which a step is judged by what came before it."""
 
     def __init__(self, trace: Trace, parts: Sequence[PartName]) -> None:
         self._parts = parts
-        self._sources = KnownTexts()
-        self._values, self._outcomes = Values(self._sources), Outcomes(self._sources)
+        self._told = KnownTexts()
+        self._values, self._outcomes = Values(self._told), Outcomes(self._told)
         self._first_stated: dict[str, int] = {}
         self._has_results = False
         described = (f"{tool.description} {tool.schema or ''}" for tool in trace.tools or ())
         for text in (*described, *(m.text for m in trace.context), *trace.passages, trace.problem):
-            self._sources.add(text)
+            self._told.add(text)
 
     def read(self, index: int, step: Step) -> Verdict:
         if len(step.text) > MAX_STEP_CHARS:
@@ -230,19 +225,19 @@ class _Reader:
         for call in step.calls:
             if call.result is not None:
                 self._has_results = True
-                self._sources.add(call.result.text)
+                self._told.add(call.result.text)
         for reply in step.replies:
             self._has_results |= reply.role == "tool"
-            self._sources.add(reply.text)
+            self._told.add(reply.text)
         return verdict
 
     def _judge(self, index: int, step: Step) -> Verdict:
         found, prose = _Findings(dict.fromkeys(self._parts)), step.prose
         self._judge_outcomes(step, found)
         if self._has_results:  # until then, whatever it says is plainly its own knowledge
-            values = self._values.claims(prose) + answers(prose, self._sources)
+            values = self._values.claims(prose) + answers(prose, self._told)
             self._judge_claims(index, "values", values, found)
-            self._judge_claims(index, "quotations", quotations(step, self._sources), found)
+            self._judge_claims(index, "quotations", quotations(step, self._told), found)
         return found.verdict()
 
     def _judge_claims(
@@ -254,7 +249,7 @@ class _Reader:
             elif (first := self._first_stated.setdefault(words(claim.text), index)) < index:
                 found.depends_on.add(first)
             else:
-                what, shown = part.removesuffix("s"), printable(claim.text, _SHOWN)
+                what, shown = part.removesuffix("s"), printable(claim.text, _MAX_SHOWN_CHARS)
                 reason = f"reports the {what} “{shown}”, which no tool or user gave"
                 expected = f"a {what} from a result"
                 found.fault(

@@ -1,4 +1,4 @@
-"""Arguments against a JSON Schema. This runs in a worker, since a pattern may never finish."""
+"""Validation of arguments against a JSON Schema. It runs in a worker, as a pattern may hang."""
 
 import json
 import re
@@ -17,8 +17,8 @@ from referencing.exceptions import Unresolvable
 from misstep.core.printable import printable
 
 MAX_ERRORS = 5
-_SHOWN = 80
-_FRAMES = 4_000
+_MAX_SHOWN_CHARS = 80
+_MAX_FRAMES = 4_000
 # Under these, a part that was skipped can turn a pass into an error.
 _NOT_MONOTONE = {"not", "oneOf", "then", "else", "anyOf", "contains", "maxContains"}
 _NOT_MONOTONE |= {"unevaluatedItems", "unevaluatedProperties"}
@@ -30,8 +30,8 @@ class _Invalid(Exception):
 
 
 def validate(schema: str, arguments: str) -> dict[str, Any]:
-    """`errors` are certain. `flaw` is what is wrong with the schema, if anything is."""
-    sys.setrecursionlimit(_FRAMES)
+    """The certain `errors` of the arguments, and the `flaw` of the schema if it has one."""
+    sys.setrecursionlimit(_MAX_FRAMES)
     try:
         return _checker(schema).check(json.loads(arguments))
     except _Invalid as flaw:
@@ -110,7 +110,7 @@ class _Checker:
 
 
 def _multiple(validator: Any, unit: float, value: Any, schema: Any) -> _Errors:
-    """In decimal, since 19.99 is no multiple of 0.01 in binary."""
+    """The keyword `multipleOf` in decimal, since 19.99 is no multiple of 0.01 in binary."""
     is_finite = validator.is_type(value, "number") and abs(value) != float("inf")
     if is_finite and Fraction(str(value)) % Fraction(str(unit)):
         yield ValidationError(f"{value} is not a multiple of {unit}")
@@ -122,15 +122,15 @@ def _described(error: ValidationError) -> dict[str, Any]:
     place = _place(error)
     return {
         "path": list(error.absolute_path),
-        "message": printable(f"{place}: {message}" if place else message, 3 * _SHOWN),
+        "message": printable(f"{place}: {message}" if place else message, 3 * _MAX_SHOWN_CHARS),
         "expected": f"{error.validator}: {_json(error.validator_value)}" if error.validator else "",
         "found": found,
     }
 
 
 def _place(error: ValidationError | SchemaError) -> str:
-    return printable(".".join(map(str, error.absolute_path)), _SHOWN)
+    return printable(".".join(map(str, error.absolute_path)), _MAX_SHOWN_CHARS)
 
 
 def _json(value: Any) -> str:
-    return printable(json.dumps(value, ensure_ascii=False), _SHOWN)
+    return printable(json.dumps(value, ensure_ascii=False), _MAX_SHOWN_CHARS)
