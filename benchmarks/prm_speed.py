@@ -128,13 +128,13 @@ class Ours:
         self.scratch = folder.parent
 
     def calls(self, batches: Sequence[Sequence[Trace]]) -> Scores:
-        self.engine.clear_cache()
+        self.engine.tree.clear()
         scored = [trace for batch in batches for trace in self.recipe.score(batch)]
         return [[step.score for step in trace.steps] for trace in scored]
 
     def file(self, batches: Sequence[Sequence[Trace]]) -> Scores:
         """The job that `misstep score IN -o OUT` runs."""
-        self.engine.clear_cache()
+        self.engine.tree.clear()
         source, out, rows = self.scratch / "in.jsonl", self.scratch / "out.jsonl", []
         with source.open("w", encoding="utf-8") as file:
             for trace in (trace for batch in batches for trace in batch):

@@ -51,11 +51,11 @@ def test_one_call_shares_fully_in_any_order_even_with_no_cache(tiny, passes):
     random.Random(1).shuffle(rows)
     engine = Engine(tiny("llama"), batch_tokens=500, cache_bytes=0)
     held = []
-    shapes = passes(tiny("llama"), lambda *shape: held.append(engine.cached_bytes))
+    shapes = passes(tiny("llama"), lambda *shape: held.append(engine.tree.bytes))
     assert cost(engine, *rows) == 150 + 128 * 40
     assert shapes == [(1, 500)] * 10 + [(1, 270)]
     assert max(held) <= max(map(len, rows)) * TOKEN_BYTES
-    assert engine.cached_bytes == 0
+    assert engine.tree.bytes == 0
 
 
 def test_attention_does_not_grow_with_the_square_of_the_batch(tiny, monkeypatch):
@@ -91,12 +91,12 @@ def test_the_bound_counts_the_storage_really_held(tiny):
     engine = Engine(tiny("llama"), cache_bytes=60 * TOKEN_BYTES)
     for length in (40, 30, 20, 10):
         cost(engine, [4] * length + [5] * 5, [4] * length + [6] * 5)
-    nodes, storage = list(engine._tree._root.children.values()), 0
+    nodes, storage = list(engine.tree._root.children.values()), 0
     while nodes:
         node = nodes.pop()
         storage += sum(tensor.untyped_storage().nbytes() for tensor in node.tensors)
         nodes += node.children.values()
-    assert 0 < storage == engine.cached_bytes <= 60 * TOKEN_BYTES
+    assert 0 < storage == engine.tree.bytes <= 60 * TOKEN_BYTES
 
 
 def test_changing_an_answer_leaves_the_cache_alone(tiny, ask):
@@ -108,8 +108,8 @@ def test_changing_an_answer_leaves_the_cache_alone(tiny, ask):
 def test_clearing_the_cache(tiny):
     engine = Engine(tiny("llama"))
     cost(engine, [4] * 10)
-    engine.clear_cache()
-    assert (engine.cached_bytes, cost(engine, [4] * 10)) == (0, 10)
+    engine.tree.clear()
+    assert (engine.tree.bytes, cost(engine, [4] * 10)) == (0, 10)
 
 
 def test_an_overflow_spoils_neither_its_neighbours_nor_the_cache(tiny, ask):

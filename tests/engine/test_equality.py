@@ -47,7 +47,7 @@ def test_other_models_get_padded_batches(name, tiny, ask, passes):
     engine.hidden_states([(ids, [0]) for ids in FAMILY])
     assert shapes == [(2, 18), (2, 12), (1, 5)]
     assert engine.tokens_computed == sum(map(len, FAMILY))
-    assert engine.cached_bytes == 0
+    assert engine.tree.bytes == 0
     ask(engine, name, FAMILY)
 
 
@@ -142,7 +142,7 @@ def test_random_trees_calls_and_caches(name, tiny, ask, calls, batch_tokens, cac
     for requests in calls:
         before = engine.tokens_computed
         ask(engine, name, requests)
-        assert engine.cached_bytes <= cache_bytes
+        assert engine.tree.bytes <= cache_bytes
         if name not in ("bert", "mistral:window"):
             needed = {
                 tuple(ids[: i + 1]) for ids, at in requests for i in range(max(at, default=-1) + 1)

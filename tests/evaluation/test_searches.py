@@ -6,8 +6,8 @@ from hypothesis import given, settings, strategies as st
 from rich.console import Console
 
 from misstep.app.report.search import plot_lines
-from misstep.app.tables.searches import SearchSummary, comparison_table
-from misstep.search.metrics import Comparison, mean_by_problem
+from misstep.app.tables.searches import comparison_table, search_summary
+from misstep.search.metrics import SearchComparison, SearchTally, mean_by_problem
 
 
 def row(problem, correct, tokens=100, *, method="beam", n=4, settings=(), **fields):
@@ -32,14 +32,18 @@ def vote(correct, tokens=120, **fields):
 
 
 def summarise(rows):
-    summary = SearchSummary()
+    summary = SearchTally()
     for one in rows:
         summary.add(one)
     return summary
 
 
+def summary_lines(rows):
+    return search_summary(summarise(rows).metrics())
+
+
 def compare(**sources):
-    comparison = Comparison()
+    comparison = SearchComparison()
     for name, rows in sources.items():
         for one in rows:
             comparison.add(name, one)
@@ -61,7 +65,7 @@ def test_a_worked_summary():
         row(4, False, 400, finished=False, majority=vote(None, 410)),
         {"id": 5, "error": "no problem"},
     ]
-    assert summarise(rows).lines() == [
+    assert summary_lines(rows) == [
         "4 problems: 75.0% finished, 250 tokens a problem, mean agreement 75%",
         "Accuracy 50.0% (95% interval 0.0 to 100.0): 2 of 4 right, 1 undecided",
         "Majority vote: accuracy 25.0% with 260 tokens a problem",
@@ -71,21 +75,21 @@ def test_a_worked_summary():
 
 
 def test_an_interval_of_no_width_claims_no_certainty():
-    assert "no sign of certainty" in summarise([row("a", True)]).lines()[-1]
-    assert "certainty" not in summarise([row("a", True), row("b", False)]).lines()[-1]
+    assert "no sign of certainty" in summary_lines([row("a", True)])[-1]
+    assert "certainty" not in summary_lines([row("a", True), row("b", False)])[-1]
 
 
 def test_without_references_there_is_no_accuracy():
-    assert summarise([row(1, "unknown", majority=vote(None))]).lines() == [
+    assert summary_lines([row(1, "unknown", majority=vote(None))]) == [
         "1 problem: 100.0% finished, 100 tokens a problem",
         "Majority vote: 120 tokens a problem",
     ]
-    assert summarise([]).lines() == ["No problem was searched"]
+    assert summary_lines([]) == ["No problem was searched"]
     assert drawn(compare(a=[row(1, "unknown")])) == {}
 
 
 def test_the_interval_matches_the_normal_one_and_the_gain_is_paired():
-    figures = summarise(row(i, i < 200, majority=vote(i < 196)) for i in range(400)).figures()
+    figures = summarise(row(i, i < 200, majority=vote(i < 196)) for i in range(400)).metrics()
     assert figures.accuracy == pytest.approx((0.5, 0.451, 0.549), abs=0.008)
     # Unpaired, the interval would be 14 points wide.
     assert figures.majority.gain == pytest.approx((0.01, 0.002, 0.02), abs=0.003)
@@ -131,7 +135,7 @@ def test_searches_joined_in_one_file_are_not_averaged():
     bad = {"id": 0, "error": "no problem"}
     comparison = compare(all=[bad, row(1, True), row(1, False, method="mcts"), row(2, True)])
     assert comparison.names == ["all", "all (2)"]
-    assert [tally.figures().accuracy.value for tally in comparison.tallies] == [1, 0]
+    assert [tally.metrics().accuracy.value for tally in comparison.tallies] == [1, 0]
     assert "different problems" in comparison.caveats()[0]
     assert "1 of 2 problems is in all" in comparison.caveats()[0]
 

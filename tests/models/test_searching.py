@@ -23,7 +23,7 @@ def test_a_beam_scores_each_token_once(tiny, tmp_path, monkeypatch, kind):
     engine, asked = recipe.scorer.model.backend.engine, []
     answer = engine.hidden_states
     monkeypatch.setattr(engine, "hidden_states", lambda batch: asked.extend(batch) or answer(batch))
-    engine.clear_cache()
+    engine.tree.clear()
     before = engine.tokens_computed
     problems = tmp_path / "problems.jsonl"
     problems.write_text("".join(json.dumps({"problem": f"{n} eggs?"}) + "\n" for n in range(4)))

@@ -15,11 +15,11 @@ _TOKENS_PER_TURN = 8
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompt:
-    """A chat to reply to, and how to sample one reply. For several, vary the seed."""
+    """A chat to answer, and how to sample one completion. For several, vary the seed."""
 
     messages: tuple[Message, ...]
     prefill: str = ""
-    """The start of the reply, which the model goes on from."""
+    """The start of the completion, which the model goes on from."""
     max_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
@@ -30,7 +30,7 @@ class Prompt:
 
 
 class Ending(StrEnum):
-    """Why a reply stopped."""
+    """Why a completion stopped."""
 
     STOP = "stop"
     """At a stop string."""
@@ -41,13 +41,15 @@ class Ending(StrEnum):
     LENGTH = "length"
     """Cut off at `max_tokens`."""
     OVERFLOW = "overflow"
-    """The prompt, or the prompt and the reply, did not fit in the model's context."""
+    """The prompt, or the prompt and the completion, did not fit in the model's context."""
     REFUSED = "refused"
     """The server rejects what this prompt says, as a content filter does, and answers others."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Completion:
+    """What a model wrote for one prompt."""
+
     text: str
     """Without the prefill and without the stop string."""
     ending: Ending
@@ -56,7 +58,7 @@ class Completion:
     prompt_tokens: int = 0
     """As a server bills them; for a local model, those that it had to compute."""
     top_tokens: Mapping[str, float] | None = None
-    """Log-probabilities at temperature 1, by token text. None if the server gives none."""
+    """The first token's logprobs at temperature 1, by token text. None if there are none."""
     refusal: str = ""
     """The server's own words, where it refused."""
     cached: bool = False
@@ -64,7 +66,7 @@ class Completion:
 
 
 class LanguageModel(Protocol):
-    """A batch of prompts in, one completion each out. Raises `ModelError` on failure."""
+    """Gives one completion for each of a batch of prompts. It raises `ModelError` on failure."""
 
     @property
     def batch_size(self) -> int:
@@ -74,13 +76,13 @@ class LanguageModel(Protocol):
 
 
 def derive_seed(*parts: object) -> int:
-    """The same in every process, and below 2**31, which every server accepts."""
+    """A seed made from `parts`: the same in every process, and below 2**31, as servers need."""
     digest = hashlib.sha256(json.dumps(parts, default=str).encode()).digest()
     return int.from_bytes(digest[:4]) >> 1
 
 
 def likely_tokens(text: str) -> int:
-    """An estimate with no tokenizer: a little high for prose, and about right for maths."""
+    """A text's tokens, estimated: a little high for prose, and about right for maths."""
     return -(-len(text.encode(errors="replace")) // _BYTES_PER_TOKEN)
 
 

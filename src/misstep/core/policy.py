@@ -1,4 +1,4 @@
-"""The protocol for whatever writes steps."""
+"""The protocol of a policy, which is whatever writes the next steps of a trace."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Stop(StrEnum):
     STEPS = "steps"
     CONTEXT = "context"
     CUT_OFF = "cut_off"
-    """A reply reached the policy's limit on its length."""
+    """A completion reached the policy's limit on its length."""
     EMPTY = "empty"
     REFUSED = "refused"
     PRUNED = "pruned"
@@ -25,6 +25,8 @@ class Stop(StrEnum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Request:
+    """A trace that the policy is asked to extend."""
+
     trace: Trace
     seed: int
     steps: int = 1
@@ -37,7 +39,10 @@ class Request:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Extension:
-    """With no steps and `finished`, the trace turned out to be complete as it was."""
+    """The steps that a policy added, and the tokens that they cost.
+
+    With no steps and `finished`, the trace turned out to be complete as it was.
+    """
 
     steps: tuple[str, ...]
     tokens: int
@@ -48,7 +53,7 @@ class Extension:
 
 
 class Policy(Protocol):
-    """A batch of requests in, one extension each out. Raises `ModelError` on failure."""
+    """Gives one extension for each of a batch of requests. It raises `ModelError` on failure."""
 
     @property
     def batch_size(self) -> int:
@@ -61,14 +66,11 @@ class Policy(Protocol):
     def extend(self, requests: Sequence[Request]) -> list[Extension]: ...
 
     def likely_cost(self, request: Request, step_tokens: int) -> Cost:
-        """Of a request, if it adds all its steps and each has `step_tokens`."""
-
-
-# The way from a tree's node to its root.
+        """The cost of a request, if it adds all its steps and each has `step_tokens`."""
 
 
 class Descendant:
-    """For a node that knows its parent. The root has none, and holds nothing of its own."""
+    """A mixin for a tree's node that knows its parent. The root holds nothing of its own."""
 
     __slots__ = ()
     parent: Self | None

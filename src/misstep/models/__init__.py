@@ -1,1 +1,4 @@
-"""Local and remote neural models. Only the modules that run one import torch."""
+"""Language models, reward models and sentence models, local or on a server, and policies.
+
+Only the modules that run a local model import torch.
+"""

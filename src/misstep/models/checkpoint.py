@@ -1,6 +1,7 @@
-"""A checkpoint's files, read without running any code that came with them."""
+"""Finding, reading and writing checkpoints. No code that came with one is ever run."""
 
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -19,7 +20,6 @@ _SMALL_FILES = (
     "misstep.json",
     "config.json",
     "generation_config.json",
-    "generation_config.json",
     "tokenizer*.json",
     "special_tokens_map.json",
     "added_tokens.json",
@@ -31,6 +31,7 @@ _SMALL_FILES = (
 # Their position ids start after the padding id, which takes up rows of the position table.
 _OFFSET_POSITIONS = re.compile("roberta|camembert|longformer|mpnet|data2vec-text|xmod|ibert|luke")
 _UNSTATED_CONTEXT = 32_768
+_RUST_ERROR = re.compile(r"\(os error (\d+)\)|Os \{ code: (\d+)")
 
 
 def require_extra(*others: str) -> None:
@@ -77,10 +78,12 @@ def _download(name: str, weights: bool, offline: bool) -> Path:
 
 
 class Checkpoint:
+    """A model's folder: its config, its tokenizer and its weights."""
+
     may_be_encoder_decoder = False
 
     def __init__(self, folder: Path, name: str, *, weights: bool = True) -> None:
-        """Without `weights`, as for a server, only the config and the tokenizer are read."""
+        """Read the config. Without `weights`, as for a served model, none need be there."""
         from transformers import AutoConfig
 
         self.folder, self.name = folder, name
@@ -107,7 +110,7 @@ class Checkpoint:
 
     @property
     def names(self) -> list[str]:
-        """What it is called: by the user, by its folder or the hub's cache, and by its config."""
+        """The names it goes by: the user's, its folder's, the hub cache's and its config's."""
         real = self.folder.resolve()
         cached = [part for part in real.parts if part.startswith("models--")]
         origin = Path(str(self._written.get("_name_or_path", ""))).name
@@ -198,15 +201,10 @@ class Checkpoint:
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
-        """Keep transformers quiet, since its reports are checked here, and name what failed."""
-        from transformers.utils import logging
-
-        log: Any = logging
-        verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-        log.set_verbosity(log.CRITICAL)
-        log.disable_progress_bar()
+        """A block in which a failure is an error that names `what`, and transformers is quiet."""
         try:
-            yield
+            with quiet_transformers(logging.CRITICAL):
+                yield
         except MisstepError:
             raise
         except Exception as error:
@@ -216,10 +214,6 @@ class Checkpoint:
             elif "weights_only" in str(error):
                 cause = "the file is damaged or holds more than tensors, and is not run as code"
             raise UsageError(f"{self.name}: cannot load {what}: {cause}") from error
-        finally:
-            log.set_verbosity(verbosity)
-            if bars:
-                log.enable_progress_bar()
 
     def _find_weights(self) -> list[Path]:
         for name in _WEIGHTS:
@@ -251,8 +245,11 @@ class Checkpoint:
 
 
 def _is_rebuilt_as_another_kind(tokenizer: Any, saved: Path) -> bool:
-    """For some architectures, Qwen2 among them, transformers pours any vocabulary into their usual
-    tokenizer. One of words or of characters then loses most of a text without a sign."""
+    """Whether transformers has made another kind of tokenizer than the one that was saved.
+
+    For some architectures, Qwen2 among them, it puts any vocabulary into their usual tokenizer. One
+    of words or of characters then silently loses most of a text.
+    """
     if not (saved.is_file() and hasattr(tokenizer, "backend_tokenizer")):
         return False
     from tokenizers import Tokenizer
@@ -274,14 +271,8 @@ def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-# MERGED, fold this into the docstring or drop it:
-# Writing weights and checkpoints, whose libraries each report a full disk in their own way.
-
-
-_RUST_ERROR = re.compile(r"\(os error (\d+)\)|Os \{ code: (\d+)")
-
-
 def save_state(state: Mapping[str, object], path: Path) -> None:
+    """Write tensors and plain data atomically. A full disk gives an `OutputError`."""
     import torch
 
     with atomic_write(path) as file:
@@ -294,7 +285,10 @@ def save_state(state: Mapping[str, object], path: Path) -> None:
 
 @contextmanager
 def saving_model(folder: Path) -> Iterator[None]:
-    """For `save_pretrained`: safetensors and tokenizers give the system's error only as text."""
+    """A block around `save_pretrained`, in which a full disk gives an `OutputError`.
+
+    safetensors and tokenizers give the system's error only as text.
+    """
     try:
         yield
     except OutputError:
@@ -310,13 +304,13 @@ def saving_model(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """It would report a new head as a fault, and draw bars of its own."""
-    from transformers.utils import logging
+def quiet_transformers(level: int = logging.ERROR) -> Iterator[None]:
+    """A block without transformers' progress bars, or its warnings, as of a new head."""
+    import transformers
 
-    log: Any = logging
+    log: Any = transformers.utils.logging
     verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
+    log.set_verbosity(level)
     log.disable_progress_bar()
     try:
         yield

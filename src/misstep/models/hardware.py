@@ -1,4 +1,4 @@
-"""The device and precision that this machine runs fast."""
+"""Choosing a device and a precision, and recognising a shortage of memory."""
 
 import torch
 
@@ -56,7 +56,7 @@ def has_fast_bf16(device: torch.device) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has an exception class for it; the other allocators are known by their words."""
+    """Whether an allocation failed. Only CUDA has a class for it; others go by their words."""
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return True
     return isinstance(error, RuntimeError) and any(s in str(error).lower() for s in _OUT_OF_MEMORY)
@@ -71,7 +71,7 @@ def release_memory(device: torch.device) -> None:
 
 
 def _available_devices() -> list[str]:
-    """The fastest first."""
+    """The devices of this machine, the fastest first."""
     names = []
     if torch.cuda.is_available():
         names += ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]

@@ -1,4 +1,4 @@
-"""From a model's name and options to a model whose every call is counted and capped."""
+"""Opening a language model, with a token budget and a cache on disk around it."""
 
 import hashlib
 import json
@@ -15,34 +15,21 @@ from pydantic import TypeAdapter
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import BudgetError, OutputError, UsageError
 from misstep.core.language import Completion, Ending, LanguageModel, Prompt, likely_prompt_tokens
+from misstep.core.settings import setting
 from misstep.models.language import LOCAL_ONLY, REMOTE_ONLY, Arriving, ModelOptions, arrivals
 
-# MERGED, fold this into the docstring or drop it:
-# A folder in which a run keeps what it has paid for, so that resuming pays for nothing twice.
-
-
 _folder: ContextVar[Path | None] = ContextVar("replies", default=None)
-
-
-@contextmanager
-def keeping_replies(folder: Path | None) -> Iterator[None]:
-    """For the models and policies opened in the block, however deep in a recipe.
-
-    A model that names a `cache` of its own uses that. The folder is made when it is first needed.
-    """
-    token = _folder.set(folder)
-    try:
-        yield
-    finally:
-        _folder.reset(token)
-
-
-def replies_folder() -> Path | None:
-    return _folder.get()
+_FILE = "replies.sqlite"
+_FORMAT = 1
+_LOCK_SECONDS = 60
+_COMPLETION = TypeAdapter(Completion)
 
 
 def open_model(name: str, options: ModelOptions, folder: Path = Path()) -> LanguageModel:
-    """Paths are relative to `folder`. No weights load and nothing is sent before the first call."""
+    """The model with this name, whose every call is counted. Paths are relative to `folder`.
+
+    No weights load and nothing is sent before the first call.
+    """
     given = options.model_dump(exclude_defaults=True).keys()
     model: LanguageModel
     identity: object
@@ -66,8 +53,27 @@ def open_model(name: str, options: ModelOptions, folder: Path = Path()) -> Langu
     return CachedModel(model, identity, cache)
 
 
+@contextmanager
+def keeping_replies(folder: Path | None) -> Iterator[None]:
+    """Cache in `folder` for all models and policies that are opened in the block.
+
+    A resumed run then pays for nothing twice. A model that names a `cache` of its own uses that.
+    The folder is made when it is first needed.
+    """
+    token = _folder.set(folder)
+    try:
+        yield
+    finally:
+        _folder.reset(token)
+
+
+def replies_folder() -> Path | None:
+    """The folder that `keeping_replies` has set, if any."""
+    return _folder.get()
+
+
 class Metered(Arriving):
-    """Charges the run's meter, and sends no prompt whose longest reply could pass its budget."""
+    """Charges the run's meter, and sends no prompt that could take it past the budget."""
 
     def __init__(self, model: LanguageModel) -> None:
         self._model = model
@@ -84,8 +90,9 @@ class Metered(Arriving):
                 batch.append(waiting.popleft())
             if not batch:
                 raise BudgetError(
-                    f"stopped at the --budget of {meter.budget:,} tokens: {meter.spent.tokens:,} "
-                    f"are spent, and the next call could take {_most_tokens(waiting[0]):,}"
+                    f"stopped at the {setting('budget')} of {meter.budget:,} tokens: "
+                    f"{meter.spent.tokens:,} are spent, and the next call could take "
+                    f"{_most_tokens(waiting[0]):,}"
                 )
             for index, completion in arrivals(self._model, batch):
                 meter.spent += Cost(1, completion.prompt_tokens, completion.tokens)
@@ -96,20 +103,13 @@ def _most_tokens(prompt: Prompt) -> int:
     return likely_prompt_tokens(prompt) + prompt.max_tokens
 
 
-# MERGED, fold this into the docstring or drop it:
-# Replies kept on disk, in one SQLite file that several processes may share.
-#
-# Each reply is committed as it arrives, so a kill loses only those in flight. A prompt is stored as
-# a digest alone.
-
-
-_FILE = "replies.sqlite"
-_FORMAT = 1
-_LOCK_SECONDS = 60
-_COMPLETION = TypeAdapter(Completion)
-
-
 class CachedModel(Arriving):
+    """A model whose completions are kept in one SQLite file, which processes may share.
+
+    Each is committed as it arrives, so a kill loses only those in flight. A prompt is stored as a
+    digest alone.
+    """
+
     def __init__(
         self,
         model: LanguageModel,
@@ -117,7 +117,7 @@ class CachedModel(Arriving):
         folder: Path,
         is_usable: Callable[[Prompt, Completion], bool] = lambda prompt, completion: True,
     ) -> None:
-        """`identity` is JSON that names all that decides a reply, apart from the prompt."""
+        """`identity` is JSON for all that decides a completion, apart from the prompt."""
         self._model, self._identity, self._path = model, identity, folder / _FILE
         self._is_usable = is_usable
 
@@ -126,11 +126,11 @@ class CachedModel(Arriving):
         return self._model.batch_size
 
     def keeping_only(self, is_usable: Callable[[Prompt, Completion], bool]) -> "CachedModel":
-        """The same cache, which neither stores nor gives back a reply that fails this test."""
+        """The same cache, which neither stores nor returns a completion that fails this test."""
         return CachedModel(self._model, self._identity, self._path.parent, is_usable)
 
     def kept(self, prompts: Sequence[Prompt]) -> list[Completion | None]:
-        """The stored reply to each prompt, or None. The model is not asked."""
+        """The stored completion of each prompt, or None. The model is not asked."""
         with self._opened() as database:
             return [self._read(database, self._key(prompt)) for prompt in prompts]
 
@@ -218,6 +218,6 @@ class CachedModel(Arriving):
 
 
 def _is_failure(prompt: Prompt, completion: Completion) -> bool:
-    """One whose cure, such as a longer context, the identity of a server does not show."""
+    """Whether it is a failure that a server may mend unseen, as with a longer context."""
     is_silent = not (prompt.prefill or completion.text.strip() or completion.top_tokens)
     return is_silent or completion.ending in (Ending.OVERFLOW, Ending.REFUSED)

@@ -1,13 +1,13 @@
-"""A transformers causal model on this machine, which writes replies in batches.
+"""A transformers causal model on this machine, which writes completions in batches.
 
-A prefix that prompts share is computed once, and prompts and replies stay in a cache of `cache_mb`
-for later calls, so a step that search keeps is not computed again. That holds for the architectures
-in `engine.exactness.SHARING`, while a prompt with its `max_tokens` fits in any sliding window.
-Everything else is written by stock `generate`, with no reuse.
+A prefix that prompts share is computed once. Prompts and completions stay in a cache of `cache_mb`
+for later calls, so a step that a search keeps is not computed again. That holds for the
+architectures in `engine.shortcuts.SHARING`, while a prompt with its `max_tokens` fits in any
+sliding window. Everything else is written by stock `generate`, with no reuse.
 
-A reply depends on its prompt and seed alone, up to rounding: not on its batch or on the cache.
+A completion depends on its prompt and seed alone, up to rounding: not on its batch or on the cache.
 Sampling uses only the prompt's temperature and top-p, never the checkpoint's own defaults or
-penalties. A prompt is never truncated. No code that came with a checkpoint is run.
+penalties. A prompt is never truncated.
 """
 
 import hashlib
@@ -28,13 +28,13 @@ from misstep.models.tokenizer import Generation, PromptEncoder
 if TYPE_CHECKING:
     import torch
 
-    from misstep.models.engine.generator import Generator
+    from misstep.models.engine.generator import TextGenerator
 
 _BATCH_SIZE, _CUDA_BATCH_SIZE = 64, 256
 
 
 class LocalModel:
-    """Safe to call from any thread. The weights load on the first call."""
+    """A `LanguageModel` that any thread may call. The weights load on the first call."""
 
     def __init__(
         self,
@@ -49,26 +49,29 @@ class LocalModel:
         self.batch_size = options.batch_size or usual
         self._cache_bytes = None if options.cache_mb is None else int(options.cache_mb * 2**20)
         self._checkpoint, self._device, self._dtype = checkpoint, device, dtype
-        self._wording = PromptEncoder(checkpoint)
+        self._encoder = PromptEncoder(checkpoint)
         self._lock = threading.Lock()
-        self._writer: Generator | None = None
+        self._generator: TextGenerator | None = None
 
     def complete(self, prompts: Sequence[Prompt]) -> list[Completion]:
         with self._lock:
             context = self._checkpoint.context
-            sent = [as_sent(one, self._wording.rendered(tuple(one.messages))) for one in prompts]
-            replies = [Generation(prompt, self._wording, context) for prompt, _ in sent]
-            if unwritten := [reply for reply in replies if reply.ending is None]:
+            sent = [as_sent(one, self._encoder.rendered(tuple(one.messages))) for one in prompts]
+            generations = [Generation(prompt, self._encoder, context) for prompt, _ in sent]
+            if unwritten := [generation for generation in generations if generation.ending is None]:
                 self._loaded().write(unwritten)
-        return [mark(reply.completion()) for (_, mark), reply in zip(sent, replies, strict=True)]
+        return [
+            mark(generation.completion())
+            for (_, mark), generation in zip(sent, generations, strict=True)
+        ]
 
-    def _loaded(self) -> "Generator":
-        from misstep.models.engine.generator import Generator
+    def _loaded(self) -> "TextGenerator":
+        from misstep.models.engine.generator import TextGenerator
         from misstep.models.hardware import is_out_of_memory
 
-        if self._writer is None:
+        if self._generator is None:
             try:
-                self._writer = Generator(
+                self._generator = TextGenerator(
                     self._checkpoint,
                     self._device,
                     self._dtype,
@@ -82,7 +85,7 @@ class LocalModel:
                     f"model {self._checkpoint.name}: its weights do not fit on {self._device}; "
                     "free some memory, or use a lower precision or another device"
                 ) from None
-        return self._writer
+        return self._generator
 
 
 _opened: WeakValueDictionary[str, LocalModel] = WeakValueDictionary()
@@ -90,7 +93,7 @@ _opening = threading.Lock()
 
 
 def open_local(name: str, options: ModelOptions, folder: Path) -> tuple[LocalModel, dict[str, Any]]:
-    """The model, and all that decides its replies. One that is open already is shared."""
+    """The model, and all that decides its completions. One that is open already is shared."""
     if missing := [package for package in ("torch", "transformers") if find_spec(package) is None]:
         raise UsageError(
             f"model {name}: for a model on a server, write {name},url=URL. To run it here, it "
@@ -109,7 +112,7 @@ def open_local(name: str, options: ModelOptions, folder: Path) -> tuple[LocalMod
             f"model {name}: a {kind} does not write text; name a causal language model"
         )
     with checkpoint.reading("its files"):
-        files = {file.name: _mark(file, checkpoint) for file in checkpoint.files}
+        files = {file.name: _file_identity(file, checkpoint) for file in checkpoint.files}
     identity = {"files": files, "dtype": str(dtype).removeprefix("torch.")}
     place = [str(checkpoint.folder.resolve()), str(device), options.batch_size, options.cache_mb]
     key = json.dumps([identity, place])
@@ -119,11 +122,11 @@ def open_local(name: str, options: ModelOptions, folder: Path) -> tuple[LocalMod
     return model, identity
 
 
-def _mark(file: Path, checkpoint: Checkpoint) -> str:
-    """Weights are too large to hash at every start, but the hub's cache names them by a hash."""
+def _file_identity(file: Path, checkpoint: Checkpoint) -> str:
+    """A text that changes with the file. Weights are too large to hash at every start."""
     if file not in checkpoint.weight_files:
         return hashlib.sha256(file.read_bytes()).hexdigest()
-    if (real := file.resolve()).parent.name == "blobs":
+    if (real := file.resolve()).parent.name == "blobs":  # the hub's cache names them by a hash
         return real.name
     status = file.stat()
     return f"{status.st_size} bytes, changed at {status.st_mtime_ns}"

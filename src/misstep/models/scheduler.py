@@ -17,32 +17,38 @@ from misstep.core.trace import Trace
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class SampleCall:
+    """What a search yields to be sent an `Extension` for each request."""
+
     requests: list[Request]
 
 
 @dataclass(frozen=True, slots=True)
-class Score:
+class ScoreCall:
+    """What a search yields to be sent a `ScoredTrace` for each trace."""
+
     traces: list[Trace]
 
 
 _Result = TypeVar("_Result")
-Work: TypeAlias = Generator[Sample | Score, Any, _Result]
+Work: TypeAlias = Generator[SampleCall | ScoreCall, Any, _Result]
 MAX_PROBLEMS = 256
-"""In flight, and so the most that a kill can lose."""
+"""The most problems in flight, and so the most that a kill can lose."""
 
 
 @dataclass(slots=True, eq=False)
 class _Task(Generic[_Result]):
     work: Work[_Result]
-    need: Sample | Score | None = None
+    need: SampleCall | ScoreCall | None = None
 
     @property
     def size(self) -> int:
-        return len(self.need.requests) if isinstance(self.need, Sample) else 0
+        return len(self.need.requests) if isinstance(self.need, SampleCall) else 0
 
 
 class Scheduler(Generic[_Result]):
+    """Drives many searches, each a generator, and answers their calls in batches."""
+
     def __init__(
         self,
         policy: Policy,
@@ -66,7 +72,7 @@ class Scheduler(Generic[_Result]):
                 yield from self._advance(task, None)
             if not self._tasks:
                 break
-            scoring = [task for task in self._tasks if isinstance(task.need, Score)]
+            scoring = [task for task in self._tasks if isinstance(task.need, ScoreCall)]
             yield from self._call_scorer(scoring) if scoring else self._call_policy()
         if self._failure is not None:
             raise self._failure
@@ -75,7 +81,7 @@ class Scheduler(Generic[_Result]):
         most = min(self._at_first + self._ended, MAX_PROBLEMS)
         if self._failure is not None or len(self._tasks) >= most:
             return False
-        if any(isinstance(task.need, Score) for task in self._tasks):
+        if any(isinstance(task.need, ScoreCall) for task in self._tasks):
             return False  # the size of their next requests is not known yet
         # Under a budget, a few whole searches are better than many halves.
         meter = current_meter()
@@ -85,7 +91,7 @@ class Scheduler(Generic[_Result]):
         return sum(task.size for task in self._tasks) < self._policy.batch_size
 
     def _call_scorer(self, tasks: list[_Task[_Result]]) -> Iterator[_Result]:
-        batches = [task.need.traces for task in tasks if isinstance(task.need, Score)]
+        batches = [task.need.traces for task in tasks if isinstance(task.need, ScoreCall)]
         scored = iter(self._score([trace for batch in batches for trace in batch]))
         for task, batch in zip(tasks, batches, strict=True):
             yield from self._advance(task, list(islice(scored, len(batch))))
@@ -93,7 +99,7 @@ class Scheduler(Generic[_Result]):
     def _call_policy(self) -> Iterator[_Result]:
         tasks = list(self._tasks)
         for group in [tasks] if self._policy.takes_batches else [[task] for task in tasks]:
-            batches = [task.need.requests for task in group if isinstance(task.need, Sample)]
+            batches = [task.need.requests for task in group if isinstance(task.need, SampleCall)]
             try:
                 extensions = iter(self._policy.extend([r for batch in batches for r in batch]))
             except ModelError as error:
@@ -111,3 +117,6 @@ class Scheduler(Generic[_Result]):
             self._tasks.remove(task)
             self._ended += 1
             yield end.value
+
+
+Sample = SampleCall

@@ -1,4 +1,7 @@
-"""Sentence encoders: embeddings and natural-language inference, each input run once."""
+"""Running sentence models with torch: each input once, in batches of equal length.
+
+Axes: B inputs, L tokens, D dimensions.
+"""
 
 import hashlib
 import json
@@ -21,9 +24,6 @@ from misstep.models.checkpoint import Checkpoint
 from misstep.models.hardware import choose_device, choose_dtype, is_out_of_memory, release_memory
 from misstep.models.sentences import Relation
 
-# Running an encoder on many short inputs: each once, in batches of equal length.
-
-
 Tokens: TypeAlias = Mapping[str, Sequence[int]]
 """One input: its ids, its mask and whatever else the tokenizer gives."""
 _Output = TypeVar("_Output")
@@ -31,6 +31,8 @@ _Output = TypeVar("_Output")
 BATCH_TOKENS = 2_048
 # An input's padding follows from its own length, so its neighbours cannot change it.
 _LENGTH_STEP = 4
+KEPT_VECTORS = 50_000
+KEPT_RELATIONS = 200_000
 
 
 class Memo(Generic[_Output]):
@@ -57,6 +59,8 @@ class Memo(Generic[_Output]):
 
 
 class Encoder:
+    """A loaded encoder that runs on many short inputs, in batches that fit the memory."""
+
     def __init__(
         self, checkpoint: Checkpoint, auto_class: Any, device: str | None, dtype: str | None
     ) -> None:
@@ -65,7 +69,7 @@ class Encoder:
         self.model = checkpoint.load(auto_class, self.device, choose_dtype(self.device, dtype))
 
     def tokens(self, *texts: str) -> Tokens:
-        """Text that spells a special token, such as `</s>`, stays text."""
+        """The input for a text or a pair. The spelling of a special token stays text."""
         encodable = [text.encode(errors="replace").decode() for text in texts]
         found: Tokens = self.tokenizer(
             *encodable,
@@ -131,11 +135,6 @@ def _batches(inputs: Sequence[Tokens], limit: int) -> Iterator[tuple[int, list[i
             yield length, indices[start : start + size]
 
 
-# How a sentence-transformers folder says that token states become one vector.
-#
-# Axes: B inputs, L tokens, D dimensions.
-
-
 def _weighted(states_BLD: Tensor, weights_BL: Tensor) -> Tensor:
     return (states_BLD * weights_BL[..., None]).sum(1) / weights_BL.sum(1, keepdim=True).clamp(1)
 
@@ -164,6 +163,8 @@ _MODES: Mapping[str, tuple[str, Callable[[Tensor, Tensor], Tensor]]] = {
 
 @dataclass(frozen=True, slots=True)
 class Pooling:
+    """How a sentence-transformers folder says that token states become one vector."""
+
     modes: tuple[str, ...]
     max_tokens: int
     lower_case: bool
@@ -175,7 +176,7 @@ class Pooling:
 
 
 def read_pooling(checkpoint: Checkpoint) -> Pooling:
-    """A plain encoder, which says nothing, is pooled by the mean."""
+    """A checkpoint's pooling. A plain encoder, which names none, is pooled by the mean."""
     files = []
 
     def read(name: str, default: Any) -> Any:
@@ -211,14 +212,6 @@ def _modes(settings: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(mode for mode, (flag, _) in _MODES.items() if settings.get(f"pooling_mode_{flag}"))
 
 
-# Sentence embeddings from a sentence-transformers folder, or any encoder.
-#
-# Axes: N texts, D dimensions.
-
-
-KEPT_VECTORS = 50_000
-
-
 class _Body(Checkpoint):
     def refuse_missing(self, names: set[str]) -> None:
         """BERT's pooler layer is often left out, and is never read here."""
@@ -226,6 +219,8 @@ class _Body(Checkpoint):
 
 
 class EmbeddingModel:
+    """Sentence embeddings from a sentence-transformers folder, or from any encoder."""
+
     def __init__(self, folder: Path, name: str, device: str | None, dtype: str | None) -> None:
         checkpoint = _Body(folder, name)
         self._pooling = read_pooling(checkpoint)
@@ -235,7 +230,7 @@ class EmbeddingModel:
         self._memo = Memo[NDArray[np.float32]](KEPT_VECTORS)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """A text that is too long is read in pieces, which count by their lengths."""
+        """A unit vector for each text. A long one is read in pieces, weighed by their lengths."""
         if not texts:
             return np.zeros((0, 0), np.float32)
         return np.stack(self._memo.get([(text,) for text in texts], self._compute))
@@ -260,12 +255,6 @@ class EmbeddingModel:
         return self._pieces(text[:cut]) + self._pieces(text[cut:])
 
 
-# Natural-language inference: whether one text entails or contradicts another.
-
-
-KEPT_RELATIONS = 200_000
-
-
 class _Classifier(Checkpoint):
     may_be_encoder_decoder = True  # as BART is
 
@@ -282,6 +271,8 @@ class _Classifier(Checkpoint):
 
 
 class InferenceModel:
+    """Natural-language inference: whether one text entails or contradicts another."""
+
     def __init__(self, folder: Path, name: str, device: str | None, dtype: str | None) -> None:
         checkpoint = _Classifier(folder, name)
         self.files = checkpoint.files
@@ -301,5 +292,8 @@ class InferenceModel:
         rows = self._encoder.run(
             [inputs[i] for i in fit], self._max_tokens, lambda output, _: output.logits
         )
-        chances = dict(zip(fit, (row.softmax(0)[self._classes] for row in rows), strict=True))
-        return [Relation(*chances[i].tolist()) if i in chances else None for i in range(len(pairs))]
+        probabilities = dict(zip(fit, (row.softmax(0)[self._classes] for row in rows), strict=True))
+        return [
+            Relation(*probabilities[i].tolist()) if i in probabilities else None
+            for i in range(len(pairs))
+        ]

@@ -1,4 +1,7 @@
-"""Finding sentence models, and loading each once for all the scorers that name it."""
+"""Sentence models, for embeddings and natural-language inference: protocols and loading.
+
+Each model is loaded once for all the scorers that name it. Nothing here imports torch.
+"""
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 
 KEPT_MODELS = 4
-"""So many stay loaded, with their caches, for later calls of `misstep.score`."""
+"""How many models stay loaded, with their caches, for later calls of `misstep.score`."""
 _POOLING_FILES = ["modules.json", "sentence_bert_config.json", "*Pooling/config.json"]
 _Model = TypeVar("_Model")
 
@@ -82,28 +85,26 @@ def _keep(
 
 
 def _versions(files: Iterable[Path]) -> Hashable:
-    """Changes when a model is saved again in the same folder."""
+    """A key that changes when a model is saved again in the same folder."""
     return tuple((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file())
 
 
-# MERGED, fold this into the docstring or drop it:
-# What scorers need of the sentence models, without torch.
-#
-# Axes: N texts, D dimensions.
-
-
 class Relation(NamedTuple):
-    """The chances that a premise entails a hypothesis, and that it contradicts it."""
+    """The probabilities that a premise entails a hypothesis, and that it contradicts it."""
 
     entailment: float
     contradiction: float
 
 
 class Embeds(Protocol):
+    """A model that gives sentence embeddings."""
+
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row of length 1 for each text, so that a dot product is a cosine."""
 
 
 class Infers(Protocol):
+    """A model that tells whether one text entails or contradicts another."""
+
     def relate(self, pairs: Sequence[tuple[str, str]]) -> list[Relation | None]:
-        """For each premise and hypothesis; None if the two are more than the model can read."""
+        """The relation of each premise and hypothesis; None if they are too long for the model."""

@@ -1,10 +1,4 @@
-"""Tokenizing text in which a template may write special tokens and a user may not.
-
-A private copy of the tokenizer reads special tokens as plain text, and knows each under an alias
-that nobody can guess. A template's tokens are swapped for their aliases, so that a whole chat is
-still tokenized in one piece, exactly as the stock tokenizer would. The copy never pads or
-truncates, whatever was saved with the checkpoint, and is never changed, so threads can share it.
-"""
+"""Between text and a local model's tokens, in such a way that no user can write a special one."""
 
 import json
 import re
@@ -25,10 +19,22 @@ from misstep.models.checkpoint import Checkpoint
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 # In search the same problem and steps come again and again.
-_REMEMBERED_TEXTS, _REMEMBERED_CHARS = 1024, 2000
+_MAX_CACHED_TEXTS, _MAX_CACHED_CHARS = 1024, 2000
+_WORD = "A"
+_MAX_CACHED_PROMPTS = 256
+_BROKEN = "\ufffd"
+"""What a decoder writes for a part of a character."""
 
 
 class Vocabulary:
+    """A tokenizer with which a template may write special tokens and a user may not.
+
+    A private copy of the tokenizer reads special tokens as plain text, and knows each under an
+    alias that nobody can guess. A template's tokens are swapped for their aliases, so that a whole
+    chat is still tokenized in one piece, exactly as the stock tokenizer would. The copy never pads
+    or truncates, and is never changed, so threads can share it.
+    """
+
     def __init__(self, tokenizer: Any, *, tag: str = "") -> None:
         """If `tag` is an added token, it counts as special even if it was not saved as such."""
         from tokenizers import AddedToken, Tokenizer
@@ -61,15 +67,15 @@ class Vocabulary:
         longest_first = sorted(self._special, key=len, reverse=True)
         self._any_special = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._any_escaped = re.compile(f"<{self._secret}e(\\d+)>")
-        self._remembered = lru_cache(_REMEMBERED_TEXTS)(self._tokenize)
+        self._cached = lru_cache(_MAX_CACHED_TEXTS)(self._tokenize)
 
     def plain(self, text: str) -> list[int]:
-        """A user's text, in which the spelling of a special token is only text."""
-        tokenize = self._remembered if len(text) <= _REMEMBERED_CHARS else self._tokenize
+        """The ids of a user's text, in which the spelling of a special token is only text."""
+        tokenize = self._cached if len(text) <= _MAX_CACHED_CHARS else self._tokenize
         return list(tokenize(text))
 
     def trusted(self, text: str) -> list[int]:
-        """A layout's own text, which may name special tokens."""
+        """The ids of a layout's own text, which may name special tokens."""
         return self.plain(self._aliased(text))
 
     def framed(self, first: str, second: str | None = None) -> tuple[list[int], list[int]]:
@@ -128,25 +134,19 @@ class Vocabulary:
         return self._encode(self._spelling[id_][0]).ids[-1] if unknown is None else unknown
 
 
-# MERGED, fold this into the docstring or drop it:
-# From a prompt to a local model's tokens, and from its tokens back to text.
-#
-# A chat goes through the tokenizer's template, and the prefill is appended afterwards, so that no
-# template can trim it. Neither a message nor the prefill can write a special token, but for the
-# markers of thinking in the prefill. A model with no template reads `User:` and `Assistant:`
-# paragraphs, and its turn ends where it writes `User:`.
-#
-# White space is split differently at the end of a text and before a word: for many tokenizers a
-# blank
-# line is one token there and two here. So a prefill that ends in white space is tokenized as if a
-# word came next. Where the space would be part of that word, the first token has to begin with it.
-
-
-_WORD = "A"
-_REMEMBERED_PROMPTS = 256
-
-
 class PromptEncoder:
+    """Turns a prompt into a local model's tokens, and its tokens back into text.
+
+    A chat goes through the tokenizer's template, and the prefill is appended afterwards, so that no
+    template can trim it. Neither a message nor the prefill can write a special token, but for the
+    markers of thinking in the prefill. A model with no template reads `User:` and `Assistant:`
+    paragraphs, and its turn ends where it writes `User:`.
+
+    For many tokenizers a blank line is one token at the end of a text and two before a word. So a
+    prefill that ends in white space is tokenized as if a word came next. Where the space would be
+    part of that word, the first new token has to begin with it.
+    """
+
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint, self._tokenizer = checkpoint, checkpoint.tokenizer
         self._vocabulary = Vocabulary(self._tokenizer)
@@ -160,12 +160,12 @@ class PromptEncoder:
         self.next_turn = None if self._tokenizer.chat_template else "\nUser:"
         """The text that ends a turn, if no token does."""
         self.end_ids = self._stated_ends() | self._template_ends()
-        self.rendered = lru_cache(_REMEMBERED_PROMPTS)(self._rendered)
-        self.encode = lru_cache(_REMEMBERED_PROMPTS)(self._encode)
+        self.rendered = lru_cache(_MAX_CACHED_PROMPTS)(self._rendered)
+        self.encode = lru_cache(_MAX_CACHED_PROMPTS)(self._encode)
         self.beginning_with = lru_cache(8)(self._beginning_with)
 
     def text(self, ids: Sequence[int], *, opening: bool = False) -> str:
-        """With no special tokens but the markers of thinking.
+        """The text of `ids`, with no special tokens but the markers of thinking.
 
         Only an `opening` loses SentencePiece's leading space.
         """
@@ -197,7 +197,7 @@ class PromptEncoder:
             paragraphs = "".join(f"{role.capitalize()}:\n{text}\n\n" for role, text in turns)
             return f"{self._opening}{paragraphs}Assistant:\n"
         try:
-            return self._templated(turns, reply=True)
+            return self._templated(turns, open_turn=True)
         except Exception as error:  # a template may raise anything
             if [role for role, _ in turns[:2]] == ["system", "user"]:  # some have no system role
                 return self._laid_out([("user", f"{turns[0][1]}\n\n{turns[1][1]}"), *turns[2:]])
@@ -205,10 +205,10 @@ class PromptEncoder:
                 f"model {self._checkpoint.name}: its chat template refuses the prompt: {error}"
             ) from error
 
-    def _templated(self, turns: list[tuple[str, str]], *, reply: bool) -> str:
+    def _templated(self, turns: list[tuple[str, str]], *, open_turn: bool) -> str:
         chat = [{"role": role, "content": text} for role, text in turns]
         render = self._tokenizer.apply_chat_template
-        return str(render(chat, tokenize=False, add_generation_prompt=reply))
+        return str(render(chat, tokenize=False, add_generation_prompt=open_turn))
 
     @cached_property
     def _opening(self) -> str:
@@ -235,33 +235,28 @@ class PromptEncoder:
             return frozenset()
         mark = self._vocabulary.mark
         with self._checkpoint.reading("its chat template"):
-            chat = self._templated([("user", _WORD), ("assistant", mark)], reply=False)
+            chat = self._templated([("user", _WORD), ("assistant", mark)], open_turn=False)
         closing = self._vocabulary.trusted(chat.partition(mark)[2].strip())[:1]
         return frozenset(self._backend.get_added_tokens_decoder().keys() & closing)
 
 
-# One reply of a local model while it is written: its tokens, its chance, and when it ends.
-
-
-_BROKEN = "\ufffd"
-"""What a decoder writes for a part of a character."""
-
-
 class Generation:
-    def __init__(self, prompt: Prompt, wording: PromptEncoder, context: int) -> None:
-        self.prompt, self.wording = prompt, wording
-        ids, self._owed = wording.encode(tuple(prompt.messages), prompt.prefill)
+    """One completion while it is being written: its tokens, its rng, and when it ends."""
+
+    def __init__(self, prompt: Prompt, encoder: PromptEncoder, context: int) -> None:
+        self.prompt, self.encoder = prompt, encoder
+        ids, self._owed = encoder.encode(tuple(prompt.messages), prompt.prefill)
         self.ids = list(ids)
-        """The prompt and then the reply."""
+        """The prompt and then the completion."""
         self._start = len(ids)
         self.longest = min(len(ids) + prompt.max_tokens, context)
         self.prompt_tokens = 0
         self.top_tokens: dict[str, float] | None = None
-        self._random = Random(str(prompt.seed))  # as a number, a seed would lose its sign
-        self.chance = self._random.random()
-        """Decides the next token. One number for each token, the same on every device."""
+        self._rng = Random(str(prompt.seed))  # as a number, a seed would lose its sign
+        self.uniform = self._rng.random()
+        """The random number that picks the next token. It is the same on every device."""
         self._stops = [stop for stop in prompt.stop if stop]
-        self._watched = [*self._stops, *filter(None, [wording.next_turn])]
+        self._watched = [*self._stops, *filter(None, [encoder.next_turn])]
         self._window = max((len(s.encode(errors="replace")) for s in self._watched), default=0)
         self._text = ""
         self.ending: Ending | None = None
@@ -278,8 +273,8 @@ class Generation:
 
     def add(self, token: int) -> None:
         self.ids.append(token)
-        self.chance = self._random.random()
-        if token in self.wording.end_ids:
+        self.uniform = self._rng.random()
+        if token in self.encoder.end_ids:
             self._text, self.ending = self._decoded(self.ids[self._start : -1]), Ending.END
             return
         if self._may_have_stopped():
@@ -289,7 +284,7 @@ class Generation:
 
     def completion(self) -> Completion:
         if self.ending is None:
-            raise LookupError("a reply was read before it ended")
+            raise LookupError("a completion was read before it ended")
         return Completion(
             text=self._text,
             ending=self.ending,
@@ -299,18 +294,18 @@ class Generation:
         )
 
     def _may_have_stopped(self) -> bool:
-        """Reads only the last tokens, or a reply would cost the square of its length."""
+        """Whether the last tokens may hold a stop string. Reading all would be quadratic."""
         if self.written <= self._window:
             return True
         if not self._window:
             return False
-        tail = self.wording.text(self.ids[-self._window :])
+        tail = self.encoder.text(self.ids[-self._window :])
         return _BROKEN in tail or any(stop in tail for stop in self._watched)
 
     def _end_at_stop(self) -> None:
         text = self._decoded(self.ids[self._start :])
         found = [(text.index(stop), Ending.STOP) for stop in self._stops if stop in text]
-        if (turn := self.wording.next_turn) is not None:
+        if (turn := self.encoder.next_turn) is not None:
             before = self.prompt.prefill[-1:] or "\n"
             if (index := (before + text).find(turn)) >= 0:
                 found.append((len(text[: max(index - 1, 0)].rstrip("\n")), Ending.END))
@@ -325,4 +320,4 @@ class Generation:
             self._text = self._decoded(self.ids[self._start :]).rstrip(_BROKEN)
 
     def _decoded(self, ids: list[int]) -> str:
-        return self.wording.text(ids, opening=not self.prompt.prefill).removeprefix(self._owed)
+        return self.encoder.text(ids, opening=not self.prompt.prefill).removeprefix(self._owed)

@@ -1,4 +1,4 @@
-"""What a model reads of a trace besides its problem and steps. A plain trace has none of it.
+"""A trace as the text that a model reads: with passages, tools, tool results and user turns.
 
 Trained checkpoints depend on this wording, so it must never change.
 """
@@ -8,13 +8,16 @@ from typing import NamedTuple
 from misstep.core.trace import Step, Trace
 
 
-class Turn(NamedTuple):
+class StepText(NamedTuple):
+    """A step as a model reads it."""
+
     given: str
     """What came back since the step before: tool results and user turns."""
     written: str
 
 
 def with_passages(trace: Trace) -> str:
+    """The problem, after its numbered passages."""
     passages = (f"Passage {number}: {text}" for number, text in enumerate(trace.passages, 1))
     return "\n\n".join([*passages, trace.problem])
 
@@ -28,14 +31,15 @@ def setting_of(trace: Trace) -> str:
 
 
 def opening_of(trace: Trace) -> str:
+    """All the text before the first step."""
     return setting_of(trace) + with_passages(trace)
 
 
-def turns_of(trace: Trace) -> list[Turn]:
-    """A result goes with the next step, so that no score depends on the step's own results."""
+def turns_of(trace: Trace) -> list[StepText]:
+    """Each step's text. A tool's result goes with the next step, so it cannot sway its own."""
     given = ["", *map(_after, trace.steps[:-1])]
     return [
-        Turn(before, f"{step.speaker}: {step.text}" if step.speaker else step.text)
+        StepText(before, f"{step.speaker}: {step.text}" if step.speaker else step.text)
         for before, step in zip(given, trace.steps, strict=False)
     ]
 

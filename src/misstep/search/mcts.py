@@ -18,10 +18,10 @@ from misstep.core.policy import Stop
 from misstep.models.scheduler import Work
 from misstep.search.ranking import Ballot, Rank
 from misstep.search.session import (
-    Node,
-    Outcome,
-    Point,
+    OutcomeSoFar,
+    SearchOutcome,
     Session,
+    StepNode,
     best_first,
     choose,
     finish,
@@ -39,28 +39,29 @@ class _Stats:
     worth: float = 0.0
     expansions: int = 0
     is_closed: bool = False
-    children: list[Node] = field(default_factory=list)
+    children: list[StepNode] = field(default_factory=list)
     """Best first. They are the steps sampled here, among which a finished twin may be."""
 
 
 def selection_value(
     returns: float, worth: float, visits: int, parent_visits: int, *, alpha: float, c: float
 ) -> float:
+    """A child's upper confidence bound, by which a simulation walks down the tree."""
     return (returns + alpha * worth) / visits + c * math.sqrt(math.log(parent_visits) / visits)
 
 
-def mcts(session: Session) -> Work[Outcome]:
+def mcts(session: Session) -> Work[SearchOutcome]:
     return (yield from _Search(session).run())
 
 
 class _Search:
     def __init__(self, session: Session) -> None:
         self._session, self._options = session, session.options
-        self._stats: defaultdict[Node, _Stats] = defaultdict(_Stats)
-        self._finished: dict[Node, None] = {}
-        self._curve: list[Point] = []
+        self._stats: defaultdict[StepNode, _Stats] = defaultdict(_Stats)
+        self._finished: dict[StepNode, None] = {}
+        self._curve: list[OutcomeSoFar] = []
 
-    def run(self) -> Work[Outcome]:
+    def run(self) -> Work[SearchOutcome]:
         session, n = self._session, self._options.n
         for _ in range(n * _SIMULATIONS_PER_TRACE[self._options.leaf_value]):
             if self._is_over():
@@ -69,8 +70,8 @@ class _Search:
         if not self._finished or self._options.leaf_value == "scorer":
             for node in (yield from finish(session, self._frontier()[: n - len(self._finished)])):
                 self._record(node)
-        outcome = self._choice()
-        last = Point(max(len(self._finished), 1), session.tokens, outcome.chosen)
+        outcome = self._outcome()
+        last = OutcomeSoFar(max(len(self._finished), 1), session.tokens, outcome.chosen)
         return replace(outcome, curve=[*(p for p in self._curve if p.n < last.n), last])
 
     def _is_over(self) -> bool:
@@ -95,7 +96,7 @@ class _Search:
             node.visits = (node.visits or 0) + 1
             self._stats[node].returns += value
 
-    def _select(self, node: Node) -> Work[Node | None]:
+    def _select(self, node: StepNode) -> Work[StepNode | None]:
         stats = self._stats[node]
         while not (live := [each for each in stats.children if not self._stats[each].is_closed]):
             if stats.expansions == _EXPANSIONS:
@@ -105,14 +106,14 @@ class _Search:
             return unvisited[0]
         return max(live, key=lambda child: self._selection_value(child, node))
 
-    def _selection_value(self, child: Node, parent: Node) -> float:
+    def _selection_value(self, child: StepNode, parent: StepNode) -> float:
         stats, options = self._stats[child], self._options
         visits = (child.visits or 1, parent.visits or 1)
         return selection_value(
             stats.returns, stats.worth, *visits, alpha=options.alpha, c=options.exploration
         )
 
-    def _expand(self, node: Node) -> Work[None]:
+    def _expand(self, node: StepNode) -> Work[None]:
         session, stats = self._session, self._stats[node]
         stats.expansions += 1
         sampled = yield from session.extend([node] * self._options.width)
@@ -127,7 +128,7 @@ class _Search:
     def _is_below_floor(self, rank: Rank) -> bool:
         return self._options.prune_below is not None and rank.score < self._options.prune_below
 
-    def _value(self, leaf: Node) -> Work[float]:
+    def _value(self, leaf: StepNode) -> Work[float]:
         if leaf.finished:
             self._stats[leaf].is_closed = True
             self._record(leaf)
@@ -138,18 +139,18 @@ class _Search:
             return self._session.ranks([leaf, end])[end].worth
         return 0.0
 
-    def _record(self, node: Node) -> None:
+    def _record(self, node: StepNode) -> None:
         if node not in self._finished:
             self._finished[node] = None
             if is_curve_point(n := len(self._finished)):
-                self._curve.append(Point(n, self._session.tokens, self._choice().chosen))
+                self._curve.append(OutcomeSoFar(n, self._session.tokens, self._outcome().chosen))
 
-    def _choice(self) -> Outcome:
-        """Among all that finished: also those that an expansion wrote and nothing visited."""
+    def _outcome(self) -> SearchOutcome:
+        """The best finished trace, even one that an expansion wrote and no simulation visited."""
         ends = {node: node.samples for node in self._session.tree.nodes if node.finished}
         return choose(self._session, ends, Ballot.best_scored)
 
-    def _frontier(self) -> list[Node]:
+    def _frontier(self) -> list[StepNode]:
         """The open leaves, best first and then deepest first. Hopeless ones are a last resort."""
         session = self._session
         ranks = session.ranks(n for n in session.tree.nodes if n.is_open and not n.children)

@@ -1,4 +1,7 @@
-"""Gathering the solutions of each problem, from rows that hold several or one each."""
+"""A problem's pool of solutions: gathering it from rows, voting in it, and grading it.
+
+No choice depends on the reference answer. Only `grade` reads it, for the metrics.
+"""
 
 import random
 import re
@@ -9,6 +12,7 @@ from dataclasses import dataclass, field
 from misstep.core.errors import InputError
 from misstep.core.keys import prompt_key
 from misstep.core.scored import ScoredTrace
+from misstep.core.settings import setting
 from misstep.core.trace import Trace, TraceId
 from misstep.data.answers.correctness import OUTCOME_WORDS, AnswerGroups, same_answer
 from misstep.data.answers.extraction import marked_answer, marked_trace_answer, trace_answer
@@ -20,10 +24,13 @@ from misstep.search.ranking import Ballot, rank_rivals
 
 MAX_SOLUTIONS = 10_000
 _BAD_MEMBER = re.compile(r"solution \d+: ")
+_WORDS = re.compile(r"[^\d\\=^+/]*[^\W\d]{3}[^\d\\=^+/]*")
 
 
 @dataclass(slots=True)
-class Pool:
+class SolutionPool:
+    """The solutions to one problem."""
+
     id: TraceId
     members: list[SourcedExample] = field(default_factory=list)
     bad: list[BadRow] = field(default_factory=list)
@@ -39,9 +46,12 @@ class Pool:
         return list(dict.fromkeys(answer for answer in answers if answer is not None))
 
 
-def gather_pools(items: Iterable[SourcedExample | BadRow]) -> Iterator[Pool | BadRow]:
-    """Pools stream. Rows with one solution each are held to the end, as any may add to a pool."""
-    flat: dict[Hashable, Pool] = {}
+def gather_pools(items: Iterable[SourcedExample | BadRow]) -> Iterator[SolutionPool | BadRow]:
+    """Each problem's pool, from rows that hold several solutions or one each.
+
+    The first kind stream. The second are held to the end, since any row may add to a pool.
+    """
+    flat: dict[Hashable, SolutionPool] = {}
     pool, names = None, set[str]()
     for item in items:
         row_id, name = _membership(item)
@@ -49,7 +59,7 @@ def gather_pools(items: Iterable[SourcedExample | BadRow]) -> Iterator[Pool | Ba
             yield from _checked(pool)
             pool, names = None, set()
         if row_id is not None:
-            pool = pool or Pool(row_id)
+            pool = pool or SolutionPool(row_id)
             names.add(name)
             if isinstance(item, BadRow):
                 pool.bad.append(item)
@@ -60,7 +70,7 @@ def gather_pools(items: Iterable[SourcedExample | BadRow]) -> Iterator[Pool | Ba
         else:
             trace = item.example.trace
             key = prompt_key(trace), "" if trace.problem.strip() else trace.id
-            flat.setdefault(key, Pool(trace.id)).members.append(item)
+            flat.setdefault(key, SolutionPool(trace.id)).members.append(item)
     for rest in ([pool] if pool else []) + list(flat.values()):
         yield from _checked(rest)
 
@@ -82,41 +92,37 @@ def _membership(item: SourcedExample | BadRow) -> tuple[TraceId | None, str]:
     return int(row_id) if is_number and str(int(row_id)) == row_id else row_id, name
 
 
-def _strays(item: SourcedExample | BadRow, pool: Pool) -> bool:
+def _strays(item: SourcedExample | BadRow, pool: SolutionPool) -> bool:
     if isinstance(item, BadRow) or not pool.members:
         return False
     return item.example.trace.problem != pool.members[0].example.trace.problem
 
 
-def _checked(pool: Pool) -> Iterator[Pool | BadRow]:
+def _checked(pool: SolutionPool) -> Iterator[SolutionPool | BadRow]:
     if not pool.members:
         yield from pool.bad
         return
     place, problem = pool.members[0].place, pool.members[0].example.trace.problem
     references = pool.references
-    rivals = (one for one in references if not same_answer(references[0], one, problem=problem))
+    others = (one for one in references if not same_answer(references[0], one, problem=problem))
     if len(pool.members) > MAX_SOLUTIONS:
         cause = f"{len(pool.members):,} solutions are over the limit of {MAX_SOLUTIONS:,}"
         yield BadRow(pool.id, place, cause)
-    elif rival := next(rivals, None):
+    elif other := next(others, None):
         cause = (
             f"this problem has two reference answers, {describe(references[0])} and "
-            f"{describe(rival)}; if those are the solutions' own, name another --answer-column"
+            f"{describe(other)}; if those are the solutions' own, name another "
+            f"{setting('answer_column')}"
         )
         yield BadRow(pool.id, place, cause)
     else:
         yield pool
 
 
-# MERGED, fold this into the docstring or drop it:
-# The rules that choose one of a problem's scored solutions. None of them sees the reference.
-
-
-_WORDS = re.compile(r"[^\d\\=^+/]*[^\W\d]{3}[^\d\\=^+/]*")
-
-
 @dataclass(frozen=True, slots=True)
 class Rivals:
+    """A pool's scored solutions and their answers, ready for the voting rules."""
+
     scored: Sequence[ScoredTrace]
     answers: Sequence[str | None]
     groups: Sequence[int | None]
@@ -135,6 +141,7 @@ class Rivals:
         return Rivals(scored, answers, [self.groups[i] for i in indices], self.bounds)
 
     def picks(self) -> dict[str, int]:
+        """The index that each rule chooses."""
         ballot = Ballot(
             self.groups, [1.0] * len(self.groups), rank_rivals(self.scored, self.bounds)
         )
@@ -152,7 +159,10 @@ class Rivals:
 
 
 def _voting(marked: Sequence[str | None], answers: Sequence[str | None]) -> Sequence[str | None]:
-    """A short last line may be "Paris" or "I give up". The answers that rivals mark tell which."""
+    """The answers that get a vote.
+
+    A short last line may be "Paris" or "I give up". The marked answers of the pool tell which.
+    """
     if not any(marked) or any(Answer.read(one).words for one in marked if one):
         return answers
     return [
@@ -162,7 +172,7 @@ def _voting(marked: Sequence[str | None], answers: Sequence[str | None]) -> Sequ
 
 
 def smaller_pools(size: int, seed: int) -> Iterator[tuple[int, list[list[int]]]]:
-    """For n = 2, 4, 8, ... below `size`, the pool dealt at random into hands of n."""
+    """For n = 2, 4, 8, ... below `size`, the pool split at random into subsets of n."""
     order = random.Random(seed).sample(range(size), size)
     n = 2
     while n < size:
@@ -170,13 +180,10 @@ def smaller_pools(size: int, seed: int) -> Iterator[tuple[int, list[list[int]]]]
         n *= 2
 
 
-# Which of a pool's solutions are right. Only the figures depend on this, never a choice.
-
-
 def grade(
-    pool: Pool, answers: Sequence[str | None], column: str | None
+    pool: SolutionPool, answers: Sequence[str | None], column: str | None
 ) -> list[bool | None] | None:
-    """By `column` if there is one, or else by the reference if there is one. None is undecided."""
+    """Whether each solution is right, by `column` or else by the reference. None is undecided."""
     if column is not None:
         return [stated_outcome(member, column) for member in pool.members]
     if not pool.references:
@@ -188,7 +195,8 @@ def grade(
 
 
 def stated_outcome(member: SourcedExample, column: str) -> bool | None:
-    name, value = Row(dict(member.example.fields)).flagged(column, "--outcome-column")
+    """Whether the solution is right, as its row says in `column`."""
+    name, value = Row(dict(member.example.fields)).flagged(column, setting("outcome_column"))
     if (word := str(value).strip().lower()) not in OUTCOME_WORDS:
         raise InputError(f"{name!r} must be true or false for each solution, not {describe(value)}")
     return OUTCOME_WORDS[word]

@@ -1,10 +1,11 @@
-"""How scored traces rank against their rivals, so that abstaining never pays.
+"""How the scored traces of one problem rank, and the rules that vote among them.
 
-A trace's worth is its score, brought to 0..1. Two kinds of trace have no usable score:
+A trace's worth is its score, brought to 0..1. Abstaining must never pay, so two kinds of trace with
+no usable score get a worth by rule:
 
 - One with a step that could not be read, timed out or was too long is worth 0.
-- One in which there was nothing to check is worth as much as the worst rival with no fault found.
-  It thus never outranks such a rival, and under the checks `1 + 1 = 2` gains nothing over prose.
+- One in which there was nothing to check is worth as much as the worst other trace with no fault
+  found. It thus never outranks that trace, and under the checks `1 + 1 = 2` gains nothing.
 """
 
 import math
@@ -23,7 +24,7 @@ _MARKER = re.compile(r"^\W{0,6}(?:step ?\d+|\d+[.)] )", re.IGNORECASE | re.MULTI
 
 @dataclass(frozen=True, slots=True, order=True)
 class Rank:
-    """Greater is better. The later fields only break ties."""
+    """A trace's place among the others. Greater is better, and the later fields break ties."""
 
     worth: float
     score: float
@@ -32,19 +33,19 @@ class Rank:
     is_earned: bool
     """Its score is its own, and not a top mark that a trivial claim would get as well."""
     is_borrowed: bool = field(default=False, compare=False)
-    """There was nothing to check, so its score is a rival's."""
+    """There was nothing to check, so its score is another trace's."""
 
 
-def rank_rivals(rivals: Sequence[ScoredTrace], bounds: tuple[float, float]) -> list[Rank]:
+def rank_rivals(traces: Sequence[ScoredTrace], bounds: tuple[float, float]) -> list[Rank]:
     """One rank for each of several traces of one problem. `bounds` is the scorer's range."""
-    verified = [not one.failed_steps for one in rivals]
+    verified = [not one.failed_steps for one in traces]
     clean = [
         one.score
-        for one, is_verified in zip(rivals, verified, strict=True)
+        for one, is_verified in zip(traces, verified, strict=True)
         if is_verified and one.score is not None and one.first_uncorrected_error is None
     ]
     ranks = []
-    for one, is_verified in zip(rivals, verified, strict=True):
+    for one, is_verified in zip(traces, verified, strict=True):
         score = min(clean, default=bounds[1]) if one.score is None else one.score
         if is_verified:
             is_earned = one.score is not None and (score < bounds[1] or _is_worked(one))
@@ -56,7 +57,13 @@ def rank_rivals(rivals: Sequence[ScoredTrace], bounds: tuple[float, float]) -> l
 
 @dataclass(frozen=True, slots=True)
 class Ballot:
-    """Each field has an item for each trace, and each rule gives the index of its choice."""
+    """The three rules that choose among one problem's finished traces. Each gives an index.
+
+    Majority vote is self-consistency (Wang et al., arXiv 2203.11171), and the weighted vote is
+    equation 5 of Math-Shepherd (arXiv 2312.08935). Ties, which under the checks are the rule, go to
+    the commoner answer and then to the first trace. A trace with no answer has no vote. Each field
+    has an item for each trace.
+    """
 
     groups: Sequence[int | None]
     """Equal answers share a group."""
@@ -123,19 +130,19 @@ def result_of(scored: ScoredTrace) -> str | None:
 
 
 def _is_worked(scored: ScoredTrace) -> bool:
-    """Prose that got a score was read by something other than the checks, and has earned it."""
+    """Whether a scored step shows work. Scored prose counts: more than the checks has read it."""
     given = [scored.trace.problem]
     texts = (step.text for step in scored.steps if step.score is not None)
     return any(not (_is_trivial(text, given) or _is_bare_claim(text)) for text in texts)
 
 
 def _is_bare_claim(text: str) -> bool:
-    """As `7 is prime` is. It shows no work, but it is not idle: `x = 7` may well be progress."""
+    """Whether it is like `7 is prime` or `x = 7`, which show no work but may be progress."""
     return len(_numbers(text)) < 2 and bool(_RELATION.search(text))
 
 
 def _is_trivial(text: str, given: Sequence[str]) -> bool:
-    """As `5 = 5`, `5 × 1 = 5` and `1 + 1 = 2` are, and a sum of numbers that come from nowhere."""
+    """Whether it is like `5 = 5`, `5 × 1 = 5`, `1 + 1 = 2`, or a sum of numbers from nowhere."""
     if len(numbers := _numbers(text)) < 2:
         return False
     known = _numbers("\n".join(given))

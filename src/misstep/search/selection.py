@@ -1,82 +1,138 @@
-"""The `select` job: one pool in, one row out, with all that the figures are made from."""
+"""The `select` job: choosing among solutions that exist already, by each of several rules."""
 
 import hashlib
 import json
-import sys
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import redirect_stdout
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
 from itertools import islice
 from statistics import fmean
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from misstep.core.budget import Cost
-from misstep.core.contract import likely_cost, refuse_references, takes_batches, why_no_scores
-from misstep.core.errors import InputError, UsageError
+from misstep.core.contract import refuse_references
+from misstep.core.errors import InputError
+from misstep.core.events import Listener
 from misstep.core.language import derive_seed
 from misstep.core.scored import ScoredTrace
-from misstep.core.stats import bootstrap
 from misstep.core.trace import Trace
 from misstep.core.version import __version__
 from misstep.data.records import BadRow, SourcedExample
 from misstep.data.runner.inputs import read_items, run_settings
-from misstep.data.runner.job import run_job
-from misstep.data.runner.paths import digest
+from misstep.data.runner.job import retry_failed, run_job
+from misstep.data.runner.paths import STANDARD_STREAM, digest, is_standard_output
+from misstep.data.runner.row_order import keep_all_but
 from misstep.data.runner.run import Plan, Run
+from misstep.data.runner.run_state import stored_key
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import error_row
 from misstep.data.stored.source import messages_to_json, setting_to_json, turn_to_json
+from misstep.data.values import to_plain
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.stored import showing_columns
-from misstep.search.pools import Pool, Rivals, gather_pools, grade, smaller_pools, stated_outcome
-from misstep.search.tournaments import Comparer
+from misstep.search.config import SelectConfig
+from misstep.search.metrics import SelectionTally
+from misstep.search.pools import (
+    Rivals,
+    SolutionPool,
+    gather_pools,
+    grade,
+    smaller_pools,
+    stated_outcome,
+)
+from misstep.search.stored_scores import stored_scorer
+from misstep.search.tournaments import Comparer, load_comparer
 
-Item: TypeAlias = Pool | BadRow
+Item: TypeAlias = SolutionPool | BadRow
 
 FORMAT_VERSION = 1
-METHODS = ("majority", "best-of-n", "weighted", "compare")
+_BATCH_POOLS = 8
 
 
-class SelectionJob:
+class SelectJob:
+    """The `select` job of one config."""
+
+    def __init__(self, config: SelectConfig, listener: Listener) -> None:
+        out = config.output
+        self.run = run = Run(
+            config.pools,
+            options=config.read_options(),
+            out=STANDARD_STREAM if out is not None and is_standard_output(out) else out,
+            limit=config.limit,
+            resume=config.resume,
+            listener=listener,
+        )
+        is_named = config.given("scorer", "ensemble")
+        scorer = config.load_scorer(earlier=None if is_named else stored_scorer(run.files))
+        comparer = None if config.judge is None else load_comparer(config.judge)
+        self._selector = Selector(scorer, config.chosen_by, comparer, config.outcome_column)
+        self._judge_files = comparer.files if comparer else ()
+        protected = [*scorer.files, *self._judge_files]
+        self._plan = Plan(run, protected=protected, read=self._read, deciding=self._fingerprint)
+
+    def estimate(self) -> Cost:
+        return self._plan.likely_cost(self._selector.likely_cost, self.run.listener.warn)
+
+    def select(self) -> dict[str, Any]:
+        """Choose in each pool, and return the metrics. The output changes only on success."""
+        selector, run = self._selector, self.run
+        items, tally, has_gaps = self._plan.read(), SelectionTally(selector.selected_by), False
+        batch = _BATCH_POOLS if selector.scorer.takes_batches else 1
+        with self._plan.open_sink() as sink:
+            retry_failed(sink, _may_do_better)
+            for row in run_job(
+                selector, items, sink, batch_rows=batch, cost_of=selector.likely_cost
+            ):
+                has_gaps |= _may_do_better(row)
+                tally.add(row)
+                for message in row.get("bad_solutions", ()):
+                    run.listener.warn(message)
+                run.report_row(row)
+            if has_gaps:
+                keep_all_but(sink, _may_do_better)
+        return {"format_version": FORMAT_VERSION, **tally.metrics()}
+
+    def _read(self) -> Iterator[Item]:
+        run = self.run  # its limit counts problems, not rows
+        return islice(gather_pools(read_items(run.files, run.options, None)), run.limit)
+
+    def _fingerprint(self) -> dict[str, object]:
+        run, by = self.run, self._selector.selected_by
+        return run_settings(run.files, self._selector.scorer.settings(), run.options, run.limit) | {
+            stored_key("method"): by["method"],
+            stored_key("judge"): [by["compare"], *map(digest, self._judge_files)],
+            stored_key("outcome_column"): by["outcome_column"],
+        }
+
+
+class Selector:
+    """Makes a row of each pool: the chosen solution, and all that the metrics are made from."""
+
     def __init__(
         self,
-        recipe: LoadedScorer,
-        *,
-        method: str | None = None,
-        comparer: Comparer | None = None,
-        outcome_column: str | None = None,
+        scorer: LoadedScorer,
+        method: str,
+        comparer: Comparer | None,
+        outcome_column: str | None,
     ) -> None:
-        method = (method or ("compare" if comparer else "weighted")).replace("_", "-")
-        if method not in METHODS:
-            raise UsageError(f"unknown --method {method!r}; use one of {', '.join(METHODS)}")
-        if method == "compare" and comparer is None:
-            raise UsageError("--method compare needs a judge; name one with --judge MODEL")
-        refuse_references(recipe.scorer, "select")
-        self.recipe, self._method, self._comparer = recipe, method, comparer
+        refuse_references(scorer.scorer, "select")
+        self.scorer, self._method, self._comparer = scorer, method, comparer
         self._outcome_column = outcome_column
-        self.judge_files = comparer.files if comparer else ()
         self.selected_by: dict[str, Any] = {
             "method": method,
-            "scorer": recipe.scorer.info.name,
-            "aggregate": recipe.aggregation.name,
-            "threshold": recipe.threshold,
+            "scorer": scorer.info.name,
+            "aggregate": scorer.aggregation.name,
+            "threshold": scorer.threshold,
             "compare": comparer.name if comparer else None,
             "outcome_column": outcome_column,
             "misstep": __version__,
         }
 
     def process(self, items: Sequence[Item]) -> list[Row]:
-        # What a scorer prints must not land among the rows.
-        with redirect_stdout(sys.stderr), showing_columns(m.example for m in _members(items)):
-            admitted = [self._admit(item) for item in items]
-            pools = [item.traces for item in admitted if isinstance(item, Pool)]
-            scored = iter(self.recipe.score([trace for pool in pools for trace in pool]))
-        bounds = self.recipe.scorer.info.range
-        fields = [Rivals.of(list(islice(scored, len(pool))), bounds) for pool in pools]
-        results = zip(fields, self._compare(fields), strict=True)
+        admitted = [self._admit(item) for item in items]
+        pools = [self._traces(item) for item in admitted if isinstance(item, SolutionPool)]
+        scored = iter(self.scorer.score([trace for pool in pools for trace in pool]))
+        bounds = self.scorer.info.range
+        scored_pools = [Rivals.of(list(islice(scored, len(pool))), bounds) for pool in pools]
+        results = zip(scored_pools, self._compare(scored_pools), strict=True)
         return [
             (error_row(item) if isinstance(item, BadRow) else self._row(item, *next(results)))
             | {"digest": self._digest(as_read)}
@@ -84,39 +140,46 @@ class SelectionJob:
         ]
 
     def made_from(self, row: Row, item: Item) -> bool:
-        return bool(row.get("digest") == self._digest(item))
+        return row.get("digest") == self._digest(item) and not _may_do_better(row)
 
     def likely_cost(self, items: Iterable[Item]) -> Cost:
         cost = Cost()
         for pool in map(self._admit, items):
-            if isinstance(pool, Pool):
-                cost += likely_cost(self.recipe.scorer, pool.traces)
+            if isinstance(pool, SolutionPool):
+                cost += self.scorer.likely_cost(self._traces(pool))
                 cost += self._comparer.likely_cost(pool.traces) if self._comparer else Cost()
         return cost
 
-    def _compare(self, fields: Sequence[Rivals]) -> Sequence[Row | None]:
-        """Ties go to the commoner answer, so a judge that cannot tell gives the majority vote."""
+    def _traces(self, pool: SolutionPool) -> list[Trace]:
+        return [self.scorer.trace_of(member.example) for member in pool.members]
+
+    def _compare(self, scored_pools: Sequence[Rivals]) -> Sequence[Row | None]:
+        """The judge's result for each pool.
+
+        Ties go to the commoner answer, so a judge that cannot tell gives the majority vote.
+        """
         if self._comparer is None:
-            return [None] * len(fields)
-        orders = [rivals.by_votes() for rivals in fields]
+            return [None] * len(scored_pools)
+        orders = [candidates.by_votes() for candidates in scored_pools]
         pools = [
-            [f.scored[i].trace for i in order] for f, order in zip(fields, orders, strict=True)
+            [f.scored[i].trace for i in order]
+            for f, order in zip(scored_pools, orders, strict=True)
         ]
         results = []
-        for order, standing in zip(orders, self._comparer.rank(pools), strict=True):
-            standing.winner = order[standing.winner]
-            if standing.ratings is not None:
-                standing.ratings = [r for _, r in sorted(zip(order, standing.ratings, strict=True))]
-            results.append(asdict(standing))
+        for order, result in zip(orders, self._comparer.rank(pools), strict=True):
+            result.winner = order[result.winner]
+            if result.ratings is not None:
+                result.ratings = [r for _, r in sorted(zip(order, result.ratings, strict=True))]
+            results.append(asdict(result))
         return results
 
     def _digest(self, item: Item) -> str:
-        members = [repr(member.example) for member in _members([item])]
+        members = [] if isinstance(item, BadRow) else [repr(one.example) for one in item.members]
         made_of = json.dumps([self.selected_by, item.id, members])
         return hashlib.sha256(made_of.encode()).hexdigest()[:16]
 
     def _admit(self, item: Item) -> Item:
-        """A pool is chosen from whole or not at all, or the rules would see different pools."""
+        """The pool, or a bad row if a solution cannot be scored: no rule sees half a pool."""
         if isinstance(item, BadRow):
             return item
         if self._comparer and (objection := self._comparer.objection(len(item.members))):
@@ -127,20 +190,20 @@ class SelectionJob:
         return item
 
     def _objection(self, member: SourcedExample) -> str | None:
-        trace = member.example.trace
-        if cause := why_no_scores(self.recipe.scorer, trace):
+        trace = self.scorer.trace_of(member.example)
+        if cause := self.scorer.why_no_scores(trace):
             return cause
         if self._outcome_column is not None:
             try:
                 stated_outcome(member, self._outcome_column)
             except InputError as error:
                 return str(error)
-        return self.recipe.aggregation.objection(len(trace.steps))
+        return self.scorer.aggregation.objection(len(trace.steps))
 
-    def _row(self, pool: Pool, rivals: Rivals, compared: Row | None) -> Row:
-        scored, answers, groups = rivals.scored, rivals.answers, rivals.groups
+    def _row(self, pool: SolutionPool, candidates: Rivals, compared: Row | None) -> Row:
+        scored, answers, groups = candidates.scored, candidates.answers, candidates.groups
         problem, reference = scored[0].trace.problem, next(iter(pool.references), None)
-        picks = rivals.picks() | ({"compare": compared["winner"]} if compared else {})
+        picks = candidates.picks() | ({"compare": compared["winner"]} if compared else {})
         index = picks[self._method.replace("-", "_")]
         right = grade(pool, answers, self._outcome_column)
         graded = [{"correct": one} for one in right] if right else [{}] * len(scored)
@@ -167,13 +230,18 @@ class SelectionJob:
             row["run"] = _run(scored[index].trace)
         if compared:
             row["compared"] = compared
+        if failure := next(
+            (step.failure for one in scored for step in one.steps if step.failure), ""
+        ):
+            row["failure"] = to_plain(failure)
         if right:
-            row["by_n"] = _by_n(rivals, [one is True for one in right], size)
+            row["by_n"] = _by_n(candidates, [one is True for one in right], size)
         return row
 
 
-def _members(items: Sequence[Item]) -> Iterator[SourcedExample]:
-    return (member for item in items if isinstance(item, Pool) for member in item.members)
+def _may_do_better(row: Row) -> bool:
+    """Whether a model failed on some of the pool, so that a resumed run should try it again."""
+    return "failure" in row or bool(row.get("compared", {}).get("unreadable"))
 
 
 def _entry(one: ScoredTrace, answer: str | None, graded: Mapping[str, Any]) -> dict[str, Any]:
@@ -189,7 +257,7 @@ def _entry(one: ScoredTrace, answer: str | None, graded: Mapping[str, Any]) -> d
 
 
 def _run(trace: Trace) -> Row:
-    """The steps' texts alone would lose the tools and their results."""
+    """An agent's run as JSON. The steps' texts alone would lose the tools and their results."""
     steps = [{"text": step.text, **turn_to_json(step)} for step in trace.steps]
     return {**setting_to_json(trace), "context": messages_to_json(trace.context), "steps": steps}
 
@@ -205,150 +273,16 @@ def _as_written(member: SourcedExample) -> str:
     return "\n\n".join(step.text for step in steps)
 
 
-def _by_n(rivals: Rivals, right: Sequence[bool], size: int) -> dict[str, dict[str, float]]:
+def _by_n(candidates: Rivals, right: Sequence[bool], size: int) -> dict[str, dict[str, float]]:
     """How often each rule is right on smaller pools. Indices past `right` are bad solutions."""
     curve = {}
-    for n, hands in smaller_pools(size, derive_seed(rivals.scored[0].trace.problem)):
+    for n, subsets in smaller_pools(size, derive_seed(candidates.scored[0].trace.problem)):
         results = []
-        for hand in hands:
-            read = [i for i in hand if i < len(right)]
-            picks = rivals.among(read).picks() if read else {}
+        for subset in subsets:
+            read = [i for i in subset if i < len(right)]
+            picks = candidates.among(read).picks() if read else {}
             hits = {rule: right[read[pick]] for rule, pick in picks.items()}
             results.append(hits | {"oracle": any(right[i] for i in read)})
         rules = ("majority", "best_of_n", "weighted", "oracle")
         curve[str(n)] = {rule: fmean(one.get(rule, False) for one in results) for rule in rules}
     return curve
-
-
-# MERGED, fold this into the docstring or drop it:
-# What a selection's rows add up to. Every problem weighs the same, whatever its pool's size.
-
-
-_COUNTS = (
-    *("problems", "with_reference", "solutions", "without_answer", "undecided"),
-    *("bad_rows", "bad_solutions"),
-)
-_COMPARED = ("comparisons", "disagreements", "unreadable")
-
-
-@dataclass(slots=True)
-class Selection:
-    selected_by: dict[str, Any]
-    counts: Counter[str] = field(default_factory=Counter)
-    _right: dict[str, list[float]] = field(default_factory=dict)
-    """For each rule, how right it was on each problem that has a reference."""
-    _by_n: dict[int, Counter[str]] = field(default_factory=dict)
-
-    @property
-    def has_bad_rows(self) -> bool:
-        return bool(self.counts["bad_rows"] or self.counts["bad_solutions"])
-
-    def add(self, row: Row) -> None:
-        if "error" in row:
-            self.counts["bad_rows"] += 1
-            return
-        pool, bad = row["pool"], len(row["bad_solutions"])
-        self.counts.update(
-            problems=1,
-            solutions=len(pool) + bad,
-            bad_solutions=bad,
-            without_answer=sum(one["answer"] is None for one in pool),
-            steps=sum(one["steps"] for one in pool),
-            scored_steps=sum(one["scored_steps"] for one in pool),
-            scored_solutions=sum(one["score"] is not None for one in pool),
-            **{key: row["compared"][key] for key in _COMPARED if "compared" in row},
-        )
-        if "correct" not in row:
-            return
-        self.counts.update(with_reference=1, undecided=sum(one["correct"] is None for one in pool))
-        right = [float(one["correct"] is True) for one in pool]
-        picked = {rule: right[pick] for rule, pick in row["picks"].items()}
-        figures = {"mean": sum(right) / (len(pool) + bad), **picked, "oracle": max(right)}
-        for rule, figure in figures.items():
-            self._right.setdefault(rule, []).append(figure)
-        for n, shares in row["by_n"].items():
-            self._by_n.setdefault(int(n), Counter()).update({"problems": 1, **shares})
-
-    def to_json(self) -> dict[str, Any]:
-        counts = self.counts
-        compared = self.selected_by["compare"]
-        return {
-            "format_version": FORMAT_VERSION,
-            **self._accuracy(),
-            **{key: counts[key] for key in _COUNTS},
-            "coverage": {
-                unit: counts[f"scored_{unit}"] / counts[unit] if counts[unit] else None
-                for unit in ("steps", "solutions")
-            },
-            "compared": {key: counts[key] for key in _COMPARED} if compared else None,
-            "selected_by": self.selected_by,
-        }
-
-    def _accuracy(self) -> dict[str, Any]:
-        if not (problems := self.counts["with_reference"]):
-            return dict.fromkeys(("accuracy", "intervals", "gain_over_majority", "by_n"))
-        rules = list(self._right)
-        right_RP = np.array(list(self._right.values()))
-        means = dict(zip(rules, (right_RP.sum(axis=1) / problems).tolist(), strict=True))
-        estimates = bootstrap(
-            lambda times: (right_RP @ times / problems).tolist(), problems, seed=0
-        )
-        found = dict(zip(rules, estimates, strict=True))
-        return {
-            "accuracy": means,
-            "intervals": {rule: found[rule].interval for rule in rules},
-            "gain_over_majority": {
-                rule: {
-                    "gain": float(np.subtract(self._right[rule], self._right["majority"]).mean()),
-                    "interval": (found[rule] - found["majority"]).interval,
-                }
-                for rule in rules
-                if rule != "majority"
-            },
-            # Only sizes that every pool exceeds, so that all figures are of the same problems.
-            "by_n": {
-                str(n): {rule: totals[rule] / problems for rule in totals if rule != "problems"}
-                for n, totals in sorted(self._by_n.items())
-                if totals["problems"] == problems
-            },
-        }
-
-
-# Running a selection over files.
-
-
-_BATCH_POOLS = 8
-
-
-def select_files(
-    run: Run, job: SelectionJob, on_row: Callable[[Row], None] = lambda row: None
-) -> Selection:
-    """The output changes only if all goes well."""
-    plan, selection = _plan(run, job), Selection(job.selected_by)
-    items = plan.read()
-    batch = _BATCH_POOLS if takes_batches(job.recipe.scorer) else 1
-    with plan.open_sink() as sink:
-        for row in run_job(job, items, sink, batch_rows=batch, cost_of=job.likely_cost):
-            selection.add(row)
-            on_row(row)
-    return selection
-
-
-def likely_selection_cost(run: Run, job: SelectionJob, on_problem: Callable[[str], None]) -> Cost:
-    return _plan(run, job).likely_cost(job.likely_cost, on_problem)
-
-
-def _plan(run: Run, job: SelectionJob) -> Plan[Item]:
-    def read() -> Iterator[Item]:
-        """The limit counts problems."""
-        return islice(gather_pools(read_items(run.files, run.options, None)), run.limit)
-
-    def deciding() -> dict[str, object]:
-        by = job.selected_by
-        return run_settings(run.files, job.recipe.settings(), run.options, run.limit) | {
-            "--method": by["method"],
-            "--judge": [by["compare"], *map(digest, job.judge_files)],
-            "--outcome-column": by["outcome_column"],
-        }
-
-    return Plan(run, protected=[*job.recipe.files, *job.judge_files], read=read, deciding=deciding)

@@ -1,7 +1,8 @@
-"""One problem's search: its tree, seeds and token budget, and its way to the policy and scorer.
+"""One problem's search: its tree, seeds and token budget, and the choice of its answer.
 
-A method is a generator. It yields what it needs and is sent the answer, so that it reads as if it
-were alone, while the scheduler batches its calls with those of other problems.
+A method is a generator. It yields the samples or scores that it needs and is sent the answer, so
+that it reads as if it ran alone, while the scheduler batches its calls with those of other
+problems. The functions below `Session` are what the methods have in common.
 """
 
 from __future__ import annotations
@@ -18,25 +19,30 @@ from misstep.core.scored import ScoredStep, ScoredTrace
 from misstep.core.trace import Step, Trace
 from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
-from misstep.models.scheduler import Sample, Score, Work
+from misstep.models.scheduler import SampleCall, ScoreCall, Work
 from misstep.search.config import SearchOptions
 from misstep.search.ranking import Ballot, Rank, is_idle, rank_rivals, result_of
 
-# The steps that a search has sampled for one problem. The same step twice is one node.
+_LENGTH_MARGIN = 1.5
+Rule: TypeAlias = Callable[[Ballot], int]
+_Item = TypeVar("_Item")
+_ROUNDS_IN_RESERVE = 2
 
 
 @dataclass(eq=False, slots=True)
-class Node(Descendant):
+class StepNode(Descendant):
     """A trace, as its last step. The root stands for the problem and has no step."""
 
     step: Step
-    parent: Node | None = field(repr=False)
+    parent: StepNode | None = field(repr=False)
     index: int
     depth: int
     finished: bool = False
     stop: Stop | None = None
     """Set where the policy or a limit ended this trace before it was finished."""
-    children: dict[tuple[str, bool, Stop | None], Node] = field(default_factory=dict, repr=False)
+    children: dict[tuple[str, bool, Stop | None], StepNode] = field(
+        default_factory=dict, repr=False
+    )
     answer: str | None = None
     samples: int = 0
     """How often the policy wrote this step here."""
@@ -53,19 +59,21 @@ class Node(Descendant):
         return not self.finished and self.stop is None
 
 
-class Tree:
+class StepTree:
+    """The steps that were sampled for one problem. The same step twice is one node."""
+
     def __init__(self, problem: Trace) -> None:
         self._problem = problem
-        self.root = Node(Step(""), None, index=-1, depth=0)
-        self.nodes: list[Node] = []
+        self.root = StepNode(Step(""), None, index=-1, depth=0)
+        self.nodes: list[StepNode] = []
         """Parents come before their children."""
 
     def add(
-        self, parent: Node, text: str, finished: bool = False, stop: Stop | None = None
-    ) -> Node:
+        self, parent: StepNode, text: str, finished: bool = False, stop: Stop | None = None
+    ) -> StepNode:
         key = (text, finished, stop)
         if key not in parent.children:
-            node = Node(Step(text), parent, len(self.nodes), parent.depth + 1, finished, stop)
+            node = StepNode(Step(text), parent, len(self.nodes), parent.depth + 1, finished, stop)
             parent.children[key] = node
             self.nodes.append(node)
             if finished:
@@ -75,25 +83,21 @@ class Tree:
         return parent.children[key]
 
 
-# One problem's search: its tree, seeds and token budget, and its way to the policy and scorer.
-
-
-_LENGTH_MARGIN = 1.5
-
-
 @dataclass(frozen=True, slots=True)
 class Drawn:
     """Where one sample ended, and what it cost. The node is None if the sample has no step."""
 
-    node: Node | None
+    node: StepNode | None
     tokens: int
 
 
 class Session:
+    """The state of one problem's search, and its way to the policy and the scorer."""
+
     def __init__(self, problem: Trace, options: SearchOptions, bounds: tuple[float, float]) -> None:
-        """`bounds` is the scorer's range."""
+        """Start a search. `bounds` is the scorer's range."""
         self.problem, self.options, self.bounds = problem, options, bounds
-        self.tree = Tree(problem)
+        self.tree = StepTree(problem)
         self.answers = AnswerGroups(problem.problem)
         self.tokens = 0
         self.stops: Counter[Stop] = Counter()
@@ -109,11 +113,11 @@ class Session:
         budget = self.options.tokens_per_problem
         return float("inf") if budget is None else budget - self.tokens
 
-    def trace_of(self, node: Node) -> Trace:
+    def trace_of(self, node: StepNode) -> Trace:
         return replace(self.problem, steps=tuple(each.step for each in node.path()))
 
     def draw(
-        self, parents: Sequence[Node], *, to_end: bool = False, feedback: str = ""
+        self, parents: Sequence[StepNode], *, to_end: bool = False, feedback: str = ""
     ) -> Work[list[Drawn]]:
         """One sample from each of `parents`, or from as many as the budget covers."""
         drawn: list[Drawn] = []
@@ -122,7 +126,7 @@ class Session:
             wave = parents[len(drawn) : len(drawn) + count]
             traces = {parent: self.trace_of(parent) for parent in dict.fromkeys(wave)}
             requests = [self._request(traces[parent], to_end, most, feedback) for parent in wave]
-            extensions: list[Extension] = yield Sample(requests)
+            extensions: list[Extension] = yield SampleCall(requests)
             for parent, extension in zip(wave, extensions, strict=True):
                 self.tokens += extension.tokens
                 self._longest[to_end] = max(self._longest[to_end], extension.tokens, 1)
@@ -130,16 +134,16 @@ class Session:
         return drawn
 
     def extend(
-        self, parents: Sequence[Node], *, to_end: bool = False, feedback: str = ""
-    ) -> Work[list[Node | None]]:
+        self, parents: Sequence[StepNode], *, to_end: bool = False, feedback: str = ""
+    ) -> Work[list[StepNode | None]]:
         """For each of `parents`, the scored node at which a sample from it ended, if any."""
         drawn = yield from self.draw(parents, to_end=to_end, feedback=feedback)
         nodes = [each.node for each in drawn]
         yield from self.score(filter(None, nodes))
         return nodes + [None] * (len(parents) - len(nodes))
 
-    def score(self, nodes: Iterable[Node]) -> Work[None]:
-        """Each distinct trace is scored once."""
+    def score(self, nodes: Iterable[StepNode]) -> Work[None]:
+        """Score the traces that end at `nodes`. Each distinct trace is scored once."""
         new = [node for node in dict.fromkeys(nodes) if node.scored is None]
         if not new:
             return
@@ -148,7 +152,7 @@ class Session:
             replace(self.trace_of(n), id=f"{self.problem.id}#{n.index}", is_open=n.is_open)
             for n in new
         ]
-        results: list[ScoredTrace] = yield Score(traces)
+        results: list[ScoredTrace] = yield ScoreCall(traces)
         for node, scored in zip(new, results, strict=True):
             node.scored = scored
             for each in node.upwards():
@@ -156,9 +160,9 @@ class Session:
                     break
                 each.verdict = scored.steps[each.depth - 1]
 
-    def ranks(self, rivals: Iterable[Node]) -> dict[Node, Rank]:
-        """Of those among `rivals` that were scored, in their order."""
-        scored = {node: node.scored for node in rivals if node.scored is not None}
+    def ranks(self, nodes: Iterable[StepNode]) -> dict[StepNode, Rank]:
+        """The rank of each of `nodes` that was scored, in their order."""
+        scored = {node: node.scored for node in nodes if node.scored is not None}
         return dict(zip(scored, rank_rivals(list(scored.values()), self.bounds), strict=True))
 
     def _affordable(self, wanted: int, to_end: bool) -> tuple[int, int | None]:
@@ -183,7 +187,7 @@ class Session:
             feedback=feedback,
         )
 
-    def _grow(self, parent: Node, extension: Extension) -> Node | None:
+    def _grow(self, parent: StepNode, extension: Extension) -> StepNode | None:
         steps, stop = extension.steps, extension.stop
         at_limit = parent.depth + len(steps) >= self.options.max_steps
         if at_limit and not extension.finished:
@@ -201,48 +205,46 @@ class Session:
         return self.tree.add(parent, steps[-1], extension.finished, stop)
 
 
-# MERGED, fold this into the docstring or drop it:
-# From the traces that a search ended with to its one answer.
-#
-# Only finished traces have an answer and a vote. Without any, the best unfinished trace is
-# reported.
-
-
-Votes: TypeAlias = Mapping[Node, float]
+Votes: TypeAlias = Mapping[StepNode, float]
 """Finished traces, each with how much of the sampling stands behind it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class OutcomeSoFar:
     """What a search would have chosen, had it stopped after `n` samples."""
 
     n: int
     tokens: int
-    chosen: Node | None
+    chosen: StepNode | None
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
-    chosen: Node | None
+class SearchOutcome:
+    """The trace that a search ends with."""
+
+    chosen: StepNode | None
     agreement: float | None = None
     """The share of the votes that went to the chosen answer."""
-    curve: list[Point] = field(default_factory=list)
+    curve: list[OutcomeSoFar] = field(default_factory=list)
 
 
-Rule: TypeAlias = Callable[[Ballot], int]
+def choose(session: Session, votes: Votes, rule: Rule) -> SearchOutcome:
+    """The trace that `rule` picks. Only finished traces have an answer and a vote.
 
-
-def choose(session: Session, votes: Votes, rule: Rule) -> Outcome:
+    If none finished, the best unfinished trace is reported.
+    """
     if not votes:
-        return Outcome(_best_unfinished(session))
+        return SearchOutcome(_best_unfinished(session))
     groups = [session.answers.of(node.answer) for node in votes]
     ballot = Ballot(groups, list(votes.values()), list(session.ranks(votes).values()))
     index = rule(ballot)
     behind, total = ballot.totals(ballot.votes)[index], sum(ballot.votes)
-    return Outcome(list(votes)[index], min(behind / total, 1.0) if behind >= 0 and total else None)
+    return SearchOutcome(
+        list(votes)[index], min(behind / total, 1.0) if behind >= 0 and total else None
+    )
 
 
-def _best_unfinished(session: Session) -> Node | None:
+def _best_unfinished(session: Session) -> StepNode | None:
     """Of the traces that no step follows, the best; of equally good ones, the longest."""
     leaves = [node for node in session.tree.nodes if not node.children]
     if ranks := session.ranks(leaves):
@@ -251,16 +253,8 @@ def _best_unfinished(session: Session) -> Node | None:
 
 
 def is_curve_point(n: int) -> bool:
-    """Powers of two, so that all the points together cost no more than the last twice over."""
+    """Whether `n` is a power of two, so that all points cost at most twice as much as the last."""
     return n & (n - 1) == 0
-
-
-# MERGED, fold this into the docstring or drop it:
-# What the methods that go step by step have in common.
-
-
-_Item = TypeVar("_Item")
-_ROUNDS_IN_RESERVE = 2
 
 
 def shared_out(count: int, among: Sequence[_Item]) -> list[_Item]:
@@ -269,8 +263,10 @@ def shared_out(count: int, among: Sequence[_Item]) -> list[_Item]:
 
 
 def best_first(
-    session: Session, weights: Mapping[Node, float], support: Mapping[Node, float] | None = None
-) -> list[Node]:
+    session: Session,
+    weights: Mapping[StepNode, float],
+    support: Mapping[StepNode, float] | None = None,
+) -> list[StepNode]:
     """Candidates that can still give an answer. Ties go to the step with more support.
 
     A trivial step is easy to write twice, so there agreement counts for nothing. `support` is
@@ -279,14 +275,14 @@ def best_first(
     ranks = session.ranks(node for node in weights if node.stop is None)
     support = support or pooled(weights)
 
-    def key(node: Node) -> tuple[object, ...]:
+    def key(node: StepNode) -> tuple[object, ...]:
         return ranks[node], not (node.scored and is_idle(node.scored)), support[node], weights[node]
 
     return sorted(ranks, key=key, reverse=True)
 
 
-def pooled(weights: Mapping[Node, float]) -> dict[Node, float]:
-    """For each step, the weight of all that reach its result, in whatever words.
+def pooled(weights: Mapping[StepNode, float]) -> dict[StepNode, float]:
+    """For each step, the weight of all the steps that reach its result, in whatever words.
 
     A step with a slip counts for the result that it should have had. Otherwise a right plan with
     hard arithmetic would lose to a wrong plan with easy arithmetic.
@@ -303,7 +299,7 @@ def affords_round(session: Session, rounds: int) -> bool:
     return rounds == 0 or session.tokens_left >= _ROUNDS_IN_RESERVE * session.tokens / rounds
 
 
-def finish(session: Session, open_nodes: Sequence[Node]) -> Work[list[Node]]:
+def finish(session: Session, open_nodes: Sequence[StepNode]) -> Work[list[StepNode]]:
     """Write each trace to its end, in order, for as long as tokens are left."""
     ends = yield from session.extend(open_nodes, to_end=True)
     return [node for node in ends if node is not None and node.finished]

@@ -8,9 +8,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from misstep.core.contract import BaseScorer, no_scores_for
 from misstep.core.errors import InputError, UsageError
 from misstep.core.failures import stored_failure
 from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.settings import setting
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.data.containers.detection import read_records
@@ -29,19 +31,22 @@ _SETTINGS = (
 )
 
 
-class _Earlier:
+class _StoredVerdicts(BaseScorer):
     def __init__(self, info: ScorerInfo, verdicts: dict[int, list[Verdict]]) -> None:
         self.info, self._verdicts = info, verdicts
 
-    def has_scores(self, trace: Trace) -> bool:
-        return _key(trace) in self._verdicts
+    def why_no_scores(self, trace: Trace) -> str | None:
+        return None if _key(trace) in self._verdicts else no_scores_for(self.info, trace)
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         return [self._verdicts[_key(trace)] for trace in traces]
 
 
-def earlier_recipe(files: Sequence[Path]) -> LoadedScorer | None:
-    """None unless all are scored files. A pipe is not looked into, as that would use it up."""
+def stored_scorer(files: Sequence[Path]) -> LoadedScorer | None:
+    """A scorer that gives the files' own verdicts, or None unless all are scored files.
+
+    A pipe is not looked into, since that would use it up.
+    """
     if not all(map(_is_scored, files)):
         return None
     verdicts: dict[int, list[Verdict]] = {}
@@ -51,7 +56,7 @@ def earlier_recipe(files: Sequence[Path]) -> LoadedScorer | None:
         if own != (settings := settings or own):
             raise UsageError(
                 f"row {row['id']} was scored in another way than the first, so their scores "
-                "cannot be compared; name a --scorer to score them all again"
+                f"cannot be compared; name a {setting('scorer')} to score them all again"
             )
         verdicts[_key(stored_trace(row))] = [_verdict(step) for step in row["steps"]]
     if settings.get("meaning") not in tuple(Meaning):
@@ -66,7 +71,7 @@ def earlier_recipe(files: Sequence[Path]) -> LoadedScorer | None:
         range=(0.0, 1.0) if is_unit else (-math.inf, math.inf),
         reads_references=bool(settings["reads_references"]),
     )
-    return LoadedScorer.of(_Earlier(info, verdicts)).with_settings(
+    return LoadedScorer.of(_StoredVerdicts(info, verdicts)).with_settings(
         aggregate=settings["aggregate"],
         weights=settings["weights"],
         threshold=settings["threshold"],
@@ -85,7 +90,7 @@ def _is_scored(file: Path) -> bool:
 
 
 def _rows(files: Sequence[Path]) -> Iterator[Row]:
-    """Damaged rows are passed over here, and reported when the pools are read."""
+    """The scored rows. Damaged ones are skipped here, and reported when the pools are read."""
     for record in chain.from_iterable(map(_records, files)):
         if is_scored(record.cells) and "error" not in record.cells:
             with suppress(InputError):
@@ -93,7 +98,7 @@ def _rows(files: Sequence[Path]) -> Iterator[Row]:
 
 
 def _key(trace: Trace) -> int:
-    """Runs with one id and the same words may differ in their tools' results."""
+    """A hash of the whole trace: runs with one id and the same words may differ in tool results."""
     return hash(replace(trace, id=str(trace.id)))
 
 

@@ -1,8 +1,13 @@
-"""Finding the best of several traces by comparing them (RRM, arXiv 2505.14674).
+"""Finding the best of several traces with a judge that compares them.
 
-A knockout takes n − 1 matches, and a round robin n(n − 1)/2. The source leaves byes and the Elo
-constants open. Here a bye is followed by a match, and ratings are the Bradley-Terry fit on the Elo
-scale, which unlike running updates does not depend on the order of the matches.
+There are three styles of question. They are the papers' procedures in our own words, for any
+instructed model; no judge is trained.
+
+- reason: think, then name the better of two (RRM, arXiv 2505.14674).
+- rubric: first solve the problem or write a rubric, then compare two by that (RM-R1, arXiv
+  2505.02387). Text may follow the verdict; the paper's must be in the last 80 characters.
+- principles: state principles, criticise each of any number, and give each 1 to 10 points
+  (DeepSeek-GRM, arXiv 2504.02495).
 """
 
 import random
@@ -20,6 +25,7 @@ from pydantic import Field
 
 from misstep.core.budget import Cost, current_meter
 from misstep.core.language import Prompt, derive_seed
+from misstep.core.settings import setting
 from misstep.core.stats import logistic
 from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Verdict
@@ -42,27 +48,6 @@ from misstep.scorers.judge.questions import (
     cost_of,
 )
 from misstep.scorers.specs import read_model_setting
-
-# MERGED, fold this into the docstring or drop it:
-# One match between rival traces, settled by summed votes.
-#
-# Every vote is asked in two orders, one the reverse of the other, and the points of both are added.
-# A judge that follows the position thus gives a tie. The papers ask in one order for each vote.
-#
-# With `meta`, only the votes whose critiques are rated soundest are summed (DeepSeek-GRM, arXiv
-# 2504.02495). The paper trains a second model for that; here the judge rates them itself.
-
-
-# What a comparing judge is shown and asked, and how its reply is read.
-#
-# - reason: think, then name the better of two (RRM, arXiv 2505.14674).
-# - rubric: first solve the problem or write a rubric, then compare two by that (RM-R1, arXiv
-#   2505.02387). Text may follow the verdict; the paper's must be in the last 80 characters.
-# - principles: state principles, criticise each of any number, and give each 1 to 10 points
-#   (DeepSeek-GRM, arXiv 2504.02495).
-#
-# These are the papers' procedures in our own words, for any instructed model. No judge is trained.
-
 
 _GAP = r"[\s:*=]{1,8}"
 _NUMBER = r"(\d{1,3}(?:\.\d{1,3})?)(?!\.?\d)"
@@ -89,16 +74,25 @@ _TASKS = {
         "the candidate's number and P is a whole number from 1 (worst) to 10 (best)."
     ),
 }
+_MAX_TOKENS = 2048
+_LIKELY_TOKENS = 400
+MAX_CANDIDATES = 128
+"""The most solutions in a round robin, or in one prompt."""
+_ELO_START, _ELO_SCALE = 1000, 400
+_NEWTON_STEPS = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Opinion:
+    """A judge's answer to one question."""
+
     points: tuple[float, ...]
     """For each candidate, in the order shown."""
     critique: str
 
 
 def question(traces: Sequence[Trace], style: str, criterion: str) -> str:
+    """The prompt that asks the judge to compare `traces`."""
     return "\n\n".join(
         [
             f"Compare the candidates below for {criterion}. Their order and their length say "
@@ -110,6 +104,7 @@ def question(traces: Sequence[Trace], style: str, criterion: str) -> str:
 
 
 def meta_question(traces: Sequence[Trace], critique: str) -> str:
+    """The prompt that asks how sound one of the judge's own critiques is."""
     return "\n\n".join(
         [
             f"A reviewer has compared the candidates below. {QUOTES_ARE_MATERIAL}",
@@ -151,7 +146,7 @@ def _shown(traces: Sequence[Trace], *, numbered: bool) -> str:
 
 
 def read_winner(reply: Reply) -> Opinion | None:
-    """None for no verdict, or for both in one breath."""
+    """The better of two, or None if the judge names neither, or both in one breath."""
     if (last := reply.last(WINNER)) is None:
         return None
     near = (m for m in reply.matches(WINNER) if abs(last.end() - m.start()) <= _VERDICT_CHARS)
@@ -161,6 +156,7 @@ def read_winner(reply: Reply) -> Opinion | None:
 
 
 def read_points(reply: Reply, count: int) -> Opinion | None:
+    """Each candidate's points, or None unless all have from 1 to 10."""
     found = sorted(reply.matches(POINTS), key=reply.is_sealed)
     given = {int(match[1]): float(match[2]) for match in found}
     points = tuple(given.get(number, 0.0) for number in range(1, count + 1))
@@ -172,15 +168,10 @@ def read_soundness(reply: Reply) -> float | None:
     return float(last[1]) if last and float(last[1]) <= 10 else None
 
 
-# One match between rival traces, settled by summed votes.
-
-
-_MAX_TOKENS = 2048
-_LIKELY_TOKENS = 400
-
-
 @dataclass(slots=True)
-class Match:
+class JudgedMatch:
+    """The votes on one group of traces."""
+
     traces: Sequence[Trace]
     votes: list[list[float]] = field(default_factory=list)
     """Each trace's points in each vote that counts."""
@@ -203,13 +194,22 @@ class _Showing:
 
 @dataclass(frozen=True, slots=True)
 class Referee:
+    """Has the judge decide matches, by summed votes.
+
+    Every vote is asked in two orders, one the reverse of the other, and the points of both are
+    added. A judge that follows the position thus gives a tie. The papers ask in one order.
+
+    With `meta`, only the votes whose critiques are rated soundest are summed (DeepSeek-GRM). The
+    paper trains a second model for that; here the judge rates them itself.
+    """
+
     judging: Judging
     style: str
     criterion: str
     meta: int | None = None
 
-    def play(self, groups: Sequence[Sequence[Trace]]) -> list[Match]:
-        """One match for each group of rivals, all asked in one batch."""
+    def play(self, groups: Sequence[Sequence[Trace]]) -> list[JudgedMatch]:
+        """One match for each group of candidates, all asked in one batch."""
         showings = [self._showings(group) for group in groups]
         flat = [showing for own in showings for showing in own]
         readers = [
@@ -223,7 +223,7 @@ class Referee:
         replies = iter(ask_each(self.judging.model, prompts, readers, forms=[form]))
         matches, reviews = [], []
         for group, own in zip(groups, showings, strict=True):
-            match = Match(group)
+            match = JudgedMatch(group)
             reviews += self._count(match, own, list(islice(replies, len(own))))
             matches.append(match)
         if self.meta is not None:
@@ -249,9 +249,9 @@ class Referee:
         return showings
 
     def _count(
-        self, match: Match, showings: list[_Showing], replies: list[Opinion | NoAnswer]
+        self, match: JudgedMatch, showings: list[_Showing], replies: list[Opinion | NoAnswer]
     ) -> list[Prompt]:
-        """Adds the votes to `match`. Gives the meta filter's two questions about each."""
+        """Add the votes to `match`, and return the meta filter's two questions about each."""
         failures = [reply.verdict for reply in replies if isinstance(reply, NoAnswer)]
         match.is_too_long = any(one.abstention == Abstention.TOO_LONG for one in failures)
         reviews = []
@@ -270,10 +270,11 @@ class Referee:
             for order, reply in read if self.meta else ():
                 text = meta_question([match.traces[i] for i in order], reply.critique)
                 reviews += replace(self.judging, votes=1).prompts(text, max_tokens=_MAX_TOKENS)
-        current_meter().verdicts.add("--judge", [*failures, *[Verdict(1.0)] * len(match.votes)])
+        verdicts = [*failures, *[Verdict(1.0)] * len(match.votes)]
+        current_meter().verdicts.add(setting("judge"), verdicts)
         return reviews
 
-    def _keep_soundest(self, matches: list[Match], reviews: list[Prompt]) -> None:
+    def _keep_soundest(self, matches: list[JudgedMatch], reviews: list[Prompt]) -> None:
         rated = ask(self.judging.model, reviews, read_soundness, forms=[SOUNDNESS])
         ratings = (0.0 if isinstance(rating, NoAnswer) else rating for rating in rated)
         for match in matches:
@@ -286,14 +287,10 @@ def _best(points: Sequence[float]) -> set[int]:
     return {i for i, each in enumerate(points) if each == max(points)}
 
 
-MAX_RIVALS = 128
-"""In a round robin, or in one prompt."""
-_ELO_START, _ELO_SCALE = 1000, 400
-_NEWTON_STEPS = 50
-
-
 @dataclass(slots=True)
-class Standing:
+class TournamentResult:
+    """The winner of one pool, and what it took to find it."""
+
     winner: int = 0
     ratings: list[float] | None = None
     """Each trace's Elo rating or summed points. A knockout gives none."""
@@ -304,77 +301,90 @@ class Standing:
 
 
 class Comparer:
+    """Runs a tournament in each pool (RRM).
+
+    A knockout takes n − 1 matches, and a round robin n(n − 1)/2. The source leaves byes and the Elo
+    constants open. Here a bye is followed by a match, and ratings are the Bradley-Terry fit on the
+    Elo scale, which unlike running updates does not depend on the order of the matches.
+    """
+
     def __init__(self, referee: Referee, tournament: str, name: str, files: Sequence[Path]) -> None:
         self._referee, self._tournament, self.name, self.files = referee, tournament, name, files
 
     def objection(self, count: int) -> str | None:
-        if self._tournament == "knockout" or count <= MAX_RIVALS:
+        """Why a pool of `count` solutions cannot be played, if it cannot."""
+        if self._tournament == "knockout" or count <= MAX_CANDIDATES:
             return None
-        return f"{count:,} solutions are over the limit of {MAX_RIVALS}; use tournament=knockout"
+        return (
+            f"{count:,} solutions are over the limit of {MAX_CANDIDATES}; use tournament=knockout"
+        )
 
-    def rank(self, pools: Sequence[Sequence[Trace]]) -> list[Standing]:
-        """A tie goes to the earlier trace. Copies of one trace enter once, and share its rating."""
-        standings = [Standing() for _ in pools]
-        fields = [_distinct(pool) for pool in pools]
+    def rank(self, pools: Sequence[Sequence[Trace]]) -> list[TournamentResult]:
+        """Each pool's result. A tie goes to the earlier trace, and copies of a trace enter once."""
+        results = [TournamentResult() for _ in pools]
+        entries = [_distinct(pool) for pool in pools]
         if self._tournament == "knockout":
-            self._knockout(pools, fields, standings)
-            return standings
-        rounds = self._play(pools, [self._groups(field) for field in fields], standings)
-        for pool, field, matches, standing in zip(pools, fields, rounds, standings, strict=True):
+            self._knockout(pools, entries, results)
+            return results
+        rounds = self._play(pools, [self._groups(entrants) for entrants in entries], results)
+        for pool, entrants, matches, result in zip(pools, entries, rounds, results, strict=True):
             if self._tournament == "elo":
-                ratings = elo_ratings(_wins(len(field), matches))
+                ratings = elo_ratings(_wins(len(entrants), matches))
             else:
                 ratings = matches[0].totals() if matches else [0.0]
-            standing.winner = field[ratings.index(max(ratings))]
+            result.winner = entrants[ratings.index(max(ratings))]
             if self._tournament == "elo" or (matches and matches[0].votes):
-                rated = {content_of(pool[i]): r for i, r in zip(field, ratings, strict=True)}
-                standing.ratings = [rated[content_of(trace)] for trace in pool]
-        return standings
+                rated = {content_of(pool[i]): r for i, r in zip(entrants, ratings, strict=True)}
+                result.ratings = [rated[content_of(trace)] for trace in pool]
+        return results
 
     def likely_cost(self, pool: Sequence[Trace]) -> Cost:
         groups = self._groups(_distinct(pool))
         return sum((self._referee.likely_cost([pool[i] for i in g]) for g in groups), Cost())
 
-    def _groups(self, field: list[int]) -> list[Sequence[int]]:
+    def _groups(self, entrants: list[int]) -> list[Sequence[int]]:
         """Who meets. A knockout's pairs are not known yet, so neighbours stand in for them."""
         if self._tournament == "elo":
-            return list(combinations(field, 2))
+            return list(combinations(entrants, 2))
         if self._tournament == "together":
-            return [field] if len(field) > 1 else []
-        return [field[start : start + 2] for start in range(len(field) - 1)]
+            return [entrants] if len(entrants) > 1 else []
+        return [entrants[start : start + 2] for start in range(len(entrants) - 1)]
 
     def _knockout(
-        self, pools: Sequence[Sequence[Trace]], fields: list[list[int]], standings: list[Standing]
+        self,
+        pools: Sequence[Sequence[Trace]],
+        entries: list[list[int]],
+        results: list[TournamentResult],
     ) -> None:
-        while any(len(field) > 1 for field in fields):
-            pairs = [[sorted(f[i : i + 2]) for i in range(0, len(f) - 1, 2)] for f in fields]
-            fields = [
-                field[2 * len(own) :] + list(map(_winner, own, matches))
-                for field, own, matches in zip(
-                    fields, pairs, self._play(pools, pairs, standings), strict=True
+        while any(len(entrants) > 1 for entrants in entries):
+            pairs = [[sorted(f[i : i + 2]) for i in range(0, len(f) - 1, 2)] for f in entries]
+            entries = [
+                entrants[2 * len(own) :] + list(map(_winner, own, matches))
+                for entrants, own, matches in zip(
+                    entries, pairs, self._play(pools, pairs, results), strict=True
                 )
             ]
-        for field, standing in zip(fields, standings, strict=True):
-            standing.winner = field[0]
+        for entrants, result in zip(entries, results, strict=True):
+            result.winner = entrants[0]
 
     def _play(
         self,
         pools: Sequence[Sequence[Trace]],
         groups: Sequence[Sequence[Sequence[int]]],
-        standings: list[Standing],
-    ) -> list[list[Match]]:
+        results: list[TournamentResult],
+    ) -> list[list[JudgedMatch]]:
         """One round of every pool, in one batch."""
-        rivals = [
+        candidates = [
             [pool[i] for i in group]
             for pool, own in zip(pools, groups, strict=True)
             for group in own
         ]
-        played = iter(self._referee.play(rivals))
+        played = iter(self._referee.play(candidates))
         rounds = [list(islice(played, len(own))) for own in groups]
-        for standing, matches in zip(standings, rounds, strict=True):
-            standing.comparisons += len(matches) * self._referee.judging.votes
-            standing.disagreements += sum(match.disagreements for match in matches)
-            standing.unreadable += sum(match.unreadable for match in matches)
+        for result, matches in zip(results, rounds, strict=True):
+            result.comparisons += len(matches) * self._referee.judging.votes
+            result.disagreements += sum(match.disagreements for match in matches)
+            result.unreadable += sum(match.unreadable for match in matches)
         return rounds
 
 
@@ -385,12 +395,12 @@ def _distinct(pool: Sequence[Trace]) -> list[int]:
     return list(firsts.values())
 
 
-def _winner(pair: Sequence[int], match: Match) -> int:
+def _winner(pair: Sequence[int], match: JudgedMatch) -> int:
     first, second = match.totals()
     return pair[0] if first >= second else pair[1]
 
 
-def _wins(count: int, matches: Sequence[Match]) -> NDArray[np.float64]:
+def _wins(count: int, matches: Sequence[JudgedMatch]) -> NDArray[np.float64]:
     wins = np.zeros(count)
     for (one, other), match in zip(combinations(range(count), 2), matches, strict=True):
         first, second = match.totals()
@@ -400,46 +410,56 @@ def _wins(count: int, matches: Sequence[Match]) -> NDArray[np.float64]:
 
 
 def elo_ratings(wins: NDArray[np.float64]) -> list[float]:
-    """From each player's wins in a round robin, in which a tie is half a win.
+    """Ratings from each player's wins in a round robin, in which a tie is half a win.
 
-    Each is also given one tie with a player of rating 1000, or one who won all would have no
-    finite rating.
+    Each player is also given one tie against a rating of 1000, or one who won every match would
+    have no finite rating.
     """
     strength = np.zeros(len(wins))
     for _ in range(_NEWTON_STEPS):
         beats = logistic(strength[:, None] - strength[None, :])
         beats_anchor = logistic(strength)
-        # A player's even chance against itself and the half win of its tie are on both sides.
+        # A player's even odds against itself and the half win of its tie are on both sides.
         surplus = wins + 1 - beats.sum(axis=1) - beats_anchor
-        spread = beats * (1 - beats)
-        curvature = np.diag(spread.sum(axis=1) + beats_anchor * (1 - beats_anchor)) - spread
+        variance = beats * (1 - beats)
+        curvature = np.diag(variance.sum(axis=1) + beats_anchor * (1 - beats_anchor)) - variance
         strength += np.clip(np.linalg.solve(curvature, surplus), -1, 1)
     return [round(_ELO_START + _ELO_SCALE * float(s / np.log(10)), 1) for s in strength]
 
 
 class ComparePart(JudgingOptions):
+    """The options of `select`'s judge."""
+
     argument = "model"
     escaped = ("criterion",)
 
     style: Literal["reason", "rubric", "principles"] = "reason"
+    """With `reason` the judge reasons, and names the better of two (RRM). With `rubric` it first
+    solves the problem or writes a rubric, and compares two by that (RM-R1). With `principles` it
+    states principles, and gives each solution 1 to 10 points (DeepSeek-GRM)."""
     tournament: Literal["knockout", "elo", "together"] | None = None
+    """`knockout` plays n - 1 matches. `elo` plays all pairs, and rates each solution. `together`
+    puts all solutions in one prompt, shuffled for each vote; it needs `principles`, and is its
+    default. Otherwise the default is `knockout`. The other two take up to 128 solutions."""
     criterion: str = Field(default="correctness", min_length=1)
+    """What makes a solution better."""
     meta: int | None = Field(default=None, gt=0)
-    """How many of the votes the meta filter keeps."""
+    """With `principles`: the judge rates its own critiques, and only this many of the soundest
+    votes count. It doubles the calls."""
 
-    def comparer(self, site: BuildContext) -> Comparer:
+    def comparer(self, context: BuildContext) -> Comparer:
         gives_points = self.style == "principles"
         if self.tournament == "together" and not gives_points:
-            raise site.error("tournament", "together needs style=principles")
+            raise context.error("tournament", "together needs style=principles")
         if self.meta is not None and not (gives_points and self.meta < self.votes):
-            raise site.error("meta", "needs style=principles and more votes than it keeps")
-        referee = Referee(self.judging(site), self.style, self.criterion, self.meta)
+            raise context.error("meta", "needs style=principles and more votes than it keeps")
+        referee = Referee(self.judging(context), self.style, self.criterion, self.meta)
         tournament = self.tournament or ("together" if gives_points else "knockout")
         name = self.scorer_name().removeprefix(f"{self.kind}:")
-        return Comparer(referee, tournament, name, site.files)
+        return Comparer(referee, tournament, name, context.files)
 
 
 def load_comparer(spec: str) -> Comparer:
-    """From `MODEL,key=value,...`. Loads no weights and sends nothing."""
-    part, site = read_model_setting("judge", spec.removeprefix("judge:"), ComparePart)
-    return part.comparer(site)
+    """The comparer that `MODEL,key=value,...` names. It loads no weights and sends nothing."""
+    part, context = read_model_setting("judge", spec.removeprefix("judge:"), ComparePart)
+    return part.comparer(context)

@@ -17,10 +17,10 @@ import torch
 from torch import Tensor
 
 from misstep.models.engine.engine import attending_by_tree
-from misstep.models.engine.tree import Ids, Node, PrefixTree
+from misstep.models.engine.tree import Ids, PrefixNode, PrefixTree
 
 _MAX_LEVELS = 4
-_SHORTEST_STRETCH, _LEAST_SAVING = 8, 64
+_MIN_STRETCH, _MIN_SAVING = 8, 64
 """In tokens. Below these, a copy for each row is cheaper than another product."""
 
 
@@ -35,13 +35,13 @@ class _Stretch:
 class _Level:
     """Stretches with no row in common."""
 
-    def __init__(self, stretches: Sequence[_Stretch], paths: Sequence[list[Node]]) -> None:
+    def __init__(self, stretches: Sequence[_Stretch], paths: Sequence[list[PrefixNode]]) -> None:
         self._stretches = stretches
         runs = [paths[one.rows[0]][one.first : one.last] for one in stretches]
         self._kept_L2SHKD, self._mask_S11K = _packed(runs, paths[0][0], room=0)
 
     def seat(self, places: dict[int, int]) -> None:
-        """`places` gives the index in the batch of each row that is still in it."""
+        """Lay the rows out anew. `places` has the batch index of each row that is left."""
         seated = [[places[row] for row in one.rows if row in places] for one in self._stretches]
         width = max(map(len, seated))
         self.is_used = width > 0
@@ -70,7 +70,9 @@ class Decoding:
     A row is known by its index in `lasts`. It leaves with its new tokens stored in the tree.
     """
 
-    def __init__(self, backbone: Any, tree: PrefixTree, lasts: Sequence[Node], room: int) -> None:
+    def __init__(
+        self, backbone: Any, tree: PrefixTree, lasts: Sequence[PrefixNode], room: int
+    ) -> None:
         self._backbone, self._tree, self._lasts = backbone, tree, lasts
         paths = [last.path() for last in lasts]
         levels, covered = _levels(paths)
@@ -103,8 +105,8 @@ class Decoding:
         self.steps += 1
         return states_RE
 
-    def leave(self, row: int, ids: Ids) -> Node:
-        """`ids` is the row's whole path. Its hold moves to the node returned, where they end."""
+    def leave(self, row: int, ids: Ids) -> PrefixNode:
+        """Take a row out, and store its tokens. Its hold moves to the node where `ids` ends."""
         place, before = self.rows.index(row), self._lasts[row]
         last = self._tree.hold(ids)
         if last.tensors is None:  # or else another row has written the same tokens
@@ -153,11 +155,13 @@ def _attention(query: Tensor, kept: Tensor, mask: Tensor, scale: float) -> tuple
     """The output, and the logarithm of the softmax's denominator."""
     keys, values = kept
     scores = (((query * scale) @ keys.transpose(2, 3)) + mask).float()
-    shares = scores.softmax(-1)
-    return shares.to(values.dtype) @ values, scores.amax(-1) - shares.amax(-1).log()
+    probabilities = scores.softmax(-1)
+    return probabilities.to(values.dtype) @ values, scores.amax(-1) - probabilities.amax(-1).log()
 
 
-def _packed(runs: Sequence[Sequence[Node]], like: Node, room: int) -> tuple[Tensor, Tensor]:
+def _packed(
+    runs: Sequence[Sequence[PrefixNode]], like: PrefixNode, room: int
+) -> tuple[Tensor, Tensor]:
     """The keys and values of runs of nodes, padded on the left, with `room` after; and a mask."""
     model_L2HKD = like.computed[0]
     layers, _, heads, _, size = model_L2HKD.shape
@@ -175,7 +179,7 @@ def _packed(runs: Sequence[Sequence[Node]], like: Node, room: int) -> tuple[Tens
     return packed, mask
 
 
-def _levels(paths: Sequence[list[Node]]) -> tuple[list[list[_Stretch]], list[int]]:
+def _levels(paths: Sequence[list[PrefixNode]]) -> tuple[list[list[_Stretch]], list[int]]:
     """The stretches at each depth, and how many nodes of each path they cover."""
     levels: list[list[_Stretch]] = []
     covered, above = [0] * len(paths), [_Stretch(list(range(len(paths))), 0, 0)]
@@ -191,10 +195,10 @@ def _levels(paths: Sequence[list[Node]]) -> tuple[list[list[_Stretch]], list[int
 
 
 def _stretches(
-    paths: Sequence[list[Node]], rows: list[int], first: int, depth: int
+    paths: Sequence[list[PrefixNode]], rows: list[int], first: int, depth: int
 ) -> Iterator[_Stretch]:
-    """Those that begin at node `first`, among rows that agree on the nodes before `depth`."""
-    branches: dict[Node, list[int]] = {}
+    """The stretches from node `first`, among rows that agree on the nodes before `depth`."""
+    branches: dict[PrefixNode, list[int]] = {}
     for row in rows:
         if depth < len(paths[row]):
             branches.setdefault(paths[row][depth], []).append(row)
@@ -203,7 +207,7 @@ def _stretches(
         while last < len(path) and all(paths[r][last : last + 1] == [path[last]] for r in together):
             last += 1
         tokens = path[last - 1].end - path[first].start
-        if tokens >= _SHORTEST_STRETCH and tokens * (len(together) - 1) >= _LEAST_SAVING:
+        if tokens >= _MIN_STRETCH and tokens * (len(together) - 1) >= _MIN_SAVING:
             yield _Stretch(together, first, last)
         else:
             yield from _stretches(paths, together, first, last)

@@ -1,4 +1,9 @@
-"""Which shortcuts leave a model's hidden states as they are when a request runs alone."""
+"""The shortcuts that leave a model's results as they are: sharing, padding, faster products.
+
+For fp32 on x86 CPUs, torch uses MKL, which leaves the widest instructions of AMD's processors
+unused. oneDNN, which torch also ships and uses for bf16, does not. Without those instructions,
+oneDNN is still faster on the few rows of a decoding step if the operands are swapped.
+"""
 
 import math
 from collections.abc import Callable
@@ -28,10 +33,17 @@ PADDED_ENCODERS = frozenset({
 """Encoders that mask padding fully. In others it leaks through convolutions, pooling or FFTs."""
 
 _FIXED_ROPE = ("default", "linear", "llama3", "yarn")
+_MIN_PRODUCT = 1 << 22
+"""Multiplications below which building a oneDNN kernel for a new shape does not pay."""
+_FEW_ROWS, _MIN_WEIGHT = range(3, 65), 1 << 15
+_LANES = 8
+"""Rows are padded to fill AVX2's registers, which also leaves few shapes to build kernels for."""
 
 
 @dataclass(frozen=True, slots=True)
 class Exactness:
+    """Which shortcuts give a model the hidden states that a request would get alone."""
+
     shared_up_to: float
     """The longest request that may share its prefix."""
     padded_up_to: float
@@ -81,28 +93,13 @@ def _fixed_up_to(rope: dict[str, Any], config: Any) -> float:
     return 0
 
 
-# MERGED, fold this into the docstring or drop it:
-# Faster matrix products for fp32 on x86 CPUs.
-#
-# There torch sends fp32 to MKL, which leaves the widest instructions of AMD's processors unused.
-# oneDNN, which torch also ships and uses for bf16, does not. Without those instructions, oneDNN is
-# still faster on the few rows of a decoding step if the operands are swapped.
-
-
-_SMALLEST_PRODUCT = 1 << 22
-"""Multiplications below which building a oneDNN kernel for a new shape does not pay."""
-_FEW_ROWS, _SMALLEST_WEIGHT = range(3, 65), 1 << 15
-_LANES = 8
-"""Rows are padded to fill AVX2's registers, which also leaves few shapes to build kernels for."""
-
-
 def fast_products(device: torch.device, dtype: torch.dtype) -> AbstractContextManager[object]:
-    """Applies to the calling thread only, and changes nothing in the model."""
+    """A block in which this thread's large products go through oneDNN, where that is faster."""
     return _OneDnnLinear() if _has_onednn(device, dtype, "AVX512") else nullcontext()
 
 
 def speed_up_decoding(model: Any) -> None:
-    """Changes the model's linear layers for good, so it is for a model that nobody else uses."""
+    """Make the linear layers faster on few rows, for good: the model must not be shared."""
     if _has_onednn(model.device, model.dtype, "AVX2"):
         for module in model.modules():
             if type(module) is torch.nn.Linear:
@@ -123,7 +120,7 @@ def _has_onednn(device: torch.device, dtype: torch.dtype, instructions: str) -> 
 class _FewRowsLinear(torch.nn.Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs.numel() // self.in_features
-        if rows not in _FEW_ROWS or self.weight.numel() < _SMALLEST_WEIGHT:
+        if rows not in _FEW_ROWS or self.weight.numel() < _MIN_WEIGHT:
             return super().forward(inputs)
         padded = torch.nn.functional.pad(inputs.reshape(rows, -1), (0, 0, 0, -rows % _LANES))
         swapped = torch.ops.mkldnn._linear_pointwise(self.weight, padded, None, "none", [], "")
@@ -148,5 +145,5 @@ def _suits(inputs: Tensor, weight: Tensor) -> bool:
     return (
         type(weight) is torch.nn.Parameter  # not quantised or sharded
         and inputs.dtype == weight.dtype == torch.float32
-        and inputs.numel() * weight.shape[0] >= _SMALLEST_PRODUCT
+        and inputs.numel() * weight.shape[0] >= _MIN_PRODUCT
     )

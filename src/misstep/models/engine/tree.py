@@ -1,8 +1,4 @@
-"""A prefix tree of token ids whose nodes keep what the model computed for them.
-
-It is both the plan of a call and the cache between calls. A request *holds* every node on its path
-until it has been answered. Only nodes that nobody holds are evicted, least recently used first.
-"""
+"""A prefix tree of token ids that keeps what the model computed, and attention over that tree."""
 
 from __future__ import annotations
 
@@ -19,17 +15,18 @@ from transformers import AttentionInterface
 from misstep.core.policy import Descendant
 
 Ids = tuple[int, ...]
+IMPLEMENTATION = "misstep_tree"
 
 
 @dataclass(eq=False, slots=True)
-class Node(Descendant):
+class PrefixNode(Descendant):
     """A run of tokens with no branch inside it. Its tensors share storage with no other node's."""
 
     ids: Ids
     start: int
     """The position of its first token in every request that passes through it."""
-    parent: Node | None = field(repr=False)
-    children: dict[int, Node] = field(default_factory=dict, repr=False)
+    parent: PrefixNode | None = field(repr=False)
+    children: dict[int, PrefixNode] = field(default_factory=dict, repr=False)
     holders: int = 0
     tensors: tuple[Tensor, Tensor] | None = None
     """Keys and values (layer, 2, head, token, size), and final hidden states (token, size)."""
@@ -46,19 +43,25 @@ class Node(Descendant):
 
 
 class PrefixTree:
+    """Both the plan of a call and the cache between calls.
+
+    A request *holds* every node on its path until it has been answered. Only nodes that nobody
+    holds are evicted, least recently used first.
+    """
+
     def __init__(self) -> None:
         self.bytes = 0
-        self._root = Node((), 0, None)
+        self._root = PrefixNode((), 0, None)
         # A parent is released no earlier than its children, so the first here is always a leaf.
-        self._unheld: OrderedDict[Node, None] = OrderedDict()
+        self._unheld: OrderedDict[PrefixNode, None] = OrderedDict()
 
-    def hold(self, ids: Ids) -> Node:
+    def hold(self, ids: Ids) -> PrefixNode:
         """The node at which `ids` ends, added if need be. Later splits keep it that node."""
         node = self._root
         while node.end < len(ids):
             child = node.children.get(ids[node.end])
             if child is None:
-                child = node.children[ids[node.end]] = Node(ids[node.end :], node.end, node)
+                child = node.children[ids[node.end]] = PrefixNode(ids[node.end :], node.end, node)
             elif (shared := common_length(child.ids, ids[child.start : child.end])) < len(
                 child.ids
             ):
@@ -68,15 +71,15 @@ class PrefixTree:
             node = child
         return node
 
-    def release(self, last: Node) -> None:
+    def release(self, last: PrefixNode) -> None:
         for node in last.upwards():
             node.holders -= 1
             if not node.holders:
                 self._unheld[node] = None
 
-    def split(self, node: Node, length: int) -> Node:
+    def split(self, node: PrefixNode, length: int) -> PrefixNode:
         """Move the first `length` tokens of `node` to a new parent, which is returned."""
-        head = Node(node.ids[:length], node.start, node.parent, holders=node.holders)
+        head = PrefixNode(node.ids[:length], node.start, node.parent, holders=node.holders)
         if node.tensors is not None:
             head.tensors = copy_tokens(*node.tensors, slice(0, length))
             node.tensors = copy_tokens(*node.tensors, slice(length, None))
@@ -85,7 +88,7 @@ class PrefixTree:
         head.children[node.ids[0]] = node
         return head
 
-    def store(self, node: Node, tensors: tuple[Tensor, Tensor]) -> None:
+    def store(self, node: PrefixNode, tensors: tuple[Tensor, Tensor]) -> None:
         node.tensors = tensors
         self.bytes += sum(tensor.nbytes for tensor in tensors)
 
@@ -103,15 +106,15 @@ class PrefixTree:
             node = nodes.pop()
             node.tensors = None
             nodes += node.children.values()
-        self.bytes, self._root, self._unheld = 0, Node((), 0, None), OrderedDict()
+        self.bytes, self._root, self._unheld = 0, PrefixNode((), 0, None), OrderedDict()
 
 
 def copy_tokens(keys_values: Tensor, states: Tensor, tokens: slice) -> tuple[Tensor, Tensor]:
-    """Copies, since a view would keep all the other tokens in memory after their eviction."""
+    """A copy of some tokens' tensors. A view would keep the evicted ones in memory too."""
     return keys_values[..., tokens, :].clone(), states[tokens].clone()
 
 
-def _siblings(node: Node) -> dict[int, Node]:
+def _siblings(node: PrefixNode) -> dict[int, PrefixNode]:
     return {} if node.parent is None else node.parent.children
 
 
@@ -120,18 +123,6 @@ def common_length(first: Ids, second: Ids) -> int:
         return len(first)
     differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(differences, min(len(first), len(second)))
-
-
-# MERGED, fold this into the docstring or drop it:
-# Attention over a prefix tree that is packed in one row.
-#
-# One mask over the whole row would cost the square of its length. Here the row is cut into blocks,
-# and each attends only to the tokens on its own paths, so a token costs about what it would alone.
-# The stock model does everything else, and calls `_attend` through transformers' attention
-# interface.
-
-
-IMPLEMENTATION = "misstep_tree"
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,8 +139,8 @@ class Blocking:
 class _Draft:
     """Consecutive tokens of the row, as pieces of nodes, and how much of each node they see."""
 
-    pieces: list[tuple[Node, int, int]] = field(default_factory=list)
-    seen: dict[Node, int] = field(default_factory=dict)
+    pieces: list[tuple[PrefixNode, int, int]] = field(default_factory=list)
+    seen: dict[PrefixNode, int] = field(default_factory=dict)
     queries: int = 0
     keys: int = 0
 
@@ -164,13 +155,22 @@ class _Block:
 
 
 class TreeAttention:
-    """The attention of one forward pass over `nodes`, which come after their uncomputed ancestors.
+    """The attention of one forward pass over `nodes`, packed in one row, parents first.
+
+    One mask over the whole row would cost the square of its length. Here the row is cut into
+    blocks, and each attends only to the tokens on its own paths, so a token costs about what it
+    would alone. The stock model does everything else, and calls `_attend` through transformers'
+    attention interface.
 
     Axes: L layers, H key-value heads, G query heads for each of them, Q queries, K keys, D size.
     """
 
     def __init__(
-        self, nodes: Sequence[Node], blocking: Blocking, device: torch.device, dtype: torch.dtype
+        self,
+        nodes: Sequence[PrefixNode],
+        blocking: Blocking,
+        device: torch.device,
+        dtype: torch.dtype,
     ) -> None:
         ancestors = dict.fromkeys(above for node in nodes for above in node.path())
         cached = [node for node in ancestors if node.tensors is not None]
@@ -211,7 +211,7 @@ class TreeAttention:
         return output_HQGD.transpose(0, 1).reshape(1, length, query_heads, size)
 
 
-def _drafts(nodes: Sequence[Node], blocking: Blocking) -> Iterator[_Draft]:
+def _drafts(nodes: Sequence[PrefixNode], blocking: Blocking) -> Iterator[_Draft]:
     """Add pieces to a block for as long as the pairs that this masks cost less than a call."""
     draft = _Draft()
     for node in nodes:
@@ -233,20 +233,23 @@ def _drafts(nodes: Sequence[Node], blocking: Blocking) -> Iterator[_Draft]:
 
 
 def _mask(draft: _Draft, device: torch.device, dtype: torch.dtype) -> Tensor:
-    """A query sees the keys of its own path, up to its own position."""
+    """The mask by which a query sees the keys of its own path, up to its own position."""
     column = {node: index for index, node in enumerate(draft.seen)}
     on_path = torch.zeros(len(draft.pieces), len(column), dtype=torch.bool)
     for row, (node, _, _) in enumerate(draft.pieces):
         on_path[row, [column[ancestor] for ancestor in node.upwards()]] = True
     queries = [(node.start + start, node.start + stop) for node, start, stop in draft.pieces]
     keys = [(node.start, node.start + length) for node, length in draft.seen.items()]
-    (piece_Q, position_Q), (node_K, position_K) = _spread(queries, device), _spread(keys, device)
+    (piece_Q, position_Q), (node_K, position_K) = (
+        _unrolled(queries, device),
+        _unrolled(keys, device),
+    )
     visible_QK = on_path.to(device)[:, node_K][piece_Q] & (position_K <= position_Q[:, None])
     hidden_QK = torch.full(visible_QK.shape, -torch.inf, device=device, dtype=dtype)
     return hidden_QK.masked_fill_(visible_QK, 0)
 
 
-def _spread(ranges: Sequence[tuple[int, int]], device: torch.device) -> tuple[Tensor, Tensor]:
+def _unrolled(ranges: Sequence[tuple[int, int]], device: torch.device) -> tuple[Tensor, Tensor]:
     """For every number in `ranges`, the index of its range, and the number."""
     indices = torch.repeat_interleave(torch.tensor([stop - start for start, stop in ranges]))
     return indices.to(device), torch.cat([torch.arange(*pair) for pair in ranges]).to(device)

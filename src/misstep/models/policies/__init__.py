@@ -1,1 +1,1 @@
-"""Policies: a language model or a plain function that writes steps."""
+"""Policies, which write the next steps of a trace: a language model, or a Python function."""

@@ -1,4 +1,4 @@
-"""`py:MODULE:NAME`: a function `(problem, steps) -> next step` as a policy."""
+"""A Python function `(problem, steps) -> next step` as a policy."""
 
 import hashlib
 import json
@@ -16,17 +16,22 @@ from misstep.core.errors import BudgetError, ModelError, OutputError, UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.language import likely_tokens
 from misstep.core.policy import Extension, Policy, Request, Stop
+from misstep.core.settings import setting
 from misstep.core.text.thinking import added_replies
 from misstep.data.answers.extraction import has_boxed_answer
 from misstep.data.values import to_plain
 
 MAX_CHARS = 20_000_000
-"""In a trace. It stands in for a model's context, so that huge steps cannot fill the memory."""
+"""The longest trace. It stands in for a model's context, so that steps cannot fill the memory."""
 _TRIES_WHEN_EMPTY = 3
+_FILE = "extensions.jsonl"
 
 
 class FunctionPolicy:
-    """It gets only the kept steps, never feedback. Its tokens are estimated from its text."""
+    """A `Policy` that calls a function for each step, and estimates its tokens from the text.
+
+    The function gets only the steps so far, never feedback.
+    """
 
     batch_size = 256  # for the scorer's sake
     takes_batches = False
@@ -94,8 +99,8 @@ def _charge(tokens: int) -> None:
     meter = current_meter()
     if tokens > meter.tokens_left:
         raise BudgetError(
-            f"stopped at the --budget of {meter.budget:,} tokens: {meter.spent.tokens:,} are "
-            f"spent, and the next step has {tokens:,}"
+            f"stopped at the {setting('budget')} of {meter.budget:,} tokens: "
+            f"{meter.spent.tokens:,} are spent, and the next step has {tokens:,}"
         )
     meter.spent += Cost(1, 0, tokens)
 
@@ -113,7 +118,7 @@ def restoring_global_rngs() -> Iterator[None]:
 
 
 def _seed_globally(seed: int) -> None:
-    """The function takes no seed, so this is what makes its samples repeatable."""
+    """Seed the global generators. The function takes no seed, so only this makes it repeat."""
     random.seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(seed)
@@ -130,14 +135,11 @@ def _blaming(name: str, doing: str) -> Iterator[None]:
         raise ModelError(f"policy {name} failed{doing}: {cause}") from error
 
 
-# A function's extensions kept on disk as they come, as the cache keeps a model's replies.
-
-
-_FILE = "extensions.jsonl"
-
-
 class KeptPolicy:
-    """Each extension of an earlier run is used once, in place of the call that it came from."""
+    """A function policy whose extensions are kept on disk, as a model's cache keeps its own.
+
+    Each extension of an earlier run is used once, in place of the call that it came from.
+    """
 
     takes_batches = False
 

@@ -1,4 +1,4 @@
-"""A language model as a policy: its reply is the trace, and the kept steps are its prefill."""
+"""A language model as a policy: the steps so far are its prefill, and it writes the next."""
 
 import re
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from misstep.core.language import (
     likely_prompt_tokens,
 )
 from misstep.core.policy import Extension, Request, Stop
+from misstep.core.settings import setting
 from misstep.core.text.thinking import added_replies
 from misstep.core.trace import Message, Trace
 from misstep.data.answers.extraction import has_boxed_answer, marked_answer
@@ -33,6 +34,8 @@ _ROW_BREAK = re.compile(r"\\\\")
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Prompting:
+    """How a model is prompted for steps, and how it samples them."""
+
     system: str | None = None
     """None means the row's own system prompt, or else `SYSTEM`."""
     examples: tuple[Trace, ...] = ()
@@ -44,11 +47,13 @@ class Prompting:
 
     def __post_init__(self) -> None:
         if not self.separator:
-            raise UsageError("--separator cannot be empty: a step ends there")
+            raise UsageError(f"{setting('separator')} cannot be empty: a step ends there")
         if not 0 <= self.temperature <= 100:
-            raise UsageError(f"--temperature must be from 0 to 100, not {self.temperature}")
+            raise UsageError(
+                f"{setting('temperature')} must be from 0 to 100, not {self.temperature}"
+            )
         if not 0 < self.top_p <= 1:
-            raise UsageError(f"--top-p must be above 0 and at most 1, not {self.top_p}")
+            raise UsageError(f"{setting('top_p')} must be above 0 and at most 1, not {self.top_p}")
 
 
 @dataclass(slots=True)
@@ -62,6 +67,8 @@ class _Draft:
 
 
 class LanguagePolicy:
+    """A `Policy` that asks a language model, and cuts what it writes into steps."""
+
     takes_batches = True
 
     def __init__(self, model: LanguageModel, prompting: Prompting) -> None:
@@ -106,7 +113,7 @@ class LanguagePolicy:
             solution = how.separator.join(step.text for step in example.steps)
             turns += [Message("user", with_passages(example)), Message("assistant", solution)]
         turns += [turn for turn in trace.context if turn.role != "system"]
-        # Feedback goes in the user's turn, so that the reply holds only the policy's own words.
+        # Feedback goes in the user's turn, so that the trace holds only the policy's own words.
         problem = with_passages(trace)
         asked = f"{problem}\n\n{request.feedback}" if request.feedback else problem
         return (*turns, Message("user", asked))
@@ -120,7 +127,7 @@ class LanguagePolicy:
         return min(limit, draft.request.max_tokens or limit) - draft.tokens
 
     def _goes_on(self, draft: _Draft, completion: Completion) -> bool:
-        """Take in a reply, and say whether the step needs another call."""
+        """Take in a completion, and say whether the step needs another call."""
         draft.text += completion.text
         draft.tokens += completion.tokens
         draft.calls += 1
@@ -166,7 +173,7 @@ class LanguagePolicy:
 
 
 def _split(text: str, separator: str) -> list[str]:
-    """At the separator, as stepwise sampling would, and so never inside a formula or code."""
+    """The steps of `text`, cut at the separator but never inside a formula or a code block."""
     steps: list[list[str]] = []
     for piece in text.split(separator):
         if steps and len(steps[-1]) < _MAX_PIECES and _is_open(separator.join(steps[-1])):

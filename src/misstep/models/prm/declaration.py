@@ -1,7 +1,10 @@
-"""`misstep.json`: how a checkpoint's input is laid out, and how its output becomes a score.
+"""How a checkpoint's input is laid out and its output becomes a score: declared, or detected.
 
-Training writes this file and scoring reads it. It is also how a user declares a checkpoint that
-cannot be recognised.
+Training writes this to `misstep.json` and scoring reads it. What the file does not say is
+recognised from the architecture, the weights' names, the tokenizer and the checkpoint's name.
+
+A PRM that is a plain language model has nothing in its weights to tell it from any other, so it is
+known only by its name or its tag. A wrong guess would give plausible numbers, so none is made.
 """
 
 import json
@@ -24,36 +27,59 @@ FORMAT_VERSION = 1
 
 Readout: TypeAlias = Literal["softmax", "sigmoid", "raw", "tokens", "log-ratio"]
 Scope: TypeAlias = Literal["step", "trace", "prefix"]
+HEADS = ("v_head.summary", "score", "classifier", "value_head")
+_EURUS = {"beta": 0.001, "reference": "Qwen/Qwen2.5-Math-7B-Instruct"}
+_READOUTS = {"math-shepherd": "tokens", "rlhflow": "tokens", "eurus": "log-ratio"}
+_FAMILIES = {
+    "math-shepherd": re.compile("shepherd"),
+    "rlhflow": re.compile("rlhflow|prm.(deepseek|mistral).data"),
+    "eurus": re.compile("eurus"),
+}
+_SHEPHERD_TAG_ID = 12902
+_GOOD_LABELS = {"good", "correct", "right", "valid", "positive", "true", "yes", "+"}
+_BAD_LABELS = {"bad", "incorrect", "wrong", "invalid", "negative", "false", "no", "-", "error"}
 
 
 class Declaration(BaseModel):
-    """All that the weights do not say. The defaults describe a two-class token classifier."""
+    """The keys of `misstep.json`. The defaults describe a two-class token classifier."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     layout: str = "misstep"
-    """A key of `LAYOUTS`."""
+    """How a trace is laid out as the model's input."""
     separator: str | None = None
-    """What follows or joins the steps; None for the layout's own."""
+    """The tag after each step, or what joins the steps. By default the layout's own, which is
+    mostly a newline."""
     system: str | None = None
-    """The system prompt of a layout with a chat template; None for the layout's own."""
+    """The system prompt of a chat layout; empty for none. By default Qwen's models get Qwen's, and
+    others get none."""
     readout: Readout = "softmax"
-    """`softmax` over a head's classes, the `sigmoid` or the `raw` value of its one output, the
-    softmax over two `tokens` of a language model, or an implicit PRM's running `log-ratio`."""
+    """How the output becomes a score: `softmax` over a head's classes, the `sigmoid` or the `raw`
+    value of its one output, the softmax over two `tokens` of a language model, or an implicit
+    PRM's running `log-ratio`."""
     scope: Scope = "step"
-    """One pass scores every `step`, or the whole `trace`; or each `prefix` is a whole trace."""
+    """What one pass scores: every `step`, or the whole `trace`. With `prefix`, each prefix is
+    scored as a whole trace."""
     meaning: Meaning = Meaning.VALIDITY
-    """With `log-ratio`, `progress` gives a step's own sum in place of the running sum."""
+    """What a score says: `validity`, `value` or `progress`. With `log-ratio`, `progress` gives a
+    step's own sum in place of the running sum."""
     head: str | None = Field(default=None, min_length=1)
-    """The name of the head among the weights; None to look for the usual ones."""
+    """The name of a causal model's head among the weights: one linear layer, or `.0` and `.2` with
+    a ReLU between. By default `v_head.summary`, `score`, `classifier` or `value_head`."""
     good_class: int = Field(default=1, ge=0)
+    """With `softmax`: the class whose probability is the score, counted from 0. A label that is
+    named like "correct" is found without it, and 0 is taken if class 1 is named like "error"."""
     good_token: str = Field(default="+", min_length=1)
+    """With `tokens`: the token that means a good step."""
     bad_token: str = Field(default="-", min_length=1)
+    """With `tokens`: the token that means a bad step."""
     beta: float | None = Field(default=None, gt=0, allow_inf_nan=False)
+    """With `log-ratio`: the factor on the sum."""
     reference: str | None = Field(default=None, min_length=1)
-    """An implicit PRM's reference model: a hub id, or a folder, sought first in the checkpoint."""
+    """With `log-ratio`: the reference model, as a hub id or a folder, which is looked for inside
+    the checkpoint first."""
     max_tokens: int | None = Field(default=None, gt=0)
-    """The longest input; None for the model's context."""
+    """The longest input, if that is shorter than the model's context."""
 
     @model_validator(mode="after")
     def _agrees(self) -> Self:
@@ -129,29 +155,8 @@ def declare(fields: Mapping[str, Any], source: str) -> Declaration:
         raise UsageError(": ".join([source, *map(str, first["loc"]), message])) from None
 
 
-# MERGED, fold this into the docstring or drop it:
-# Recognising a checkpoint from its architecture, weight names, tokenizer and name.
-#
-# A PRM that is a plain language model has nothing in its weights to tell it from any other, so it
-# is
-# known only by its name or its tag. A wrong guess would give plausible numbers, so none is made.
-
-
-HEADS = ("v_head.summary", "score", "classifier", "value_head")
-_EURUS = {"beta": 0.001, "reference": "Qwen/Qwen2.5-Math-7B-Instruct"}
-_READOUTS = {"math-shepherd": "tokens", "rlhflow": "tokens", "eurus": "log-ratio"}
-_FAMILIES = {
-    "math-shepherd": re.compile("shepherd"),
-    "rlhflow": re.compile("rlhflow|prm.(deepseek|mistral).data"),
-    "eurus": re.compile("eurus"),
-}
-_SHEPHERD_TAG_ID = 12902
-_GOOD_LABELS = {"good", "correct", "right", "valid", "positive", "true", "yes", "+"}
-_BAD_LABELS = {"bad", "incorrect", "wrong", "invalid", "negative", "false", "no", "-", "error"}
-
-
 def declaration_of(checkpoint: Checkpoint, options: Mapping[str, Any]) -> Declaration:
-    """What `options` say, then what `misstep.json` says, then what can be seen."""
+    """The declaration from `options`, then from `misstep.json`, then from what is detected."""
     given = read_declared(checkpoint.folder) | dict(options)
     layout = given.get("layout") or _layout(checkpoint, implicit="reference" in given)
     if not isinstance(layout, str) or layout not in LAYOUTS:
@@ -185,7 +190,7 @@ def find_head(checkpoint: Checkpoint) -> str | None:
 
 
 def count_outputs(checkpoint: Checkpoint, head: str | None) -> int:
-    """From the head's last layer; or from the config, where the weights are on a server."""
+    """How many outputs the head has, by its last layer, or for a served model by its config."""
     for name in (f"{head}.weight", f"{head}.2.weight", f"{head}.out_proj.weight"):
         if shape := checkpoint.shapes.get(name):
             return shape[0]

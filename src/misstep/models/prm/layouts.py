@@ -15,14 +15,14 @@ from typing import ClassVar
 from misstep.core.errors import UsageError
 from misstep.core.trace import Step, Trace
 from misstep.models.tokenizer import Vocabulary
-from misstep.models.transcript import Turn, opening_of, turns_of
+from misstep.models.transcript import StepText, opening_of, turns_of
 
 CHARS_PER_TOKEN = 32
 """A text with more characters than this for each token of the context is not even tokenized."""
 MAX_CHARS = 4_000_000
 QWEN_SYSTEM = "Please reason step by step, and put your final answer within \\boxed{}."
 _Tokens = tuple[list[int], list[int]]
-"""Those of a `Turn`."""
+"""The tokens of the two parts of a `StepText`."""
 _NUMBERED = re.compile(r"\s*Step \d+:")
 
 
@@ -53,6 +53,8 @@ class Encoded:
 
 
 class Layout:
+    """One way to turn a trace into a reward model's input."""
+
     default_separator: ClassVar[str] = "\n"
     marks_steps: ClassVar[bool] = True
     """Whether there is a position for each step, and a prefix's ids are a prefix of the ids.
@@ -63,7 +65,7 @@ class Layout:
         self._prepare()
 
     def encode(self, trace: Trace) -> Encoded:
-        """The whole trace, however long it is."""
+        """The input for the whole trace, however long it is."""
         raise NotImplementedError
 
     def fit(self, trace: Trace, max_tokens: int) -> Encoded:
@@ -123,9 +125,9 @@ def _marked(ids: list[int], positions: list[int], steps: int) -> Encoded:
     return Encoded(tuple(ids), tuple(positions)).first(steps)
 
 
-def _numbered(trace: Trace) -> list[Turn]:
+def _numbered(trace: Trace) -> list[StepText]:
     return [
-        Turn(given, written if _NUMBERED.match(written) else f"Step {number}: {written}")
+        StepText(given, written if _NUMBERED.match(written) else f"Step {number}: {written}")
         for number, (given, written) in enumerate(turns_of(trace), 1)
     ]
 
@@ -199,7 +201,7 @@ class ShepherdLayout(Layout):
         return _strung(self._opening(), ((given, step + self._tag) for given, step in steps))
 
     def _line(self, text: str) -> list[int]:
-        """After an anchor, since SentencePiece puts a space before a text that stands alone."""
+        """A line's tokens. It follows an anchor, or SentencePiece would put a space before it."""
         return self.vocabulary.plain(f"a\n{text}")[len(self._anchor) :]
 
 
@@ -264,7 +266,7 @@ class ChatLayout(Layout):
         return Encoded(tuple(ids), (len(ids) - 1,))
 
 
-class TextLayout(Layout):
+class PlainTextLayout(Layout):
     """The problem and the steps as one text, for an outcome model with no chat template."""
 
     marks_steps = False
@@ -295,6 +297,6 @@ LAYOUTS: dict[str, type[Layout]] = {
     "rlhflow": RlhflowLayout,
     "eurus": EurusLayout,
     "chat": ChatLayout,
-    "text": TextLayout,
+    "text": PlainTextLayout,
     "pair": PairLayout,
 }

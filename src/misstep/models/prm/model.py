@@ -35,6 +35,8 @@ class Running:
 
 
 class Backend(Protocol):
+    """What runs a reward model: a local network, or a server."""
+
     @property
     def tokens_computed(self) -> int: ...
 
@@ -43,6 +45,8 @@ class Backend(Protocol):
 
 
 class RewardModel:
+    """A checkpoint, loaded to score traces in its own layout."""
+
     def __init__(
         self, folder: Path, name: str, options: Mapping[str, Any], running: Running
     ) -> None:
@@ -117,7 +121,7 @@ class RewardModel:
         return is_pooled(self._checkpoint) and self.declaration.scope != "step"
 
     def _before_padding(self, encoded: Encoded) -> Encoded:
-        """A stock causal classifier reads the last token that is not its padding token."""
+        """The input up to its last token that is not padding, where a stock classifier reads."""
         if not (self._checkpoint.is_causal and self._pools):
             return encoded
         padding = self._checkpoint.config.get_text_config().pad_token_id

@@ -1,4 +1,7 @@
-"""The networks that score steps: a causal model or an encoder, and the heads that read them."""
+"""The local networks that score steps: a causal model, an encoder, or an implicit PRM.
+
+Heads always run in fp32: a logit can overflow fp16, and bf16 rounds it.
+"""
 
 import threading
 from bisect import bisect_right
@@ -27,10 +30,13 @@ from misstep.models.hardware import is_out_of_memory, release_memory
 from misstep.models.prm.declaration import Declaration, find_head, is_pooled
 from misstep.models.prm.layouts import Encoded
 
-# From hidden states to scores, always in fp32: a logit can overflow fp16, and bf16 rounds it.
-
-
 _LAYOUT_HEADS = {"qwen": "score", "skywork": "v_head.summary"}
+_BATCH_TOKENS = 4096
+_LOGIT_ROWS = 256
+"""Logits are as wide as the vocabulary, so only this many rows exist at a time."""
+_ROUND_TOKENS = 32_768
+"""The most hidden states that are asked for at once, unless one input has more."""
+_MAX_CACHED_TOKENS = 250_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,10 +137,9 @@ def read_out(logits: Tensor, declaration: Declaration) -> list[float]:
     return scores.where(logits.isfinite().all(-1), torch.nan).tolist()
 
 
-# A causal model with a head: the engine gives hidden states, and only those reach the head.
-
-
 class CausalModel:
+    """A causal model with a head. The engine gives the hidden states that the head reads."""
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -175,16 +180,13 @@ def _verdict_tokens(tokenizer: Any, declaration: Declaration) -> list[int]:
     return ids
 
 
-# An encoder with a token or `[CLS]` head, run as the stock model in right-padded batches.
-#
-# Every token sees every other, so prefixes share nothing. The stock class is used whole because
-# encoders pool and project in many ways; all that follows the last layer runs in fp32.
-
-
-_BATCH_TOKENS = 4096
-
-
 class EncoderModel:
+    """An encoder with a token or `[CLS]` head, run as the stock model in padded batches.
+
+    Every token sees every other, so prefixes share nothing. The stock class is used whole because
+    encoders pool and project in many ways.
+    """
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -257,22 +259,6 @@ def _widen_head(model: Any) -> None:
         module.float().register_forward_pre_hook(lambda _, given: (given[0].float(), *given[1:]))
 
 
-# MERGED, fold this into the docstring or drop it:
-# An implicit PRM: beta times the running sum of log-probability ratios against a reference model.
-#
-# From Yuan et al., "Free Process Rewards without Process Labels" (arXiv 2412.01981). The sum runs
-# from the first step's first token through a step's last, leaving out what the policy did not
-# write.
-# It is no probability.
-
-
-_LOGIT_ROWS = 256
-"""Logits are as wide as the vocabulary, so only this many rows exist at a time."""
-_ROUND_TOKENS = 32_768
-"""The most hidden states that are asked for at once, unless one input has more."""
-_REMEMBERED_TOKENS = 250_000
-
-
 class _Question(NamedTuple):
     """The tokens of one input whose ratios are not yet known."""
 
@@ -296,7 +282,7 @@ class _LanguageModel:
         self._head = language_head(model, checkpoint.name)
         self.engine = Engine(model.base_model, batch_tokens=batch_tokens, cache_bytes=cache_bytes)
 
-    def log_probabilities(self, questions: Sequence[_Question]) -> Tensor:
+    def logprobs(self, questions: Sequence[_Question]) -> Tensor:
         requests = [(q.ids[: q.indices[-1]], [i - 1 for i in q.indices]) for q in questions]
         states = torch.cat(self.engine.hidden_states(requests))
         tokens = torch.tensor([[q.ids[i]] for q in questions for i in q.indices]).to(states.device)
@@ -306,6 +292,13 @@ class _LanguageModel:
 
 
 class ImplicitModel:
+    """An implicit PRM: beta times the running sum of logprob ratios to a reference model.
+
+    From Yuan et al., "Free Process Rewards without Process Labels" (arXiv 2412.01981). The sum runs
+    from the first step's first token through a step's last, leaving out what the policy did not
+    write. It is no probability.
+    """
+
     def __init__(
         self,
         checkpoint: Checkpoint,
@@ -329,7 +322,7 @@ class ImplicitModel:
             for one in (checkpoint, reference)
         )
         self._beta = beta
-        self._room = 0 if cache_bytes == 0 else _REMEMBERED_TOKENS
+        self._room = 0 if cache_bytes == 0 else _MAX_CACHED_TOKENS
         # A prefix tree of tokens, so that the output layer too sees a shared prefix only once.
         self._nodes: dict[tuple[int, int], int] = {}
         self._ratios: dict[int, float] = {}
@@ -346,8 +339,8 @@ class ImplicitModel:
                 self._ratios.clear()
             paths = [self._path(one.ids) for one in inputs]
             for questions in self._rounds(inputs, paths):
-                ratios = self._model.log_probabilities(questions)
-                ratios = ratios - self._reference.log_probabilities(questions)
+                ratios = self._model.logprobs(questions)
+                ratios = ratios - self._reference.logprobs(questions)
                 nodes = (node for question in questions for node in question.nodes)
                 self._ratios.update(zip(nodes, ratios[:, 0].tolist(), strict=True))
             return [self._sums(one, path) for one, path in zip(inputs, paths, strict=True)]

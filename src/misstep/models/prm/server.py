@@ -25,6 +25,8 @@ def pooling_url(text: str) -> httpx.URL:
 
 
 class ServedModel:
+    """A reward model that a vLLM server runs."""
+
     def __init__(
         self,
         url: str,
@@ -64,9 +66,13 @@ class ServedModel:
     def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         distinct = list(dict.fromkeys(inputs))
         batches = list(self._batches(distinct))
-        replies = [reply for _, reply in sorted(fan_out(self._ask, batches, self._concurrency))]
+        responses = [
+            response for _, response in sorted(fan_out(self._ask, batches, self._concurrency))
+        ]
         self.tokens_computed += sum(len(one.ids) for one in distinct)
-        found = dict(zip(distinct, (scores for reply in replies for scores in reply), strict=True))
+        found = dict(
+            zip(distinct, (scores for response in responses for scores in response), strict=True)
+        )
         return [found[one] for one in inputs]
 
     def _batches(self, inputs: Sequence[Encoded]) -> Iterator[list[Encoded]]:
@@ -82,11 +88,11 @@ class ServedModel:
 
     def _ask(self, batch: Sequence[Encoded]) -> list[list[float]]:
         body = self._body | {"input": [one.ids for one in batch]}
-        reply = self._transport.send(self._url.path, body)
-        if not reply.ok:
-            raise self._error(self._transport.complaint(reply))
+        response = self._transport.send(self._url.path, body)
+        if not response.ok:
+            raise self._error(self._transport.complaint(response))
         try:
-            items = reply.data["data"]
+            items = response.data["data"]
             by_index = {item["index"]: item["data"] for item in items}
         except (KeyError, TypeError):
             raise self._error("gave a reply that is not a pooling result") from None
@@ -111,7 +117,7 @@ class ServedModel:
         return rows
 
     def _step_rows(self, one: Encoded, rows: list[list[float]]) -> list[list[float]]:
-        """The server pools the whole input, or gives a row for each token, or for each tag."""
+        """The row of each step. A server gives one for the input, each token, or each tag."""
         if self._pooled:
             places = list(one.positions)
         elif len(rows) == len(one.ids):

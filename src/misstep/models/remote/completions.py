@@ -1,6 +1,8 @@
-"""Routes that send a rendered prompt, so that the model goes on from exactly the prefill.
+"""Raw completions from each kind of server, and reading a server's JSON as a completion.
 
-The prefill is added after rendering, because templates trim a turn's trailing blank line.
+A raw route sends a rendered prompt, so that the model goes on from exactly the prefill. The prefill
+is added after rendering, because templates trim a turn's trailing blank line. The `read_` functions
+raise a built-in error on JSON of another shape.
 
 Some tokenizers, such as GPT-2's and SmolLM's, make one token of a blank line at the end of a text
 and two before a word. After the one token, their models hardly ever write a word. So where the
@@ -28,22 +30,28 @@ from misstep.models.remote.endpoint import (
     sampling,
 )
 
-# MERGED, fold this into the docstring or drop it:
-# Each server's JSON as a completion. JSON of another shape raises a built-in error.
-
-
 _LLAMA_ENDINGS = {"word": Ending.STOP, "eos": Ending.END, "limit": Ending.LENGTH}
+Render = Callable[[list[dict[str, str]]], str]
+Tokenize = Callable[[str], list[int]]
+_WORD = "A"
+_MAX_CACHED_CHATS = 256
+_NEXT_SPEAKER = "\nUser:"
+_SPEAKER = re.compile(r"^(System|User|Assistant):", re.MULTILINE)
+_LLAMA_FIELDS = (
+    *("content", "stop_type", "truncated"),
+    *("tokens_predicted", "tokens_evaluated", "completion_probabilities"),
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Choice:
+class ParsedChoice:
     completion: Completion
     reasoned: bool
     """The server kept the model's reasoning apart from the text."""
 
 
-def read_choice(data: Any, prompt: Prompt) -> Choice:
-    """OpenAI's shape, for a chat or a raw completion."""
+def read_choice(data: Any, prompt: Prompt) -> ParsedChoice:
+    """The first choice in OpenAI's shape, for a chat or a raw completion."""
     choice = data["choices"][0]
     message = choice.get("message") or {"content": choice["text"]}
     text = _text(message.get("content"))
@@ -56,7 +64,7 @@ def read_choice(data: Any, prompt: Prompt) -> Choice:
         prompt_tokens=_count(usage.get("prompt_tokens"), likely_prompt_tokens(prompt)),
         top_tokens=_first_tokens(choice.get("logprobs")),
     )
-    return Choice(completion, bool(reasoning))
+    return ParsedChoice(completion, bool(reasoning))
 
 
 def read_llama(data: Any, prompt: Prompt) -> Completion:
@@ -73,7 +81,7 @@ def read_llama(data: Any, prompt: Prompt) -> Completion:
 
 def read_ollama(data: Any, prompt: Prompt) -> Completion:
     text, ending = _text(data["response"]), Ending.STOP_OR_END
-    if thinking := _text(data.get("thinking")):  # some versions part it even from a raw reply
+    if thinking := _text(data.get("thinking")):  # some versions part it even from a raw completion
         text = with_markers(thinking, text)
     if data.get("done_reason") == "length":
         filled = _count(data.get("eval_count"), prompt.max_tokens) < prompt.max_tokens
@@ -117,7 +125,7 @@ def _ending(choice: Any) -> Ending:
 
 
 def _first_tokens(logprobs: Any) -> dict[str, float] | None:
-    """From the shape for chats, or the older one for raw completions."""
+    """The first token's top logprobs, in the shape for chats or the older one."""
     if not logprobs:
         return None
     if logprobs.get("content"):
@@ -147,29 +155,16 @@ def _guess(text: str, prompt: Prompt) -> int:
 
 
 def _count(given: object, guess: int) -> int:
-    """Some servers give 0 for a count that they do not keep."""
+    """The server's count of tokens, or else `guess`. Some give 0 for one they do not keep."""
     return given if type(given) is int and given > 0 else guess
 
 
-Render = Callable[[list[dict[str, str]]], str]
-Tokenize = Callable[[str], list[int]]
-
-_WORD = "A"
-_REMEMBERED_CHATS = 256
-_NEXT_SPEAKER = "\nUser:"
-_SPEAKER = re.compile(r"^(System|User|Assistant):", re.MULTILINE)
-_LLAMA_FIELDS = (
-    *("content", "stop_type", "truncated"),
-    *("tokens_predicted", "tokens_evaluated", "completion_probabilities"),
-)
-
-
 class Rendering:
-    """A prompt as it is sent. In search the same chat comes again with each new prefill."""
+    """Turns a prompt into what is sent. It caches chats, since a search repeats them."""
 
     def __init__(self, render: Render, markers: Markers, tokenize: Tokenize | None) -> None:
         self.markers, self._tokenize = markers, tokenize
-        self._render = lru_cache(_REMEMBERED_CHATS)(lambda turns: render(json.loads(turns)))
+        self._render = lru_cache(_MAX_CACHED_CHATS)(lambda turns: render(json.loads(turns)))
 
     def chat(self, prompt: Prompt) -> str:
         return self._render(json.dumps(self.markers.turns(prompt)))
@@ -184,7 +179,7 @@ class Rendering:
 def after_chat(
     text: Rendering, route: Callable[[Prompt], Completion], prompt: Prompt
 ) -> Completion:
-    """`route`, for a template that may have opened the thinking."""
+    """The completion by `route`, after a template that may have opened the thinking."""
     sent, mark = as_sent(prompt, text.chat(prompt))
     return mark(route(sent))
 
@@ -201,6 +196,7 @@ def openai_route(
     extra: Body,
     prompt: Prompt,
 ) -> Completion:
+    """A completion from `/v1/completions`."""
     body = sampling(prompt, dialect) | extra | {"prompt": text(prompt)}
     if dialect in (Dialect.VLLM, Dialect.SGLANG):
         body["skip_special_tokens"] = False  # some mark the thinking
@@ -216,7 +212,7 @@ def openai_route(
     try:
         completion = post(body)
     except ContextOverflowError:
-        # vLLM refuses if the longest reply would not fit, and here it takes no limit for 16.
+        # vLLM refuses if the longest completion would not fit, and here it takes no limit for 16.
         room = _room_on_vllm(endpoint, body["prompt"], extra) if dialect is Dialect.VLLM else 0
         if not 0 < room < prompt.max_tokens:
             raise
@@ -241,7 +237,7 @@ def _room_on_vllm(endpoint: Endpoint, prompt: object, extra: Body) -> int:
 
 
 def llama_route(endpoint: Endpoint, text: Rendering, prompt: Prompt) -> Completion:
-    """llama-server's own endpoint, which unlike its `/v1` tells a stop string from the end."""
+    """A completion from llama-server's own endpoint, which tells a stop string from the end."""
     body = sampling(prompt, Dialect.LLAMA) | {"prompt": text(prompt), "n_probs": prompt.top_tokens}
     body |= {"n_predict": body.pop("max_tokens"), "response_fields": _LLAMA_FIELDS}
     body["preserved_tokens"] = sorted(text.markers.of_thinking)
@@ -250,7 +246,7 @@ def llama_route(endpoint: Endpoint, text: Rendering, prompt: Prompt) -> Completi
 
 
 def ollama_route(endpoint: Endpoint, text: Rendering, prompt: Prompt) -> Completion:
-    """Ollama's `/v1/completions` would apply the chat template a second time."""
+    """A completion from `/api/generate`. Ollama's `/v1` would apply the template twice."""
     options = sampling(prompt, Dialect.OLLAMA) | {"top_p": prompt.top_p}
     options |= {"num_predict": options.pop("max_tokens"), "top_k": 0, "repeat_penalty": 1.0}
     body: Body = {"prompt": text(prompt), "raw": True, "stream": False, "options": options}
@@ -264,7 +260,7 @@ def ollama_route(endpoint: Endpoint, text: Rendering, prompt: Prompt) -> Complet
 def transcript_route(
     endpoint: Endpoint, dialect: Dialect, markers: Markers, prompt: Prompt
 ) -> Completion:
-    """With no template to be had: a plain transcript, which ends when the user would speak."""
+    """A completion of a plain transcript, for a model with no template to be had."""
 
     def text(prompt: Prompt) -> str:
         turns = [
@@ -284,13 +280,13 @@ def transcript_route(
 
 
 def render_by_llama(endpoint: Endpoint, turns: list[dict[str, str]]) -> str:
-    """It leaves out a first token that the server will add."""
+    """The chat as llama-server renders it, without a first token that it will add."""
     path = f"{endpoint.root}/apply-template"
     return endpoint.post(path, {"messages": turns}, lambda data: _string(data["prompt"]))
 
 
 def render_by_vllm(endpoint: Endpoint, turns: list[dict[str, str]]) -> str:
-    """With every special token, so the server must be told to add none."""
+    """The chat as vLLM renders it, with every special token: it must be told to add none."""
     body = {"messages": turns, "add_generation_prompt": True}
     tokens = endpoint.post(f"{endpoint.root}/tokenize", body, lambda data: list(data["tokens"]))
     path = f"{endpoint.root}/detokenize"
@@ -298,7 +294,7 @@ def render_by_vllm(endpoint: Endpoint, turns: list[dict[str, str]]) -> str:
 
 
 def render_by_ollama(endpoint: Endpoint, turns: list[dict[str, str]]) -> str:
-    """Empty from a version that does not know the flag, which writes one token instead."""
+    """The chat as Ollama renders it. Empty from a version that cannot, which writes a token."""
     body = {"messages": turns, "stream": False, "truncate": False, "_debug_render_only": True}
     return endpoint.post(
         f"{endpoint.root}/api/chat",
@@ -308,7 +304,7 @@ def render_by_ollama(endpoint: Endpoint, turns: list[dict[str, str]]) -> str:
 
 
 def tokenize_on(endpoint: Endpoint, dialect: Dialect, extra: Body, text: str) -> list[int]:
-    """As the server would tokenize `text` as a prompt that came with `extra`."""
+    """The tokens that the server would make of `text`, as a prompt that came with `extra`."""
     body = {"content": text, "add_special": True} if dialect is Dialect.LLAMA else {"prompt": text}
     path = f"{endpoint.root}/tokenize"
     return endpoint.post(path, body | extra, lambda data: list(data["tokens"]))

@@ -1,4 +1,4 @@
-"""Requests to one server, which learn from its refusals what it does not accept."""
+"""Requests to one language-model server, in its dialect and without what it has refused."""
 
 import json
 import logging
@@ -15,7 +15,7 @@ from misstep.core.language import Prompt
 from misstep.core.printable import printable
 from misstep.core.text.thinking import around_markers, marker_tokens
 from misstep.models.language import ModelOptions
-from misstep.models.remote.transport import Reply, Transport, is_settled, server_url
+from misstep.models.remote.transport import HttpResponse, Transport, is_settled, server_url
 
 Body = dict[str, Any]
 _Read = TypeVar("_Read")
@@ -32,7 +32,7 @@ _OPTIONAL = (
     *("generation_config", "add_special_tokens", "top_k", "min_p"),
     *("top_logprobs", "logprobs", "seed", "stop", "top_p", "temperature"),
 )
-_CHANGES_REPLIES = ("seed", "top_p", "temperature")
+_CHANGES_COMPLETIONS = ("seed", "top_p", "temperature")
 _NO_SUCH_PARAMETER = {
     "max_completion_tokens",
     "unsupported",
@@ -42,6 +42,11 @@ _NO_SUCH_PARAMETER = {
 }
 _FEW_LOGPROBS = 5
 _MALFORMED = (KeyError, IndexError, TypeError, AttributeError, ValueError)
+_COMMON = (
+    r"<[|｜][^\s<>]{1,64}>|<[^\s<>|]{1,64}\|>|</?(?:s|bos|eos)>|<(?:start|end)_of_\w+>|<</?SYS>>"
+    r"|\[/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]"
+)
+_TAG = re.compile(r"<[^\s<>]{1,64}>|\[/?[A-Z_]{2,64}\]")
 
 
 class ContextOverflowError(Exception):
@@ -53,13 +58,17 @@ class BadRequestError(ModelError):
 
 
 class RefusedError(Exception):
-    def __init__(self, reply: Reply) -> None:
-        self.reply = reply
+    """The server refuses the request, and leaving out parameters does not help."""
+
+    def __init__(self, response: HttpResponse) -> None:
+        self.response = response
 
     @property
     def route_is_missing(self) -> bool:
         """Whether another route to the same server could work."""
-        return self.reply.status in (404, 405, 501) or bool(_NO_CHAT.search(self.reply.message))
+        return self.response.status in (404, 405, 501) or bool(
+            _NO_CHAT.search(self.response.message)
+        )
 
 
 def api_url(text: str, key_variable: str | None = None) -> httpx.URL:
@@ -74,6 +83,8 @@ def api_url(text: str, key_variable: str | None = None) -> httpx.URL:
 
 
 class Endpoint:
+    """One model on one server. It learns from refusals what the server does not accept."""
+
     def __init__(
         self, model: str, url: httpx.URL, key_variable: str | None, options: ModelOptions
     ) -> None:
@@ -94,44 +105,44 @@ class Endpoint:
         self._refused: set[str] = set()
         self._learning = threading.Lock()
 
-    def probe(self, path: str, body: Body | None = None) -> Reply:
+    def probe(self, path: str, body: Body | None = None) -> HttpResponse:
         """A request that the server may not know. Only a busy server is asked again."""
         return self._transport.send(path, body, lambda r: is_settled(r) or r.status == 500)
 
     def post(self, path: str, body: Body, read: Callable[[Any], _Read]) -> _Read:
-        """`read` raises on JSON of the wrong shape, which is asked for again like any failure."""
+        """What `read` makes of the response. JSON on which it raises is asked for again."""
         results: list[_Read] = []
 
-        def settled(reply: Reply) -> bool:
-            if not reply.ok:
-                return is_settled(reply) or _overflows(reply) or _refuses_system(reply)
+        def settled(response: HttpResponse) -> bool:
+            if not response.ok:
+                return is_settled(response) or _overflows(response) or _refuses_system(response)
             try:
-                results.append(read(reply.data))
+                results.append(read(response.data))
             except _MALFORMED:
                 return False
             return True
 
         while True:
             sent = self._acceptable({"model": self.model} | body)
-            reply = self._transport.send(path, sent, settled)
-            if reply.ok:
+            response = self._transport.send(path, sent, settled)
+            if response.ok:
                 return results[0]
-            if _overflows(reply):
+            if _overflows(response):
                 raise ContextOverflowError
-            self._learn(reply, sent)
+            self._learn(response, sent)
             if self._acceptable({"model": self.model} | body) == sent:
-                raise RefusedError(reply)
+                raise RefusedError(response)
 
-    def refusal(self, replies: Sequence[Reply]) -> MisstepError:
-        """A missing route says least, so a reply that speaks of the model is the one shown."""
-        reply = next((r for r in replies if "model" in r.message.lower()), replies[0])
+    def refusal(self, responses: Sequence[HttpResponse]) -> MisstepError:
+        """The error for failed routes. It shows a response that speaks of the model, if any."""
+        response = next((r for r in responses if "model" in r.message.lower()), responses[0])
         advice = ""
-        if reply.status in (400, 404) and self.served and self.model not in self.served:
+        if response.status in (400, 404) and self.served and self.model not in self.served:
             advice = f"; it lists {printable(', '.join(self.served), 200)}"
-        elif reply.status in (404, 405):
+        elif response.status in (404, 405):
             advice = "; check the model's name and the url"
-        kind = BadRequestError if reply.status in (400, 422) else ModelError
-        return kind(self._transport.describe(self._transport.complaint(reply)) + advice)
+        kind = BadRequestError if response.status in (400, 422) else ModelError
+        return kind(self._transport.describe(self._transport.complaint(response)) + advice)
 
     def _acceptable(self, body: Body) -> Body:
         refused = self._refused
@@ -148,17 +159,17 @@ class Endpoint:
             body["messages"] = without_system_role(body["messages"])
         return body
 
-    def _learn(self, reply: Reply, sent: Body) -> None:
-        if _refuses_system(reply):
+    def _learn(self, response: HttpResponse, sent: Body) -> None:
+        if _refuses_system(response):
             found = {"system role"}
-        elif reply.status in (400, 422) or "logprobs" in reply.message:
-            found = _refused_in(_blamed(reply), sent)
+        elif response.status in (400, 422) or "logprobs" in response.message:
+            found = _refused_in(_blamed(response), sent)
         else:
             return
         with self._learning:
             news, self._refused = found - self._refused, self._refused | found
-        for name in sorted(news.intersection(_CHANGES_REPLIES)):
-            event = f"refuses {name}, so it is left out: {reply.message}"
+        for name in sorted(news.intersection(_CHANGES_COMPLETIONS)):
+            event = f"refuses {name}, so it is left out: {response.message}"
             logging.getLogger("misstep").warning("%s", self._transport.describe(event))
 
 
@@ -170,26 +181,28 @@ def without_system_role(turns: list[dict[str, str]]) -> list[dict[str, str]]:
     return [first | {"content": f"{system['content']}\n\n{first['content']}"}, *rest]
 
 
-def _overflows(reply: Reply) -> bool:
-    if reply.status in (400, 422, 500):
-        return bool(_OVERFLOW.search(reply.text if len(reply.text) < 1000 else reply.message))
-    return reply.status == 413
+def _overflows(response: HttpResponse) -> bool:
+    if response.status in (400, 422, 500):
+        return bool(
+            _OVERFLOW.search(response.text if len(response.text) < 1000 else response.message)
+        )
+    return response.status == 413
 
 
-def _refuses_system(reply: Reply) -> bool:
-    return reply.status in (400, 422, 500) and bool(_NO_SYSTEM.search(reply.message))
+def _refuses_system(response: HttpResponse) -> bool:
+    return response.status in (400, 422, 500) and bool(_NO_SYSTEM.search(response.message))
 
 
-def _blamed(reply: Reply) -> str:
+def _blamed(response: HttpResponse) -> str:
     """The part of a refusal that names the parameter. A validator also quotes the request."""
     try:
-        return " ".join(f"{fault['loc']} {fault['msg']}" for fault in reply.data["detail"])
+        return " ".join(f"{fault['loc']} {fault['msg']}" for fault in response.data["detail"])
     except _MALFORMED:
         pass
     try:
-        return f"{reply.data['error']['param']} {reply.message}"
+        return f"{response.data['error']['param']} {response.message}"
     except _MALFORMED:
-        return reply.message
+        return response.message
 
 
 def _refused_in(message: str, sent: Body) -> set[str]:
@@ -206,16 +219,8 @@ def _refused_in(message: str, sent: Body) -> set[str]:
     return found
 
 
-# MERGED, fold this into the docstring or drop it:
-# What each kind of server needs beyond OpenAI's parameters, and the tokens that a user's text must
-# not write.
-
-
-# The servers that need more than OpenAI's parameters.
-
-
 class Dialect(StrEnum):
-    """The first three are what the server gives as `owned_by` in its list of models."""
+    """A kind of server. The first three are its `owned_by` in the list of models."""
 
     LLAMA = "llamacpp"
     VLLM = "vllm"
@@ -226,7 +231,7 @@ class Dialect(StrEnum):
 
 
 def sampling(prompt: Prompt, dialect: Dialect) -> Body:
-    """A known server's own defaults are turned off, so that it samples as the prompt says."""
+    """The sampling parameters for a request, with a known server's own defaults turned off."""
     body: Body = {
         "max_tokens": prompt.max_tokens,
         "temperature": prompt.temperature,
@@ -246,25 +251,18 @@ def sampling(prompt: Prompt, dialect: Dialect) -> Body:
     return body
 
 
-# Keeping a user's text from writing a model's special tokens.
-#
-# A server tokenizes a prompt as one text, so `<|im_end|>` in a problem would end the turn. A space
-# after its first character leaves it readable, and only text.
-
-
-_COMMON = (
-    r"<[|｜][^\s<>]{1,64}>|<[^\s<>|]{1,64}\|>|</?(?:s|bos|eos)>|<(?:start|end)_of_\w+>|<</?SYS>>"
-    r"|\[/?(?:INST|SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]"
-)
-_TAG = re.compile(r"<[^\s<>]{1,64}>|\[/?[A-Z_]{2,64}\]")
-
-
 def tags_in(rendered: str) -> list[str]:
     """What look like special tokens in a chat that a template has rendered."""
     return _TAG.findall(rendered)
 
 
 class Markers:
+    """Keeps a user's text from writing a model's special tokens.
+
+    A server tokenizes a prompt as one text, so `<|im_end|>` in a problem would end the turn. A
+    space after its first character leaves it readable, and only text.
+    """
+
     def __init__(self, special: Iterable[str] = ()) -> None:
         """The common families' markers, and the `special` ones known for this model."""
         known = {one for one in special if len(one.strip()) > 1}

@@ -22,6 +22,8 @@ _Find = Callable[[str], Path | None]
 
 
 class ChatTemplate:
+    """A compiled chat template, and the special tokens of its tokenizer."""
+
     def __init__(self, place: str, source: str, config: Any, tokenizer: Any) -> None:
         self._place = place
         self._names = {
@@ -50,7 +52,7 @@ class ChatTemplate:
         )
 
     def render(self, turns: list[dict[str, str]]) -> str:
-        """Up to where the assistant's reply starts."""
+        """The chat as text, up to where the assistant's turn starts."""
         for messages in (turns, without_system_role(turns)):
             try:
                 text = self._template.render(
@@ -64,7 +66,7 @@ class ChatTemplate:
 
 
 class TemplateSource:
-    """The `tokenizer` option, or else a folder that has the model's name."""
+    """Where a template comes from: the `tokenizer` option, or a folder named as the model."""
 
     def __init__(self, model: str, tokenizer: str | None, folder: Path) -> None:
         self._name, self.given = tokenizer or model, tokenizer is not None
@@ -81,7 +83,7 @@ class TemplateSource:
             raise UsageError(f"tokenizer {self._name}: not a folder or a hub id")
 
     def template(self, *, downloaded: bool = False) -> ChatTemplate | None:
-        """With `downloaded`, the model's name may be that of a hub model already on this disk."""
+        """The template, if any. With `downloaded`, the hub's cache on this disk is tried too."""
         if self._template is None and self._is_hub_id and (self.given or downloaded):
             self._template = self._read(self._from_hub)
         return self._template

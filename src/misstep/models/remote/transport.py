@@ -23,8 +23,8 @@ _FIRST_WAIT_SECONDS = 0.5
 _MAX_WAIT_SECONDS = 30.0
 _MAX_ASKED_SECONDS = 300.0
 _MAX_BYTES = 2**28
-_SHORTEST_SECRET = 8
-"""Shorter keys are placeholders such as `EMPTY`, which can be ordinary words in a reply."""
+_MIN_SECRET_CHARS = 8
+"""Shorter keys are placeholders such as `EMPTY`, which can be ordinary words in a response."""
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NAMED_BY_KEY_ENV = "a variable, and name that with key_env=NAME"
 _TRANSIENT = frozenset({408, 429, 500, 502, 503, 504, 520, 522, 524, 529})
@@ -40,6 +40,7 @@ class _AbandonedError(Exception):
 
 
 def server_url(text: str, key_variable: str | None) -> httpx.URL:
+    """A server's address, checked: it may hold no password or query."""
     try:
         url = httpx.URL(text)
     except (httpx.InvalidURL, ValueError):
@@ -53,7 +54,9 @@ def server_url(text: str, key_variable: str | None) -> httpx.URL:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class HttpResponse:
+    """A server's response, read whole and with the key taken out."""
+
     status: int
     text: str
     data: Any
@@ -74,13 +77,13 @@ class Reply:
         return found if isinstance(found, str) else self.text
 
 
-def is_settled(reply: Reply) -> bool:
+def is_settled(response: HttpResponse) -> bool:
     """Whether asking again would get the same."""
-    return reply.status not in _TRANSIENT
+    return response.status not in _TRANSIENT
 
 
 class Transport:
-    """One server. Threads share it, and at most `concurrency` requests are in flight."""
+    """The connection to one server. Threads share it, with `concurrency` requests at most."""
 
     def __init__(
         self,
@@ -108,32 +111,32 @@ class Transport:
         )
 
     def send(
-        self, path: str, body: object = None, settled: Callable[[Reply], bool] = is_settled
-    ) -> Reply:
-        """POST `body`, or GET without one, until a reply is `settled` or the retries run out.
+        self, path: str, body: object = None, settled: Callable[[HttpResponse], bool] = is_settled
+    ) -> HttpResponse:
+        """POST `body`, or GET without one, until a response is `settled` or the retries run out.
 
         A rate limit costs no retry while the server is answering or working on other requests.
         """
-        wait, longest, tries, excused = 0.0, _FIRST_WAIT_SECONDS, 0, 0
+        wait, max_wait, tries, excused = 0.0, _FIRST_WAIT_SECONDS, 0, 0
         answered, others = self._answered, set[object]()
         while tries - excused <= self._retries:
             self._hold_back(wait)
-            wait = self._jitter.uniform(longest / 2, longest)
-            tries, longest = tries + 1, min(2 * longest, _MAX_WAIT_SECONDS)
+            wait = self._jitter.uniform(max_wait / 2, max_wait)
+            tries, max_wait = tries + 1, min(2 * max_wait, _MAX_WAIT_SECONDS)
             try:
                 with self._slot():
-                    reply = self._once(path, body)
+                    response = self._once(path, body)
             except httpx.HTTPError as error:
                 failure = self._unreachable(error)
                 continue
-            if settled(reply):
-                self._answered += reply.ok
-                return reply
-            failure = self.complaint(reply)
+            if settled(response):
+                self._answered += response.ok
+                return response
+            failure = self.complaint(response)
             is_serving = self._answered != answered or not others.isdisjoint(self._in_flight)
-            excused += reply.status == 429 and is_serving
+            excused += response.status == 429 and is_serving
             answered, others = self._answered, self._in_flight.copy()
-            if (asked := reply.asked_wait) is not None:
+            if (asked := response.asked_wait) is not None:
                 if asked > _MAX_ASKED_SECONDS:
                     raise self.error(
                         f"asks to wait {asked:,.0f} s, which is too long; it {failure}"
@@ -143,7 +146,7 @@ class Transport:
         raise self.error(failure, f" (tried {tries} times)" if tries > 1 else "")
 
     def _hold_back(self, seconds: float) -> None:
-        """Also for a `Retry-After` that another request is given in the meantime."""
+        """Wait `seconds`, and for any `Retry-After` that another request gets meanwhile."""
         ended, heeded = _ended.get(None) or threading.Event(), None
         while heeded != self._quiet_until:
             heeded = self._quiet_until
@@ -160,22 +163,23 @@ class Transport:
             finally:
                 self._in_flight.remove(request)
 
-    def complaint(self, reply: Reply) -> str:
-        if reply.status in (401, 403):
+    def complaint(self, response: HttpResponse) -> str:
+        """What went wrong with a response, for a message."""
+        if response.status in (401, 403):
             # The body is left out, since some servers quote part of the key.
             if self._key_variable is None:
                 return (
-                    f"answered {reply.status}; it was sent no key, since OPENAI_API_KEY goes only "
-                    f"to OpenAI and to OPENAI_BASE_URL. Put its key in {_NAMED_BY_KEY_ENV}"
+                    f"answered {response.status}; it was sent no key, since OPENAI_API_KEY goes "
+                    f"only to OpenAI and to OPENAI_BASE_URL. Put its key in {_NAMED_BY_KEY_ENV}"
                 )
             advice = "check the key in" if self._key() else "it needs a key in"
-            return f"answered {reply.status}; {advice} {self._key_variable}"
-        if reply.status == 429:
-            return f"answered 429, a rate limit, so try a lower concurrency: {reply.message}"
-        if reply.ok:
-            form = "JSON" if reply.data is None else "what was asked for"
-            return f"gave a reply that is not {form}: {reply.message or 'it is empty'}"
-        return f"answered {reply.status}: {reply.message}"
+            return f"answered {response.status}; {advice} {self._key_variable}"
+        if response.status == 429:
+            return f"answered 429, a rate limit, so try a lower concurrency: {response.message}"
+        if response.ok:
+            form = "JSON" if response.data is None else "what was asked for"
+            return f"gave a reply that is not {form}: {response.message or 'it is empty'}"
+        return f"answered {response.status}: {response.message}"
 
     def error(self, failure: str, note: str = "") -> MisstepError:
         return self._error(self.describe(failure) + note)
@@ -191,7 +195,7 @@ class Transport:
             text = text.replace(spelling, "[key]")
         return text
 
-    def _once(self, path: str, body: object) -> Reply:
+    def _once(self, path: str, body: object) -> HttpResponse:
         headers = {"Authorization": f"Bearer {key}"} if (key := self._key()) else {}
         method, content = "GET", None
         if body is not None:
@@ -199,21 +203,21 @@ class Transport:
             headers["Content-Type"] = "application/json"
         deadline, received = time.monotonic() + self._timeout, bytearray()
         url = self._url.copy_with(path=path)
-        with self._client.stream(method, url, content=content, headers=headers) as response:
-            for chunk in response.iter_bytes():
+        with self._client.stream(method, url, content=content, headers=headers) as stream:
+            for chunk in stream.iter_bytes():
                 received += chunk
                 # httpx times each read, so a server that trickles would never time out.
                 if time.monotonic() > deadline:
                     raise httpx.ReadTimeout("")
                 if len(received) > _MAX_BYTES:
                     raise self.error(f"gave a reply of more than {_MAX_BYTES >> 20} MB")
-        text = self._without_key(received.decode("utf-8-sig", errors="replace"), _SHORTEST_SECRET)
+        text = self._without_key(received.decode("utf-8-sig", errors="replace"), _MIN_SECRET_CHARS)
         try:
             data = json.loads(text)
         except (ValueError, RecursionError):
             data = None
-        asked = _asked_wait(response.headers.get("Retry-After", ""))
-        return Reply(response.status_code, text, data, asked)
+        asked = _asked_wait(stream.headers.get("Retry-After", ""))
+        return HttpResponse(stream.status_code, text, data, asked)
 
     def _unreachable(self, error: httpx.HTTPError) -> str:
         kind = type(error).__name__
@@ -280,3 +284,6 @@ def fan_out(
         ended.set()
     if failures:
         raise failures[0]
+
+
+Reply = HttpResponse
