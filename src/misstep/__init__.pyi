@@ -23,6 +23,12 @@ from .app.api.label_jobs import (
 from .app.api.results import Result as Result, to_frame as to_frame
 from .app.api.score_jobs import Scores as Scores, score_many as score_many
 from .app.api.scoring import ascore as ascore, load_scorer as load_scorer, score as score
+from .app.api.search_jobs import (
+    SelectResult as SelectResult,
+    SolveResult as SolveResult,
+    select as select,
+    solve as solve,
+)
 from .app.api.training_jobs import (
     FlywheelResult as FlywheelResult,
     RLResult as RLResult,
