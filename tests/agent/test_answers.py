@@ -5,7 +5,7 @@ import pytest
 import misstep
 from misstep.data.answers.correctness import is_correct
 from misstep.data.answers.extraction import trace_answer
-from misstep.search.pools import Rivals
+from misstep.search.pools import ScoredPool
 
 MOVE = ("move", {"speed": 1}, "The answer is 2")
 
@@ -39,4 +39,7 @@ def test_react_finishes_in_its_text(ending):
 
 
 def test_arguments_get_no_vote(run):
-    assert Rivals.of([run(MOVE), run(MOVE), run(MOVE, "It is 5.")], (0, 1)).picks()["majority"] == 2
+    assert (
+        ScoredPool.of([run(MOVE), run(MOVE), run(MOVE, "It is 5.")], (0, 1)).picks()["majority"]
+        == 2
+    )

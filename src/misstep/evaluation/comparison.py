@@ -35,7 +35,7 @@ from misstep.evaluation.metrics import (
 )
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.recipe import is_stored
-from misstep.search.ranking import rank_rivals
+from misstep.search.ranking import rank_traces
 
 # Labelled files held in memory as one set, on which several scorers can be measured in pairs.
 #
@@ -235,7 +235,7 @@ class _Rivals:
         """Ranked as `misstep select` ranks them."""
         tied = []
         for own in self.groups.values():
-            ranks = rank_rivals([scored[trace] for trace in own], bounds)
+            ranks = rank_traces([scored[trace] for trace in own], bounds)
             top = max(ranks)
             tied.append([trace for trace, rank in zip(own, ranks, strict=True) if rank == top])
         return self.drawn_among(tied)

@@ -14,7 +14,7 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.models.checkpoint import locate, require_extra
 from misstep.models.prm.declaration import FILE_NAME, Declaration
-from misstep.models.prm.model import RewardModel, Running
+from misstep.models.prm.model import PrmRuntime, RewardModel
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
 KEPT_MODELS = 2
@@ -51,7 +51,7 @@ class Prm(BaseScorer):
 
 
 def kept_model(
-    folder: Path, name: str, options: Mapping[str, Any], running: Running
+    folder: Path, name: str, options: Mapping[str, Any], running: PrmRuntime
 ) -> RewardModel:
     """The model, loaded again only if its files or settings have changed since the last call."""
     key = (folder.resolve(), Path.cwd(), name, frozenset(options.items()), running)
@@ -125,6 +125,6 @@ class PrmConfig(ScorerConfig):
         if self.reference and (beside := context.path(self.reference)).is_dir():
             declared["reference"] = str(beside.absolute())
         folder = locate(self.path, context.folder, weights=self.url is None)
-        model = kept_model(folder, self.path, declared, Running(**given))
+        model = kept_model(folder, self.path, declared, PrmRuntime(**given))
         context.files.extend(model.files)
         return Prm(model, name)

@@ -20,7 +20,7 @@ from misstep.data.answers.normal_form import Answer
 from misstep.data.layouts.row import Row
 from misstep.data.records import BadRow, SourcedExample
 from misstep.data.values import describe
-from misstep.search.ranking import Ballot, rank_rivals
+from misstep.search.ranking import Ballot, rank_traces
 
 MAX_SOLUTIONS = 10_000
 _BAD_MEMBER = re.compile(r"solution \d+: ")
@@ -120,7 +120,7 @@ def _checked(pool: SolutionPool) -> Iterator[SolutionPool | BadRow]:
 
 
 @dataclass(frozen=True, slots=True)
-class Rivals:
+class ScoredPool:
     """A pool's scored solutions and their answers, ready for the voting rules."""
 
     scored: Sequence[ScoredTrace]
@@ -138,12 +138,12 @@ class Rivals:
 
     def among(self, indices: Sequence[int]) -> "Rivals":
         scored, answers = [self.scored[i] for i in indices], [self.answers[i] for i in indices]
-        return Rivals(scored, answers, [self.groups[i] for i in indices], self.bounds)
+        return ScoredPool(scored, answers, [self.groups[i] for i in indices], self.bounds)
 
     def picks(self) -> dict[str, int]:
         """The index that each rule chooses."""
         ballot = Ballot(
-            self.groups, [1.0] * len(self.groups), rank_rivals(self.scored, self.bounds)
+            self.groups, [1.0] * len(self.groups), rank_traces(self.scored, self.bounds)
         )
         return {
             "majority": ballot.most_voted(),

@@ -36,7 +36,7 @@ class Rank:
     """There was nothing to check, so its score is another trace's."""
 
 
-def rank_rivals(traces: Sequence[ScoredTrace], bounds: tuple[float, float]) -> list[Rank]:
+def rank_traces(traces: Sequence[ScoredTrace], bounds: tuple[float, float]) -> list[Rank]:
     """One rank for each of several traces of one problem. `bounds` is the scorer's range."""
     verified = [not one.failed_steps for one in traces]
     clean = [

@@ -31,7 +31,7 @@ from misstep.scorers.loaded import LoadedScorer
 from misstep.search.config import SelectConfig
 from misstep.search.metrics import SelectionTally
 from misstep.search.pools import (
-    Rivals,
+    ScoredPool,
     SolutionPool,
     gather_pools,
     grade,
@@ -131,7 +131,7 @@ class Selector:
         pools = [self._traces(item) for item in admitted if isinstance(item, SolutionPool)]
         scored = iter(self.scorer.score([trace for pool in pools for trace in pool]))
         bounds = self.scorer.info.range
-        scored_pools = [Rivals.of(list(islice(scored, len(pool))), bounds) for pool in pools]
+        scored_pools = [ScoredPool.of(list(islice(scored, len(pool))), bounds) for pool in pools]
         results = zip(scored_pools, self._compare(scored_pools), strict=True)
         return [
             (error_row(item) if isinstance(item, BadRow) else self._row(item, *next(results)))
@@ -153,7 +153,7 @@ class Selector:
     def _traces(self, pool: SolutionPool) -> list[Trace]:
         return [self.scorer.trace_of(member.example) for member in pool.members]
 
-    def _compare(self, scored_pools: Sequence[Rivals]) -> Sequence[Row | None]:
+    def _compare(self, scored_pools: Sequence[ScoredPool]) -> Sequence[Row | None]:
         """The judge's result for each pool.
 
         Ties go to the commoner answer, so a judge that cannot tell gives the majority vote.
@@ -200,7 +200,7 @@ class Selector:
                 return str(error)
         return self.scorer.aggregation.objection(len(trace.steps))
 
-    def _row(self, pool: SolutionPool, candidates: Rivals, compared: Row | None) -> Row:
+    def _row(self, pool: SolutionPool, candidates: ScoredPool, compared: Row | None) -> Row:
         scored, answers, groups = candidates.scored, candidates.answers, candidates.groups
         problem, reference = scored[0].trace.problem, next(iter(pool.references), None)
         picks = candidates.picks() | ({"compare": compared["winner"]} if compared else {})
@@ -273,7 +273,7 @@ def _as_written(member: SourcedExample) -> str:
     return "\n\n".join(step.text for step in steps)
 
 
-def _by_n(candidates: Rivals, right: Sequence[bool], size: int) -> dict[str, dict[str, float]]:
+def _by_n(candidates: ScoredPool, right: Sequence[bool], size: int) -> dict[str, dict[str, float]]:
     """How often each rule is right on smaller pools. Indices past `right` are bad solutions."""
     curve = {}
     for n, subsets in smaller_pools(size, derive_seed(candidates.scored[0].trace.problem)):

@@ -21,7 +21,7 @@ from misstep.data.answers.correctness import AnswerGroups
 from misstep.data.answers.extraction import trace_answer
 from misstep.models.scheduler import SampleCall, ScoreCall, Work
 from misstep.search.config import SearchOptions
-from misstep.search.ranking import Ballot, Rank, is_idle, rank_rivals, result_of
+from misstep.search.ranking import Ballot, Rank, is_idle, rank_traces, result_of
 
 _LENGTH_MARGIN = 1.5
 Rule: TypeAlias = Callable[[Ballot], int]
@@ -163,7 +163,7 @@ class Session:
     def ranks(self, nodes: Iterable[StepNode]) -> dict[StepNode, Rank]:
         """The rank of each of `nodes` that was scored, in their order."""
         scored = {node: node.scored for node in nodes if node.scored is not None}
-        return dict(zip(scored, rank_rivals(list(scored.values()), self.bounds), strict=True))
+        return dict(zip(scored, rank_traces(list(scored.values()), self.bounds), strict=True))
 
     def _affordable(self, wanted: int, to_end: bool) -> tuple[int, int | None]:
         """How many samples to ask for at once, and the most tokens for each.

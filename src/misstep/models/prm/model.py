@@ -20,7 +20,7 @@ _log = logging.getLogger("misstep")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Running:
+class PrmRuntime:
     """Where and how the work is done: locally, or by the server at `url`."""
 
     device: str | None = None
@@ -48,7 +48,7 @@ class RewardModel:
     """A checkpoint, loaded to score traces in its own layout."""
 
     def __init__(
-        self, folder: Path, name: str, options: Mapping[str, Any], running: Running
+        self, folder: Path, name: str, options: Mapping[str, Any], running: PrmRuntime
     ) -> None:
         """`options` are keys of `Declaration`, which win over what the checkpoint says."""
         self._checkpoint = checkpoint = Checkpoint(folder, name, weights=running.url is None)

@@ -27,7 +27,7 @@ from misstep.data.runner.sinks import stream_sink
 from misstep.data.stored.response_text import BLANK_LINE
 from misstep.data.stored.searches import is_searched, read_results
 from misstep.models.transcript import turns_of, with_passages
-from misstep.search.ranking import is_idle, rank_rivals
+from misstep.search.ranking import is_idle, rank_traces
 from misstep.training.pairs.candidates import (
     Candidate,
     Row,
@@ -88,7 +88,7 @@ def _standing(scored: ScoredTrace, correct: bool | None, bounds: Bounds) -> Stan
     A score that a search borrows or makes up, for want of one, shows no preference. Nor does a
     trace with a fault win by its score, since padding raises a mean.
     """
-    (rank,) = rank_rivals([scored], bounds)
+    (rank,) = rank_traces([scored], bounds)
     has_fault = scored.first_uncorrected_error is not None
     if not rank.is_verified:
         return Standing(None, bounds[0] if has_fault else None, correct)
