@@ -130,13 +130,13 @@ class ScoredPool:
     bounds: tuple[float, float]
 
     @classmethod
-    def of(cls, scored: Sequence[ScoredTrace], bounds: tuple[float, float]) -> "Rivals":
+    def of(cls, scored: Sequence[ScoredTrace], bounds: tuple[float, float]) -> "ScoredPool":
         answers = [trace_answer(one.trace) for one in scored]
         marked = [marked_trace_answer(one.trace) for one in scored]
         groups = map(AnswerGroups(scored[0].trace.problem).of, _voting(marked, answers))
         return cls(scored, answers, list(groups), bounds)
 
-    def among(self, indices: Sequence[int]) -> "Rivals":
+    def among(self, indices: Sequence[int]) -> "ScoredPool":
         scored, answers = [self.scored[i] for i in indices], [self.answers[i] for i in indices]
         return ScoredPool(scored, answers, [self.groups[i] for i in indices], self.bounds)
 
