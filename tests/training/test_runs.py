@@ -18,7 +18,7 @@ from misstep.models.prm.layouts import Encoded
 from misstep.training.prm.folder import Workspace
 from misstep.training.prm.loop import Learner
 from misstep.training.prm.network import Network
-from misstep.training.prm.samples import EncodedExample, validation_metrics
+from misstep.training.prm.samples import EncodedExample, fingerprint_of, validation_metrics
 
 KILLED_AT_STEP_8 = """
 import os, signal
@@ -27,6 +27,13 @@ from misstep.training.prm.loop import Learner
 update = Learner.update
 Learner.update = lambda self, batch, number, rate: (
     os.kill(os.getpid(), signal.SIGKILL) if number == 7 else update(self, batch, number, rate))
+main()
+"""
+TRAINS_TWICE = """
+import sys, misstep
+from misstep.app.cli import main
+first = misstep.train("in.jsonl", base=sys.argv[4], output="first", updates=1, device="cpu")
+assert "misstep.json" in first.to_dict()["files"] and first.metrics.loss > 0
 main()
 """
 LONG = "--updates 12 --eval-every 3"
@@ -161,7 +168,7 @@ def test_two_processes_learn_what_one_does(train, command, weights, log, summary
         }
         processes = [
             subprocess.Popen(
-                [sys.executable, "-m", "misstep", *command(flags, out="two")],
+                [sys.executable, "-c", TRAINS_TWICE, *command(flags, out="two")],
                 env=shared | {"RANK": rank, "LOCAL_RANK": rank},
                 stdout=subprocess.PIPE,
             )
@@ -271,6 +278,19 @@ def test_validation_metrics():
     found = validation_metrics(samples, np.log(probabilities / (1 - probabilities)), 0.0, "hard")
     assert (found.accuracy, found.auroc, found.f1) == pytest.approx((5 / 6, 1, 2 / 3))
     assert (found.best_threshold, found.best_f1) == (0.45, 1)
+
+
+def test_the_input_of_a_checkpoint_keeps_its_hash():
+    """Checkpoints store it, and those of earlier releases must still be resumed."""
+    row = Encoded((1, 2), (1,), given=(range(1),))
+    one, pair = (
+        EncodedExample(rows=(row,) * n, targets=(1.0,), weights=(1.0,), problem_key="k")
+        for n in (1, 2)
+    )
+    assert (
+        fingerprint_of([one, pair])
+        == "a44b097ae052e2143a1f9e6dbf5f322cb9b1a158cb91bf0535e9abfaf567f95b"
+    )
 
 
 def test_a_missing_extra_names_its_install_command(train, monkeypatch):

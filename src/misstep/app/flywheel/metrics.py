@@ -17,6 +17,7 @@ from misstep.core.events import Listener
 from misstep.core.stats import LEVEL, Estimate
 from misstep.data.stored.searches import read_searched
 from misstep.evaluation.config import EvaluateConfig
+from misstep.evaluation.job import EvaluationJob
 from misstep.evaluation.metrics import Metrics
 from misstep.scorers.loaded import LoadedScorer
 from misstep.search.job import Searcher
@@ -73,7 +74,7 @@ def _evaluated(
     if not _count(labels):
         return None, None
     config = EvaluateConfig(data=(labels,), scorer=(scorer,), workers=1)
-    [file] = config.build(listener).run().files
+    [file] = EvaluationJob(config, listener).run().files
     return file.metrics, file.baselines["position_and_length"]
 
 

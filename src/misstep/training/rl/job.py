@@ -25,7 +25,7 @@ from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.credit import Method
-from misstep.credit.config import load_method
+from misstep.credit.config import method_in
 from misstep.credit.responses import trace_to_score
 from misstep.data.charts import Chart, Line, draw_charts
 from misstep.data.reader import read_problems
@@ -82,7 +82,7 @@ class RLRecipe:
         if not isinstance(source.written.get("rl"), dict):
             raise source.context.error("rl", "missing; add an [rl] table with a model and problems")
         table = source.validated("rl", RLTable)
-        method = load_method(source) if "credit" in source.written else Method()
+        method = method_in(source) if "credit" in source.written else Method()
         _check_conflicts(table, source)
         return cls(source, table, method)
 
