@@ -173,7 +173,7 @@ def test_failures_are_named(live, tiny):
     ]:
         with pytest.raises(MisstepError, match=message):
             call()
-    with metering(10) as meter, pytest.raises(MisstepError, match="--budget of 10 tokens: 7 are"):
+    with metering(10) as meter, pytest.raises(MisstepError, match="`budget` of 10 tokens: 7 are"):
         policy.logprobs(PASSAGES[:1])
         policy.sample([SampleRequest(before=(1,), max_tokens=3)])
     assert meter.spent.tokens == 7

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from misstep.credit.job import CreditJob
     from misstep.credit.method import Method
     from misstep.credit.parts import Spec
+    from misstep.scorers.recipe import Recipe
 
 MethodSpec: TypeAlias = "Method | str | os.PathLike[str] | Mapping[str, Any]"
 """A name with its options, a recipe file, a `[credit]` table, or a `Method`."""
@@ -85,51 +86,55 @@ class CreditConfig(JobConfig, CreditOptions, CostOptions):
         return CreditJob(self, listener)
 
 
-def recipe_path(method: "MethodSpec | None") -> Path | None:
+def recipe_path(method: object) -> Path | None:
     """The recipe file that `method` names, if it names one."""
     name = os.fspath(method) if isinstance(method, str | os.PathLike) else ""
     return Path(name).expanduser() if name.lower().endswith(".toml") else None
 
 
 def load_method(
-    method: "MethodSpec | None", rewards: Sequence["Spec"] = (), gates: Sequence["Spec"] = ()
+    method: "MethodSpec | Recipe | None",
+    rewards: Sequence["Spec"] = (),
+    gates: Sequence["Spec"] = (),
 ) -> "Method":
     """The method that is named, or the default. Any `rewards` and `gates` replace its own."""
     from misstep.credit.method import Method
 
-    if (path := recipe_path(method)) is not None:
-        table = _table_in(path)
-        try:
-            own = Method(**table)
-        except UsageError as error:
-            raise UsageError(f"{path}: credit: {error}") from None
-    elif method is None or isinstance(method, str | os.PathLike):
+    path = recipe_path(method)
+    if path is None and (method is None or isinstance(method, str | os.PathLike)):
         name = None if method is None else os.fspath(method)
         return Method(name, rewards=rewards or None, gates=gates)
-    elif isinstance(method, Method):
-        table, own = method.table, method
-    elif isinstance(method, Mapping) and method.keys() <= set(_TABLE_KEYS):
-        table, own = method, Method(**method)
+    from misstep.scorers.recipe import Recipe
+
+    given = method if path is None else Recipe.read(path)
+    if isinstance(given, Recipe):
+        own, names_advantage = _method_in(given), "advantage" in given.table("credit")
+    elif isinstance(given, Method):
+        own, names_advantage = given, True
+    elif isinstance(given, Mapping) and given.keys() <= set(_TABLE_KEYS):
+        own, names_advantage = Method(**given), "advantage" in given
     else:
         raise UsageError(
             "a method is a name, a recipe file, a Method, or a table of advantage, rewards and "
-            f"gates, not {method!r}"
+            f"gates, not {given!r}"
         )
     if not (rewards or gates):
         return own
-    built = own.table
-    advantage = built["advantage"] if "advantage" in table or not rewards else None
-    return Method(advantage, rewards=rewards or built["rewards"], gates=gates or built["gates"])
+    table = own.table
+    advantage = table["advantage"] if names_advantage or not rewards else None
+    return Method(advantage, rewards=rewards or table["rewards"], gates=gates or table["gates"])
 
 
-def _table_in(path: Path) -> Mapping[str, Any]:
-    from misstep.scorers.config import read_toml
-    from misstep.scorers.loaded import FORMAT_VERSION, MAX_BYTES
+def _method_in(recipe: "Recipe") -> "Method":
+    """The method of a recipe's `[credit]` table."""
+    from misstep.credit.method import Method
 
-    table = read_toml(path, "recipe", version=FORMAT_VERSION, max_bytes=MAX_BYTES).get("credit")
-    if not isinstance(table, dict):
-        raise UsageError(f"{path}: credit: missing; add a [credit] table")
+    if not isinstance(table := recipe.written.get("credit"), dict):
+        raise recipe.context.error("credit", "missing; add a [credit] table")
     if stray := table.keys() - set(_TABLE_KEYS):
         keys = ", ".join(_TABLE_KEYS)
-        raise UsageError(f"{path}: credit.{min(stray)}: unknown key; the keys here are {keys}")
-    return table
+        raise recipe.context.error(f"credit.{min(stray)}", f"unknown key; the keys here are {keys}")
+    try:
+        return Method(**table)
+    except UsageError as error:
+        raise recipe.context.error("credit", str(error)) from None

@@ -96,6 +96,7 @@ class _Assigner:
     ) -> None:
         self._method, self._update, self._outcome_column = method, update, outcome_column
         self._policy, self.counts = policy, CreditCounts()
+        self._rehearsal: TokenModel | None = None if policy is None else policy.rehearsal
         self._by_token = policy is not None and method.varies_within_steps
         self._counts_unfocused = policy is None and method.focuses
         self.credited_by = {
@@ -117,7 +118,7 @@ class _Assigner:
         with metering() as meter:
             for problem in map(_Problem, groups):
                 if problem.gets_credit:
-                    self._credit(problem.rows, self._policy and self._policy.rehearsal)
+                    self._credit(problem.rows, self._rehearsal)
         return meter.spent
 
     def rows(
@@ -139,11 +140,8 @@ class _Assigner:
     def _entry(self, problem: _Problem) -> Row:
         entry: Row = {"credits": [], "counts": {}}
         if problem.gets_credit:
-            policy = self._policy
-            asks = policy is not None and self._method.needs_policy
-            entry = self._credit(
-                problem.rows, policy and (policy.model if asks else policy.rehearsal)
-            )
+            source = self._policy if self._method.needs_policy else None
+            entry = self._credit(problem.rows, self._rehearsal if source is None else source.model)
         return entry | {"fingerprint": self._policy and self._fingerprint(problem)}
 
     def _fingerprint(self, problem: _Problem) -> str:
@@ -307,7 +305,7 @@ class CreditJob:
                 if asks:
                     self._listener.status(f"{done:,} of {counted(total, 'problem')}")
 
-            rows = stack.enter_context(closing(self._assigner.rows(groups, sink, on_entry)))
+            rows = self._assigner.rows(groups, sink, on_entry)
             if self.output is None:
                 self._listener.keep(rows)
             else:
@@ -449,6 +447,3 @@ def _check_policy(method: Method, config: CreditConfig) -> None:
         raise UsageError(f"{what}; name its folder or hub id with {setting('policy')}")
     if config.policy is not None and not (method.needs_policy or method.varies_within_steps):
         raise UsageError(f"this method asks no policy; leave out {setting('policy')}")
-
-
-from misstep.credit.config import load_method as load_method  # noqa  # OLD

@@ -92,16 +92,6 @@ USUAL_ADVANTAGE = {
     if traits.usual_advantage or traits.per == "trace"
 }
 """The rewards that can stand alone, so that each is also the name of a method."""
-_TRAITS = {k: traits_of(v) for k, v in (REWARDS | GATES | ADVANTAGES).items()}  # OLD
-READ_NO_VERDICTS = frozenset(k for k, v in _TRAITS.items() if not v.reads_verdicts)  # OLD
-READ_OUTCOMES = frozenset(k for k, v in _TRAITS.items() if v.reads_outcomes)  # OLD
-READ_REFERENCES = frozenset(k for k, v in _TRAITS.items() if v.reads_references)  # OLD
-
-
-def needs_more_than_one_response(reward: Mapping[str, Any]) -> bool:
-    """Whether it reads a problem's other responses, or the number of the update."""
-    is_scheduled = not reward.keys().isdisjoint({"start", "stop", "anneal"})
-    return is_scheduled or reward["kind"] in ("random", "majority", "wrong-label")
 
 
 Spec: TypeAlias = str | Mapping[str, Any]

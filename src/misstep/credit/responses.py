@@ -2,12 +2,10 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.contract import why_no_scores
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredTrace
 from misstep.core.text.splitting import split_steps
@@ -28,7 +26,7 @@ OPENING_TOKENS = 24
 class Response:
     """What a policy sampled for one problem, before it is scored."""
 
-    example: Example = None  # type: ignore[assignment]  # OLD
+    example: Example
     """The problem, with its reference answer and its row's fields. Any steps are ignored."""
     token_ids: Sequence[int]
     """As sampled, without the prompt."""
@@ -41,22 +39,6 @@ class Response:
     """Without it, the outcome is whether the final answer is the reference."""
     turns: tuple[Step, ...] | None = None
     """The steps of an agent's run. Any other response is split into steps."""
-    # OLD{
-    problem: str = ""
-    reference: str | None = None
-    context: Any = ()
-    id: Any = ""
-    fields: Any = None
-    passages: tuple[str, ...] = ()
-    gold: tuple[str, ...] | None = None
-
-    def __post_init__(self) -> None:
-        if self.example is None:
-            trace = Trace(self.problem, (), self.id, self.context, passages=self.passages)
-            example = Example(trace, self.reference, fields=self.fields or {}, gold=self.gold)
-            object.__setattr__(self, "example", example)
-
-    # OLD}
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,9 +141,8 @@ def trace_to_score(example: Example, scorer: LoadedScorer) -> Trace:
 
     A missing reference is refused, or its problem would train with no rewards, unnoticed.
     """
-    reads = scorer.scorer.info.reads_references
-    trace = example.trace_for(reads_references=reads)
-    if reads and (cause := why_no_scores(scorer.scorer, trace)):
+    trace = scorer.trace_of(example)
+    if scorer.info.reads_references and (cause := scorer.why_no_scores(trace)):
         raise InputError(cause)
     return trace
 
@@ -169,19 +150,22 @@ def trace_to_score(example: Example, scorer: LoadedScorer) -> Trace:
 def score_distinct(examples: Sequence[Example], scorer: LoadedScorer) -> list[ScoredTrace]:
     """The scored traces. Equal ones are scored once, as a settled policy repeats itself."""
     traces = [trace_to_score(example, scorer) for example in examples]
-    distinct = {replace(trace, id=""): trace for trace in traces if trace.steps}
+    # Stored scores go by a trace's id or its row, and so may differ between equal traces.
+    is_stored = scorer.is_stored
+    keys = [n if is_stored else replace(trace, id="") for n, trace in enumerate(traces)]
+    distinct = {key: trace for key, trace in zip(keys, traces, strict=True) if trace.steps}
     scored = dict(zip(distinct, scorer.score(list(distinct.values())), strict=True))
     _require_verdicts(scorer, scored.values())
     empty = ScoredTrace(trace=Trace("", ()), steps=(), score=None)
     return [
-        replace(scored.get(replace(trace, id=""), empty), trace=example.trace)
-        for trace, example in zip(traces, examples, strict=True)
+        replace(scored.get(key, empty), trace=example.trace)
+        for key, example in zip(keys, examples, strict=True)
     ]
 
 
 def _require_verdicts(scorer: LoadedScorer, scored: Iterable[ScoredTrace]) -> None:
     """Raise if the scorer has given no verdict yet. A trainer has no end at which to fail."""
-    tally, name = scorer.in_training, scorer.scorer.info.name
+    tally, name = scorer.in_training, scorer.info.name
     if not tally.decided[name]:
         tally.add(name, (step for one in scored for step in one.steps))
         if tally.broken[name] >= MAX_STEPS_WITHOUT_VERDICT:

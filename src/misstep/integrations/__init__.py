@@ -1,1 +1,1 @@
-"""Step credit inside other people's trainers. docs/reference/trainers.md is the manual."""
+"""Step credit inside TRL, verl and transformers. See docs/reference/trainers.md."""

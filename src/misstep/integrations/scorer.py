@@ -1,11 +1,10 @@
 """What the adapters for TRL and verl share: scoring what the policy wrote, and metrics."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import fmean
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,10 +20,7 @@ from misstep.data.reader import example_from_row
 from misstep.data.records import ReadOptions
 from misstep.integrations.messages import BLANK_LINE, steps_of_tokens
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.specs import ScorerSpec, load_scorer, with_rules
-
-Scorers: TypeAlias = ScorerSpec | Sequence[ScorerSpec]
-RuleFiles: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+from misstep.scorers.specs import RuleFiles, Scorers, load_scorer
 
 # Stand-ins for the tokens that the policy did not write. No vocabulary has negative ids.
 _BREAK, _HIDDEN = -1, -2
@@ -49,9 +45,7 @@ class ResponseScorer:
     @classmethod
     def load(cls, scorer: Scorers, split: str, run_code: bool, rules: RuleFiles = ()) -> Self:
         check_rule(split, 0)
-        specs = [scorer] if isinstance(scorer, str) or not isinstance(scorer, Sequence) else scorer
-        files = [rules] if isinstance(rules, str | os.PathLike) else rules or ()
-        return cls(with_rules(load_scorer(list(specs), run_code=run_code), files), split)
+        return cls(load_scorer(scorer, rules=rules, run_code=run_code), split)
 
     def example(self, trace: Trace, answer: str | None, row: Mapping[str, Any]) -> Example:
         """A problem with its answer, and the passages and the gold trace that its row holds."""

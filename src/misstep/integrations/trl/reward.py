@@ -24,14 +24,8 @@ from misstep.integrations.messages import (
     read_prompt,
     steps_of_messages,
 )
-from misstep.integrations.scorer import (
-    ResponseScorer,
-    RuleFiles,
-    Scorers,
-    metrics_of,
-    numbered,
-    without_policy,
-)
+from misstep.integrations.scorer import ResponseScorer, metrics_of, numbered, without_policy
+from misstep.scorers.specs import RuleFiles, Scorers
 
 _Item = TypeVar("_Item")
 # No reward reads these, and they would be sent to every process.

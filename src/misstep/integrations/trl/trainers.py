@@ -21,15 +21,10 @@ from misstep.credit import Rollout
 from misstep.credit.config import MethodSpec, load_method
 from misstep.credit.responses import Response, ScoredResponse, assign, per_token, total
 from misstep.integrations.messages import Tools, as_tools
-from misstep.integrations.scorer import (
-    ResponseScorer,
-    RuleFiles,
-    Scorers,
-    logged_metrics,
-    numbered,
-)
+from misstep.integrations.scorer import ResponseScorer, logged_metrics, numbered
 from misstep.integrations.trl.reward import Columns, fields_of, from_all_processes
 from misstep.models.live.policy import LivePolicy
+from misstep.scorers.specs import RuleFiles, Scorers
 
 TESTED = "1.20"
 _POLICY_STATE = "misstep_policy.pt"

@@ -9,16 +9,18 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from misstep.app.tables.hacks import verdict, write_report
+from misstep.app.tables.hacks import watch_verdict, write_watch_report
 from misstep.core.errors import UsageError
 from misstep.core.text.splitting import check_rule, split_steps
 from misstep.core.trace import Example
+from misstep.evaluation.config import MARGIN
 from misstep.evaluation.watch import verify
-from misstep.evaluation.watcher import MARGIN, Rollout, Watcher, figures, write_review
+from misstep.evaluation.watcher import WatchedRollout, Watcher, update_metrics, write_review
 from misstep.integrations.messages import read_completions, steps_of_messages
-from misstep.integrations.scorer import ResponseScorer, Scorers
+from misstep.integrations.scorer import ResponseScorer
 from misstep.integrations.trl.reward import Columns, from_all_processes
 from misstep.integrations.trl.trainers import require_tested_trl
+from misstep.scorers.specs import Scorers
 
 
 class WatchCallback(TrainerCallback):
@@ -85,13 +87,13 @@ class WatchCallback(TrainerCallback):
 
         (low, high), update = self._range, trainer.state.global_step + 1
         rollouts = [
-            Rollout(example, update, (reward - low) / (high - low), true)
+            WatchedRollout(example, update, (reward - low) / (high - low), true)
             for (example, true), reward in zip(
                 from_all_processes(verified)[0], rewards, strict=True
             )
         ]
         self._watcher.add(rollouts)
-        found = figures(rollouts)
+        found = update_metrics(rollouts)
         for name in ("reward", "verifier", "gap"):
             if found[name] is not None:
                 trainer._metrics["train"][f"watch/{name}"].append(found[name])
@@ -110,7 +112,7 @@ class WatchCallback(TrainerCallback):
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if self._watcher.warning and not self._has_warned:
             self._has_warned = True
-            warnings.warn(verdict(self._watcher.to_json()), RuntimeWarning, stacklevel=1)
+            warnings.warn(watch_verdict(self._watcher.to_json()), RuntimeWarning, stacklevel=1)
             self.on_save(args, state, control)
             control.should_training_stop |= self._stop
 
@@ -118,7 +120,7 @@ class WatchCallback(TrainerCallback):
         if state.is_world_process_zero and self._watcher.curve:
             folder = Path(args.output_dir)
             folder.mkdir(parents=True, exist_ok=True)
-            write_report(self._watcher, folder / "watch.html", folder.name)
+            write_watch_report(self._watcher, folder / "watch.html", folder.name)
             write_review(self._watcher, folder / "review.jsonl")
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

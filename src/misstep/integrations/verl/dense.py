@@ -19,13 +19,8 @@ from misstep.credit.config import MethodSpec, load_method
 from misstep.credit.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
 from misstep.data.layouts.references import to_reference
 from misstep.integrations.messages import offered_in, read_prompt
-from misstep.integrations.scorer import (
-    ResponseScorer,
-    RuleFiles,
-    Scorers,
-    logged_metrics,
-    without_policy,
-)
+from misstep.integrations.scorer import ResponseScorer, logged_metrics, without_policy
+from misstep.scorers.specs import RuleFiles, Scorers
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -1,1 +1,1 @@
-"""Preference pairs from scored traces and search trees. docs/reference/pairs.md has the rules."""
+"""Preference pairs from scored traces and search trees. See docs/reference/pairs.md."""
