@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Union
 
 from misstep.core.config import Config, CostOptions, JobConfig, Limit, Option
 from misstep.core.errors import UsageError
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from misstep.credit.parts import Spec
     from misstep.scorers.recipe import Recipe
 
-MethodSpec: TypeAlias = "Method | str | os.PathLike[str] | Mapping[str, Any]"
+MethodSpec: TypeAlias = Union["Method", str, os.PathLike[str], Mapping[str, Any]]
 """A name with its options, a recipe file, a `[credit]` table, or a `Method`."""
 _TABLE_KEYS = ("rewards", "gates", "advantage")
 

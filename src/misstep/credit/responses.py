@@ -150,9 +150,7 @@ def trace_to_score(example: Example, scorer: LoadedScorer) -> Trace:
 def score_distinct(examples: Sequence[Example], scorer: LoadedScorer) -> list[ScoredTrace]:
     """The scored traces. Equal ones are scored once, as a settled policy repeats itself."""
     traces = [trace_to_score(example, scorer) for example in examples]
-    # Stored scores go by a trace's id or its row, and so may differ between equal traces.
-    is_stored = scorer.is_stored
-    keys = [n if is_stored else replace(trace, id="") for n, trace in enumerate(traces)]
+    keys = [replace(trace, id="") for trace in traces]
     distinct = {key: trace for key, trace in zip(keys, traces, strict=True) if trace.steps}
     scored = dict(zip(distinct, scorer.score(list(distinct.values())), strict=True))
     _require_verdicts(scorer, scored.values())
