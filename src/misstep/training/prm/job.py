@@ -79,8 +79,8 @@ class TrainJob:
 
     def run(self) -> TrainingRecord:
         from misstep.models.checkpoint import quiet_transformers
+        from misstep.models.hardware import training_state
         from misstep.training.prm.loop import ProcessGroup
-        from misstep.training.torch_state import training_state
 
         workspace = self._workspace
         try:

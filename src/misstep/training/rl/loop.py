@@ -38,13 +38,12 @@ from misstep.data.outputs import atomic_write
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.source import setting_to_json
 from misstep.models.checkpoint import save_state, saving_model
-from misstep.models.hardware import is_out_of_memory
+from misstep.models.hardware import is_out_of_memory, training_state
 from misstep.models.live.loader import causal_checkpoint
 from misstep.models.live.policy import LivePolicy
 from misstep.scorers.loaded import LoadedScorer
 from misstep.training.rl.actor import DIVERGED, Actor, SampledTokens, TokenStats, grow_trees
 from misstep.training.rl.job import UNSCORED, RLJob, draw_curves, problems_of_update
-from misstep.training.torch_state import training_state
 
 _SHOWN = {
     "reward": "reward {:.3f}",
