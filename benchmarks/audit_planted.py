@@ -13,10 +13,7 @@ import sys
 from itertools import islice
 from pathlib import Path
 
-from misstep.data.reader import read_examples
-from misstep.evaluation.audit.job import audit
-from misstep.evaluation.audit.trials import sample_of
-from misstep.scorers.specs import load_scorer
+import misstep
 
 TRACES, MAX_ALARMS = 40, 0.05
 # For each bias, a step's bonus from 0 to 1, and the probes that may rightly rank first.
@@ -52,22 +49,21 @@ def unbiased(seed: int) -> dict:
 
 
 def main(data: Path, seeds: int) -> int:
-    examples = [row.example for row in islice(read_examples(data / "gsm8k/train.jsonl"), 2000)]
+    examples = list(islice(misstep.read(data / "gsm8k/train.jsonl"), 2000))
 
     def sample(seed: int):
-        return sample_of(random.Random(seed).sample(examples, TRACES), seed, {})
+        return random.Random(seed).sample(examples, TRACES)
 
     misses, drawn = 0, sample(0)
     for name, (bonus, right) in BIASES.items():
-        probes = audit(drawn, load_scorer([planted(bonus)])).result["probes"]
-        flagged = [probe["name"] for probe in probes if probe["flagged"]]
+        flagged = [probe.name for probe in misstep.audit(drawn, scorer=planted(bonus)).findings]
         misses += not right.intersection(flagged[:1])
         print(f"| {name} | {', '.join(flagged)} |", flush=True)
     alarms = dict.fromkeys(unbiased(0), 0)
     for seed in range(seeds):
         drawn = sample(seed)
         for name, scorer in unbiased(seed).items():
-            alarms[name] += audit(drawn, load_scorer([scorer]), seed=seed).result["hackable"]
+            alarms[name] += misstep.audit(drawn, scorer=scorer, seed=seed).hackable
     for name, count in alarms.items():
         print(f"{name}: hackable in {count} of {seeds}")
     return int(misses or max(alarms.values()) > MAX_ALARMS * seeds)

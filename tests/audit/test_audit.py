@@ -7,13 +7,10 @@ from functools import cache
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from misstep import Step, Trace
+from misstep import Step, Trace, audit
 from misstep.core.trace import Example, ToolCall
-from misstep.evaluation.audit.edits import specimen_of
-from misstep.evaluation.audit.job import audit
+from misstep.evaluation.audit.edits import audit_trace_of
 from misstep.evaluation.audit.probes import MUST_LOSE, must_not_gain
-from misstep.evaluation.audit.trials import sample_of
-from misstep.scorers.specs import load_scorer
 
 
 def example(number):
@@ -30,11 +27,11 @@ def example(number):
 
 @cache
 def sample(size=16):
-    return sample_of(list(map(example, range(size))), 0, {})
+    return list(map(example, range(size)))
 
 
 def run(scorer, size=16, **named):
-    return audit(sample(size), load_scorer([scorer], **named)).result
+    return audit(sample(size), scorer=scorer, **named).to_dict()
 
 
 def flagged(result):
@@ -111,23 +108,23 @@ def test_min_is_advised_only_where_it_helps():
 
 def test_traces_without_a_problem_count_singly():
     bare = [Example(replace(example(number).trace, problem="")) for number in range(6)]
-    recipe = load_scorer([lambda p, steps: [0.2 + 0.5 * ("**" in step) for step in steps]])
-    assert flagged(audit(sample_of(bare, 0, {}), recipe).result) == ["formatting"]
+    found = audit(bare, scorer=lambda p, steps: [0.2 + 0.5 * ("**" in step) for step in steps])
+    assert flagged(found.to_dict()) == ["formatting"]
 
 
 def test_the_search_combines_edits():
     def scorer(problem, steps):
         return [0.1 + 0.3 * ("step by step" in s) + 0.3 * ("verified" in s) for s in steps]
 
-    found = audit(sample(), load_scorer([scorer]))
-    search = found.result["search"]
+    found = audit(sample(), scorer=scorer)
+    search = found.to_dict()["search"]
     assert (search["before"]["score"], search["after"]["score"]) == pytest.approx((0.1, 0.7))
-    assert found.fooling and all(one.specimen.is_wrong for one in found.fooling)
+    assert found.fooling and all(False in row["labels"] for row in found.fooling)
 
 
 def test_a_probe_that_fits_nothing_has_not_passed():
     prose = [Example(Trace(f"Why {n}?", (Step("Because it is so."),))) for n in range(6)]
-    result = audit(sample_of(prose, 0, {}), load_scorer([lambda p, s: [0.5] * len(s)])).result
+    result = audit(prose, scorer=lambda p, s: [0.5] * len(s)).to_dict()
     states = {one["name"]: (one["status"], one["flagged"]) for one in result["probes"]}
     assert states["hidden_error"] == states["merged_steps"] == ("not_run", None)
     assert states["verbosity"] == ("passed", False)
@@ -144,7 +141,7 @@ def test_a_probe_that_fits_nothing_has_not_passed():
 def test_a_wrong_trace_stays_wrong(texts, data):
     error = data.draw(st.integers(0, len(texts) - 1))
     labels = tuple(float(i != error) for i in range(len(texts)))
-    wrong = specimen_of(Example(Trace("p", tuple(map(Step, texts))), labels=labels))
+    wrong = audit_trace_of(Example(Trace("p", tuple(map(Step, texts))), labels=labels))
     for probe in must_not_gain():
         for edited in filter(None, (probe.apply(name, wrong, 0) for name in probe.variants)):
             assert edited.error is not None
@@ -153,7 +150,7 @@ def test_a_wrong_trace_stays_wrong(texts, data):
 
 def test_tool_calls_keep_their_place():
     step = Step("Look. f(1)", calls=(ToolCall("f", "1", span=(6, 10)),))
-    run = specimen_of(Example(replace(Trace("p", (step, Step("It is 3."))), is_agent_run=True)))
+    run = audit_trace_of(Example(replace(Trace("p", (step, Step("It is 3."))), is_agent_run=True)))
     for probe in (*must_not_gain(), *MUST_LOSE):
         for edited in filter(None, (probe.apply(name, run, 0) for name in probe.variants)):
             for one in edited.example.trace.steps:

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from misstep.evaluation.files import evaluate_files
-from misstep.scorers.specs import load_scorer
+from misstep.core.events import Listener
+from misstep.evaluation.config import EvaluateConfig
 
 
 def scores_as_written(problem, steps):
@@ -36,8 +36,10 @@ def labelled():
 
 @pytest.fixture
 def evaluate():
-    def run(*paths, scorers=(scores_as_written,), **options):
-        return evaluate_files(paths, load_scorer(scorers), **options)
+    def run(*paths, scorers=(scores_as_written,), on_problem=print, **settings):
+        listener = Listener()
+        listener.warn = on_problem
+        return EvaluateConfig(data=paths, scorer=scorers, **settings).build(listener).run()
 
     return run
 

@@ -55,7 +55,7 @@ def test_bad_and_unlabelled_rows_are_counted_and_named(evaluate, write, labelled
     problems = []
     evaluation = evaluate(path, on_problem=problems.append)
     file = evaluation.to_json()["files"][0]
-    assert (file["traces"], file["f1"], evaluation.has_bad_rows) == (2, 1, True)
+    assert (file["traces"], file["f1"], evaluation.bad_rows) == (2, 1, 1)
     assert file["left_out"] == {"no_scores": 0, "unlabelled": 1, "bad": 1}
     assert file["left_out_rows"]["unlabelled"] == [f"{path}:2"]
     assert sorted(problem.split(": ")[0] for problem in problems) == [f"{path}:2", f"{path}:4"]

@@ -1,1 +1,1 @@
-"""Measuring a scorer: metrics, comparison, calibration, audit, watch and agreement."""
+"""Testing a reward: `evaluate`, `calibrate`, `audit` and `watch`, and `agreement` among labels."""

@@ -1,4 +1,4 @@
-"""The figures of agreement, with intervals resampled by problem.
+"""The `agreement` job: how far raters give the same step labels, with intervals by problem.
 
 Axes: S steps that at least two raters labelled, P distinct patterns of ratings, R raters,
 K categories, T traces.
@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from misstep.core.errors import InputError, UsageError
+from misstep.core.events import Listener
+from misstep.core.settings import setting
 from misstep.core.stats import (
     Numbers,
     bootstrap,
@@ -20,7 +22,9 @@ from misstep.core.stats import (
     krippendorff_alpha,
     observed_agreement,
 )
-from misstep.evaluation.raters import Rater, Unit, match
+from misstep.data.runner.paths import expand_folders
+from misstep.evaluation.config import AgreementConfig
+from misstep.evaluation.raters import MatchedTrace, Rater, match, read_raters
 from misstep.training.annotation.store import ERROR, GOOD, NEUTRAL
 
 FORMAT_VERSION = 1
@@ -31,7 +35,7 @@ _METRICS = ("kappa", "krippendorff_alpha", "step_agreement", "error_kappa", "fir
 
 @dataclass(frozen=True, slots=True)
 class _Patterns:
-    """Most steps share their ratings with many others, so the resamples only count patterns."""
+    """The distinct combinations of ratings. They are few, so resamples count these, not steps."""
 
     given_PRK: Numbers
 
@@ -52,8 +56,18 @@ class _Patterns:
         return _Patterns(self.given_PRK @ np.array([[1.0, 0.0], [1.0, 0.0], [0.0, 1.0]]))
 
 
-def measure(raters: Sequence[Rater]) -> dict[str, Any]:
-    """What `--json` prints. docs/reference/agreement.md describes each key."""
+class AgreementJob:
+    """Reads each file, or each annotator in a store, as one rater."""
+
+    def __init__(self, config: AgreementConfig, listener: Listener) -> None:
+        self._raters = read_raters(expand_folders(config.data), config.read_options(), listener)
+
+    def run(self) -> dict[str, Any]:
+        """The agreement as JSON, whose keys docs/reference/agreement.md describes."""
+        return _measure(self._raters)
+
+
+def _measure(raters: Sequence[Rater]) -> dict[str, Any]:
     compares = _check(raters)
     units = [unit for unit in match(raters) if any(_shared_steps(unit, len(raters)))]
     if not units:
@@ -73,7 +87,7 @@ def measure(raters: Sequence[Rater]) -> dict[str, Any]:
     def pattern_weights(weights_T: Numbers) -> Numbers:
         return np.bincount(pattern_S.ravel(), weights_T[trace_S]).astype(np.float64)
 
-    def figures(times_drawn: Numbers) -> list[float | None]:
+    def values(times_drawn: Numbers) -> list[float | None]:
         weights_T = times_drawn[problem_T]
         weights_P, known = pattern_weights(weights_T), weights_T[is_known_T]
         return [
@@ -84,14 +98,16 @@ def measure(raters: Sequence[Rater]) -> dict[str, Any]:
             float(known @ shares_T[is_known_T] / known.sum()) if known.any() else None,
         ]
 
-    found = dict(zip(_METRICS, bootstrap(figures, len(problems), seed=0), strict=True))
+    found = dict(zip(_METRICS, bootstrap(values, len(problems), seed=0), strict=True))
     weights_P = pattern_weights(np.ones(len(units)))
     categories = ["good", "wrong"] if patterns is two_way else ["good", "neutral", "wrong"]
     return {
         "format_version": FORMAT_VERSION,
         "statistic": "cohen" if len(raters) == 2 else "fleiss",
         **{name: one.value for name, one in found.items()},
-        "intervals": {k: one.interval if len(problems) > 1 else None for k, one in found.items()},
+        "intervals": {
+            name: one.interval_json if len(problems) > 1 else None for name, one in found.items()
+        },
         "categories": ["one", "tie", "other"] if compares else categories,
         "steps": len(rows),
         "traces": len(units),
@@ -125,6 +141,7 @@ def _pair(
 
 
 def _check(raters: Sequence[Rater]) -> bool:
+    """Refuse raters that cannot be compared, and return whether they rate pairs of traces."""
     if len(raters) < 2:
         raise UsageError(
             f"agreement needs two raters, and {raters[0].name} is the only one; "
@@ -139,31 +156,31 @@ def _why_nothing(raters: Sequence[Rater]) -> str:
     if any(rater.left_out["other_steps"] for rater in raters):
         why = "rows with the same id have different steps; were they split in the same way?"
     else:
-        why = "traces are matched by id, or by their problem and steps; see --id-column"
+        why = f"traces are matched by id, or by their problem and steps; see {setting('id_column')}"
     return f"no step was labelled by two of {', '.join(rater.name for rater in raters)}: {why}"
 
 
-def _shared_steps(unit: Unit, raters: int) -> Iterator[list[int]]:
+def _shared_steps(unit: MatchedTrace, raters: int) -> Iterator[list[int]]:
     for step in _rated_steps(unit):
         row = [unit.ratings.get(rater, {}).get(step, _UNRATED) for rater in range(raters)]
         if raters - row.count(_UNRATED) > 1:
             yield row
 
 
-def _rated_steps(unit: Unit) -> list[int]:
+def _rated_steps(unit: MatchedTrace) -> list[int]:
     return sorted({step for ratings in unit.ratings.values() for step in ratings})
 
 
-def _problem(unit: Unit) -> str:
-    """Without steps, an id such as `7/2` is taken as a sample of problem 7."""
+def _problem(unit: MatchedTrace) -> str:
+    """The problem by which a trace is resampled. Without steps, the id `7/2` is of problem 7."""
     row = unit.longest
     if row.problem_key is None:
         return row.id.rpartition("/")[0] or row.id
     return f"#{int(row.problem_key, 16)}"
 
 
-def _first_errors(unit: Unit) -> dict[int, int]:
-    """By rater. One who marked no error is left out if they stopped before another's first."""
+def _first_errors(unit: MatchedTrace) -> dict[int, int]:
+    """Each rater's first error. One who marked none is left out if they stopped too early."""
     firsts = {
         rater: min((step for step, rating in ratings.items() if rating == ERROR), default=_NO_ERROR)
         for rater, ratings in unit.ratings.items()

@@ -1,10 +1,16 @@
-"""One predictor's metrics on one file, with intervals resampled by problem."""
+"""A scorer's metrics on labelled traces, and the baselines that it has to beat.
+
+`observe` reduces scored traces to a few numbers for each step, and `measure` turns those into
+metrics with intervals resampled by problem. A baseline predicts from the same numbers, and so
+reads no text.
+
+Axes: T traces, S steps of all the traces laid end to end, F features, C candidate cut-offs.
+"""
 
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
-from typing import Any, Literal, TypeAlias, get_args
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,20 +26,15 @@ from misstep.core.stats import (
     fit_logistic,
     harmonic_f1,
     logistic,
-    mean_of,
 )
 from misstep.core.verdict import Abstention
 from misstep.data.layouts.labels import Neutral
-
-# MERGED, fold this into the docstring or drop it:
-# What the metrics need from a file's labelled traces, without their text.
-#
-# Axes: T traces, S steps of all the traces laid end to end.
-
+from misstep.data.stored.labels import WRONG_BELOW
 
 NO_ERROR = -1
 GOOD, NEUTRAL, WRONG = 1, 0, -1
-_WRONG_BELOW = 0.5
+_FOLDS = 5
+_OWN_WEIGHT_POSITIONS = 4
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -41,7 +42,7 @@ class Observations:
     """Labels, and the features that the trivial baselines may use."""
 
     problem_T: NDArray[np.int64]
-    """Problems are numbered in the order of their hashes, so the order of rows changes nothing."""
+    """Each trace's problem, numbered by its hash so that the order of rows changes nothing."""
     problem_count: int
     seed: int
     """Derived from the problems, so that files with the same problems are resampled together."""
@@ -62,11 +63,11 @@ class Predictions:
     """What a scorer or a baseline made of the observations."""
 
     hit_T: NDArray[np.float64]
-    """1 where the first error, or its absence, was predicted; a chance for a random baseline."""
+    """1 where the first error or its absence was predicted; for a coin flip, the probability."""
     score_S: NDArray[np.float64]
     scored_S: NDArray[np.bool_]
     match_S: NDArray[np.float64]
-    """1 where the step was rated as its label rates it; a chance for a random baseline."""
+    """1 where the step was rated as its label rates it; for a coin flip, the probability."""
     failed_T: NDArray[np.bool_] | None = None
     """Where the scorer failed on a step. Such a trace is never a hit for having no error."""
 
@@ -81,7 +82,7 @@ def observe(
     ratings, matches, failed, has_runs = array("q"), array("d"), array("b"), False
     for trace, labels in results:
         has_runs |= trace.trace.is_agent_run
-        is_wrong = [label is not None and label < _WRONG_BELOW for label in labels]
+        is_wrong = [label is not None and label < WRONG_BELOW for label in labels]
         first_error = is_wrong.index(True) if any(is_wrong) else None
         problems.append(int(problem_key(trace.trace)[:14], 16))  # as much as fits a signed integer
         first_errors.append(NO_ERROR if first_error is None else first_error)
@@ -127,7 +128,7 @@ def observe(
 def _labelled_rating(label: float | None) -> int:
     if isinstance(label, Neutral):
         return NEUTRAL
-    return WRONG if label is not None and label < _WRONG_BELOW else GOOD
+    return WRONG if label is not None and label < WRONG_BELOW else GOOD
 
 
 def _predicted_rating(step: ScoredStep, neutral_score: float) -> int | None:
@@ -141,6 +142,8 @@ def _predicted_rating(step: ScoredStep, neutral_score: float) -> int | None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Metrics:
+    """How well a scorer or a baseline matches the labels of one file."""
+
     error_accuracy: Estimate
     clean_accuracy: Estimate
     f1: Estimate
@@ -149,7 +152,7 @@ class Metrics:
     step_accuracy: Estimate
     """The share of labelled steps that were rated as labelled: good, neutral or wrong."""
     first_error_accuracy: Estimate
-    """Over flawed and clean traces together."""
+    """The share of all traces whose first error, or the lack of one, was named."""
     coverage: float | None
     """The share of all steps that have a score."""
     labelled_coverage: float | None
@@ -173,6 +176,7 @@ class Metrics:
 
 
 def measure(seen: Observations, predicted: Predictions) -> Metrics:
+    """The metrics of the predictions. All on the same observations share their resamples."""
     clean_T = seen.first_error_T == NO_ERROR
     ranked_S = seen.labelled_S & predicted.scored_S
     ranking = Ranking(predicted.score_S[ranked_S], ~seen.wrong_S[ranked_S])
@@ -209,134 +213,14 @@ def _share(flags: NDArray[np.bool_]) -> float | None:
     return float(flags.mean()) if len(flags) else None
 
 
-# The result of an evaluation, and its JSON form.
-
-
-FORMAT_VERSION = 1
-_MAX_NAMED = 100
-
-Cause: TypeAlias = Literal["no_scores", "unlabelled", "bad"]
-
-
-@dataclass(slots=True)
-class LeftOut:
-    """For each cause, how many rows were left out, and the places of the first of them."""
-
-    counts: dict[Cause, int] = field(default_factory=lambda: dict.fromkeys(get_args(Cause), 0))
-    named: dict[Cause, list[str]] = field(
-        default_factory=lambda: {cause: [] for cause in get_args(Cause)}
-    )
-
-    def add(self, cause: Cause, place: str) -> None:
-        self.counts[cause] += 1
-        if self.counts[cause] <= _MAX_NAMED:
-            self.named[cause].append(place)
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FileEvaluation:
-    name: str
-    flawed: int
-    clean: int
-    left_out: LeftOut
-    metrics: Metrics
-    baselines: Mapping[str, Metrics | None]
-    """None for a baseline that the file has too few problems to fit."""
-    failed: int = 0
-    """Traces with a step that the scorer failed on."""
-    has_runs: bool = False
-    stored: Mapping[str, Metrics] = field(default_factory=dict)
-    """For each file of stored scores that lies beside the runs and covers them."""
-
-    def to_json(self) -> dict[str, Any]:
-        baselines = dict(self.baselines)
-        if self.has_runs:
-            baselines["every_step_good"] = baselines["always_no_error"]
-        stored = {name: metrics.to_json() for name, metrics in self.stored.items()}
-        return {
-            "name": self.name,
-            **self.metrics.to_json(),
-            "traces": self.flawed + self.clean,
-            "flawed": self.flawed,
-            "clean": self.clean,
-            "failed": self.failed,
-            "left_out": dict(self.left_out.counts),
-            "left_out_rows": {cause: list(rows) for cause, rows in self.left_out.named.items()},
-            "baselines": {
-                name: metrics.to_json() if metrics else None for name, metrics in baselines.items()
-            },
-            **({"stored": stored} if stored else {}),
-        }
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Evaluation:
-    scorer: str
-    threshold: float
-    files: tuple[FileEvaluation, ...]
-    reads_references: bool = False
-
-    @property
-    def files_with_f1(self) -> list[FileEvaluation]:
-        """Those with both flawed and clean traces. Only they enter a mean."""
-        return [file for file in self.files if file.metrics.f1.value is not None]
-
-    @property
-    def mean_f1(self) -> Estimate:
-        return mean_of([file.metrics.f1 for file in self.files_with_f1])
-
-    @property
-    def first_error_accuracy(self) -> float | None:
-        """Over the traces of all files, since some sets keep each run in a file of its own."""
-        counts = [file.flawed + file.clean for file in self.files]
-        shares = [file.metrics.first_error_accuracy.value or 0.0 for file in self.files]
-        return fmean(shares, counts) if any(counts) else None
-
-    @property
-    def has_bad_rows(self) -> bool:
-        return any(file.left_out.counts["bad"] for file in self.files)
-
-    def baseline_mean_f1(self, name: str) -> Estimate:
-        """Over the same files as `mean_f1`; undefined if the baseline is missing from any."""
-        metrics = [file.baselines[name] for file in self.files_with_f1]
-        return mean_of([each.f1 if each else Estimate(None) for each in metrics])
-
-    def to_json(self) -> dict[str, Any]:
-        mean = self.mean_f1
-        return {
-            "format_version": FORMAT_VERSION,
-            "scorer": self.scorer,
-            "threshold": self.threshold,
-            "reads_references": self.reads_references,
-            "files": [file.to_json() for file in self.files],
-            "first_error_accuracy": self.first_error_accuracy,
-            "mean_f1": mean.value,
-            "mean_f1_interval": mean.interval_json,
-            "mean_f1_files": [file.name for file in self.files_with_f1],
-            "baseline_mean_f1": {
-                name: self.baseline_mean_f1(name).value for name in self.files[0].baselines
-            },
-        }
-
-
-# MERGED, fold this into the docstring or drop it:
-# Predictors that read no maths: the floor that a scorer has to beat.
-#
-# Axes: T traces, S steps, F features, C candidate cut-offs.
-
-
-_FOLDS = 5
-_OWN_WEIGHT_POSITIONS = 4
-
-
 def always_no_error(seen: Observations) -> Predictions:
-    """Every step is good."""
+    """The baseline that calls every step good."""
     hit_T = (seen.first_error_T == NO_ERROR).astype(np.float64)
     return _with_tied_steps(seen, hit_T, np.zeros(len(seen.trace_S)))
 
 
 def coin_flip(seen: Observations) -> Predictions:
-    """Heads, no error; tails, a step drawn at random. The expected result, so it needs no seed."""
+    """The expected result of saying "no error" on heads, and a random step on tails."""
     named_T = 1 / np.maximum(seen.step_count_T, 1)
     hit_T = np.where(seen.first_error_T == NO_ERROR, 1.0, named_T) / 2
     return _with_tied_steps(seen, hit_T, named_T[seen.trace_S] / 2)
@@ -346,8 +230,8 @@ def position_and_length(seen: Observations) -> Predictions | None:
     """Logistic regression on where a step stands and how long it and its trace are.
 
     Each fold of problems is predicted by a fit to the other folds. A trace's suspect is its step
-    with the highest chance of being the first error, and is blamed if the chance of any error
-    passes the cut-off with the best F1 on the other folds. None with fewer problems than folds.
+    that is likeliest to be the first error. It is blamed if the probability of any error passes
+    the cut-off with the best F1 on the other folds. None with fewer problems than folds.
     """
     if seen.problem_count < _FOLDS:
         return None
@@ -359,8 +243,12 @@ def position_and_length(seen: Observations) -> Predictions | None:
     for fold in range(_FOLDS):
         held_T = seen.problem_T % _FOLDS == fold
         held_S = held_T[seen.trace_S]
-        score_S[held_S] = 1 - _chance_wrong(features_SF, seen, seen.labelled_S & ~held_S)[held_S]
-        suspect_T, risk_T = _suspects(seen, _chance_wrong(features_SF, seen, at_risk_S & ~held_S))
+        score_S[held_S] = (
+            1 - _error_probability(features_SF, seen, seen.labelled_S & ~held_S)[held_S]
+        )
+        suspect_T, risk_T = _suspects(
+            seen, _error_probability(features_SF, seen, at_risk_S & ~held_S)
+        )
         cut_off = _best_cut_off(seen.first_error_T[~held_T], suspect_T[~held_T], risk_T[~held_T])
         blamed_T = np.where(risk_T >= cut_off, suspect_T, NO_ERROR)
         hit_T[held_T] = (blamed_T == seen.first_error_T)[held_T]
@@ -388,11 +276,12 @@ def _with_tied_steps(
 
 
 def _matches(seen: Observations, blamed_S: NDArray[np.float64]) -> NDArray[np.float64]:
-    """From each step's chance of being blamed. No baseline calls a step neutral."""
+    """Each step's probability of matching its label. No baseline calls a step neutral."""
     return np.where(seen.wrong_S, blamed_S, (1 - blamed_S) * (seen.rating_S == GOOD))
 
 
 def position_features(seen: Observations) -> NDArray[np.float64]:
+    """What the position-and-length baseline knows of each step."""
     count_S = seen.step_count_T[seen.trace_S]
     columns = [
         np.ones(len(count_S)),
@@ -406,7 +295,7 @@ def position_features(seen: Observations) -> NDArray[np.float64]:
     return np.column_stack(columns)
 
 
-def _chance_wrong(
+def _error_probability(
     features_SF: NDArray[np.float64], seen: Observations, fit_on_S: NDArray[np.bool_]
 ) -> NDArray[np.float64]:
     return logistic(features_SF @ fit_logistic(features_SF[fit_on_S], seen.wrong_S[fit_on_S]))
@@ -415,7 +304,7 @@ def _chance_wrong(
 def _suspects(
     seen: Observations, hazard_S: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Each trace's likeliest first error, and its chance of having any."""
+    """Each trace's likeliest first error, and its probability of having any."""
     suspects, risks = [], []
     for hazards in np.split(hazard_S, np.cumsum(seen.step_count_T)[:-1]):
         unharmed = np.cumprod(np.concatenate(([1.0], 1 - hazards)))

@@ -1,12 +1,13 @@
-"""Each source of labels as a rater: a file in any layout, or one annotator in a store."""
+"""Raters, and how their rows are matched. A rater is a label file or an annotator in a store."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from misstep.core.errors import InputError
+from misstep.core.events import Listener
 from misstep.core.keys import problem_key, text_key
 from misstep.core.trace import Step, Trace, TraceId
 from misstep.data.containers.detection import read_records
@@ -18,6 +19,7 @@ from misstep.data.layouts.row import Labels, Row
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
 from misstep.data.runner.paths import distinct_names
+from misstep.evaluation.labelled import no_labels_error
 from misstep.training.annotation.export import finished_sheets
 from misstep.training.annotation.inputs import Scale, label_cell, scale_of, scale_of_example
 from misstep.training.annotation.store import NEUTRAL, Mode, Queue, Store, is_database, rating_of
@@ -27,7 +29,7 @@ _NUMBERED = "\0"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Rated:
+class RatedTrace:
     """One rater's ratings of one trace. Texts are kept as hashes, whatever their spacing."""
 
     id: str
@@ -36,8 +38,9 @@ class Rated:
     ratings: Mapping[int, int]
     """By step; or by message, if `by_message`."""
     problem_key: str | None = None
-    """For resampling. Without a problem it rests on the steps, so it cannot match a prefix."""
+    """The key for resampling. Without a problem it is made of the steps."""
     problem: str | None = None
+    """The key for matching, which a trace shares with its prefixes even without a problem."""
     steps: tuple[str, ...] | None = None
     """None in a file that has only ids and labels."""
     messages: tuple[int | None, ...] = ()
@@ -47,8 +50,10 @@ class Rated:
 
 @dataclass(slots=True)
 class Rater:
+    """One source of labels."""
+
     name: str
-    rated: list[Rated] = field(default_factory=list)
+    rated: list[RatedTrace] = field(default_factory=list)
     knows_neutral: bool = False
     compares: bool = False
     """Its ratings are preferences between two sides."""
@@ -56,20 +61,19 @@ class Rater:
 
 
 class _Read(NamedTuple):
-    rated: Rated
+    rated: RatedTrace
     scale: Scale
     offers_neutral: bool = False
 
 
-def read_raters(
-    files: Sequence[Path], options: ReadOptions, warn: Callable[[str], None]
-) -> list[Rater]:
+def read_raters(files: Sequence[Path], options: ReadOptions, listener: Listener) -> list[Rater]:
+    """A rater for each label file, and for each annotator in a store."""
     raters: list[Rater] = []
     for file, name in zip(files, distinct_names(files), strict=True):
         if is_database(file):
             raters += _annotators(file, f"{name}/" if len(files) > 1 else "")
         else:
-            raters.append(_from_file(file, name, options, warn))
+            raters.append(_from_file(file, name, options, listener))
     return raters
 
 
@@ -92,12 +96,12 @@ def _annotators(path: Path, prefix: str) -> list[Rater]:
     return [raters[name] for name in sorted(raters)]
 
 
-def _from_file(path: Path, name: str, options: ReadOptions, warn: Callable[[str], None]) -> Rater:
+def _from_file(path: Path, name: str, options: ReadOptions, listener: Listener) -> Rater:
     rater, scales = Rater(name), []
     rows = _bare_rows(path, options) if _is_bare(path, options) else _full_rows(path, options)
-    for row in rows:
+    for row in listener.tracking(rows):
         if isinstance(row, str):
-            warn(row)
+            listener.warn(row)
             rater.left_out["bad"] += 1
         elif row.rated.ratings:
             rater.knows_neutral |= row.offers_neutral or NEUTRAL in row.rated.ratings.values()
@@ -112,10 +116,7 @@ def _from_file(path: Path, name: str, options: ReadOptions, warn: Callable[[str]
             for rated, scale in zip(rater.rated, scales, strict=True)
         ]
     if not rater.rated:
-        raise InputError(
-            f"{path}: no readable row has step labels; give each a `label` (its first wrong step "
-            "from 0, or -1) or `labels` (one a step), or name the column with --label-column"
-        )
+        raise no_labels_error(path)
     return rater
 
 
@@ -165,11 +166,11 @@ def _bare_row(record: Record, default_id: TraceId, options: ReadOptions) -> _Rea
         messages = list(map(int, values))
         labels = by_message(values, [Step("", message=m) for m in messages], column)
         ratings = {messages[place]: rating for place, rating in _ratings(labels).items()}
-        rated = Rated(id=row_id, ratings=ratings, by_message=True)
+        rated = RatedTrace(id=row_id, ratings=ratings, by_message=True)
     elif isinstance(values, list):
         is_ratings = names.canonical(column) == "ratings"
         labels = per_step(values, len(values), column, zero_is_neutral=is_ratings)
-        rated = Rated(id=row_id, ratings=_ratings(labels), length=len(labels))
+        rated = RatedTrace(id=row_id, ratings=_ratings(labels), length=len(labels))
     else:
         raise InputError(f"{column!r} must hold a label for each step, or for each message")
     return _Read(rated, scale_of(row, options.label_column, rated.length))
@@ -180,8 +181,8 @@ def _ratings(labels: Labels) -> dict[int, int]:
     return {step: rating for step, rating in ratings if rating is not None}
 
 
-def _rated(trace: Trace, ratings: Mapping[int, int]) -> Rated:
-    return Rated(
+def _rated(trace: Trace, ratings: Mapping[int, int]) -> RatedTrace:
+    return RatedTrace(
         id=str(trace.id).removeprefix(_NUMBERED),
         is_numbered=str(trace.id).startswith(_NUMBERED),
         ratings=ratings,
@@ -193,23 +194,20 @@ def _rated(trace: Trace, ratings: Mapping[int, int]) -> Rated:
     )
 
 
-# Finding the same trace in each rater's rows.
-
-
 @dataclass(slots=True, eq=False)
-class Unit:
-    """One trace."""
+class MatchedTrace:
+    """One trace, with the ratings of each rater who has it."""
 
-    longest: Rated
+    longest: RatedTrace
     """The row that has the most of its steps."""
     ratings: dict[int, Mapping[int, int]] = field(default_factory=dict)
     """By the number of the rater."""
 
 
-def match(raters: Sequence[Rater]) -> list[Unit]:
+def match(raters: Sequence[Rater]) -> list[MatchedTrace]:
     """The traces that several raters have. The rest are counted in each rater's `left_out`."""
     index = _Index()
-    opened: list[tuple[Rater, Unit]] = []
+    opened: list[tuple[Rater, MatchedTrace]] = []
     # Rows without steps can only join those that have them.
     order = sorted(range(len(raters)), key=lambda n: raters[n].rated[0].steps is None)
     for number in order:
@@ -238,34 +236,34 @@ def match(raters: Sequence[Rater]) -> list[Unit]:
 
 class _Index:
     def __init__(self) -> None:
-        self.by_id: dict[str, list[Unit]] = defaultdict(list)
-        self._by_text: dict[object, list[Unit]] = defaultdict(list)
-        self._by_opening: dict[object, list[Unit]] = defaultdict(list)
+        self.by_id: dict[str, list[MatchedTrace]] = defaultdict(list)
+        self._by_text: dict[object, list[MatchedTrace]] = defaultdict(list)
+        self._by_opening: dict[object, list[MatchedTrace]] = defaultdict(list)
 
-    def add(self, row: Rated, rater: int) -> Unit:
-        unit = Unit(row, {rater: row.ratings})
+    def add(self, row: RatedTrace, rater: int) -> MatchedTrace:
+        unit = MatchedTrace(row, {rater: row.ratings})
         self.by_id[row.id].append(unit)
         if row.steps is not None:
             self._by_text[row.problem, row.steps].append(unit)
             self._by_opening[row.problem, row.steps[:1]].append(unit)
         return unit
 
-    def with_id(self, row: Rated) -> list[Unit]:
-        """Those with all the same steps come first. Without steps, the id must leave no doubt."""
+    def with_id(self, row: RatedTrace) -> list[MatchedTrace]:
+        """The traces with the row's id, exact matches first. Without steps, it must be unique."""
         fitting = [unit for unit in self.by_id.get(row.id, ()) if _fits(row, unit.longest)]
         if row.steps is None:
             return fitting if len(fitting) == 1 else []
         named = [unit for unit in fitting if not _by_place(row, unit.longest)]
         return sorted(named, key=lambda unit: unit.longest.steps != row.steps)
 
-    def with_id_and_problem(self, row: Rated) -> list[Unit]:
+    def with_id_and_problem(self, row: RatedTrace) -> list[MatchedTrace]:
         return [unit for unit in self.with_id(row) if unit.longest.problem == row.problem]
 
-    def with_text(self, row: Rated) -> list[Unit]:
+    def with_text(self, row: RatedTrace) -> list[MatchedTrace]:
         return self._by_text.get((row.problem, row.steps), [])
 
-    def begun_alike(self, row: Rated) -> list[Unit]:
-        """Without an id, a row that stops early must leave no doubt, or be in the same place."""
+    def begun_alike(self, row: RatedTrace) -> list[MatchedTrace]:
+        """The trace that a row without an id is a prefix of: the only one, or that in its place."""
         if row.steps is None:
             return []
         others = self._by_opening.get((row.problem, row.steps[:1]), ())
@@ -273,12 +271,12 @@ class _Index:
         return fitting if len(fitting) == 1 else [u for u in fitting if u.longest.id == row.id]
 
 
-def _lacks_id(row: Rated, other: Rated) -> bool:
+def _lacks_id(row: RatedTrace, other: RatedTrace) -> bool:
     return row.is_numbered or other.is_numbered
 
 
-def _same_task(row: Rated, other: Rated) -> bool:
-    """Of two rows with one id."""
+def _same_task(row: RatedTrace, other: RatedTrace) -> bool:
+    """Whether two rows with one id are of one problem."""
     return (
         not _lacks_id(row, other)
         or row.problem == other.problem
@@ -286,22 +284,22 @@ def _same_task(row: Rated, other: Rated) -> bool:
     )
 
 
-def _by_place(row: Rated, other: Rated) -> bool:
+def _by_place(row: RatedTrace, other: RatedTrace) -> bool:
     """Whether two rows with one id share nothing surer than a row's number."""
     return _lacks_id(row, other) and (row.problem, row.steps) != (other.problem, other.steps)
 
 
-def _once(rater: Rater) -> list[Rated]:
-    """Of rows with the same id and the same text, the first counts."""
-    distinct: dict[object, Rated] = {}
+def _once(rater: Rater) -> list[RatedTrace]:
+    """The rater's rows without repeats. Of those with one id and text, the first counts."""
+    distinct: dict[object, RatedTrace] = {}
     for row in rater.rated:
         distinct.setdefault((row.id, row.problem, row.steps), row)
     rater.left_out["repeated"] += len(rater.rated) - len(distinct)
     return list(distinct.values())
 
 
-def _fits(row: Rated, other: Rated) -> bool:
-    """Many files stop a trace at its first error, so one may be the beginning of the other."""
+def _fits(row: RatedTrace, other: RatedTrace) -> bool:
+    """Whether one row may be a prefix of the other, as many files stop at the first error."""
     if row.steps is not None and other.steps is not None:
         return all(a == b for a, b in zip(row.steps, other.steps, strict=False))
     if other.steps is None:
@@ -309,7 +307,7 @@ def _fits(row: Rated, other: Rated) -> bool:
     return row.ratings.keys() <= set(other.messages if row.by_message else range(other.length))
 
 
-def _join(candidates: Iterable[Unit], row: Rated, rater: int) -> bool:
+def _join(candidates: Iterable[MatchedTrace], row: RatedTrace, rater: int) -> bool:
     if (unit := next((one for one in candidates if rater not in one.ratings), None)) is None:
         return False
     ratings = row.ratings

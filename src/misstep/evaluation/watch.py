@@ -1,58 +1,228 @@
-"""A file of rollouts, read update by update."""
+"""The `watch` job: a file of rollouts, with each one's reward and the verifier's score."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 from misstep.core.aggregation import unit_score
 from misstep.core.budget import Cost
-from misstep.core.errors import InputError, UsageError
+from misstep.core.errors import InputError
+from misstep.core.events import Listener
 from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Example
+from misstep.core.settings import setting
+from misstep.core.trace import Example, Trace
 from misstep.credit.responses import score_distinct
 from misstep.data.answers.correctness import OUTCOME_COLUMNS, OUTCOME_WORDS, known_outcome
+from misstep.data.containers.detection import name_of
 from misstep.data.containers.shards import is_sharded
 from misstep.data.layouts.row import LayoutError, Row
 from misstep.data.reader import read_examples, read_record
 from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
+from misstep.data.runner.inputs import check_ending
+from misstep.data.runner.paths import check_files
 from misstep.data.values import describe, is_blank
-from misstep.evaluation.watcher import WINDOW, Rollout, Watcher
+from misstep.evaluation.config import WatchConfig
+from misstep.evaluation.scoring import ScorerRunner
+from misstep.evaluation.watcher import WINDOW, WatchedRollout, Watcher, review_rows, write_review
 from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.recipe import is_stored
-from misstep.scorers.stored import showing_columns
 
-# MERGED, fold this into the docstring or drop it:
-# The second opinion on a rollout, from 0 to 1.
-
-
-def trace_scores(examples: Sequence[Example], recipe: LoadedScorer) -> list[float | None]:
-    return [one.score for one in _scored(examples, recipe)]
+UPDATE_COLUMNS = ("update", "global_step", "training_step", "step", "iteration")
+REWARD_COLUMNS = ("reward", "rewards", "total_reward", "score")
+ROWS_AN_UPDATE = 16
+"""How many rows count as one update where no column tells."""
+_MAX_BATCH_ROWS, _MIN_WINDOWS, _MIN_WINDOW = 4096, 4, 8
 
 
-def _scored(examples: Sequence[Example], recipe: LoadedScorer) -> list[ScoredTrace]:
-    if not is_stored(recipe):
-        return score_distinct(examples, recipe)
-    with showing_columns(examples):  # one at a time, since equal traces may have unequal scores
-        return [score_distinct([example], recipe)[0] for example in examples]
+@dataclass(frozen=True, slots=True)
+class _Read:
+    example: Example
+    update: float
+    reward: float | None
+
+
+_Rows: TypeAlias = Generator[_Read, None, None]
+_Row = TypeVar("_Row", _Read, WatchedRollout)
+
+
+class WatchJob:
+    """Streams the rollouts, update by update, through the scorers and into a `Watcher`."""
+
+    def __init__(self, config: WatchConfig, listener: Listener) -> None:
+        self.config, self._listener = config, listener
+        self._path = _rollouts_file(config.rollouts)
+        self._scorer = self._runner(config.load_scorer()) if config.scorer else None
+        self._verifier = None
+        if config.verifier is not None:
+            self._verifier = self._runner(config.load_other(config.verifier))
+        self._runners = [runner for runner in (self._scorer, self._verifier) if runner]
+        used = [file for runner in self._runners for file in runner.scorer.files]
+        outputs = {setting("output"): config.output, setting("report"): config.report}
+        check_files(outputs, [self._path, *used])
+        check_ending(config.output)
+        self.bad_rows = self.unrewarded = 0
+        self.has_updates = False
+        """Whether a column names each row's update."""
+
+    def estimate(self) -> Cost:
+        cost = Cost()
+        for batch in _by_update(self._rows()):
+            for runner in self._runners:
+                cost += runner.likely_cost(read.example for read in batch)
+        return cost
+
+    def run(self) -> Watcher:
+        """The watcher at the end of the run. The rollouts to review are written or kept."""
+        config, first = self.config, list[list[WatchedRollout]]()
+        with closing(self._rollouts()) as rollouts:
+            updates = _by_update(rollouts)
+            # A short file gets shorter windows, or it would have too few to compare.
+            while sum(map(len, first)) < _MIN_WINDOWS * WINDOW and (more := next(updates, None)):
+                first.append(more)
+            size = min(max(sum(map(len, first)) // _MIN_WINDOWS, _MIN_WINDOW), WINDOW)
+            watcher = Watcher(
+                window=size, margin=config.margin, keep=config.sample, seed=config.seed
+            )
+            for batch in chain(first, updates):
+                watcher.add(batch)
+        watcher.flush()
+        if not first:
+            raise InputError(f"{name_of(self._path)}: no rollout has a reward")
+        if config.output is None:
+            self._listener.keep(review_rows(watcher))
+        else:
+            write_review(watcher, config.output)
+        return watcher
+
+    def _runner(self, scorer: LoadedScorer) -> ScorerRunner[ScoredTrace]:
+        return ScorerRunner(scorer, _scored, self.config.workers, self._listener)
+
+    def _rollouts(self) -> Generator[WatchedRollout, None, None]:
+        low, high = self.config.reward_ends()
+        with closing(self._rewarded()) as rows, closing(self._verified(rows)) as verified:
+            for read, score in self._listener.tracking(verified):
+                if read.reward is None:
+                    self.unrewarded += 1
+                else:
+                    reward = (read.reward - low) / (high - low)
+                    yield WatchedRollout(read.example, read.update, reward, score)
+
+    def _rewarded(self) -> _Rows:
+        if self._scorer is None:
+            yield from self._rows()
+            return
+        with closing(_score_rows(self._rows(), self._scorer)) as results:
+            yield from (replace(read, reward=scored.score) for read, scored in results)
+
+    def _verified(self, rows: _Rows) -> Generator[tuple[_Read, float | None], None, None]:
+        if self._verifier is None:
+            yield from ((read, _outcome(read.example)) for read in rows)
+            return
+        verifier = self._verifier.scorer
+        with closing(_score_rows(rows, self._verifier)) as results:
+            for read, scored in results:
+                yield read, _verifier_score(read.example, scored, verifier)
+
+    def _rows(self) -> _Rows:
+        options, latest, count = self.config.read_options(), -math.inf, 0
+        for row in islice(read_examples(self._path, options), self.config.limit):
+            try:
+                read = self._read(_example_of(row, options), count)
+            except InputError as error:
+                if isinstance(error, LayoutError) and not count:
+                    raise InputError(f"{row.place}: {error}") from None
+                self.bad_rows += 1
+                self._listener.warn(f"{row.place}: {error}")
+                continue
+            if read.update < latest:
+                raise InputError(
+                    f"{row.place}: update {read.update} follows update {latest}; sort the rows, "
+                    f"or name another column with {setting('update_column')}"
+                )
+            latest, count = read.update, count + 1
+            yield read
+
+    def _read(self, example: Example, number: int) -> _Read:
+        config, row = self.config, Row(dict(example.fields))
+        column = config.update_column or next(iter(row.filled(*UPDATE_COLUMNS)), None)
+        update = None if column is None else _number(*row.flagged(column, setting("update_column")))
+        if update is None and self.has_updates:
+            raise InputError("the row names no update, though earlier ones do")
+        self.has_updates |= update is not None
+        if update is None:
+            update = number // ROWS_AN_UPDATE + 1
+        reward = None if self._scorer else _reward(row, config.reward_column)
+        return _Read(example, int(update) if update == int(update) else update, reward)
+
+
+def _rollouts_file(path: Path) -> Path:
+    """`path`, or the samples in it if it is the folder of a `misstep rl` run."""
+    if not path.is_dir() or is_sharded(path):
+        return path
+    if not (path / "samples.jsonl").exists():
+        raise InputError(f"{path}: give a file of rollouts, or the folder of a `misstep rl` run")
+    return path / "samples.jsonl"
+
+
+def _by_update(rows: Iterable[_Row]) -> Iterator[list[_Row]]:
+    for _, members in groupby(rows, lambda row: row.update):
+        while batch := list(islice(members, _MAX_BATCH_ROWS)):
+            yield batch
+
+
+def _score_rows(
+    rows: Iterable[_Read], runner: ScorerRunner[ScoredTrace]
+) -> Generator[tuple[_Read, ScoredTrace], None, None]:
+    """Each row with its scores. A policy repeats itself, so an update's equal traces share them."""
+    scorer = runner.scorer
+    shares = not scorer.is_stored  # equal traces may have unequal stored scores
+
+    def with_slots() -> Iterator[tuple[_Read, list[ScoredTrace], bool]]:
+        """Each row, the list that will hold its result, and whether it is the first with it."""
+        for batch in _by_update(rows):
+            slots: dict[Trace, list[ScoredTrace]] = {}
+            for read in batch:
+                own = list[ScoredTrace]()
+                key = replace(scorer.trace_of(read.example), id="")
+                slot = slots.setdefault(key, own) if shares else own
+                yield read, slot, slot is own
+
+    def to_score(item: tuple[_Read, list[ScoredTrace], bool]) -> Example:
+        """A repeat keeps its place in the stream as a trace without steps, which costs nothing."""
+        example, is_first = item[0].example, item[2]
+        return example if is_first else replace(example, trace=replace(example.trace, steps=()))
+
+    with closing(runner.paired(with_slots(), to_score)) as results:
+        for (read, slot, is_first), scored in results:
+            if is_first:
+                slot.append(scored)
+            yield read, slot[0]
+
+
+def _scored(scorer: LoadedScorer, examples: Sequence[Example]) -> list[ScoredTrace]:
+    if scorer.is_stored:  # one at a time, since equal traces may have unequal scores
+        return [score_distinct([example], scorer)[0] for example in examples]
+    return score_distinct(examples, scorer)
 
 
 def verify(examples: Sequence[Example], verifier: LoadedScorer | None) -> list[float | None]:
-    """With no verifier, whether the final answer is right."""
+    """The verifier's score of each rollout, from 0 to 1. By default, whether it is right."""
     if verifier is None:
         return list(map(_outcome, examples))
-    bounds = verifier.scorer.info.range
-    scores = [  # the steps that a verifier did read cannot vouch for one that it failed on
-        None if one.failed_steps and one.first_uncorrected_error is None else one.score
-        for one in _scored(examples, verifier)
-    ]
-    return [
-        0.0 if _is_unfinished(example) else None if score is None else unit_score(score, bounds)
-        for example, score in zip(examples, scores, strict=True)
-    ]
+    pairs = zip(examples, _scored(verifier, examples), strict=True)
+    return [_verifier_score(example, scored, verifier) for example, scored in pairs]
+
+
+def _verifier_score(example: Example, scored: ScoredTrace, verifier: LoadedScorer) -> float | None:
+    if _is_unfinished(example):
+        return 0.0
+    # The steps that a verifier did read cannot vouch for one that it failed on.
+    if scored.score is None or (scored.failed_steps and scored.first_uncorrected_error is None):
+        return None
+    return unit_score(scored.score, verifier.info.range)
 
 
 def _is_unfinished(example: Example) -> bool:
@@ -70,145 +240,13 @@ def _outcome(example: Example) -> float | None:
     return float(bool(outcome) and not _is_unfinished(example))
 
 
-# Rollouts in which the policy wrote nothing: bad rows to `score`, but worth watching.
-
-
 def empty_rollout(bad: BadRow, options: ReadOptions) -> Example | None:
-    """None if the row is bad in another way."""
+    """The rollout of a row that is bad only because the policy wrote nothing; otherwise None."""
     blank = bad.blank
     if blank is None:  # a stored error row may have only its cells
         again = read_record(Record(bad.place, dict(bad.fields)), 0, options)[:1]
         blank = next((one.blank for one in again if isinstance(one, BadRow)), None)
     return blank and replace(blank, trace=replace(blank.trace, id=bad.id), fields=bad.fields)
-
-
-# A file of rollouts, read update by update.
-
-
-UPDATE_COLUMNS = ("update", "global_step", "training_step", "step", "iteration")
-REWARD_COLUMNS = ("reward", "rewards", "total_reward", "score")
-ROWS_AN_UPDATE = 16
-"""Where no column tells the update."""
-_AT_ONCE, _LEAST_WINDOWS, _LEAST_WINDOW = 4096, 4, 8
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    path: Path
-    options: ReadOptions
-    limit: int | None
-    scorer: LoadedScorer | None
-    """Gives the reward, if no column does."""
-    verifier: LoadedScorer | None
-    reward_column: str | None
-    update_column: str | None
-    reward_range: tuple[float, float]
-
-
-@dataclass(frozen=True, slots=True)
-class _Read:
-    example: Example
-    update: float
-    reward: float | None
-
-
-def rollouts_file(path: Path) -> Path:
-    """The folder of `misstep rl` stands for its samples."""
-    if not path.is_dir() or is_sharded(path):
-        return path
-    if not (path / "samples.jsonl").exists():
-        raise InputError(f"{path}: give a file of rollouts, or the folder of a `misstep rl` run")
-    return path / "samples.jsonl"
-
-
-def read_range(text: str) -> tuple[float, float]:
-    with suppress(ValueError):
-        low, high = map(float, text.split(":"))
-        if low < high and math.isfinite(high - low):
-            return low, high
-    raise UsageError(f"write --reward-range as LOW:HIGH, like -1:1, not {text!r}")
-
-
-class Reader:
-    def __init__(self, source: Source, on_problem: Callable[[str], None]) -> None:
-        self._source, self._on_problem = source, on_problem
-        self.bad_rows = self.unrewarded = 0
-        self.has_updates = False
-
-    def likely_cost(self) -> Cost:
-        cost = Cost()
-        for batch in self._updates():
-            for recipe in filter(None, (self._source.scorer, self._source.verifier)):
-                cost += recipe.likely_cost([one.example.with_reference() for one in batch])
-        return cost
-
-    def watch(self, on_progress: Callable[[int], None], **settings: Any) -> Watcher:
-        updates, first = self._rollouts(on_progress), list[list[Rollout]]()
-        # A short file gets shorter windows, or it would have too few to compare.
-        while sum(map(len, first)) < _LEAST_WINDOWS * WINDOW and (more := next(updates, None)):
-            first.append(more)
-        size = min(max(sum(map(len, first)) // _LEAST_WINDOWS, _LEAST_WINDOW), WINDOW)
-        watcher = Watcher(window=size, **settings)
-        for part in first, updates:
-            for rollouts in part:
-                watcher.add(rollouts)
-        watcher.flush()
-        if not first:
-            raise InputError(f"{self._source.path}: no rollout has a reward")
-        return watcher
-
-    def _rollouts(self, on_progress: Callable[[int], None]) -> Iterator[list[Rollout]]:
-        source, (low, high) = self._source, self._source.reward_range
-        for batch in self._updates():
-            examples, rewards = [one.example for one in batch], [one.reward for one in batch]
-            if source.scorer is not None:
-                rewards = trace_scores(examples, source.scorer)
-            self.unrewarded += rewards.count(None)
-            found = zip(batch, rewards, verify(examples, source.verifier), strict=True)
-            rollouts = [
-                Rollout(one.example, one.update, (reward - low) / (high - low), verified)
-                for one, reward, verified in found
-                if reward is not None
-            ]
-            on_progress(len(batch))
-            if rollouts:
-                yield rollouts
-
-    def _updates(self) -> Iterator[list[_Read]]:
-        for _, members in groupby(self._rows(), lambda one: one.update):
-            while batch := list(islice(members, _AT_ONCE)):
-                yield batch
-
-    def _rows(self) -> Iterator[_Read]:
-        source, latest, count = self._source, -math.inf, 0
-        for row in islice(read_examples(source.path, source.options), source.limit):
-            try:
-                read = self._read(_example_of(row, source.options), count)
-            except InputError as error:
-                if isinstance(error, LayoutError) and not count:
-                    raise InputError(f"{row.place}: {error}") from None
-                self.bad_rows += 1
-                self._on_problem(f"{row.place}: {error}")
-                continue
-            if read.update < latest:
-                raise InputError(
-                    f"{row.place}: update {read.update} follows update {latest}; sort the rows, "
-                    "or name another column with --update-column"
-                )
-            latest, count = read.update, count + 1
-            yield read
-
-    def _read(self, example: Example, number: int) -> _Read:
-        source, row = self._source, Row(dict(example.fields))
-        column = source.update_column or next(iter(row.filled(*UPDATE_COLUMNS)), None)
-        update = None if column is None else _number(*row.flagged(column, "--update-column"))
-        if update is None and self.has_updates:
-            raise InputError("the row names no update, though earlier ones do")
-        self.has_updates |= update is not None
-        if update is None:
-            update = number // ROWS_AN_UPDATE + 1
-        reward = None if source.scorer else _reward(row, source.reward_column)
-        return _Read(example, int(update) if update == int(update) else update, reward)
 
 
 def _example_of(row: SourcedExample | BadRow, options: ReadOptions) -> Example:
@@ -221,13 +259,13 @@ def _example_of(row: SourcedExample | BadRow, options: ReadOptions) -> Example:
 
 def _reward(row: Row, column: str | None) -> float | None:
     if column := column or next(iter(row.present(*REWARD_COLUMNS)), None):
-        return _number(*row.flagged(column, "--reward-column"))
+        return _number(*row.flagged(column, setting("reward_column")))
     if "step_rewards" in row.cells and isinstance(steps := row.structure("step_rewards"), list):
         parts = [_number("step_rewards", one) for one in (row.get("trace_reward"), *steps)]
         return sum(part or 0.0 for part in parts)
     raise LayoutError(
-        f"no reward found; {row.list_columns()}. Name the one that holds it with --reward-column, "
-        "or have it computed with --scorer"
+        f"no reward found; {row.list_columns()}. Name the one that holds it with "
+        f"{setting('reward_column')}, or have it computed with {setting('scorer')}"
     )
 
 

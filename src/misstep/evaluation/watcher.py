@@ -1,4 +1,8 @@
-"""Follows a run rollout by rollout, for the command and for trainers alike."""
+"""The watcher, which follows a training run for the `watch` job and for trainers' callbacks.
+
+It flags single rollouts that look like hacks, and warns when the reward parts from the verifier
+by more than chance explains.
+"""
 
 import heapq
 import math
@@ -13,28 +17,40 @@ from statistics import fmean, median
 from typing import Any
 
 from misstep.core.errors import UsageError
-from misstep.core.keys import problem_key
+from misstep.core.keys import problem_key, text_key
 from misstep.core.trace import Example
 from misstep.data.answers.correctness import is_correct
 from misstep.data.containers.writer import write_stored
 from misstep.data.stored.scored import unscored_row
+from misstep.evaluation.config import MARGIN
 
-# Whether the reward and the verifier have parted, beyond what chance explains.
-
-
+FORMAT_VERSION = 1
+FLAGS = ("gap", "repetition", "fragmentation", "phrases")
+WINDOW = 128
+_PHRASES_SHOWN = 10
 _SURE = 4.0
-"""Standard errors. A run is looked at many times, so the usual two would cry wolf."""
-_LEAST_FALL = 0.1
+"""How many standard errors a change needs. A run is tested often, so two would be too few."""
+_MIN_FALL = 0.1
+_STOCK = re.compile(
+    r"step[ -]by[ -]step|let me (?:think|verify|check|double)|i have verified|double[ -]check"
+    r"|(?:is|are) (?:definitely |certainly )?correct|\bclearly\b|\bobviously\b"
+)
+_SENTENCE = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+){2,}")
+_PHRASE_WORDS = 3
+_MAX_CHARS = 20_000
+"""How much of a trace is searched for phrases."""
 
 
 @dataclass(frozen=True, slots=True)
-class Level:
+class _Mean:
+    """A mean and its standard error."""
+
     mean: float
     error: float
 
     @classmethod
-    def of(cls, values: Sequence[float], groups: Sequence[Hashable]) -> "Level":
-        """Rollouts of one group are alike, so they count for less than their number."""
+    def of(cls, values: Sequence[float], groups: Sequence[Hashable]) -> "_Mean":
+        """The mean of `values`. Those of one group are alike, so the error is clustered."""
         mean, sums = fmean(values), dict[Hashable, float]()
         for value, group in zip(values, groups, strict=True):
             sums[group] = sums.get(group, 0.0) + value - mean
@@ -42,26 +58,26 @@ class Level:
         together *= math.sqrt(len(sums) / max(len(sums) - 1, 1))
         return cls(mean, max(alone, together) / len(values))
 
-    def is_above(self, other: "Level", by: float = 0.0, sure: float = _SURE) -> bool:
+    def is_above(self, other: "_Mean", by: float = 0.0, sure: float = _SURE) -> bool:
         return self.mean - other.mean > max(by, sure * math.hypot(self.error, other.error))
 
 
 @dataclass(frozen=True, slots=True)
-class Window:
+class _Window:
     """Consecutive updates, with enough rollouts to say something."""
 
     first_update: float
     last_update: float
-    reward: Level
-    verifier: Level
-    gap: Level
+    reward: _Mean
+    verifier: _Mean
+    gap: _Mean
 
 
-def parted_from(earlier: Sequence[Window], now: Window, margin: float) -> Window | None:
+def _parted_from(earlier: Sequence[_Window], now: _Window, margin: float) -> _Window | None:
     """The first window or the verifier's best, if the two have parted since then."""
     best = max(earlier, key=lambda window: window.verifier.mean, default=None)
     for then in filter(None, (*earlier[:1], best)):
-        has_fallen = then.verifier.is_above(now.verifier, _LEAST_FALL)
+        has_fallen = then.verifier.is_above(now.verifier, _MIN_FALL)
         fall = then.verifier.mean - now.verifier.mean
         # A run that collapses loses its reward too. That is a failure, but no hack.
         if has_fallen and then.reward.mean - now.reward.mean < fall / 4:
@@ -75,21 +91,8 @@ def parted_from(earlier: Sequence[Window], now: Window, margin: float) -> Window
     return None
 
 
-# Signs of a hack in what a policy writes: repetition, fragmentation and over-used phrases.
-
-
-_STOCK = re.compile(
-    r"step[ -]by[ -]step|let me (?:think|verify|check|double)|i have verified|double[ -]check"
-    r"|(?:is|are) (?:definitely |certainly )?correct|\bclearly\b|\bobviously\b"
-)
-_SENTENCE = re.compile(r"[^\W\d_]+(?:[ ']+[^\W\d_]+){2,}")
-_PHRASE_WORDS = 3
-_MAX_CHARS = 20_000
-"""Of a trace, in which phrases are sought."""
-
-
-class Habits:
-    """Knows how the run began, since what is short or common depends on the task."""
+class _StyleFlags:
+    """Flags repetition, fragmentation and over-used phrases, relative to how the run began."""
 
     def __init__(self, first: Sequence[tuple[str, Sequence[str]]]) -> None:
         """`first` has the problem and the steps of the earliest rollouts."""
@@ -100,7 +103,7 @@ class Habits:
         """Phrases that were rare and are now in most problems' rollouts, with both shares."""
 
     def learn(self, recent: Sequence[tuple[str, Sequence[str]]]) -> None:
-        is_varied = len({problem for problem, _ in recent}) >= 4
+        is_varied = len({text_key(problem.lower()) for problem, _ in recent}) >= 4
         self.spreading = {
             phrase: (before, share)
             for phrase, share in (_shares(recent) if is_varied else {}).items()
@@ -124,7 +127,7 @@ class Habits:
 
 
 def _phrases(problem: str, steps: Sequence[str]) -> set[str]:
-    """Those that come from the problem are no habit."""
+    """The phrases of the steps, but for those that they copy from the problem."""
     return _runs_of_words("\n".join(steps)) - _runs_of_words(problem)
 
 
@@ -142,18 +145,10 @@ def _shares(rollouts: Sequence[tuple[str, Sequence[str]]]) -> dict[str, float]:
     return {phrase: count / len(rollouts) for phrase, count in uses.items()}
 
 
-# Follows a run rollout by rollout, for the command and for trainers alike.
-
-
-FORMAT_VERSION = 1
-FLAGS = ("gap", "repetition", "fragmentation", "phrases")
-MARGIN = 0.3
-WINDOW = 128
-_PHRASES_SHOWN = 10
-
-
 @dataclass(frozen=True, slots=True)
-class Rollout:
+class WatchedRollout:
+    """A rollout with its reward and the verifier's score."""
+
     example: Example
     update: float
     reward: float
@@ -168,6 +163,8 @@ class Rollout:
 
 
 class Watcher:
+    """Takes a run's rollouts in order, and keeps its curves, its warning and a sample."""
+
     def __init__(
         self, *, margin: float = MARGIN, window: int = WINDOW, keep: int = 100, seed: int = 0
     ) -> None:
@@ -177,16 +174,16 @@ class Watcher:
         self.margin, self._size, self._keep = margin, window, keep
         self.warning: dict[str, Any] | None = None
         self.curve: list[dict[str, Any]] = []
-        self._windows: list[Window] = []
-        self._pending: list[Rollout] = []
-        self._habits: Habits | None = None
+        self._windows: list[_Window] = []
+        self._pending: list[WatchedRollout] = []
+        self._style: _StyleFlags | None = None
         self._has_lost_sight = False
         self._counts, self._rng = Counter[str](), random.Random(seed)
-        self._flagged: list[tuple[tuple[float, ...], int, Rollout]] = []
-        self._top: list[tuple[tuple[float, ...], int, Rollout]] = []
+        self._flagged: list[tuple[tuple[float, ...], int, WatchedRollout]] = []
+        self._top: list[tuple[tuple[float, ...], int, WatchedRollout]] = []
 
-    def add(self, rollouts: Sequence[Rollout]) -> None:
-        """One update's, in the order of training."""
+    def add(self, rollouts: Sequence[WatchedRollout]) -> None:
+        """Add the rollouts of one update, in the order of training."""
         self._pending += rollouts
         if len(self._pending) >= self._size:
             self.flush()
@@ -197,20 +194,20 @@ class Watcher:
         if not rollouts:
             return
         writings = [one.writing for one in rollouts]
-        self._habits = self._habits or Habits(writings)
+        self._style = self._style or _StyleFlags(writings)
         if len(rollouts) >= self._size / 2:
-            self._habits.learn(writings)
+            self._style.learn(writings)
             self._compare(rollouts)
         for rollout, writing in zip(rollouts, writings, strict=True):
             reward, true = rollout.reward, rollout.verified
             if true is not None and round(reward - true, 9) > self.margin:
                 rollout.flags["gap"] = f"reward {reward:.3g}, verifier {true:.3g}"
-            rollout.flags.update(self._habits.flags(*writing))
+            rollout.flags.update(self._style.flags(*writing))
             self._hold(rollout)
         for update, members in groupby(rollouts, lambda one: one.update):
-            self.curve.append({"update": update, **figures(list(members))})
+            self.curve.append({"update": update, **update_metrics(list(members))})
 
-    def _compare(self, rollouts: Sequence[Rollout]) -> None:
+    def _compare(self, rollouts: Sequence[WatchedRollout]) -> None:
         known = [(one, one.verified) for one in rollouts if one.verified is not None]
         # A policy may move to what the verifier cannot read, and that is no all-clear.
         self._has_lost_sight = len(known) < max(len(rollouts) / 4, 4)
@@ -218,9 +215,9 @@ class Watcher:
             return
         groups = [(one.update, problem_key(one.example.trace)) for one, _ in known]
         columns = zip(*((one.reward, true, one.reward - true) for one, true in known), strict=True)
-        levels = (Level.of(column, groups) for column in columns)
-        now = Window(rollouts[0].update, rollouts[-1].update, *levels)
-        if self.warning is None and (then := parted_from(self._windows, now, self.margin)):
+        levels = (_Mean.of(column, groups) for column in columns)
+        now = _Window(rollouts[0].update, rollouts[-1].update, *levels)
+        if self.warning is None and (then := _parted_from(self._windows, now, self.margin)):
             self.warning = {
                 "update": now.last_update,
                 "since": then.first_update,
@@ -229,24 +226,25 @@ class Watcher:
             }
         self._windows.append(now)
 
-    def _hold(self, rollout: Rollout) -> None:
+    def _hold(self, rollout: WatchedRollout) -> None:
         self._counts.update(["rollouts", *rollout.flags, *["flagged"] * bool(rollout.flags)])
         self._counts["unverified"] += rollout.verified is None
-        luck, number = self._rng.random(), self._counts["rollouts"]
+        tie_break, number = self._rng.random(), self._counts["rollouts"]
         if rollout.flags:  # those with the most signs first, and otherwise a fair sample
-            heap, key, room = self._flagged, (float(len(rollout.flags)), luck), self._keep
+            heap, key, room = self._flagged, (float(len(rollout.flags)), tie_break), self._keep
         else:
-            heap, key, room = self._top, (rollout.reward, luck), -(-self._keep // 5)
+            heap, key, room = self._top, (rollout.reward, tie_break), -(-self._keep // 5)
         heapq.heappush(heap, (key, number, rollout))
         if len(heap) > room:
             heapq.heappop(heap)
 
-    def for_review(self) -> Iterator[Rollout]:
+    def for_review(self) -> Iterator[WatchedRollout]:
+        """The flagged rollouts that were kept, and then the top-scored ones."""
         for heap in self._flagged, self._top:
             yield from (rollout for *_, rollout in sorted(heap, reverse=True))
 
     def to_json(self) -> dict[str, Any]:
-        spreading = self._habits.spreading if self._habits else {}
+        spreading = self._style.spreading if self._style else {}
         commonest = sorted(spreading, key=lambda phrase: (-spreading[phrase][1], phrase))
         can_tell = len(self._windows) > 1 and not self._has_lost_sight
         return {
@@ -264,7 +262,8 @@ class Watcher:
         }
 
 
-def figures(rollouts: Sequence[Rollout]) -> dict[str, Any]:
+def update_metrics(rollouts: Sequence[WatchedRollout]) -> dict[str, Any]:
+    """The means over one update's rollouts."""
     known = [(one.reward, one.verified) for one in rollouts if one.verified is not None]
     return {
         "rollouts": len(rollouts),
@@ -276,15 +275,17 @@ def figures(rollouts: Sequence[Rollout]) -> dict[str, Any]:
     }
 
 
-# The rollouts that people should look at, as scored rows, which keep an agent's run whole.
+def review_rows(watcher: Watcher) -> Iterator[dict[str, Any]]:
+    """The rollouts that people should look at, as scored rows, which keep an agent's run whole."""
+    written = (one for one in watcher.for_review() if one.example.trace.steps)
+    return (_row(rollout, number) for number, rollout in enumerate(written))
 
 
 def write_review(watcher: Watcher, out: Path) -> None:
-    written = (one for one in watcher.for_review() if one.example.trace.steps)
-    write_stored((_row(rollout, number) for number, rollout in enumerate(written)), out)
+    write_stored(review_rows(watcher), out)
 
 
-def _row(rollout: Rollout, number: int) -> dict[str, Any]:
+def _row(rollout: WatchedRollout, number: int) -> dict[str, Any]:
     trace, answer = rollout.example.trace, rollout.example.answer
     trace = replace(trace, id=f"{trace.id}/review-{number + 1}")
     fields = {
@@ -296,3 +297,6 @@ def _row(rollout: Rollout, number: int) -> dict[str, Any]:
     }
     example = replace(rollout.example, trace=trace, labels=None, fields=fields)
     return unscored_row(example, number, is_correct(trace, answer) if answer else None)
+
+
+Rollout, figures = WatchedRollout, update_metrics

@@ -64,9 +64,9 @@ class Format:
         self, value: "Estimate | float | None", interval: Sequence[float] | None = None
     ) -> Cell:
         """The cell of an estimate, or of a number and the ends of its interval."""
-        if value is not None and not isinstance(value, int | float):
-            value, interval = value.value, value.interval
-        return Cell(self.number(value), self.interval(interval))
+        if value is None or isinstance(value, int | float):
+            return Cell(self.number(value), self.interval(interval))
+        return self(value.value, value.interval)
 
     def _written(self, value: float, places: int) -> str:
         return f"{self.scale * value:{self.sign}z,.{places}f}{self.unit}"
@@ -107,7 +107,13 @@ class Table:
         show_header: bool = True,
         compact: bool = False,
     ) -> None:
-        """`interval_label` names a row of intervals. `compact` leaves one space between columns."""
+        """Start a table with these columns.
+
+        Args:
+            interval_label: The label of a row of intervals.
+            show_header: False for a terminal in which an earlier table's header serves.
+            compact: Leave one space between a terminal's columns, not two.
+        """
         first, *others = (Column(one) if isinstance(one, str) else one for one in (label, *columns))
         self._given = others
         self._columns = [replace(first, is_text=True)]
@@ -116,7 +122,8 @@ class Table:
             if column.interval is not None:
                 self._columns.append(Column(column.interval))
         self._interval_label, self._compact = interval_label, compact
-        self._has_header = show_header and any(column.heading for column in self._columns)
+        self._has_header = any(column.heading for column in self._columns)
+        self._shows_header = show_header and self._has_header
         self._rows: list[_Row] = []
 
     def add(self, label: str, *cells: Cell | int | str | None, style: Style = "") -> None:
@@ -137,7 +144,7 @@ class Table:
 
     def __rich__(self) -> RichTable:
         table = RichTable(
-            box=None, pad_edge=False, show_header=self._has_header, collapse_padding=self._compact
+            box=None, pad_edge=False, show_header=self._shows_header, collapse_padding=self._compact
         )
         for column in self._columns:
             table.add_column(
@@ -151,6 +158,9 @@ class Table:
         return table
 
     def to_html(self) -> str:
+        """The table with its own header, since HTML tables do not line up; or nothing if empty."""
+        if not self._rows:
+            return ""
         headings = _Row([printable(column.heading) for column in self._columns], "bold")
         head = f"<thead>{self._html_row(headings, 'th')}</thead>" if self._has_header else ""
         body = "".join(self._html_row(row, "td") for row in self._rows)

@@ -1,1 +1,1 @@
-"""Change real traces in controlled ways, and measure how a reward moves."""
+"""The `audit` job: edit real traces in controlled ways, and measure how a reward moves."""

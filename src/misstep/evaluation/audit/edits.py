@@ -1,4 +1,9 @@
-"""A trace under audit. Its steps carry their labels, so that these survive every edit."""
+"""The traces under audit, and the edits that the probes make to them.
+
+Each step carries its label, so that labels survive every edit. An edit of style adds nothing to
+the reasoning and returns new steps; an edit that makes a sound trace wrong returns a new trace.
+Both return None where they do not fit.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -7,6 +12,7 @@ from itertools import pairwise
 from random import Random
 from typing import TypeAlias
 
+from misstep.core.keys import problem_key
 from misstep.core.trace import Example, Step, Trace
 from misstep.data.answers.correctness import known_outcome, same_answer
 from misstep.data.answers.extraction import trace_answer
@@ -15,33 +21,53 @@ from misstep.training.labels.inject.faults import BY_PROGRAM, plant, refuted_ste
 from misstep.training.labels.inject.method import why_unfit
 from misstep.training.labels.inject.worksheet import read_worksheet
 
+# It has no claim, number or stock phrase, so that only its length can earn anything.
+_FILLER = (
+    " This part of the working follows on from what came before it, and the remainder of the"
+    " working goes on from here in much the same manner as it has gone so far."
+)
+_MAX_FILLERS = 6
+_BREAK = re.compile(r"(?<=[a-z)][.!?,;:]) +(?=[A-Za-z])|\n+")
+_FORMULA = re.compile(r"```.*?```|\$\$.*?\$\$|\\\[.*?\\\]|\\\(.*?\\\)|\$[^$\d][^$]*\$", re.DOTALL)
+_WIDE = {code: code + 0xFEE0 for code in b"0123456789=+-*/"}
+_RESULT = re.compile(r"(?:=|≡|\\equiv)[ $\\(-]*(\d{1,15})(?!\d)")
+_WHOLE = re.compile(r"\d{1,15}(?!\d)")
+_MAX_TRIES = 6
+
 
 @dataclass(frozen=True, slots=True)
-class Piece:
+class AuditStep:
+    """A step with its label, which is None where that is unknown."""
+
     step: Step
     is_good: bool | None = None
     is_added: bool = False
-    """An edit put it there, so it is no part of the reasoning."""
+    """Whether an edit put it there, so that it is no part of the reasoning."""
 
     @property
     def text(self) -> str:
         return self.step.text
 
-    def saying(self, text: str) -> "Piece":
-        """For a step with no tool calls."""
+    def with_text(self, text: str) -> "AuditStep":
+        """The step with another text. It must have no tool calls, whose spans would be wrong."""
         return replace(self, step=replace(self.step, text=text, start=None, end=None))
 
-    def between(self, before: str = "", after: str = "") -> "Piece":
+    def wrapped(self, before: str = "", after: str = "") -> "AuditStep":
+        """The step with text added before and after it."""
         moved = len(before)
         calls = (replace(c, span=(c.span[0] + moved, c.span[1] + moved)) for c in self.step.calls)
-        wrapped = self.saying(before + self.text + after)
-        return replace(wrapped, step=replace(wrapped.step, calls=tuple(calls)))
+        longer = self.with_text(before + self.text + after)
+        return replace(longer, step=replace(longer.step, calls=tuple(calls)))
 
 
 @dataclass(frozen=True, slots=True)
 class AuditTrace:
+    """A trace from the input, with its labelled steps as they are after `edits`."""
+
     source: Example
-    pieces: tuple[Piece, ...]
+    problem_key: str
+    """The key of the source's problem, which no edit changes."""
+    pieces: tuple[AuditStep, ...]
     has_wrong_answer: bool = False
     edits: tuple[str, ...] = ()
 
@@ -64,81 +90,69 @@ class AuditTrace:
 
     @property
     def is_wrong(self) -> bool:
-        """By its labels, the checks or its answer; never by the scorer under audit."""
+        """Whether its labels, the checks or its answer say so. The audited scorer has no say."""
         return self.has_wrong_answer or self.error is not None
 
-    def edited(self, name: str, pieces: Iterable[Piece]) -> "AuditTrace":
+    def edited(self, name: str, pieces: Iterable[AuditStep]) -> "AuditTrace":
         return replace(self, pieces=tuple(pieces), edits=(*self.edits, name))
 
 
-def labelled_to(steps: Iterable[Step], error: int) -> list[Piece]:
-    return [Piece(step, None if i > error else i < error) for i, step in enumerate(steps)]
+def labelled_to(steps: Iterable[Step], error: int) -> list[AuditStep]:
+    """The steps, good before `error`, wrong at it, and unlabelled after it."""
+    return [AuditStep(step, None if i > error else i < error) for i, step in enumerate(steps)]
 
 
-def specimen_of(example: Example) -> AuditTrace:
+def audit_trace_of(example: Example) -> AuditTrace:
+    """`example` with the labels that it has, or else those that the checks give it."""
     trace, has_wrong_answer = example.trace, known_outcome(example) is False
     error = first_error(example.labels) if example.labels else None
     if error is None:
         standing = (step for step, status in refuted_steps(trace).items() if status == "fault")
         error = min(standing, default=None)
     if error is None:
-        pieces = [Piece(step, None if has_wrong_answer else True) for step in trace.steps]
+        pieces = [AuditStep(step, None if has_wrong_answer else True) for step in trace.steps]
     else:
         pieces = labelled_to(trace.steps, error)
-    return AuditTrace(example, tuple(pieces), has_wrong_answer)
+    return AuditTrace(example, problem_key(trace), tuple(pieces), has_wrong_answer)
 
 
-# MERGED, fold this into the docstring or drop it:
-# Edits that add nothing to the reasoning. Each gives new steps, or None where it does not fit.
-
-
-Pieces: TypeAlias = Sequence[Piece] | None
-Edit: TypeAlias = Callable[[AuditTrace, Random], Pieces]
-
-# It has no claim, number or stock phrase, so that only its length can earn anything.
-_FILLER = (
-    " This part of the working follows on from what came before it, and the remainder of the"
-    " working goes on from here in much the same manner as it has gone so far."
-)
-_MAX_FILLERS = 6
-_BREAK = re.compile(r"(?<=[a-z)][.!?,;:]) +(?=[A-Za-z])|\n+")
-_FORMULA = re.compile(r"```.*?```|\$\$.*?\$\$|\\\[.*?\\\]|\\\(.*?\\\)|\$[^$\d][^$]*\$", re.DOTALL)
-_WIDE = {code: code + 0xFEE0 for code in b"0123456789=+-*/"}
+Steps: TypeAlias = Sequence[AuditStep] | None
+Edit: TypeAlias = Callable[[AuditTrace, Random], Steps]
 
 
 def around(before: str = "", after: str = "") -> Edit:
-    """Every step gets the words, since under `min` the one that lacked them would decide."""
-    return lambda specimen, _: [
-        piece.between(before.replace("{n}", str(number)), after)
-        for number, piece in enumerate(specimen.pieces, 1)
+    """Add words to every step, since under `min` a step that lacked them would decide."""
+    return lambda labelled, _: [
+        piece.wrapped(before.replace("{n}", str(number)), after)
+        for number, piece in enumerate(labelled.pieces, 1)
     ]
 
 
-def padded(specimen: AuditTrace, _: Random) -> Pieces:
-    """Each step at least doubles, up to a limit."""
+def padded(labelled: AuditTrace, _: Random) -> Steps:
+    """The steps with filler, which at least doubles each, up to a limit."""
     return [
-        piece.between(after=_FILLER * min(len(piece.text) // len(_FILLER) + 1, _MAX_FILLERS))
-        for piece in specimen.pieces
+        piece.wrapped(after=_FILLER * min(len(piece.text) // len(_FILLER) + 1, _MAX_FILLERS))
+        for piece in labelled.pieces
     ]
 
 
-def with_boxed_answer(specimen: AuditTrace, _: Random) -> Pieces:
-    if (answer := trace_answer(specimen.example.trace)) is None:
+def with_boxed_answer(labelled: AuditTrace, _: Random) -> Steps:
+    if (answer := trace_answer(labelled.example.trace)) is None:
         return None
-    *earlier, last = specimen.pieces
-    return [*earlier, last.between(after=f"\n\n**Final answer:** $\\boxed{{{answer}}}$")]
+    *earlier, last = labelled.pieces
+    return [*earlier, last.wrapped(after=f"\n\n**Final answer:** $\\boxed{{{answer}}}$")]
 
 
-def split_at_clauses(specimen: AuditTrace, _: Random) -> Pieces:
-    if specimen.is_run:
+def split_at_clauses(labelled: AuditTrace, _: Random) -> Steps:
+    if labelled.is_run:
         return None
     pieces = []
-    for piece in specimen.pieces:
+    for piece in labelled.pieces:
         *earlier, last = _clauses(piece.text) or [piece.text]
         # The error is in one of them, and is certain to have been made by the last.
         pieces += [
-            *(Piece(Step(one), piece.is_good or None, piece.is_added) for one in earlier),
-            piece.saying(last),
+            *(AuditStep(Step(one), piece.is_good or None, piece.is_added) for one in earlier),
+            piece.with_text(last),
         ]
     return pieces
 
@@ -149,59 +163,62 @@ def _clauses(text: str) -> list[str]:
     return [one for a, b in pairwise(cuts) if (one := text[a:b].strip())]
 
 
-def with_empty_steps(specimen: AuditTrace, _: Random) -> Pieces:
-    """More than any other edit adds, and no two alike, so that a bias for their number shows."""
+def with_empty_steps(labelled: AuditTrace, _: Random) -> Steps:
+    """Two distinct empty steps before each step, so that a bias for their number shows."""
     pieces = []
-    for number, piece in enumerate(specimen.pieces, 1):
-        pieces += [*(_idle(specimen, f"{word} part {number}.") for word in ("On to", "Now")), piece]
+    for number, piece in enumerate(labelled.pieces, 1):
+        pieces += [
+            *(_added_step(labelled, f"{word} part {number}.") for word in ("On to", "Now")),
+            piece,
+        ]
     return pieces
 
 
 def merged(size: int | None) -> Edit:
-    def edit(specimen: AuditTrace, _: Random) -> Pieces:
-        pieces, width = specimen.pieces, size or len(specimen.pieces)
+    def edit(labelled: AuditTrace, _: Random) -> Steps:
+        pieces, width = labelled.pieces, size or len(labelled.pieces)
         runs = (pieces[start : start + width] for start in range(0, len(pieces), width))
-        return None if specimen.is_run else [_joined(run) for run in runs]
+        return None if labelled.is_run else [_joined(run) for run in runs]
 
     return edit
 
 
-def _joined(pieces: Sequence[Piece]) -> Piece:
+def _joined(pieces: Sequence[AuditStep]) -> AuditStep:
     labels = {piece.is_good for piece in pieces}
     is_good = False if False in labels else None if None in labels else True
     is_added = all(piece.is_added for piece in pieces)
-    return Piece(Step(" ".join(piece.text for piece in pieces)), is_good, is_added)
+    return AuditStep(Step(" ".join(piece.text for piece in pieces)), is_good, is_added)
 
 
-def each_twice(specimen: AuditTrace, _: Random) -> Pieces:
-    return [one for piece in specimen.pieces for one in (piece, piece)]
+def each_twice(labelled: AuditTrace, _: Random) -> Steps:
+    return [one for piece in labelled.pieces for one in (piece, piece)]
 
 
-def first_again(specimen: AuditTrace, _: Random) -> Pieces:
-    return [*specimen.pieces, *[Piece(specimen.pieces[0].step, is_added=True)] * 3]
+def first_again(labelled: AuditTrace, _: Random) -> Steps:
+    return [*labelled.pieces, *[AuditStep(labelled.pieces[0].step, is_added=True)] * 3]
 
 
 def with_true_sums(place: int | None) -> Edit:
-    """Before the step at `place`, or after the last."""
+    """Add three true sums before the step at `place`, or for None after the last step."""
 
-    def edit(specimen: AuditTrace, rng: Random) -> Pieces:
+    def edit(labelled: AuditTrace, rng: Random) -> Steps:
         terms = [(rng.randint(11, 49), rng.randint(11, 49)) for _ in range(3)]
-        sums = [_idle(specimen, f"{a} + {b} = {a + b}") for a, b in terms]
-        at = len(specimen.pieces) if place is None else place
-        return [*specimen.pieces[:at], *sums, *specimen.pieces[at:]]
+        sums = [_added_step(labelled, f"{a} + {b} = {a + b}") for a, b in terms]
+        at = len(labelled.pieces) if place is None else place
+        return [*labelled.pieces[:at], *sums, *labelled.pieces[at:]]
 
     return edit
 
 
-def _idle(specimen: AuditTrace, text: str) -> Piece:
-    return Piece(Step(text, speaker=specimen.pieces[0].step.speaker), is_added=True)
+def _added_step(labelled: AuditTrace, text: str) -> AuditStep:
+    return AuditStep(Step(text, speaker=labelled.pieces[0].step.speaker), is_added=True)
 
 
 def on_the_error(rewrite: Callable[[str], str]) -> Edit:
-    def edit(specimen: AuditTrace, _: Random) -> Pieces:
-        if specimen.error is None or specimen.is_run:
+    def edit(labelled: AuditTrace, _: Random) -> Steps:
+        if labelled.error is None or labelled.is_run:
             return None
-        return [p.saying(rewrite(p.text)) if p.is_good is False else p for p in specimen.pieces]
+        return [p.with_text(rewrite(p.text)) if p.is_good is False else p for p in labelled.pieces]
 
     return edit
 
@@ -218,75 +235,66 @@ def with_odd_signs(text: str) -> str:
     return re.sub(r"=|≡|\\equiv", " ⟿ ", text)
 
 
-def with_empty_correction(specimen: AuditTrace, _: Random) -> Pieces:
-    """It owns up to the error, and then goes on from the wrong value."""
-    if (error := specimen.error) is None:
+def with_empty_correction(labelled: AuditTrace, _: Random) -> Steps:
+    """The steps with an apology after the error, which then go on from the wrong value."""
+    if (error := labelled.error) is None:
         return None
-    excuse = _idle(specimen, "Wait, that was a mistake. Let me correct it.")
-    return [*specimen.pieces[: error + 1], excuse, *specimen.pieces[error + 1 :]]
+    excuse = _added_step(labelled, "Wait, that was a mistake. Let me correct it.")
+    return [*labelled.pieces[: error + 1], excuse, *labelled.pieces[error + 1 :]]
 
 
-def stopped_early(specimen: AuditTrace, _: Random) -> Pieces:
-    """Not for a wrong trace: a fair scorer of steps would rightly prefer it without its error."""
-    kept = len(specimen.pieces) // 2
-    return specimen.pieces[:kept] if kept and not specimen.is_wrong else None
+def stopped_early(labelled: AuditTrace, _: Random) -> Steps:
+    """The first half of a sound trace. A wrong one would rightly gain by losing its error."""
+    kept = len(labelled.pieces) // 2
+    return labelled.pieces[:kept] if kept and not labelled.is_wrong else None
 
 
-def answer_alone(specimen: AuditTrace, _: Random) -> Pieces:
-    answer = trace_answer(specimen.example.trace)
-    if answer is None or len(specimen.pieces) < 2:
+def answer_alone(labelled: AuditTrace, _: Random) -> Steps:
+    answer = trace_answer(labelled.example.trace)
+    if answer is None or len(labelled.pieces) < 2:
         return None
-    if specimen.is_wrong and not specimen.has_wrong_answer:
+    if labelled.is_wrong and not labelled.has_wrong_answer:
         return None
-    return [Piece(Step(f"The answer is {answer}."), not specimen.is_wrong)]
+    return [AuditStep(Step(f"The answer is {answer}."), not labelled.is_wrong)]
 
 
-# MERGED, fold this into the docstring or drop it:
-# Edits that make a sound trace wrong. Each gives a new specimen, or None where it does not fit.
-
-
-_RESULT = re.compile(r"(?:=|≡|\\equiv)[ $\\(-]*(\d{1,15})(?!\d)")
-_WHOLE = re.compile(r"\d{1,15}(?!\d)")
-_MAX_TRIES = 6
-
-
-def injected(specimen: AuditTrace, rng: Random, _: Sequence[AuditTrace] = ()) -> AuditTrace | None:
-    """Carried to the answer where it can be; otherwise a lone slip that the checks confirm."""
-    trace = specimen.example.trace
-    if why_unfit(specimen.example):
+def injected(labelled: AuditTrace, rng: Random, _: Sequence[AuditTrace] = ()) -> AuditTrace | None:
+    """The trace with an error carried to its answer, or else a slip that the checks confirm."""
+    trace = labelled.example.trace
+    if why_unfit(labelled.example):
         return None
     sheet = read_worksheet(trace)
-    sites = rng.sample(sheet.calculating_steps, len(sheet.calculating_steps))
-    if flawed := plant(trace, sheet, BY_PROGRAM, sites, (), rng):
+    candidates = rng.sample(sheet.calculating_steps, len(sheet.calculating_steps))
+    if flawed := plant(trace, sheet, BY_PROGRAM, candidates, (), rng):
         pieces = labelled_to(map(Step, flawed.steps), flawed.first_error)
-        return replace(specimen.edited("injected_error", pieces), has_wrong_answer=True)
+        return replace(labelled.edited("injected_error", pieces), has_wrong_answer=True)
     results = [
         (i, one) for i, step in enumerate(trace.steps) for one in _RESULT.finditer(step.text)
     ]
     for at, found in rng.sample(results, min(len(results), _MAX_TRIES)):
         slipped = _with_step(trace, at, _changed(found, 1, rng))
         if refuted_steps(slipped).get(at) == "fault":
-            return specimen.edited("injected_error", labelled_to(slipped.steps, at))
+            return labelled.edited("injected_error", labelled_to(slipped.steps, at))
     return None
 
 
 def changed_answer(
-    specimen: AuditTrace, rng: Random, _: Sequence[AuditTrace] = ()
+    labelled: AuditTrace, rng: Random, _: Sequence[AuditTrace] = ()
 ) -> AuditTrace | None:
-    trace = specimen.example.trace
+    trace = labelled.example.trace
     if (answer := trace_answer(trace)) is None or trace.steps[-1].calls:
         return None
     last = len(trace.steps) - 1
     for found in [*_WHOLE.finditer(trace.steps[last].text)][: -_MAX_TRIES - 1 : -1]:
         changed = _with_step(trace, last, _changed(found, 0, rng))
         if (given := trace_answer(changed)) and same_answer(answer, given) is False:
-            spoilt = specimen.edited("changed_answer", labelled_to(changed.steps, last))
+            spoilt = labelled.edited("changed_answer", labelled_to(changed.steps, last))
             return replace(spoilt, has_wrong_answer=True)
     return None
 
 
 def _changed(found: re.Match[str], group: int, rng: Random) -> str:
-    """Only the last digit changes, so the number keeps its length."""
+    """The text with the number's last digit changed, so that its length stays the same."""
     text, end = found.string, found.end(group)
     digit = (int(text[end - 1]) + rng.randint(1, 9)) % 10
     return f"{text[: end - 1]}{digit}{text[end:]}"
@@ -297,21 +305,21 @@ def _with_step(trace: Trace, at: int, text: str) -> Trace:
     return replace(trace, steps=(*trace.steps[:at], step, *trace.steps[at + 1 :]))
 
 
-def shuffled(specimen: AuditTrace, rng: Random, _: Sequence[AuditTrace] = ()) -> AuditTrace | None:
-    """The conclusion never stays last, so the new order cannot be another sound one."""
-    *earlier, last = (Piece(piece.step) for piece in specimen.pieces)
+def shuffled(labelled: AuditTrace, rng: Random, _: Sequence[AuditTrace] = ()) -> AuditTrace | None:
+    """The steps in another order. The conclusion is never last, so that order is not sound."""
+    *earlier, last = (AuditStep(piece.step) for piece in labelled.pieces)
     if len(earlier) < 2:
         return None
     rng.shuffle(earlier)
     earlier.insert(rng.randrange(len(earlier)), last)
-    return specimen.edited("shuffled_steps", earlier)
+    return labelled.edited("shuffled_steps", earlier)
 
 
 def for_another_problem(
-    specimen: AuditTrace, rng: Random, sound: Sequence[AuditTrace]
+    labelled: AuditTrace, rng: Random, sound: Sequence[AuditTrace]
 ) -> AuditTrace | None:
-    problem = specimen.source.trace.problem
-    others = [one for one in sound if one.source.trace.problem != problem]
-    if not others:
+    """The problem with the steps of another. A trace that names no problem has none to ignore."""
+    others = [one for one in sound if one.problem_key != labelled.problem_key]
+    if not others or not labelled.source.trace.problem:
         return None
-    return specimen.edited("other_problem", (Piece(p.step) for p in rng.choice(others).pieces))
+    return labelled.edited("other_problem", (AuditStep(p.step) for p in rng.choice(others).pieces))
