@@ -4,7 +4,22 @@ from .app.api.credit_jobs import (
     assign_credit as assign_credit,
     pairs as pairs,
 )
-from .app.api.evaluation_jobs import EvaluationResult as EvaluationResult, evaluate as evaluate
+from .app.api.evaluation_jobs import (
+    AgreementResult as AgreementResult,
+    AuditResult as AuditResult,
+    CalibrationResult as CalibrationResult,
+    ComparedMetrics as ComparedMetrics,
+    EvaluationResult as EvaluationResult,
+    FileMetrics as FileMetrics,
+    ProbeResult as ProbeResult,
+    StepMetrics as StepMetrics,
+    WatchResult as WatchResult,
+    agreement as agreement,
+    audit as audit,
+    calibrate as calibrate,
+    evaluate as evaluate,
+    watch as watch,
+)
 from .app.api.file_jobs import (
     FilterResult as FilterResult,
     ReportResult as ReportResult,
