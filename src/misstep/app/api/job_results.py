@@ -69,9 +69,15 @@ class RowsResult(JobResult):
     """A job that makes rows. It iterates over them, so that it can be another job's input."""
 
     _kept: Sequence[Mapping[str, Any]] = ()
+    _location: Path | None = field(init=False)
+    """Where the rows lie, even if the caller changes folders. None if they are in memory."""
+
+    def __post_init__(self) -> None:
+        is_stored = self.output is not None and not is_standard_output(self.output)
+        vars(self)["_location"] = self.output.absolute() if self.output and is_stored else None
 
     def __iter__(self) -> Iterator[Any]:
-        if self.output is None or is_standard_output(self.output):
+        if self._location is None:
             return iter(self._kept)
         from misstep.data.containers.detection import read_records
         from misstep.data.layouts.names import KnownColumns
@@ -79,12 +85,6 @@ class RowsResult(JobResult):
 
         records = read_records(self._location, KnownColumns(ReadOptions()))
         return (record.cells for record in records)
-
-    def __post_init__(self) -> None:
-        # The caller may change folders before it reads the rows.
-        vars(self)["_location"] = self.output and self.output.absolute()
-
-    _location: Path = field(init=False)
 
     @cached_property
     def rows(self) -> list[Any]:

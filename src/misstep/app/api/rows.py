@@ -109,6 +109,10 @@ def as_files(source: Any, field: "Setting") -> Iterator[Path | list[Path]]:
             if isinstance(one, str | os.PathLike):
                 files.append(_as_path(one))
                 continue
+            # As a file, it is protected from being written over, and gives the input its name.
+            if not isinstance(source, Mapping) and (stored := getattr(one, "_location", None)):
+                files.append(stored)
+                continue
             if not name or Path(name).name != name:
                 raise InputError(f"{name!r} cannot name an input, since it could not name a file")
             files.append(Path(folder, name + detection.SUFFIX))

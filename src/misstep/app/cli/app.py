@@ -6,7 +6,7 @@ import signal
 import sys
 import time
 from functools import partial
-from pkgutil import resolve_name
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
@@ -44,9 +44,7 @@ COMMANDS = {
 
 
 def load_command(name: str) -> Any:
-    module = resolve_name(f"{__package__}.{name}")
-    function = "filter_scored" if name == "filter" else name
-    return getattr(module, name.title(), None) or getattr(module, function)
+    return getattr(import_module(f"{__package__}.{name}"), name.title())
 
 
 def make_app(only: str | None = None) -> typer.Typer:
@@ -61,13 +59,8 @@ def make_app(only: str | None = None) -> typer.Typer:
     )
     app.callback()(_root)
     for name in [only] if only in COMMANDS else COMMANDS:
-        command, heading = load_command(name), COMMANDS[name]
-        if isinstance(command, type):
-            app.command(name, cls=help.Command, rich_help_panel=heading)(as_callback(command))
-        else:
-            from misstep.app.cli.legacy import Command
-
-            app.command(name, cls=Command, rich_help_panel=heading)(command)
+        callback = as_callback(load_command(name))
+        app.command(name, cls=help.Command, rich_help_panel=COMMANDS[name])(callback)
     return app
 
 
