@@ -16,7 +16,7 @@ from misstep.core.errors import InputError, UsageError
 from misstep.core.language import derive_seed
 from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace
-from misstep.data.containers.detection import name_of
+from misstep.data.containers.detection import DEFAULT_NAME, is_spooled, name_of
 from misstep.data.layouts.labels import Neutral
 from misstep.data.layouts.row import Labels
 from misstep.data.reader import read_examples
@@ -195,6 +195,9 @@ class _LabelFile(LabelMethod):
     """The labels of a file. A row is found by its id and steps, so another split never fits."""
 
     def __init__(self, path: Path) -> None:
+        is_unnamed = is_spooled(path) and path.stem == DEFAULT_NAME  # rows from Python
+        name = "labels_from" if is_unnamed else name_of(path)
+        self._name = Path(name).name
         self._labels: dict[tuple[str, int], Labels] = {}
         for item in read_examples(path):
             if isinstance(item, BadRow):
@@ -203,9 +206,9 @@ class _LabelFile(LabelMethod):
             if labels is not None and self._labels.setdefault(_key(trace), labels) != labels:
                 raise InputError(f"{item.place}: the id {trace.id} came before with other labels")
         if not self._labels:
-            raise InputError(f"{setting('labels_from')}: no row of {name_of(path)} has step labels")
-        self.files, self.settings = [path], {"files": small_digests([path])}
-        self._name = Path(name_of(path)).name
+            raise InputError(f"{setting('labels_from')}: no row of {name} has step labels")
+        [digest] = small_digests([path]).values()
+        self.files, self.settings = [path], {"files": {self._name: digest}}
 
     def label(self, examples: Sequence[Example]) -> list[LabelOutcome]:
         return [self._look_up(example) for example in examples]
@@ -219,11 +222,3 @@ class _LabelFile(LabelMethod):
 
 def _key(trace: Trace) -> tuple[str, int]:
     return str(trace.id), derive_seed([step.text.split() for step in trace.steps])
-
-
-Method, Outcome = LabelMethod, LabelOutcome
-
-
-def Flags(*, recipe_of: Any, scorers: Any = (), policy: Any = None, **given: Any) -> Any:
-    options = LabelOptions(**given, scorer=[recipe_of([one]) for one in scorers])
-    return options.model_copy(update={"policy": policy})
