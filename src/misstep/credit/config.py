@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MethodSpec: TypeAlias = Union["Method", str, os.PathLike[str], Mapping[str, Any]]
 """A name with its options, a recipe file, a `[credit]` table, or a `Method`."""
+_POLICY = "The policy"
 _TABLE_KEYS = ("rewards", "gates", "advantage")
 
 
@@ -67,10 +68,11 @@ class CreditConfig(JobConfig, CreditOptions, CostOptions):
             "The folder or hub id of the model that wrote the traces, for hindsight, l2t, "
             "confidence, r3, openclaw and implicit; for direct, hicra and toolpo, its tokenizer.",
             "MODEL",
+            _POLICY,
         ),
     ] = None
     system: Annotated[
-        str | None, Option("The policy's system prompt, for rows that have none.", "TEXT")
+        str | None, Option("The policy's system prompt, for rows that have none.", "TEXT", _POLICY)
     ] = None
     limit: Limit = None
     resume: Resume = False
@@ -86,37 +88,36 @@ class CreditConfig(JobConfig, CreditOptions, CostOptions):
         return CreditJob(self, listener)
 
 
-def recipe_path(method: object) -> Path | None:
+def recipe_path(method: MethodSpec | None) -> Path | None:
     """The recipe file that `method` names, if it names one."""
     name = os.fspath(method) if isinstance(method, str | os.PathLike) else ""
     return Path(name).expanduser() if name.lower().endswith(".toml") else None
 
 
 def load_method(
-    method: "MethodSpec | Recipe | None",
+    method: MethodSpec | None,
     rewards: Sequence["Spec"] = (),
     gates: Sequence["Spec"] = (),
 ) -> "Method":
     """The method that is named, or the default. Any `rewards` and `gates` replace its own."""
     from misstep.credit.method import Method
 
-    path = recipe_path(method)
-    if path is None and (method is None or isinstance(method, str | os.PathLike)):
+    if (path := recipe_path(method)) is not None:
+        from misstep.scorers.recipe import Recipe
+
+        recipe = Recipe.read(path)
+        own, names_advantage = method_in(recipe), "advantage" in recipe.table("credit")
+    elif method is None or isinstance(method, str | os.PathLike):
         name = None if method is None else os.fspath(method)
         return Method(name, rewards=rewards or None, gates=gates)
-    from misstep.scorers.recipe import Recipe
-
-    given = method if path is None else Recipe.read(path)
-    if isinstance(given, Recipe):
-        own, names_advantage = _method_in(given), "advantage" in given.table("credit")
-    elif isinstance(given, Method):
-        own, names_advantage = given, True
-    elif isinstance(given, Mapping) and given.keys() <= set(_TABLE_KEYS):
-        own, names_advantage = Method(**given), "advantage" in given
+    elif isinstance(method, Method):
+        own, names_advantage = method, True
+    elif isinstance(method, Mapping) and method.keys() <= set(_TABLE_KEYS):
+        own, names_advantage = Method(**method), "advantage" in method
     else:
         raise UsageError(
             "a method is a name, a recipe file, a Method, or a table of advantage, rewards and "
-            f"gates, not {given!r}"
+            f"gates, not {method!r}"
         )
     if not (rewards or gates):
         return own
@@ -125,7 +126,7 @@ def load_method(
     return Method(advantage, rewards=rewards or table["rewards"], gates=gates or table["gates"])
 
 
-def _method_in(recipe: "Recipe") -> "Method":
+def method_in(recipe: "Recipe") -> "Method":
     """The method of a recipe's `[credit]` table."""
     from misstep.credit.method import Method
 
