@@ -1,7 +1,6 @@
 """The `filter` job: scored rows in, and those that meet the conditions out as they were read."""
 
 import math
-import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from misstep.core.errors import UsageError
 from misstep.core.events import Listener
 from misstep.core.failures import StoredStep, is_undecided
 from misstep.core.settings import setting
-from misstep.data.runner.groups import group_by, group_key, in_order
+from misstep.data.runner.groups import group_key, in_order
 from misstep.data.runner.paths import check_outputs, expand_folders, is_standard_output
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import read_scored
@@ -124,12 +123,19 @@ def _rank(candidate: _Candidate) -> tuple[float, ...]:
 
 
 def _best_per_problem(candidates: Iterable[_Candidate]) -> Iterator[Row]:
-    """The best row of each problem, in input order. The earlier row wins a tie."""
-    # Rows wait as bytes beside their rank, so that only the winners are unpacked.
-    entries = (
-        {"key": group_key(one.row, number), "rank": _rank(one), "row": pickle.dumps(one.row)}
-        for number, one in enumerate(candidates)
-    )
-    with group_by(entries, lambda entry, _: entry["key"]) as groups:
-        best = (max(group.members, key=lambda member: member[1]["rank"]) for group in groups)
-        yield from (pickle.loads(entry["row"]) for entry in in_order(best))
+    """The best row of each problem, in input order. The earlier row wins a tie.
+
+    A running maximum needs no groups: memory holds one rank for each problem, and only a row that
+    takes the lead waits on disk.
+    """
+    leaders: dict[str, tuple[tuple[float, ...], int]] = {}
+
+    def leading() -> Iterator[tuple[int, Row]]:
+        for number, candidate in enumerate(candidates):
+            key, rank = group_key(candidate.row, number), _rank(candidate)
+            if key not in leaders or rank > leaders[key][0]:
+                leaders[key] = rank, number
+                yield number, {"key": key, "number": number, "row": candidate.row}
+
+    waiting = in_order(leading())
+    return (one["row"] for one in waiting if leaders[one["key"]][1] == one["number"])
