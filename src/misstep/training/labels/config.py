@@ -141,7 +141,12 @@ class LabelOptions(ScoringOptions, SamplingOptions):
     policy: Annotated[Any, POLICY, _UsedBy("inject", *_ROLLING)] = None
     threshold: Annotated[
         float | None,
-        Option("A score or a soft label below this becomes the label false (0.5).", "T", _GROUP),
+        Option(
+            "A score or a soft label below this becomes the label false. The default is 0.5 for "
+            "scores from 0 to 1.",
+            "T",
+            _GROUP,
+        ),
         _UsedBy(*_SCORING, "given"),
     ] = None
     format: Annotated[
