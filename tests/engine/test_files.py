@@ -8,8 +8,8 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import AutoModelForTokenClassification, PreTrainedTokenizerFast
 
+import misstep
 from misstep.data.runner.run import Run
-from misstep.evaluation.files import evaluate_files
 from misstep.models.prm.declaration import Declaration, write_declaration
 from misstep.scorers.jobs.score import score_files
 from misstep.scorers.specs import load_scorer
@@ -36,7 +36,7 @@ def score(file, recipe):
 
 
 def evaluate(file, recipe):
-    evaluate_files([file], recipe)
+    misstep.evaluate(file, scorer=recipe)
 
 
 @pytest.mark.parametrize(("command", "shuffled"), [(score, False), (score, True), (evaluate, True)])

@@ -1,4 +1,4 @@
-"""Choosing a device and a precision, and recognising a shortage of memory."""
+"""Choosing a device and a precision, shortages of memory, and torch's process-wide state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -90,10 +90,6 @@ def _cpu_has_bf16() -> bool:
         capabilities = torch.cpu.get_capabilities()
         return any(capabilities.get(feature) for feature in _CPU_BF16_FEATURES)
     return bool(torch.cpu._is_avx512_bf16_supported())  # older versions of torch
-
-
-# MERGED, fold this into the docstring or drop it:
-# Torch's process-wide state, which a training run changes and must put back.
 
 
 @contextmanager
