@@ -4,11 +4,13 @@ import json
 from pathlib import Path
 
 import pytest
+from pydantic import TypeAdapter
 
 from misstep.core.errors import InputError
 from misstep.core.trace import Message
 from misstep.data.reader import read_examples
 from misstep.data.stored.scored import read_scored
+from misstep.data.stored.scored_schema import ErrorRow, ScoredRow, StepRow
 from misstep.data.stored.source import restore
 
 SCORED = Path(__file__).parent / "samples" / "scored-v1.jsonl"
@@ -71,3 +73,12 @@ def test_a_damaged_row_is_named(files, change, message):
 def test_an_unscored_file_says_what_to_do():
     with pytest.raises(InputError, match=r"traces\.jsonl:1: .*run `misstep score`"):
         next(read_scored(TRACES))
+
+
+def test_every_field_that_is_written_is_defined_and_in_that_order(files):
+    call = '<tool_call>{"name": "f", "arguments": {}}</tool_call>'
+    rows = [{"problem": "P", "steps": [call], "answer": "1", "passages": ["a"], "tools": ["f"]}]
+    row, error = files.score([*rows, {"problem": "P", "solution": ""}])
+    for fields, kind in (row, ScoredRow), (row["steps"][0], StepRow), (error, ErrorRow):
+        defined = TypeAdapter(kind).json_schema()["properties"]
+        assert list(fields) == [name for name in defined if name in fields]

@@ -1,10 +1,7 @@
 """What is skipped for common rows must make no difference to any row."""
 
 import hashlib
-import inspect
 import json
-import pickle
-from dataclasses import FrozenInstanceError, replace
 from unittest.mock import patch
 
 import pytest
@@ -14,7 +11,6 @@ from misstep.core.errors import InputError
 from misstep.core.printable import UNSAFE
 from misstep.core.text import regions
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Verdict
 from misstep.data.answers import extraction
 from misstep.data.containers.writer import encode_row
 from misstep.data.layouts import detection
@@ -196,15 +192,3 @@ WORDS = [
 def test_no_marker_of_an_answer_is_skipped(text, start):
     found = extraction._find_markers(text, start)
     assert [m.span() for m in found] == [m.span() for m in extraction._MARKER.finditer(text, start)]
-
-
-def test_a_record_with_a_quick_init_is_a_frozen_dataclass_still():
-    verdict = Verdict(None, reason="why")
-    assert (verdict.abstention, verdict.parts) == ("no_score", {})
-    assert verdict.parts is not Verdict(None).parts
-    assert pickle.loads(pickle.dumps(verdict)) == replace(verdict) == verdict
-    assert list(inspect.signature(Step).parameters)[:3] == ["text", "start", "end"]
-    with pytest.raises(FrozenInstanceError):
-        verdict.score = 1.0
-    with pytest.raises(TypeError, match=r"Verdict.__init__.. takes 2 positional"):
-        Verdict(1.0, "why")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from misstep.core.failures import is_undecided, why_failed
-from misstep.core.frozen import quick_init
 from misstep.core.printable import printable
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Evidence, Verdict
@@ -50,7 +49,6 @@ def describe_step(index: int, status: str, reason: str, corrected_in: int | None
     return f"step {index + 1}: {said}"
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ScoredStep:
     """A step and the verdict on it. The fields are those of `Step` and `Verdict`, and `status`."""
@@ -76,7 +74,6 @@ class ScoredStep:
         return describe_step(index, self.status, self.reason, self.corrected_in)
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
 class ScoredTrace:
     """The result of scoring one trace. Steps are counted from 0."""

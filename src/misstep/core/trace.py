@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, TypeAlias
 
-from misstep.core.frozen import quick_init
-
 
 @dataclass(frozen=True, slots=True)
 class Tool:
@@ -65,7 +63,6 @@ class Message:
     text: str
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Step:
     """One step as written. `start` and `end` locate it in the text it was split from, if any."""
@@ -104,7 +101,6 @@ class Reference:
     """Python that the steps' code must pass."""
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Trace:
     """A problem and the steps taken on it: all that a scorer may see. A prefix is a trace too."""
@@ -125,7 +121,6 @@ class Trace:
     reference: Reference | None = None
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Example:
     """A trace with what a scorer must not see by accident."""

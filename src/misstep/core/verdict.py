@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from misstep.core.errors import UsageError
-from misstep.core.frozen import quick_init
 
 
 class Abstention(StrEnum):
@@ -35,7 +34,6 @@ class Evidence:
     """The name of the user's rule that was broken."""
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Verdict:
     """A score or a named abstention, with the reason for it. Steps are counted from 0."""

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from misstep.core.frozen import quick_init
 from misstep.core.text.encodings import check_encoding
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, TraceId
@@ -28,7 +27,6 @@ class Roles:
         return f"layout {self.layout}, {', '.join(named)}"
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class SourcedExample:
     """An example, where it was read, and how to write it back as it came."""
@@ -89,7 +87,6 @@ class Doubt:
     """The reading that the table's other numbers speak against; None if they do not tell."""
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Record:
     place: str

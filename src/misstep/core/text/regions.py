@@ -6,10 +6,7 @@ Time is linear in the length of the text, whatever is left unclosed in it.
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Literal
-
-from misstep.core.frozen import quick_init
+from typing import Literal, NamedTuple
 
 _ENVIRONMENTS = (
     r"(?:align|aligned|alignat|eqnarray|equation|gather|gathered|multline|split|cases|array"
@@ -27,9 +24,7 @@ _FUNCTION_NAMES = frozenset({"sin", "cos", "tan", "cot", "sec", "csc", "log", "m
 _MAX_INLINE_LENGTH = 2_000
 
 
-@quick_init
-@dataclass(frozen=True, slots=True)
-class Region:
+class Region(NamedTuple):
     """`start:end` includes the delimiters, and `body_start:body_end` is what they enclose.
 
     An environment such as `align` is its own body, `\\begin` and `\\end` included.
@@ -308,9 +303,7 @@ CORRECTION = re.compile(
 """A word by which a writer replaces what went before."""
 
 
-@quick_init
-@dataclass(frozen=True, slots=True)
-class Box:
+class Box(NamedTuple):
     content: str
     """Empty if the box is, or if the text ends inside it."""
     start: int

@@ -10,9 +10,8 @@ from bisect import bisect
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, groupby
-from typing import Any
+from typing import Any, NamedTuple
 
-from misstep.core.frozen import quick_init
 from misstep.core.trace import Step, Trace
 
 _NATIVE = {
@@ -73,9 +72,7 @@ class Marker:
     opens: bool
 
 
-@quick_init
-@dataclass(frozen=True, slots=True)
-class Section:
+class Section(NamedTuple):
     """A stretch of thinking or of reply. `start:end` has its markers, and the body does not."""
 
     start: int

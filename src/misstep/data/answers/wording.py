@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from misstep.core.frozen import quick_init
 from misstep.core.maths.english import singular
 from misstep.core.text.regions import (
     CHINESE_RETRACTION,
@@ -57,9 +56,7 @@ _ROWS = re.compile(r"\\(?:begin|end)\{(?:align|eqnarray|gather|equation|split)\w
 _STAGE = re.compile(r"\\(?:Rightarrow|Longrightarrow|implies|iff)(?![a-z])(?:\s|\\q?quad)*")
 
 
-@quick_init
-@dataclass(frozen=True, slots=True)
-class Mention:
+class Mention(NamedTuple):
     text: str
     start: int
     end: int

@@ -9,7 +9,16 @@ from misstep.core.trace import Message
 from misstep.data.layouts.agents.messages import is_message, read_turns
 from misstep.data.layouts.agents.turns import Turn
 
-__all__ = ["has_reply", "is_chat", "read_turns", "split_question", "split_reply"]
+__all__ = [
+    "SPECIAL_TOKEN",
+    "has_reply",
+    "is_chat",
+    "read_turns",
+    "rendered_turns",
+    "split_question",
+    "split_reply",
+    "turn_headers",
+]
 
 
 def is_chat(value: Any) -> bool:
@@ -57,8 +66,8 @@ _HEADER = re.compile(
     r"|(\[(?:/?INST|SYSTEM_PROMPT)\])",
     re.IGNORECASE,
 )
-_SPECIAL = re.compile(
-    r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|sop|pad|end_of_turn|turn\|)>"
+SPECIAL_TOKEN = re.compile(
+    r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|sop|pad|(?:start|end)_of_turn|turn\|)>"
     r"|\[(?:gMASK|/SYSTEM_PROMPT)\]"
 )
 _WORD_HEADERS = tuple(
@@ -95,11 +104,18 @@ def rendered_turns(prompt: str) -> list[Message]:
             continue  # the problem quotes a dialogue
         ends = [*(header.start() for header in headers), len(prompt)]
         starts = [0, *(header.end() for header in headers)]
-        texts = (_SPECIAL.sub("", prompt[a:b]).strip() for a, b in zip(starts, ends, strict=True))
+        texts = (
+            SPECIAL_TOKEN.sub("", prompt[a:b]).strip() for a, b in zip(starts, ends, strict=True)
+        )
         # DeepSeek's system prompt has no header.
         first, *turns = map(Message, ["system", *roles], texts)
         return [first, *turns] if first.text else turns
     return []
+
+
+def turn_headers(text: str, role: str) -> list[re.Match[str]]:
+    """The special tokens in `text` with which any known chat template opens a turn of `role`."""
+    return [header for header in _HEADER.finditer(text) if _role(header) == role]
 
 
 def _role(header: re.Match[str]) -> str:

@@ -7,7 +7,6 @@ from functools import lru_cache
 from typing import Any
 
 from misstep.core.errors import InputError
-from misstep.core.frozen import quick_init
 from misstep.core.trace import Example, Message, Step, Tool
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.turns import Turn
@@ -32,7 +31,6 @@ class BlankError(InputError):
         self.example = example
 
 
-@quick_init
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Solution:
     """What a layout finds in a row."""

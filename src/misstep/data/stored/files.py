@@ -1,14 +1,19 @@
 """Reading back the files that Misstep wrote, whose rows carry a format version."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
 
 from misstep.core.errors import InputError
 from misstep.data.containers.detection import name_of, read_records, suffix_of
 from misstep.data.layouts.names import KnownColumns
 from misstep.data.records import ReadOptions
 from misstep.data.values import describe
+
+_Validated = TypeVar("_Validated")
 
 
 def read_stored(
@@ -53,3 +58,37 @@ def check_version(cells: Mapping[str, Any], known: int) -> None:
             f"format version {describe(version)} is not known to this release, "
             f"which reads version {known}; upgrade misstep"
         )
+
+
+def validate_mended(
+    validate: Callable[[Any], _Validated], row: Mapping[str, Any]
+) -> tuple[_Validated, Mapping[str, Any]]:
+    """What pydantic's `validate` gives, and the row with 2 for 2.0 and true for 1.0 where needed.
+
+    A data frame makes floats of a column with gaps, and stored rows may have been through one.
+    """
+    try:
+        return validate(row), row
+    except ValidationError as error:
+        faults = error.errors()
+    mended = copy.deepcopy(dict(row))
+    for fault in faults:
+        value, wanted = fault["input"], fault["type"]
+        if wanted == "int_type" and isinstance(value, float) and _is_exactly_whole(value):
+            _put(mended, fault["loc"], int(value))
+        elif wanted == "bool_type" and isinstance(value, float) and value in (0, 1):
+            _put(mended, fault["loc"], bool(value))
+    return validate(mended), mended
+
+
+def _is_exactly_whole(value: float) -> bool:
+    return value.is_integer() and abs(value) < 2**53
+
+
+def _put(holder: Any, path: tuple[int | str, ...], value: object) -> None:
+    """The path may go on past the value, to name a member of a union."""
+    for key in path:
+        if not isinstance(holder[key], dict | list):
+            holder[key] = value
+            return
+        holder = holder[key]

@@ -19,6 +19,7 @@ from misstep.data.layouts.references import find_roles, sure_answer
 from misstep.data.layouts.row import Labels, Row, Solution
 from misstep.data.records import ReadOptions, SourcedExample
 from misstep.data.stored.files import check_version
+from misstep.data.stored.scored_schema import check_original
 from misstep.data.stored.source import (
     make_source,
     messages_to_json,
@@ -140,8 +141,6 @@ def _listed(row: Row, column: str) -> list[Any]:
 
 
 def _restored(cell: Any, completions: list[str], labels: Labels) -> tuple[Trace, Labels]:
-    from misstep.data.stored.scored_schema import check_original  # pydantic is slow to import
-
     try:
         whole = to_plain(json.loads(cell)) if isinstance(cell, str) else cell
         check_original(whole)

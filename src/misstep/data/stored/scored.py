@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from misstep.core.errors import InputError
 from misstep.core.failures import stored_failure
@@ -17,6 +17,7 @@ from misstep.data.layouts.references import find_answer
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.stored.files import check_version, read_stored
+from misstep.data.stored.scored_schema import EvidenceRow, StepRow, validated
 from misstep.data.stored.source import (
     make_source,
     messages_to_json,
@@ -63,7 +64,7 @@ def to_row(
 
 
 def _step_to_json(step: ScoredStep, turn: Step) -> dict[str, Any]:
-    fields = {
+    fields: StepRow = {
         "text": step.text,
         "start": step.start,
         "end": step.end,
@@ -82,18 +83,21 @@ def _step_to_json(step: ScoredStep, turn: Step) -> dict[str, Any]:
         fields["critique"] = to_plain(step.critique)
     if step.suggestion:
         fields["suggestion"] = to_plain(step.suggestion)
-    return turn_to_json(turn, fields)
+    return turn_to_json(turn, cast("dict[str, Any]", fields))
 
 
-def _evidence_to_json(evidence: Evidence) -> dict[str, Any]:
-    return {
+def _evidence_to_json(evidence: Evidence) -> EvidenceRow:
+    fields: EvidenceRow = {
         "kind": evidence.kind,
         "span": list(evidence.span),
         "expected": to_plain(evidence.expected),
         "found": to_plain(evidence.found),
-        **({"tool": to_plain(evidence.tool)} if evidence.tool else {}),
-        **({"rule": evidence.rule} if evidence.rule else {}),
     }
+    if evidence.tool:
+        fields["tool"] = to_plain(evidence.tool)
+    if evidence.rule:
+        fields["rule"] = evidence.rule
+    return fields
 
 
 def _evidence_from_json(fields: Mapping[str, Any]) -> Evidence:
@@ -176,8 +180,6 @@ def is_scored(cells: Mapping[str, Any]) -> bool:
 
 
 def validated_row(cells: Mapping[str, Any]) -> dict[str, Any]:
-    from misstep.data.stored.scored_schema import validated  # pydantic is slow to import
-
     check_version(cells, FORMAT_VERSION)
     return validated(cells)
 

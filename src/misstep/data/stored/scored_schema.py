@@ -1,244 +1,240 @@
-"""What a scored row of format version 1 must look like. Unknown fields pass through."""
+"""The fields of a scored row of format version 1, defined once.
 
-import copy
+`scored.py` writes plain dicts of these types, which costs no time. Reading validates a row against
+them and fills in their defaults, and the server's OpenAPI page describes them. Unknown fields pass
+through.
+"""
+
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from functools import cache
+from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    SkipValidation,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
 from misstep.core.errors import InputError
 from misstep.core.scored import Status
+from misstep.data.stored.files import validate_mended
 
-_Validated = TypeVar("_Validated", bound=BaseModel)
-
-
-def validate_mended(
-    model: type[_Validated], row: Mapping[str, Any]
-) -> tuple[_Validated, Mapping[str, Any]]:
-    """Also the row, with 2 for 2.0 and true for 1.0 wherever the model wants those."""
-    try:
-        return model.model_validate(row), row
-    except ValidationError as error:
-        faults = error.errors()
-    mended = copy.deepcopy(dict(row))
-    for fault in faults:
-        value, wanted = fault["input"], fault["type"]
-        if wanted == "int_type" and isinstance(value, float) and _is_exactly_whole(value):
-            _put(mended, fault["loc"], int(value))
-        elif wanted == "bool_type" and isinstance(value, float) and value in (0, 1):
-            _put(mended, fault["loc"], bool(value))
-    return model.model_validate(mended), mended
+_STATUSES: Any = Literal[tuple(map(str, Status))]
+_Span = Annotated[list[int], Field(min_length=2, max_length=2)]
+_Path = Annotated[list[str | int], Field(min_length=1)]
+_Text = Annotated[str, Field(default="")]
+_Index = Annotated[int | None, Field(default=None)]
+_Object = Annotated[dict[str, Any], Field(default_factory=dict)]
 
 
-def _is_exactly_whole(value: float) -> bool:
-    return value.is_integer() and abs(value) < 2**53
+@with_config(ConfigDict(strict=True, extra="allow"))
+class _Open(TypedDict):
+    pass
 
 
-def _put(holder: Any, path: tuple[int | str, ...], value: object) -> None:
-    """The path may go on past the value, to name a member of a union."""
-    for key in path:
-        if not isinstance(holder[key], dict | list):
-            holder[key] = value
-            return
-        holder = holder[key]
+class EvidenceRow(_Open):
+    """A claim that was refuted."""
 
-
-_ONLY_IF_SET = {
-    "failure",
-    "critique",
-    "suggestion",
-    "speaker",
-    "message",
-    "calls",
-    "replies",
-    "is_thinking",
-}
-
-
-class _Model(BaseModel):
-    model_config = ConfigDict(strict=True, extra="allow")
-
-
-class _Evidence(_Model):
     kind: str
-    span: list[int] = Field(min_length=2, max_length=2)
+    span: _Span
     expected: str
     found: str
-    tool: str = ""
-    rule: str = ""
+    tool: NotRequired[str]
+    rule: NotRequired[str]
 
 
-class _Turn(_Model):
+class MessageRow(_Open):
     role: str
     text: str
 
 
-class _Result(_Model):
+class ResultRow(_Open):
     text: str
-    is_error: bool | None = None
+    is_error: Annotated[bool | None, Field(default=None)]
 
 
-class _Call(_Model):
+class CallRow(_Open):
     name: str
     arguments: str
-    span: list[int] = Field(min_length=2, max_length=2)
-    id: str = ""
-    takes_json: bool = True
-    result: _Result | None = None
+    span: _Span
+    id: _Text
+    takes_json: Annotated[bool, Field(default=True)]
+    result: Annotated[ResultRow | None, Field(default=None)]
 
 
-class _Tool(_Model):
+class ToolRow(_Open):
     name: str
-    description: str = ""
-    json_schema: str | None = Field(default=None, alias="schema")
+    description: NotRequired[str]
+    schema: NotRequired[str | None]
 
 
-class _Step(_Model):
+class _Written(_Open):
     text: str
-    start: int | None = None
-    end: int | None = None
-    score: float | None
-    status: Status = Field(strict=False)
-    reason: str = ""
-    abstention: str | None = None
-    evidence: list[_Evidence] = []
-    depends_on: list[int] = []
-    corrected_in: int | None = None
-    parts: dict[str, float | None] = {}
-    failure: str = ""
-    critique: str = ""
-    suggestion: str = ""
-    speaker: str = ""
-    message: int | None = None
-    calls: list[_Call] = []
-    replies: list[_Turn] = []
-    is_thinking: bool = False
+    start: _Index
+    end: _Index
 
 
-class _Cut(_Model):
-    path: list[str | int] = Field(min_length=1)
+class _Verdict(_Open):
+    score: Annotated[float | None, Field(description="Null if the scorer abstains.")]
+    status: Annotated[str, GetPydanticSchema(lambda _, schema_of: schema_of(_STATUSES))]
+    reason: _Text
+    abstention: Annotated[str | None, Field(default=None)]
+    evidence: Annotated[list[EvidenceRow], Field(default_factory=list)]
+    depends_on: Annotated[list[int], Field(default_factory=list)]
+    corrected_in: _Index
+    parts: Annotated[dict[str, float | None], Field(default_factory=dict)]
+    failure: NotRequired[str]
+    critique: NotRequired[str]
+    suggestion: NotRequired[str]
+
+
+class _Turn(_Open, total=False):
+    speaker: str
+    message: int | None
+    calls: list[CallRow]
+    replies: list[MessageRow]
+    is_thinking: bool
+
+
+class StepRow(_Written, _Verdict, _Turn):
+    """A step with the verdict on it."""
+
+
+class CutRow(_Open):
+    path: _Path
     at: int
     result: int
 
 
-class _Pool(_Model):
+class PoolRow(_Open):
     index: int
     lists: list[str]
-    paths: list[Annotated[list[str | int], Field(min_length=1)]] = []
+    paths: NotRequired[list[_Path]]
 
 
-class _Source(_Model):
+class _Given(_Open, total=False):
+    context: list[MessageRow]
+    answer: str | None
+
+
+class SourceRow(_Given):
+    """How to rebuild the input row, and what was read from it."""
+
     row: int
     columns: list[str]
     copies: dict[str, Literal["id", "problem", "steps"]]
     kept: dict[str, Any]
-    pool: _Pool | None = None
-    context: list[_Turn] = []
-    answer: str | None = None
-    labels: list[float | None] | None = None
-    neutral: list[int] = []
-    gold: list[str] | None = None
-    cuts: list[_Cut] = []
+    pool: NotRequired[PoolRow | None]
+    labels: NotRequired[list[float | None] | None]
+    neutral: NotRequired[list[int]]
+    gold: NotRequired[list[str] | None]
+    cuts: NotRequired[list[CutRow]]
 
 
-class _ScoredRow(_Model):
+class _Id(_Open):
+    format_version: NotRequired[SkipValidation[int]]
     id: int | str
+
+
+class _Problem(_Open):
     problem: str
-    is_agent_run: bool = False
-    tools: list[_Tool] | None = None
-    passages: list[str] = []
-    steps: list[_Step]
-    first_error: int | None
+    is_agent_run: NotRequired[bool]
+    tools: NotRequired[list[ToolRow] | None]
+    passages: NotRequired[list[str]]
+
+
+class ScoredRow(_Id, _Problem):
+    """A row as `misstep score` writes it. Steps are counted from 0."""
+
+    steps: list[StepRow]
+    first_error: Annotated[int | None, Field(description="The first step with a fault.")]
     first_uncorrected_error: int | None
+    failed_steps: NotRequired[
+        Annotated[list[int], SkipValidation, Field(description="Only if the scorer failed on any.")]
+    ]
     score: float | None
-    coverage: float
-    correct: bool | None = None
-    scored_by: dict[str, Any] = {}
-    input: dict[str, Any] = {}
-    source: _Source | None = None
+    coverage: Annotated[float, Field(description="The share of the steps that have a score.")]
+    correct: NotRequired[Annotated[bool | None, Field(description="Only with a reference answer.")]]
+    trace_sha256: NotRequired[SkipValidation[str]]
+    scored_by: _Object
+    input: _Object
+    source: NotRequired[SourceRow | None]
 
 
-class _BlankSource(_Model):
-    context: list[_Turn] = []
-    answer: str | None = None
+class BlankRow(_Problem):
+    """What the model was given, for a row whose solution is empty."""
+
+    source: _Given
 
 
-class _Blank(_Model):
-    problem: str
-    is_agent_run: bool = False
-    tools: list[_Tool] | None = None
-    passages: list[str] = []
-    source: _BlankSource
+class ErrorRow(_Id):
+    """What stands in the place of a row that cannot be scored."""
 
-
-class _ErrorRow(_Model):
-    id: int | str
     error: str
-    blank: _Blank | None = None
-    input: dict[str, Any] = {}
+    blank: NotRequired[BlankRow | None]
+    input: _Object
 
 
-class _OriginalStep(_Model):
-    text: str
-    start: int | None = None
-    end: int | None = None
-    speaker: str = ""
-    message: int | None = None
-    calls: list[_Call] = []
-    replies: list[_Turn] = []
-    is_thinking: bool = False
+class _OriginalStep(_Written, _Turn):
+    pass
 
 
-class _Original(_Model):
-    problem: str
-    is_agent_run: bool = False
-    tools: list[_Tool] | None = None
-    passages: list[str] = []
-    context: list[_Turn] = []
+class _Original(_Problem):
+    context: NotRequired[list[MessageRow]]
     steps: list[_OriginalStep]
     labelled: list[int]
 
 
-def check_original(whole: object) -> None:
-    """The trace in a label file must be one that a scored row could hold. Raises ValueError."""
-    if not all(map(_holds_its_calls, _Original.model_validate(whole).steps)):
-        raise ValueError("a call is outside its step")
-
-
-def _holds_its_calls(step: _Step | _OriginalStep) -> bool:
-    return all(0 <= call.span[0] <= call.span[1] <= len(step.text) for call in step.calls)
-
-
-def _step_to_json(step: _Step) -> dict[str, Any]:
-    fields = step.model_dump(mode="json", exclude=_ONLY_IF_SET - step.model_fields_set)
-    return fields | {"evidence": [item.model_dump(exclude_unset=True) for item in step.evidence]}
-
-
 def validated(row: Mapping[str, Any]) -> dict[str, Any]:
-    """The row, with the fields that may be left out filled in."""
+    """A scored row or an error row, with the fields that may be left out filled in.
+
+    Raises:
+        InputError: If it is neither.
+    """
     try:
         if "error" in row:
-            failed, row = validate_mended(_ErrorRow, row)
-            return {**row, "input": failed.input}
-        model, row = validate_mended(_ScoredRow, row)
+            failed, row = validate_mended(_adapter(ErrorRow).validate_python, row)
+            return {**row, "input": failed["input"]}
+        valid, row = validate_mended(_adapter(ScoredRow).validate_python, row)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
         raise InputError(f"not a valid scored row: {where}: {first['msg'].lower()}") from None
-    _check_positions(model)
-    steps = list(map(_step_to_json, model.steps))
-    return {**row, "steps": steps, "scored_by": model.scored_by, "input": model.input}
+    _check_positions(valid)
+    return {**row, **{name: valid[name] for name in ("steps", "scored_by", "input")}}
 
 
-def _check_positions(row: _ScoredRow) -> None:
-    positions = [row.first_error, row.first_uncorrected_error]
-    for step in row.steps:
-        positions += [step.corrected_in, *step.depends_on]
+def check_original(whole: object) -> None:
+    """Raise ValueError unless the trace in a label file is one that a scored row could hold."""
+    if not all(map(_holds_its_calls, _adapter(_Original).validate_python(whole)["steps"])):
+        raise ValueError("a call is outside its step")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _holds_its_calls(step: StepRow | _OriginalStep) -> bool:
+    spans = (call["span"] for call in step.get("calls", ()))
+    return all(0 <= start <= end <= len(step["text"]) for start, end in spans)
+
+
+def _check_positions(row: ScoredRow) -> None:
+    steps, positions = row["steps"], [row["first_error"], row["first_uncorrected_error"]]
+    for step in steps:
+        positions += [step["corrected_in"], *step["depends_on"]]
     for position in positions:
-        if position is not None and not 0 <= position < len(row.steps):
+        if position is not None and not 0 <= position < len(steps):
             raise InputError(f"not a valid scored row: it has no step with the index {position}")
-    for number, step in enumerate(row.steps):
-        if not _holds_its_calls(step):
+    for number, step in enumerate(steps):
+        if "calls" in step and not _holds_its_calls(step):
             raise InputError(f"not a valid scored row: steps.{number} has a call outside its text")
-    if row.source and row.source.labels is not None and len(row.source.labels) != len(row.steps):
+    labels = source.get("labels") if (source := row.get("source")) else None
+    if labels is not None and len(labels) != len(steps):
         raise InputError("not a valid scored row: source.labels must have one label per step")

@@ -7,45 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from misstep.core.errors import InputError
-from misstep.data.stored.files import check_version, read_stored
+from misstep.data.stored import scored_schema
+from misstep.data.stored.files import check_version, read_stored, validate_mended
 from misstep.data.stored.scored import is_scored
-from misstep.data.stored.scored_schema import validate_mended
 
 FORMAT_VERSION = 1
-
-
-def read_searched(path: str | Path) -> Iterator[dict[str, Any]]:
-    """The rows of a search file, error rows included. Any other row raises InputError."""
-    return (row for _, row in _read(path, allows_scored=False))
-
-
-def read_results(path: str | Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The places and rows of a scored file or a search file. A pipe cannot be tried as each."""
-    return _read(path, allows_scored=True)
-
-
-def is_searched(cells: Mapping[str, Any]) -> bool:
-    return "format_version" in cells and "searched_by" in cells
-
-
-def _read(path: str | Path, *, allows_scored: bool) -> Iterator[tuple[str, dict[str, Any]]]:
-    return read_stored(path, lambda cells: _validated(cells, allows_scored))
-
-
-def _validated(cells: Mapping[str, Any], allows_scored: bool) -> dict[str, Any]:
-    from misstep.data.stored import scored_schema
-
-    if not is_searched(cells) and not (is_scored(cells) and (allows_scored or "error" in cells)):
-        raise InputError(
-            "this is not a scored row or a search row; "
-            "run `misstep score` or `misstep search` first"
-            if allows_scored
-            else "this is not a search row; run `misstep search` on the problems first"
-        )
-    check_version(cells, FORMAT_VERSION)
-    if is_searched(cells) and "error" not in cells:
-        return validated(cells)
-    return scored_schema.validated(cells)
 
 
 # The largest whole number that a float, and so a mean or a browser, holds exactly.
@@ -53,7 +19,7 @@ _Count = Annotated[int, Field(ge=0, le=2**53)]
 
 
 class _Model(BaseModel):
-    model_config = ConfigDict(strict=True, extra="allow")
+    model_config = ConfigDict(strict=True, extra="allow", defer_build=True)
 
 
 class _Node(_Model):
@@ -111,10 +77,42 @@ class _SearchRow(_Model):
     input: dict[str, Any] = {}
 
 
+def read_searched(path: str | Path) -> Iterator[dict[str, Any]]:
+    """The rows of a search file, error rows included. Any other row raises InputError."""
+    return (row for _, row in _read(path, allows_scored=False))
+
+
+def read_results(path: str | Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The places and rows of a scored file or a search file. A pipe cannot be tried as each."""
+    return _read(path, allows_scored=True)
+
+
+def is_searched(cells: Mapping[str, Any]) -> bool:
+    return "format_version" in cells and "searched_by" in cells
+
+
+def _read(path: str | Path, *, allows_scored: bool) -> Iterator[tuple[str, dict[str, Any]]]:
+    return read_stored(path, lambda cells: _validated(cells, allows_scored))
+
+
+def _validated(cells: Mapping[str, Any], allows_scored: bool) -> dict[str, Any]:
+    if not is_searched(cells) and not (is_scored(cells) and (allows_scored or "error" in cells)):
+        raise InputError(
+            "this is not a scored row or a search row; "
+            "run `misstep score` or `misstep search` first"
+            if allows_scored
+            else "this is not a search row; run `misstep search` on the problems first"
+        )
+    check_version(cells, FORMAT_VERSION)
+    if is_searched(cells) and "error" not in cells:
+        return validated(cells)
+    return scored_schema.validated(cells)
+
+
 def validated(row: Mapping[str, Any]) -> dict[str, Any]:
     """The row, with `tree`, `chosen` and `input` filled in if they were left out."""
     try:
-        model, row = validate_mended(_SearchRow, row)
+        model, row = validate_mended(_SearchRow.model_validate, row)
     except ValidationError as error:
         first = error.errors()[0]
         cause = "input should be an object" if first["type"] == "model_type" else first["msg"]

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from misstep.core.frozen import quick_init
 from misstep.core.text.thinking import with_markers
 from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult
 from misstep.data.values import decode_cell
@@ -169,7 +168,6 @@ class Outcome:
     name: str = ""
 
 
-@quick_init
 @dataclass(frozen=True, slots=True)
 class Turn:
     role: str
