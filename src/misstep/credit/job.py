@@ -44,8 +44,8 @@ from misstep.data.runner.paths import STANDARD_STREAM, is_standard_output, writi
 from misstep.data.runner.run import Plan, Run
 from misstep.data.runner.run_state import stored_key
 from misstep.data.runner.sinks import Row, Sink, stream_sink
-from misstep.data.stored.response_text import Written
 from misstep.data.stored.scored import blank_row, read_scored, to_scored_trace
+from misstep.data.stored.source import Written
 from misstep.models.token_model import TokenModel
 
 if TYPE_CHECKING:

@@ -24,8 +24,8 @@ from misstep.core.trace import Trace, TraceId
 from misstep.data.layouts.labels import Neutral
 from misstep.data.records import SourcedExample
 from misstep.data.stored.labels import WRONG_BELOW
-from misstep.data.stored.response_text import Written
 from misstep.data.stored.source import (
+    Written,
     messages_to_json,
     setting_to_json,
     stored_trace,

@@ -24,8 +24,8 @@ from misstep.data.layouts.agents.tools import prompted_tools
 from misstep.data.layouts.chat import is_chat
 from misstep.data.layouts.row import Row as Cells
 from misstep.data.runner.groups import passages_of
-from misstep.data.stored.response_text import BLANK_LINE, Written
 from misstep.data.stored.scored import step_from_json, to_scored_trace
+from misstep.data.stored.source import BLANK_LINE, Written
 from misstep.data.values import decode_cell, describe
 from misstep.models.transcript import with_passages
 from misstep.scorers.stored import unwrapped

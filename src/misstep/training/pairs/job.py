@@ -24,8 +24,8 @@ from misstep.data.runner.groups import group_by, passages_of, prompt_of
 from misstep.data.runner.paths import STANDARD_STREAM, check_outputs, is_standard_output
 from misstep.data.runner.run import Run
 from misstep.data.runner.sinks import stream_sink
-from misstep.data.stored.response_text import BLANK_LINE
 from misstep.data.stored.searches import is_searched, read_results
+from misstep.data.stored.source import BLANK_LINE
 from misstep.models.transcript import turns_of, with_passages
 from misstep.search.ranking import is_idle, rank_traces
 from misstep.training.pairs.candidates import (
