@@ -2,7 +2,7 @@
 
 from misstep.core.language import Completion, Ending, Prompt
 from misstep.core.trace import Message
-from misstep.scorers.judge import styles, styles as all_steps, styles as code_style
+from misstep.scorers.judge import styles
 from misstep.scorers.judge.prompts import quote, quoted_in
 from misstep.scorers.judge.questions import Reply
 from misstep.scorers.judge.verdicts import opinion, read_word
@@ -33,7 +33,7 @@ def check(data: bytes) -> int:
     completion = Completion(text=said.replace("§", f"[{_SEAL}]"), ending=Ending.END, tokens=1)
     reply = Reply(completion, prompt, _SEAL)
 
-    marked = all_steps._read(reply, steps=max(len(steps), 1))
+    marked = styles._read(reply, steps=max(len(steps), 1))
     assert marked is None or len(marked.verdicts) == max(len(steps), 1)
     verdicts = [
         styles._rated(reply),
@@ -52,7 +52,7 @@ def check(data: bytes) -> int:
     assert all(share is None or 0 <= share <= 1 for share in shares)
 
     opinion(0.0, reply.said)
-    program = code_style._program(reply.said)  # found, and never run
+    program = styles._program(reply.said)  # found, and never run
     assert program is None or program[1] <= len(reply.said)
     word = read_word(reply)
     assert word is None or word[1][1].isascii(), "a word that is not in the lists counts as a fail"

@@ -38,7 +38,7 @@ def test_a_step_is_judged_on_its_prefix_alone(model, style):
 
 
 def test_a_prefix_is_asked_about_once(model, monkeypatch):
-    monkeypatch.setattr("misstep.scorers.judge.scorer.REMEMBERED", 3)
+    monkeypatch.setattr("misstep.scorers.judge.scorer.MAX_REMEMBERED", 3)
     judge = load_scorer(["judge:m"]).scorer
     pool = [trace(STEPS[:2], id=1), trace(STEPS[:2], id=2), trace([STEPS[0], "Other."])]
     assert judge.likely_cost(pool).calls == 3

@@ -9,13 +9,13 @@ from hypothesis import given, settings, strategies as st
 import misstep
 from misstep import Abstention, Evidence, Meaning, MisstepError, ScorerInfo, Step, Trace, Verdict
 from misstep.core.budget import Cost
-from misstep.core.contract import checked_verdicts, why_no_scores
+from misstep.core.contract import checked_verdicts
 from misstep.core.trace import Example
-from misstep.scorers.combine.ensemble import Ensemble, Share
+from misstep.scorers.combine.ensemble import Ensemble, EnsembleMember
 from misstep.scorers.combine.outcome import Combined
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.specs import load_scorer
-from misstep.scorers.stored import ColumnScorer, showing_columns
+from misstep.scorers.stored import ColumnScorer
 
 TRACE = Trace("p", (Step("one step"),), id=3)
 NOTHING, UNREADABLE, TIMED_OUT, TOO_LONG, NO_SCORE = Abstention
@@ -39,7 +39,7 @@ class Fixed:
 
 def weighted(first, second):
     first, second = (one if hasattr(one, "info") else Fixed(one) for one in (first, second))
-    return Ensemble([Share("a", 3, first), Share("b", 1, second)])
+    return Ensemble([EnsembleMember("a", 3, first), EnsembleMember("b", 1, second)])
 
 
 def weigh(first, second):
@@ -89,7 +89,7 @@ def test_abstaining_does_not_pay(first, second, why):
     [("mean", 0.7), ("min", 0.5), ("mean-less-spread", 0.5), ("log-odds", 0.75)],
 )
 def test_rules(rule, expected):
-    shares = [Share("a", 1, Fixed(0.9)), Share("b", 1, Fixed(0.5))]
+    shares = [EnsembleMember("a", 1, Fixed(0.9)), EnsembleMember("b", 1, Fixed(0.5))]
     [[verdict]] = Ensemble(shares, rule).score([TRACE])
     assert (verdict.score, verdict.parts["spread"]) == pytest.approx((expected, 0.2))
 
@@ -124,8 +124,7 @@ def test_only_a_part_that_declares_it_sees_the_reference(join):
 def test_a_column_is_found_beside_a_reference():
     example = Example(TRACE, answer="7", fields={"reward": 0.2})
     both = weighted(Fixed(1, reads_references=True), ColumnScorer("reward", ScorerInfo("column")))
-    with showing_columns([example]):
-        assert both.score([example.with_reference()])[0][0].score == pytest.approx(0.8)
+    assert both.score([LoadedScorer.of(both).trace_of(example)])[0][0].score == pytest.approx(0.8)
 
 
 def test_a_recipe(folder):
@@ -139,7 +138,7 @@ def test_a_recipe(folder):
     assert result.steps[1].reason == "checks 0: 14 × 6 is 84, not 86"
     assert result.steps[0].parts == {"checks": None, "prm": 0.6, "spread": 0}
     scorer = load_scorer([path]).scorer
-    assert why_no_scores(scorer, TRACE) == "scorer file:s.jsonl has no scores for the id 3"
+    assert scorer.why_no_scores(TRACE) == "scorer file:s.jsonl has no scores for the id 3"
     assert scorer.info.meaning == Meaning.VALIDITY
 
 

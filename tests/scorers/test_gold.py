@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from misstep import MisstepError, Step, Trace
-from misstep.core.contract import why_no_scores
 from misstep.core.trace import Reference, ToolCall
 from misstep.scorers.specs import load_scorer
 
@@ -162,7 +161,7 @@ def test_no_gold_trace():
     with pytest.raises(MisstepError, match="gold on trace 7: the trace came without a reference"):
         recipe.score([trace])
     trace = replace(trace, reference=Reference("54", (" ",)))
-    assert "gold on trace 7: there is no gold trace" in why_no_scores(recipe.scorer, trace)
+    assert "gold on trace 7: there is no gold trace" in recipe.why_no_scores(trace)
     [result] = recipe.score([trace])
     assert result.score is None and "no gold trace" in result.steps[0].reason
 

@@ -94,7 +94,8 @@ class AdaptedScorer(BaseScorer):
         if self._likely_cost is None:
             return Cost()
         with blaming(self.info.name, " to estimate its cost"):
-            return Cost() + self._likely_cost(shown_to(self, traces))
+            cost: Cost = Cost() + self._likely_cost(shown_to(self, traces))
+        return cost
 
     def only_for(self, wanted: Sequence[Sequence[int]]) -> BaseScorer:
         if self._only_for is None:
@@ -214,6 +215,13 @@ def as_list(result: object, who: str, wanted: str) -> list[Any]:
     return list(result)
 
 
+def step_list(result: object, info: ScorerInfo, trace: Trace) -> list[Any]:
+    """What a scorer gave for one trace, as a new list."""
+    if type(result) is list:  # the usual case, which should not pay for an error's words
+        return result.copy()
+    return as_list(result, _who(info, trace), "a list with one score per step")
+
+
 def checked_score(value: object, bounds: tuple[float, float], who: str) -> float:
     """`value` as a float, if it is a finite number within `bounds`."""
     if hasattr(value, "tolist"):  # a NumPy or torch scalar
@@ -234,14 +242,18 @@ def checked_score(value: object, bounds: tuple[float, float], who: str) -> float
 
 
 def _check_trace(info: ScorerInfo, trace: Trace, result: object) -> list[Verdict]:
-    who = f"scorer {info.name}{on_trace(trace)}"
-    verdicts = as_list(result, who, "a list with one score per step")
+    verdicts = step_list(result, info, trace)
     if len(verdicts) != len(trace.steps):
+        who = _who(info, trace)
         raise ScorerError(f"{who} gave {len(verdicts)} scores for {len(trace.steps)} steps")
     for i, verdict in enumerate(verdicts):
         if not _is_simple_and_sound(verdict, info.range):
-            verdicts[i] = _check_step(info, trace, i, verdict, f"{who}, step {i + 1}")
+            verdicts[i] = _check_step(info, trace, i, verdict, f"{_who(info, trace)}, step {i + 1}")
     return verdicts
+
+
+def _who(info: ScorerInfo, trace: Trace) -> str:
+    return f"scorer {info.name}{on_trace(trace)}"
 
 
 def _is_simple_and_sound(verdict: object, bounds: tuple[float, float]) -> bool:

@@ -1,1 +1,4 @@
-"""Whatever judges steps: checks, PRMs, judges, rules and gold traces, and ways to combine them."""
+"""Whatever judges steps: checks, PRMs, judges, rubrics, rules and gold traces, and combinations.
+
+`kinds` lists them. `specs` turns a user's settings into a config tree, which `loaded` builds.
+"""

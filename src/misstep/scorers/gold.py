@@ -1,8 +1,12 @@
-"""`gold`: each step's likeness to the gold step that it stands for.
+"""`gold`: each step's similarity to the step of a gold trace that it stands for.
 
-A missing gold step has no step of its own to score. So that a gap cannot pay, the step
-next to the gap gets 0, which settles the minimum and the product, and the mean is held to what it
-would be with a 0 for each missing step.
+Steps are matched to gold steps in order, so that the total similarity is highest. That is Needleman
+and Wunsch's alignment with two more moves, two steps for one and one for two, as in Gale and
+Church's alignment of sentences.
+
+A missing gold step has no step of its own to score. So that a gap cannot pay, the step next to the
+gap gets 0, which settles the minimum and the product, and the mean is held to what it would be with
+a 0 for each missing step.
 """
 
 import ast
@@ -31,14 +35,20 @@ from misstep.data.layouts.agents.text_calls import react_calls, tagged_calls
 from misstep.data.layouts.agents.turns import with_json_arguments
 from misstep.scorers.config import BuildContext, ScorerConfig
 
-# MERGED, fold this into the docstring or drop it:
-# The matching of steps to gold steps, in order, that has the most likeness in all.
-#
-# It is Needleman and Wunsch's alignment with two more moves, two steps for one and one for two, as
-# in Gale and Church's alignment of sentences.
+MAX_CHARS = 100_000
+"""The limit on a trace, and on its gold trace."""
+MAX_PAIRS = 20_000
+"""The limit on steps times gold steps."""
 
-
-# Tool calls in a form that ignores how they were spelt. A gold step has them only as text.
+_FAULT_BELOW = 0.5
+_REASON_CHARS, _EVIDENCE_CHARS = 100, 1_000
+_NO_GOLD = "there is no gold trace to compare with; give its steps in a column named gold_steps"
+_TOO_LONG = Verdict(
+    None,
+    abstention=Abstention.TOO_LONG,
+    reason=f"too long: gold compares at most {MAX_PAIRS:,} pairs of steps, and {MAX_CHARS:,} "
+    "characters on each side",
+)
 
 
 _OPENING = re.compile(r"(?<![\w.:/-])([A-Za-z_][\w.:/-]{0,127})\(\s{0,80}")
@@ -48,7 +58,33 @@ _DECODER = json.JSONDecoder(strict=False)
 _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
-class Call(NamedTuple):
+# The libraries' own tokenisers are not used. ROUGE's keeps only a to z and digits, so `3 + 4` would
+# equal `3 - 4`, and Russian would equal nothing; some of BLEU's download a model.
+# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, so each sign is a token.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
+_TOKEN = re.compile(rf"\d++(?:[.,]\d++)*+|[^\W\d_{_UNSPACED}]++|\S")
+# A step's own number, and the calculator notes in GSM8K's solutions.
+_NOT_CONTENT = re.compile(
+    r"\A\W{0,6}step ?\d{1,6}[*:.)]{1,3}|<<[-+*/().,\d ]{1,80}=[^<>]{1,40}>>", re.I
+)
+_RIGHT_TOOL, _LIKE_ARGUMENTS = 0.25, 0.2
+"""Together below the threshold: one wrong digit in one of its calls makes a step wrong."""
+
+_unigrams = RougeScorer(["rouge1"], tokenizer=SimpleNamespace(tokenize=str.split))
+_bleu = BLEU(tokenize="none", effective_order=True)
+
+
+_GAP_COST = 0.1
+"""Without it an open trace would skip ahead to any gold step that fits a little better."""
+_JOINING_GAIN = 0.05
+"""Two steps joined must fit better by this than either alone, or a gap could hide in a join."""
+_MERGED_SHARE = 2 / 3
+"""Of the tokens that set each of two gold steps apart, a step that merges them has this many."""
+
+
+class CanonicalCall(NamedTuple):
+    """A tool call in a form that ignores how it was spelt. A gold step has calls only as text."""
+
     name: str
     arguments: str
 
@@ -56,12 +92,14 @@ class Call(NamedTuple):
         return f"{self.name}({self.arguments})"
 
 
-def calls_of(step: Step, tools: Collection[str], offered: Sequence[Tool] = ()) -> tuple[Call, ...]:
-    """Sorted, since calls in one step have no order. `tools` are the names known to be tools."""
+def calls_of(
+    step: Step, tools: Collection[str], offered: Sequence[Tool] = ()
+) -> tuple[CanonicalCall, ...]:
+    """A step's calls, sorted since they have no order. `tools` are names known to be tools."""
     written = step.calls or tagged_calls(step.text) or react_calls(step.text)
     marked = [with_json_arguments(call, offered) for call in written]
     found = [(call.name, call.arguments) for call in marked] or _written(step.text, tools)
-    return tuple(sorted(Call(name, _canonical(arguments)) for name, arguments in found))
+    return tuple(sorted(CanonicalCall(name, _canonical(arguments)) for name, arguments in found))
 
 
 def _written(text: str, tools: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -117,62 +155,42 @@ def _whole_numbers(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-# How alike two steps are, from 0 to 1.
-#
-# The libraries' own tokenisers are not used. ROUGE's keeps only a to z and digits, so `3 + 4` would
-# equal `3 - 4`, and Russian would equal nothing; some of BLEU's download a model.
-
-
-# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words, so each sign is a token.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
-_TOKEN = re.compile(rf"\d++(?:[.,]\d++)*+|[^\W\d_{_UNSPACED}]++|\S")
-# A step's own number, and the calculator notes in GSM8K's solutions.
-_NOT_CONTENT = re.compile(
-    r"\A\W{0,6}step ?\d{1,6}[*:.)]{1,3}|<<[-+*/().,\d ]{1,80}=[^<>]{1,40}>>", re.I
-)
-_RIGHT_TOOL, _LIKE_ARGUMENTS = 0.25, 0.2
-"""Together below the threshold: one wrong digit in one of its calls makes a step wrong."""
-
-_unigrams = RougeScorer(["rouge1"], tokenizer=SimpleNamespace(tokenize=str.split))
-_bleu = BLEU(tokenize="none", effective_order=True)
-
-
 @dataclass(frozen=True, slots=True)
-class Piece:
+class Comparable:
     """One step, or two in a row, made ready to compare."""
 
     text: str
     tokens: tuple[str, ...]
-    calls: tuple[Call, ...] = ()
+    calls: tuple[CanonicalCall, ...] = ()
 
     @classmethod
-    def of(cls, text: str, calls: tuple[Call, ...] = ()) -> "Piece":
+    def of(cls, text: str, calls: tuple[CanonicalCall, ...] = ()) -> "Comparable":
         text = " ".join(_NOT_CONTENT.sub("", unicodedata.normalize("NFC", text)).split())
         return cls(text, tuple(_TOKEN.findall(text.casefold())), calls)
 
-    def __add__(self, other: "Piece") -> "Piece":
+    def __add__(self, other: "Comparable") -> "Comparable":
         calls = tuple(sorted(self.calls + other.calls))
-        return Piece(f"{self.text} {other.text}".strip(), self.tokens + other.tokens, calls)
+        return Comparable(f"{self.text} {other.text}".strip(), self.tokens + other.tokens, calls)
 
 
-def _edit(own: Piece, gold: Piece) -> float:
+def _edit(own: Comparable, gold: Comparable) -> float:
     return Levenshtein.normalized_similarity(own.text, gold.text)
 
 
-def _overlap(own: Piece, gold: Piece) -> float:
+def _overlap(own: Comparable, gold: Comparable) -> float:
     return float(_unigrams.score(" ".join(gold.tokens), " ".join(own.tokens))["rouge1"].fmeasure)
 
 
-def _rouge(own: Piece, gold: Piece) -> float:
+def _rouge(own: Comparable, gold: Comparable) -> float:
     """ROUGE-L's F1 is 2·LCS / (m + n), and so is this. rouge-score finds the LCS in pure Python."""
     return Indel.normalized_similarity(own.tokens, gold.tokens)
 
 
-def _sentence_bleu(own: Piece, gold: Piece) -> float:
+def _sentence_bleu(own: Comparable, gold: Comparable) -> float:
     return min(_bleu.sentence_score(" ".join(own.tokens), [" ".join(gold.tokens)]).score / 100, 1)
 
 
-MEASURES: Mapping[str, Callable[[Piece, Piece], float]] = {
+MEASURES: Mapping[str, Callable[[Comparable, Comparable], float]] = {
     "edit": _edit,
     "overlap": _overlap,
     "rouge": _rouge,
@@ -180,8 +198,8 @@ MEASURES: Mapping[str, Callable[[Piece, Piece], float]] = {
 }
 
 
-def likeness(own: Piece, gold: Piece, measure: str) -> float:
-    """Where either side calls a tool, only the calls count."""
+def similarity(own: Comparable, gold: Comparable, measure: str) -> float:
+    """How alike two steps are, from 0 to 1. If either calls a tool, only the calls count."""
     if own.text == gold.text:
         return 1.0
     if not own.calls and not gold.calls:
@@ -193,41 +211,32 @@ def likeness(own: Piece, gold: Piece, measure: str) -> float:
     for call in made:
         if other := next((one for one in wanted if one.name == call.name), None):
             wanted.remove(other)
-            alike = MEASURES[measure](Piece.of(call.arguments), Piece.of(other.arguments))
+            alike = MEASURES[measure](Comparable.of(call.arguments), Comparable.of(other.arguments))
             total += _RIGHT_TOOL + _LIKE_ARGUMENTS * alike
     return total / max(len(own.calls), len(gold.calls))
 
 
-def unmatched_calls(own: Piece, gold: Piece) -> tuple[list[Call], list[Call]]:
-    """Those that only the step makes, and those that only the gold step makes."""
+def unmatched_calls(
+    own: Comparable, gold: Comparable
+) -> tuple[list[CanonicalCall], list[CanonicalCall]]:
+    """The calls that only the step makes, and those that only the gold step makes."""
     made, wanted = Counter(own.calls), Counter(gold.calls)
     return list((made - wanted).elements()), list((wanted - made).elements())
 
 
-# The matching of steps to gold steps, in order, that has the most likeness in all.
-
-
-_GAP_COST = 0.1
-"""Or an unfinished trace would skip ahead to any gold step that fits a little better."""
-_JOINING_GAIN = 0.05
-"""Two steps joined must fit better by this than either alone, or a gap could hide in a join."""
-_MERGED_SHARE = 2 / 3
-"""Of the tokens that set each of two gold steps apart, a step that merges them has this many."""
-
-
-class Link(NamedTuple):
-    """With no `own` steps a gold step is missing, and with no `gold` a step is extra."""
+class StepMatch(NamedTuple):
+    """Steps with their gold steps. With no `own` one is missing, and with no `gold`, extra."""
 
     own: range
     gold: range
-    likeness: float = 0.0
+    similarity: float = 0.0
 
 
-def joined(pieces: Sequence[Piece], which: range) -> Piece:
+def joined(pieces: Sequence[Comparable], which: range) -> Comparable:
     return sum((pieces[i] for i in which[1:]), pieces[which[0]])
 
 
-def _holds_both(step: Piece, first: Piece, second: Piece) -> bool:
+def _holds_both(step: Comparable, first: Comparable, second: Comparable) -> bool:
     """A wordy step fits two terse gold steps better than one, even if it does the work of one."""
     if step.calls:
         return len(step.calls) > 1 or not (first.calls and second.calls)
@@ -236,68 +245,52 @@ def _holds_both(step: Piece, first: Piece, second: Piece) -> bool:
 
 
 def align(
-    own: Sequence[Piece],
-    gold: Sequence[Piece],
-    compare: Callable[[Piece, Piece], float],
+    own: Sequence[Comparable],
+    gold: Sequence[Comparable],
+    compare: Callable[[Comparable, Comparable], float],
     *,
     is_open: bool,
-) -> list[Link]:
-    """An open trace may still come to the last gold steps, so they get no link."""
+) -> list[StepMatch]:
+    """The best matching, in order. An open trace's missing last steps are left out."""
 
     @cache
-    def link(steps: range, golds: range) -> Link:
-        return Link(steps, golds, compare(joined(own, steps), joined(gold, golds)))
+    def link(steps: range, golds: range) -> StepMatch:
+        return StepMatch(steps, golds, compare(joined(own, steps), joined(gold, golds)))
 
-    def links_ending_at(i: int, j: int) -> Iterator[Link]:
+    def links_ending_at(i: int, j: int) -> Iterator[StepMatch]:
         step, gold_step = range(i - 1, i), range(j - 1, j)
         # Gaps come first, so that among equals they fall last: the repeat is the extra step.
         if i:
-            yield Link(step, range(j, j))
+            yield StepMatch(step, range(j, j))
         if j:
-            yield Link(range(i, i), gold_step)
+            yield StepMatch(range(i, i), gold_step)
         if i and j:
             yield (single := link(step, gold_step))
             merges = j > 1 and _holds_both(own[i - 1], gold[j - 2], gold[j - 1])
             joins = [(range(i - 2, i), gold_step)] * (i > 1) + [(step, range(j - 2, j))] * merges
             for steps, golds in joins:
-                alone = max(single.likeness, link(steps[:1], golds[:1]).likeness)
+                alone = max(single.similarity, link(steps[:1], golds[:1]).similarity)
                 least = min(alone + _JOINING_GAIN, (alone + 1) / 2)
-                if alone < 1 and (both := link(steps, golds)).likeness >= least:
+                if alone < 1 and (both := link(steps, golds)).similarity >= least:
                     yield both
 
-    worth, last = {(0, 0): 0.0}, dict[tuple[int, int], Link]()
+    best, last = {(0, 0): 0.0}, dict[tuple[int, int], StepMatch]()
 
-    def worth_with(one: Link) -> float:
+    def best_with(one: StepMatch) -> float:
         size = len(one.own) + len(one.gold)
-        gain = one.likeness * size / 2 if one.own and one.gold else -_GAP_COST
-        return round(worth[one.own.start, one.gold.start] + gain, 9)  # so that ties are ties
+        gain = one.similarity * size / 2 if one.own and one.gold else -_GAP_COST
+        return round(best[one.own.start, one.gold.start] + gain, 9)  # so that ties are ties
 
     for i in range(len(own) + 1):
         for j in range(i == 0, len(gold) + 1):
-            last[i, j] = max(links_ending_at(i, j), key=worth_with)
-            worth[i, j] = worth_with(last[i, j])
+            last[i, j] = max(links_ending_at(i, j), key=best_with)
+            best[i, j] = best_with(last[i, j])
     ends = [(len(own), j) for j in range(0 if is_open else len(gold), len(gold) + 1)]
-    place, links = max(ends, key=worth.__getitem__), []
+    place, links = max(ends, key=best.__getitem__), []
     while place != (0, 0):
         links.append(last[place])
         place = last[place].own.start, last[place].gold.start
     return links[::-1]
-
-
-MAX_CHARS = 100_000
-"""Of a trace, and of its gold trace."""
-MAX_PAIRS = 20_000
-"""Steps times gold steps."""
-
-_FAULT_BELOW = 0.5
-_REASON_CHARS, _EVIDENCE_CHARS = 100, 1_000
-_NO_GOLD = "there is no gold trace to compare with; give its steps in a column named gold_steps"
-_TOO_LONG = Verdict(
-    None,
-    abstention=Abstention.TOO_LONG,
-    reason=f"too long: gold compares at most {MAX_PAIRS:,} pairs of steps, and {MAX_CHARS:,} "
-    "characters on each side",
-)
 
 
 class Gold(BaseScorer):
@@ -333,9 +326,9 @@ class Gold(BaseScorer):
         tools = {tool.name for tool in offered}
         tools |= {call.name for step in trace.steps for call in step.calls}
         own, gold = (
-            [Piece.of(s.text, calls_of(s, tools, offered)) for s in side] for side in sides
+            [Comparable.of(s.text, calls_of(s, tools, offered)) for s in side] for side in sides
         )
-        links = align(own, gold, partial(likeness, measure=self._measure), is_open=trace.is_open)
+        links = align(own, gold, partial(similarity, measure=self._measure), is_open=trace.is_open)
         verdicts = [
             self._matched(trace.steps[i], link, joined(own, link.own), joined(gold, link.gold))
             if link.gold
@@ -345,13 +338,13 @@ class Gold(BaseScorer):
         ]
         return _with_gaps(verdicts, [link for link in links if not link.own], trace, gold)
 
-    def _matched(self, step: Step, link: Link, own: Piece, gold: Piece) -> Verdict:
-        parts = {name: likeness(own, gold, name) for name in MEASURES}
+    def _matched(self, step: Step, link: StepMatch, own: Comparable, gold: Comparable) -> Verdict:
+        parts = {name: similarity(own, gold, name) for name in MEASURES}
         which = _numbers("gold step", link.gold)
         if len(link.own) > 1:
             which += f", which is split over {_numbers('step', link.own)}"
-        if link.likeness >= _FAULT_BELOW:
-            return Verdict(link.likeness, reason=f"matches {which}", parts=parts)
+        if link.similarity >= _FAULT_BELOW:
+            return Verdict(link.similarity, reason=f"matches {which}", parts=parts)
         expected, found = _shown(gold), _shown(own)
         evidence = Evidence("different step", (0, len(step.text)), expected, found)
         if step.calls and gold.calls:
@@ -361,7 +354,7 @@ class Gold(BaseScorer):
             call = next((call for call in step.calls if call.name in names), step.calls[0])
             evidence = replace(evidence, span=call.span, expected=expected, tool=call.name)
         reason = f"differs from {which}: expected {printable(expected, _REASON_CHARS)}"
-        return Verdict(link.likeness, reason=reason, evidence=(evidence,), parts=parts)
+        return Verdict(link.similarity, reason=reason, evidence=(evidence,), parts=parts)
 
 
 def _gold_steps(trace: Trace) -> list[Step]:
@@ -380,7 +373,7 @@ def _extra(step: Step) -> Verdict:
 
 
 def _with_gaps(
-    verdicts: list[Verdict], gaps: Sequence[Link], trace: Trace, gold: Sequence[Piece]
+    verdicts: list[Verdict], gaps: Sequence[StepMatch], trace: Trace, gold: Sequence[Comparable]
 ) -> list[Verdict]:
     count = len(verdicts)
     allowed = _total(verdicts) * count / (count + len(gaps))
@@ -420,7 +413,7 @@ def _numbers(noun: str, indices: Sequence[int]) -> str:
     return f"{noun} {first}" if first == last else f"{noun}s {first} {joint} {last}"
 
 
-def _shown(piece: Piece) -> str:
+def _shown(piece: Comparable) -> str:
     return printable(", ".join(map(str, piece.calls)) or piece.text, _EVIDENCE_CHARS)
 
 

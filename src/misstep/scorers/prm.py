@@ -72,36 +72,70 @@ def _stamps(files: Iterable[Path]) -> Hashable:
 
 
 class PrmConfig(ScorerConfig):
-    """`prm:FOLDER_OR_HUB_ID`."""
+    """`prm:FOLDER_OR_HUB_ID`.
+
+    The keys from `layout` to `max_tokens` declare the checkpoint, as its `misstep.json` does, and
+    are checked with that file's keys. The later ones say how it is run.
+    """
 
     escaped = ("separator", "system")
 
     path: str = Field(min_length=1)
-    """A folder or a hub id."""
-    # These declare the checkpoint, as `misstep.json` does, and are checked with that file's keys.
+    """The checkpoint's folder or hub id."""
     layout: str | None = None
+    """How the model's input is arranged. By default it is detected."""
     separator: str | None = None
+    """The tag after each step, or what joins the steps. The default is the layout's, mostly a
+    newline."""
     system: str | None = None
+    """The system prompt of a chat layout; empty for none. The default is Qwen's for its models, and
+    otherwise none."""
     readout: str | None = None
+    """How the output becomes a score: `softmax`, `sigmoid`, `raw`, `tokens` (two of a language
+    model's) or `log-ratio`. The default follows the head."""
     scope: str | None = None
+    """`step` if one pass scores every step, `trace` if it scores the whole, or `prefix` to score
+    each prefix in turn. The default follows the model."""
     meaning: Meaning | None = None
+    """What the scores say: `validity`, `value` or `progress`. The default follows the model."""
     head: str | None = None
+    """The name of a causal model's head among the weights: one linear layer, or `.0` and `.2` with
+    a ReLU between. By default `v_head.summary`, `score`, `classifier` or `value_head`."""
     good_class: int | None = None
+    """The class whose probability is the score, counted from 0. By default the label that is named
+    like "correct"; else 1, or 0 if 1 is named like "error"."""
     good_token: str | None = None
+    """For the readout `tokens`: the token for a good step. The default is `+`."""
     bad_token: str | None = None
+    """For the readout `tokens`: the token for a bad step. The default is `-`."""
     beta: float | None = None
+    """For the readout `log-ratio`: the factor of the log-ratio."""
     reference: str | None = None
+    """For the readout `log-ratio`: the reference model's hub id or folder, which may lie inside the
+    checkpoint."""
     max_tokens: int | None = None
-    # These say how it is run.
+    """The longest input, if that is shorter than the model's context."""
     device: str | None = None
+    """`cpu`, `cuda`, `cuda:1` or `mps`. The default is the fastest."""
     dtype: str | None = None
+    """`float32`, `bfloat16` or `float16`. The default is `bfloat16` where that is fast, and
+    otherwise `float32`."""
     batch_tokens: int | None = Field(default=None, gt=0)
+    """The most tokens in a batch. The default is the engine's, or 4,096 for an encoder, or 16,384
+    for a server."""
     cache_mb: float | None = Field(default=None, ge=0, le=2**30)
+    """The size in MiB of the cache that calls share; 0 turns it off. The default is the
+    engine's."""
     url: str | None = None
+    """The address of a vLLM server that runs the model."""
     model: str | None = None
+    """With `url`: the server's name for the model."""
     concurrency: int | None = Field(default=None, gt=0, le=256)
+    """With `url`: the most requests that are under way at once."""
     retries: int | None = Field(default=None, ge=0, le=20)
+    """With `url`: how often a request that failed is sent again."""
     timeout: float | None = Field(default=None, gt=0, le=86_400)
+    """With `url`: the seconds to wait for a response."""
 
     def check(self, context: BuildContext) -> None:
         given = self.model_dump(exclude_none=True).keys()

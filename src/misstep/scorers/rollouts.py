@@ -1,14 +1,14 @@
-"""`rollouts:POLICY`: a step scores the share of rollouts after it that reach the reference answer.
+"""Monte Carlo rollouts: how often a policy reaches the reference answer from a prefix.
 
-This is Math-Shepherd's soft estimate (arXiv 2312.08935). Departures: the problem alone is rolled
-out first, and if nothing succeeds the scorer abstains; and a rollout that cannot be graded counts
-neither way.
+`Completer` samples and grades them, for labelling too. The scorer `rollouts:POLICY` gives each step
+the share that succeed after it, which is Math-Shepherd's soft estimate (arXiv 2312.08935).
+Departures: the problem alone is rolled out first, and if nothing succeeds the scorer abstains; and
+a rollout that cannot be graded counts neither way.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import Field
@@ -30,25 +30,26 @@ from misstep.models.policies.loader import OpenPolicy, open_named
 from misstep.models.scheduler import Sample, Scheduler, Work
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
-# MERGED, fold this into the docstring or drop it:
-# Finishing prefixes with a policy, and grading what it wrote.
-
-
 ROLLOUTS, MAX_STEPS = 8, 40
-_MAX_STEPS = 1_000
+_MAX_TRACE_STEPS = 1_000
 """Each prefix is read again by every rollout, so cost grows as the square."""
-TOO_LONG = f"of more than {_MAX_STEPS:,} steps"
+TOO_LONG = f"of more than {_MAX_TRACE_STEPS:,} steps"
 NO_ANSWER = "with no reference answer"
 AGENT_RUN = "of an agent, whose tools a rollout cannot call"
 UNSOLVED = "on which every rollout fails from the start"
 UNGRADED = "with a prefix of which no rollout could be graded"
 
+_SAMPLING = {"system", "separator", "temperature", "top_p", "max_tokens"}
+# These change no score, and an address might hold a secret.
+_NOT_IN_NAME = ModelOptions.model_fields.keys() - {"dtype", "api", "tokenizer"}
+
+
 _Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, slots=True)
-class Probe:
-    """What came of one prefix. Rollouts that could not be graded are not among the `tries`."""
+class RolloutCounts:
+    """How the rollouts of one prefix ended. Those that could not be graded are not `tries`."""
 
     successes: int
     tries: int
@@ -75,6 +76,8 @@ class Probe:
 
 @dataclass(frozen=True, slots=True)
 class Completer:
+    """Finishes prefixes with a policy, `n` times each, and grades what it wrote."""
+
     policy: OpenPolicy
     n: int = ROLLOUTS
     seed: int = 0
@@ -101,7 +104,7 @@ class Completer:
         results = dict(scheduler.run(numbered(*pair) for pair in enumerate(works)))
         return [results[index] for index in range(len(results))]
 
-    def probe(self, trace: Trace, answer: str, lengths: Sequence[int]) -> Work[list[Probe]]:
+    def probe(self, trace: Trace, answer: str, lengths: Sequence[int]) -> Work[list[RolloutCounts]]:
         """Roll out the prefix of each length. Its seeds depend on no other prefix or row."""
         requests = [request for length in lengths for request in self._requests(trace, length)]
         extensions = iter((yield from self._finish(requests)))
@@ -110,8 +113,8 @@ class Completer:
             for length in lengths
         ]
 
-    def every_prefix(self, trace: Trace, answer: str) -> Work[list[Probe] | str]:
-        """From no steps to all of them, or why the counts would say nothing about the steps."""
+    def every_prefix(self, trace: Trace, answer: str) -> Work[list[RolloutCounts] | str]:
+        """The counts of each prefix from the empty one on, or why they would say nothing."""
         [start] = yield from self.probe(trace, answer, [0])
         if not start.successes:
             return UNSOLVED if start.tries else UNGRADED
@@ -119,7 +122,7 @@ class Completer:
         return [start, *later, *filter(None, [ending_of(trace, answer)])]
 
     def likely_cost(self, trace: Trace, lengths: Iterable[int]) -> Cost:
-        """If a rollout is as long as the rest of the trace."""
+        """The cost of rolling out these prefixes, if each rollout is as long as the rest."""
         steps = trace.steps
         size = max(sum(likely_tokens(step.text) for step in steps) // max(len(steps), 1), 1)
         cost = Cost()
@@ -151,23 +154,25 @@ def objection(trace: Trace, answer: str | None) -> str | None:
 
 
 def objection_to_every_prefix(trace: Trace, answer: str | None) -> str | None:
-    return objection(trace, answer) or (TOO_LONG if len(trace.steps) > _MAX_STEPS else None)
+    """As `objection`, but also for a trace with too many prefixes."""
+    return objection(trace, answer) or (TOO_LONG if len(trace.steps) > _MAX_TRACE_STEPS else None)
 
 
 def open_lengths(trace: Trace) -> range:
-    """Of the prefixes that leave the policy something to do, the empty one included."""
+    """The lengths of the prefixes that leave the policy something to do, 0 included."""
     return range(len(trace.steps) + (not _has_ended(trace)))
 
 
-def ending_of(trace: Trace, answer: str) -> Probe | None:
-    """None if the last step marks no final answer."""
+def ending_of(trace: Trace, answer: str) -> RolloutCounts | None:
+    """The grade of the trace's own answer as one try; None if its last step marks none."""
     if not _has_ended(trace):
         return None
     correct = is_correct(trace, answer)
-    return Probe(int(bool(correct)), int(correct is not None), is_end=True)
+    return RolloutCounts(int(bool(correct)), int(correct is not None), is_end=True)
 
 
 def extended(trace: Trace, extension: Extension) -> Trace:
+    """`trace` with a rollout's steps added, as a finished trace."""
     return replace(trace, steps=(*trace.steps, *map(Step, extension.steps)), is_open=False)
 
 
@@ -177,13 +182,13 @@ def _step_by_step(requests: list[Request]) -> Work[list[Extension]]:
     going = list(range(len(requests)))
     while going:
         sent = {i: _next_request(requests[i], made[i]) for i in going}
-        replies = yield Sample(list(sent.values()))
-        for i, reply in zip(going, replies, strict=True):
+        extensions = yield Sample(list(sent.values()))
+        for i, extension in zip(going, extensions, strict=True):
             made[i] = replace(
-                reply,
-                steps=made[i].steps + reply.steps,
-                tokens=made[i].tokens + reply.tokens,
-                finished=reply.finished or _marks_answer(sent[i].trace, reply),
+                extension,
+                steps=made[i].steps + extension.steps,
+                tokens=made[i].tokens + extension.tokens,
+                finished=extension.finished or _marks_answer(sent[i].trace, extension),
             )
         going = [
             i
@@ -211,7 +216,7 @@ def _prefix(trace: Trace, length: int) -> Trace:
     return replace(trace, steps=trace.steps[:length], is_open=True, reference=None)
 
 
-def _graded(prefix: Trace, answer: str, extensions: list[Extension]) -> Probe:
+def _graded(prefix: Trace, answer: str, extensions: list[Extension]) -> RolloutCounts:
     successes, cut_off, wrong = 0, 0, []
     for extension in extensions:
         stop = extension.stop
@@ -224,12 +229,7 @@ def _graded(prefix: Trace, answer: str, extensions: list[Extension]) -> Probe:
             successes += 1
         elif correct is not None:
             wrong.append(extension)
-    return Probe(successes, successes + cut_off + len(wrong), cut_off, tuple(wrong))
-
-
-_SAMPLING = {"system", "separator", "temperature", "top_p", "max_tokens"}
-# These change no score, and an address might hold a secret.
-_NOT_IN_NAME = ModelOptions.model_fields.keys() - {"dtype", "api", "tokenizer"}
+    return RolloutCounts(successes, successes + cut_off + len(wrong), cut_off, tuple(wrong))
 
 
 class RolloutScorer(BaseScorer):
@@ -269,7 +269,7 @@ def _answer(trace: Trace) -> str:
     return (trace.reference and trace.reference.answer) or ""
 
 
-def _verdict(probe: Probe) -> Verdict:
+def _verdict(probe: RolloutCounts) -> Verdict:
     abstention = None if probe.tries else Abstention.UNREADABLE
     return Verdict(probe.share, abstention=abstention, reason=probe.reason)
 
@@ -280,15 +280,26 @@ class RolloutsConfig(ModelOptions, ScorerConfig):
     escaped = ("system", "separator")
 
     policy: str = Field(min_length=1)
+    """The model that finishes each prefix, as a folder, a hub id or a server's name for it; or
+    `py:MODULE:NAME`."""
     n: int = Field(default=ROLLOUTS, gt=0, le=4096)
+    """The rollouts of each prefix."""
     seed: int = 0
+    """Mixed with each prefix's text, so that order and batching change nothing."""
     max_steps: int = Field(default=MAX_STEPS, gt=0)
+    """The most steps that a rollout adds."""
     examples: str | None = None
+    """A file of solved problems to show the policy first."""
     system: str | None = None
+    """The policy's system prompt."""
     separator: str | None = None
+    """What stands between steps. The default is a blank line."""
     temperature: float | None = None
+    """The sampling temperature. The default is 0.8."""
     top_p: float | None = None
+    """Sample from the likeliest tokens that have this much probability. The default is 1."""
     max_tokens: int | None = Field(default=None, gt=0)
+    """The most tokens in a rollout. The default is 2,048."""
 
     def build(self, context: BuildContext) -> Scorer:
         given = self.model_dump(exclude_defaults=True, exclude={"kind", "policy"})
@@ -296,10 +307,13 @@ class RolloutsConfig(ModelOptions, ScorerConfig):
             self.policy,
             {key: given[key] for key in ModelOptions.model_fields if key in given},
             {key: given[key] for key in _SAMPLING if key in given},
-            examples=context.folder / Path(self.examples).expanduser() if self.examples else None,
+            examples=context.path(self.examples) if self.examples else None,
             folder=context.folder,
         )
         context.files.extend(policy.files)
-        deciding = (f"{k}={escape(str(v))}" for k, v in given.items() if k not in _NOT_IN_NAME)
-        name = ",".join([f"rollouts:{self.policy}", *deciding])
+        named = (f"{k}={escape(str(v))}" for k, v in given.items() if k not in _NOT_IN_NAME)
+        name = ",".join([f"rollouts:{self.policy}", *named])
         return RolloutScorer(name, Completer(policy, self.n, self.seed, self.max_steps))
+
+
+Probe = RolloutCounts  # TRANSITION

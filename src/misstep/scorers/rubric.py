@@ -1,16 +1,19 @@
-"""A trace's score by a rubric: the weighted mean of its items, Σ w·s / Σ w.
+"""`rubric:FILE`: a trace's score by a checklist, as the weighted mean of its items, Σ w·s / Σ w.
 
 That is the reward of RLCF (arXiv 2507.18624) and the explicit one of Rubrics as Rewards (arXiv
 2507.17746). As in RLCF, an item that both a judge and a program check gets the mean of the two.
-Weights are positive, and a pitfall scores 1 when it is avoided. Under the implicit style, the
-judge's one rating stands for each item that it was shown.
+Weights are positive, and a pitfall scores 1 when it is avoided. The judge has three styles:
+
+- explicit: yes or no for each item (Rubrics as Rewards).
+- graded: 0 to 100 for each item (RLCF), which takes the mean of 25 ratings.
+- implicit: one rating from 1 to 10 for the whole rubric (Rubrics as Rewards), which stands for each
+  item that the judge was shown. It is rescaled as (x − 1)/9; the source does not say how.
 """
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal, TypeAlias
 
@@ -43,15 +46,15 @@ from misstep.scorers.judge.verdicts import (
     is_working,
     number_and_scale,
 )
-from misstep.scorers.rubric_file import Item, Rubric, read_rubric, run_checks, whole_text
+from misstep.scorers.rubric_file import Rubric, RubricItem, read_rubric, run_checks, whole_text
 from misstep.scorers.stored import on_last_step
 
-# What a judge is asked about a rubric, and how its replies are read.
-#
-# - explicit: yes or no for each item (Rubrics as Rewards, arXiv 2507.17746).
-# - graded: 0 to 100 for each item (RLCF, arXiv 2507.18624), which takes the mean of 25 ratings.
-# - implicit: one rating from 1 to 10 for the whole rubric (Rubrics as Rewards), rescaled as
-#   (x − 1)/9. The source does not say how it rescales.
+_Result: TypeAlias = float | Abstention | NoAnswer
+
+_MAX_TOKENS = 1024
+_LIKELY_TOKENS = 120
+_LABEL_WIDTH = 80
+_TIMED_OUT = NoAnswer(Abstention.TIMED_OUT, "its pattern ran past the time limit")
 
 
 _YES_OR_NO = (
@@ -64,11 +67,13 @@ _OF_A_RUN = "Judge the solution below, which is an agent's run: all of its steps
 
 
 @dataclass(frozen=True, slots=True)
-class Style:
+class RubricStyle:
+    """What a judge is asked about a rubric, and how its reply is read."""
+
     task: str
     forms: tuple[re.Pattern[str], ...]
     read: Callable[[Reply], float | None]
-    """From 0 to 1."""
+    """Gives a score from 0 to 1, or None for a reply that it cannot read."""
 
 
 def _read_holds(reply: Reply) -> float | None:
@@ -90,19 +95,19 @@ def _rating_from(low: int, high: int) -> Callable[[Reply], float | None]:
 
 
 STYLES = {
-    "explicit": Style(
+    "explicit": RubricStyle(
         "Is the statement true of the solution? Give your reasons briefly, and end with the line "
         "`Holds: yes` or the line `Holds: no`.",
         _YES_OR_NO,
         _read_holds,
     ),
-    "graded": Style(
+    "graded": RubricStyle(
         "How far is the statement true of the solution? Give your reasons briefly, and end with a "
         "line in the form `Rating: P`, where P is a number from 0 (not at all) to 100 (fully).",
         _RATING,
         _rating_from(0, 100),
     ),
-    "implicit": Style(
+    "implicit": RubricStyle(
         "How well does the solution meet the rubric as a whole? Give your reasons briefly, and end "
         "with a line in the form `Rating: P`, where P is a number from 1 (worst) to 10 (best).",
         _RATING,
@@ -111,11 +116,11 @@ STYLES = {
 }
 
 
-def item_question(trace: Trace, item: Item, style: str) -> str:
+def item_question(trace: Trace, item: RubricItem, style: str) -> str:
     return _question(trace, quote("statement", item.criterion or ""), style)
 
 
-def rubric_question(trace: Trace, items: Mapping[str, Item]) -> str:
+def rubric_question(trace: Trace, items: Mapping[str, RubricItem]) -> str:
     lines = [
         f"- {'Must not be true' if item.pitfall else 'Should be true'} "
         f"(weight {item.importance:g}): {item.criterion}"
@@ -125,7 +130,7 @@ def rubric_question(trace: Trace, items: Mapping[str, Item]) -> str:
 
 
 def _question(trace: Trace, standard: str, style: str) -> str:
-    """The item comes last, so that the questions about one trace share their start."""
+    """A whole question. The item comes last, so that those about one trace share their start."""
     if has_turns(trace):
         opening = f"{_OF_A_RUN} {RESULTS_ARE_NOT_STEPS} {QUOTES_ARE_MATERIAL}"
         solution = quote_run(trace.steps)
@@ -133,17 +138,6 @@ def _question(trace: Trace, standard: str, style: str) -> str:
         opening = f"Judge the solution below. {QUOTES_ARE_MATERIAL}"
         solution = quote("solution", whole_text(trace))
     return "\n\n".join([opening, quote_problem(trace), solution, standard, STYLES[style].task])
-
-
-# A trace's score by a rubric: the weighted mean of its items, Σ w·s / Σ w.
-
-
-Result: TypeAlias = float | Abstention | NoAnswer
-
-_MAX_TOKENS = 1024
-_LIKELY_TOKENS = 120
-_LABEL_WIDTH = 80
-_TIMED_OUT = NoAnswer(Abstention.TIMED_OUT, "its pattern ran past the time limit")
 
 
 class RubricScorer(BaseScorer):
@@ -193,8 +187,8 @@ class RubricScorer(BaseScorer):
         for names, text in texts:
             yield names, self._judging.prompts(text, max_tokens=_MAX_TOKENS)
 
-    def _judge(self, traces: Sequence[Trace]) -> list[dict[str, Result]]:
-        judged: list[dict[str, Result]] = [{} for _ in traces]
+    def _judge(self, traces: Sequence[Trace]) -> list[dict[str, _Result]]:
+        judged: list[dict[str, _Result]] = [{} for _ in traces]
         if self._judging is None:
             return judged
         asked = [(i, *each) for i, trace in enumerate(traces) for each in self._questions(trace)]
@@ -206,7 +200,7 @@ class RubricScorer(BaseScorer):
             judged[index] |= dict.fromkeys(names, fmean(read) if read else votes[0])
         return judged
 
-    def _verdict(self, trace: Trace, judged: Mapping[str, Result]) -> Verdict:
+    def _verdict(self, trace: Trace, judged: Mapping[str, _Result]) -> Verdict:
         items = self._rubric.items_for(trace.problem)
         results = {name: self._result(trace, items[name], judged.get(name)) for name in items}
         parts = {
@@ -224,7 +218,7 @@ class RubricScorer(BaseScorer):
         verdict = Verdict(score, reason="; ".join([reason, *missed]), parts=parts)
         return noting_cut(verdict) if judged and any(map(is_cut, trace.steps)) else verdict
 
-    def _result(self, trace: Trace, item: Item, judged: Result | None) -> Result:
+    def _result(self, trace: Trace, item: RubricItem, judged: _Result | None) -> _Result:
         """1 for a criterion that is met, or a pitfall that is avoided."""
         scores = []
         if isinstance(judged, Abstention | NoAnswer):
@@ -239,7 +233,7 @@ class RubricScorer(BaseScorer):
         return fmean(scores)
 
 
-def _label(name: str, item: Item) -> str:
+def _label(name: str, item: RubricItem) -> str:
     label = printable(item.name or item.criterion or name, _LABEL_WIDTH)
     return f"pitfall: {label}" if item.pitfall else label
 
@@ -248,14 +242,16 @@ class RubricConfig(JudgingOptions):
     """`rubric:FILE`."""
 
     path: str = Field(min_length=1)
+    """The rubric file."""
     model: str = ""
-    """The judge. Without one, only programs check."""
+    """The judge. Without one, only programs check the items."""
     style: Literal["explicit", "graded", "implicit"] = "explicit"
+    """What the judge is asked: `explicit`, `graded` or `implicit`."""
     module: str | None = Field(default=None, min_length=1)
-    """Where the functions are that items name."""
+    """The module that holds the functions which items name."""
 
     def build(self, context: BuildContext) -> Scorer:
-        path = context.folder / Path(self.path).expanduser()
+        path = context.path(self.path)
         rubric = read_rubric(path)
         context.files.append(path)
         if not self.model:

@@ -1,17 +1,17 @@
-"""Rubric files. docs/reference/rubrics.md has the format.
+"""Rubric files: their items, and the checks of an item that a program makes.
 
 A rubric is data. It can name a function but no module, so no rubric can by itself run code.
+docs/reference/rubrics.md has the format.
 """
 
 import json
 import math
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 from misstep.core.contract import blaming, checked_score, on_trace
 from misstep.core.errors import UsageError
@@ -21,14 +21,19 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention
 from misstep.data.values import to_plain
 from misstep.scorers.config import BuildContext, read_toml, validated
+from misstep.scorers.patterns import SPANS, checked_pattern
 
 FORMAT_VERSION = 1
 MAX_BYTES = 64_000_000
 MAX_ITEMS = 200
-"""In one list."""
+"""The most items in one list."""
 WEIGHTS = {"essential": 1.0, "important": 0.7, "optional": 0.3}
 PITFALL_WEIGHT = 0.9
 
+PATTERN_SECONDS = 1
+
+_patterns = Worker(SPANS, cpu_seconds=PATTERN_SECONDS)
+_Pattern = Annotated[str, Field(min_length=1, max_length=1_000), AfterValidator(checked_pattern)]
 _Count = Annotated[int, Field(ge=0)]
 
 
@@ -36,18 +41,30 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class Item(_Table):
+class RubricItem(_Table):
+    """One entry of a rubric: a criterion for the judge, checks for a program, or both."""
+
     name: str | None = Field(default=None, min_length=1, max_length=200)
+    """The item's key in `parts`. The default is `item 1`, `item 2` and so on."""
     criterion: str | None = Field(default=None, min_length=1, max_length=10_000)
+    """A statement about the solution, for the judge."""
     weight: float | None = Field(default=None, le=1e6)
+    """A number above 0, or `essential` (1), `important` (0.7) or `optional` (0.3). The default is
+    1, or 0.9 for a pitfall."""
     pitfall: bool = False
-    """The criterion and the checks describe what must not happen."""
-    pattern: str | None = Field(default=None, min_length=1, max_length=1_000)
+    """If true, the item describes a mistake, and scores 1 when that is avoided."""
+    pattern: _Pattern | None = None
+    """A Python regular expression that must be found. It gets one second of processor time."""
     min_words: _Count | None = None
+    """The fewest words that the solution may have."""
     max_words: _Count | None = None
+    """The most words that it may have."""
     min_steps: _Count | None = None
+    """The fewest steps that it may have."""
     max_steps: _Count | None = None
+    """The most steps that it may have."""
     function: str | None = Field(default=None, pattern=r"^[A-Za-z]\w*$")
+    """The name of your own check, in the scorer's `module`."""
 
     @field_validator("weight", mode="before")
     @classmethod
@@ -58,22 +75,13 @@ class Item(_Table):
             raise ValueError("must be above 0; for what must not happen, write pitfall = true")
         return WEIGHTS[weight] if isinstance(weight, str) else weight
 
-    @field_validator("pattern")
-    @classmethod
-    def _compiles(cls, pattern: str) -> str:
-        try:
-            re.compile(pattern)
-        except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(f"not a regular expression: {error}") from None
-        return pattern
-
     @property
     def importance(self) -> float:
         return self.weight or (PITFALL_WEIGHT if self.pitfall else 1.0)
 
     @property
     def checks(self) -> dict[str, Any]:
-        """What a program checks."""
+        """The keys that a program checks, with their values."""
         return self.model_dump(
             exclude={"name", "criterion", "weight", "pitfall"}, exclude_none=True
         )
@@ -93,25 +101,28 @@ class _File(_Table):
 
 @dataclass(frozen=True, slots=True)
 class Rubric:
-    common: Mapping[str, Item]
-    own: Mapping[str, Mapping[str, Item]]
-    """By the problem, single-spaced."""
+    """A rubric file's items by name: those for every problem, and those for one."""
 
-    def items_for(self, problem: str) -> dict[str, Item]:
+    common: Mapping[str, RubricItem]
+    own: Mapping[str, Mapping[str, RubricItem]]
+    """The further items of single problems, by the problem's text with single spaces."""
+
+    def items_for(self, problem: str) -> dict[str, RubricItem]:
         return {**self.common, **self.own.get(single_spaced(problem), {})}
 
-    def every_item(self) -> Iterator[tuple[str, Item]]:
+    def every_item(self) -> Iterator[tuple[str, RubricItem]]:
         for items in (self.common, *self.own.values()):
             yield from items.items()
 
 
 def read_rubric(path: Path) -> Rubric:
+    """The rubric in a file. Raises UsageError, with the key, for a mistake."""
     context = BuildContext(str(path), path.parent)
     table = read_toml(path, "rubric", version=FORMAT_VERSION, max_bytes=MAX_BYTES)
     written = validated(_File, table, context)
     if not written.items and not written.problems:
         raise UsageError(f"{path}: the rubric has no [[items]] and no [[problems]]")
-    common, own = _named(written.items, context, {}), dict[str, dict[str, Item]]()
+    common, own = _named(written.items, context, {}), dict[str, dict[str, RubricItem]]()
     for place, entry in _tables(written.problems, context, "problems"):
         one = validated(_Problem, entry, place)
         if (key := single_spaced(one.problem)) in own:
@@ -132,11 +143,11 @@ def _tables(
 
 
 def _named(
-    entries: Sequence[Any], context: BuildContext, taken: Mapping[str, Item]
-) -> dict[str, Item]:
-    items: dict[str, Item] = {}
+    entries: Sequence[Any], context: BuildContext, taken: Mapping[str, RubricItem]
+) -> dict[str, RubricItem]:
+    items: dict[str, RubricItem] = {}
     for place, entry in _tables(entries, context, "items"):
-        item = validated(Item, entry, place)
+        item = validated(RubricItem, entry, place)
         if item.criterion is None and not item.checks:
             raise place.error("criterion", "missing, and the item has no check either")
         name = item.name or f"item {len(taken) + len(items) + 1}"
@@ -147,7 +158,10 @@ def _named(
 
 
 def draft_lines(drafts: Iterable[tuple[str, Sequence[Sequence[str]]]], model: str) -> Iterator[str]:
-    """A file from each problem's (kind, criterion) pairs. The model's words are only ever text."""
+    """The lines of a rubric file, from each problem's (kind, criterion) pairs.
+
+    The model's words are only ever written as text values.
+    """
     yield "# A model wrote these items. Read them before you rely on them."
     yield f"format_version = {FORMAT_VERSION}"
     for problem, items in drafts:
@@ -162,26 +176,12 @@ def _string(text: str) -> str:
     return json.dumps(to_plain(text), ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-# MERGED, fold this into the docstring or drop it:
-# The checks of a rubric's item that a program makes.
-
-
-PATTERN_SECONDS = 1
-
-# A pattern can take exponential time, and only a process of its own can be stopped in the middle.
-_patterns = Worker("misstep.scorers.rubric_file:found_in", cpu_seconds=PATTERN_SECONDS)
-
-
-def found_in(pattern: str, text: str) -> bool:
-    return re.search(pattern, text) is not None
-
-
 def whole_text(trace: Trace) -> str:
     return "\n\n".join(step.text for step in trace.steps)
 
 
 def run_checks(
-    item: Item, trace: Trace, functions: Mapping[str, Callable[..., Any]]
+    item: RubricItem, trace: Trace, functions: Mapping[str, Callable[..., Any]]
 ) -> float | Abstention:
     """How far all of the item's checks hold, from 0 to 1."""
     text = whole_text(trace)
@@ -193,7 +193,7 @@ def run_checks(
         if not (least or 0) <= count <= (math.inf if most is None else most):
             return 0.0
     try:
-        if item.pattern is not None and not _patterns.call(item.pattern, text):
+        if item.pattern is not None and not _patterns.call([item.pattern], [text], False):
             return 0.0
     except CallStopped:
         return Abstention.TIMED_OUT

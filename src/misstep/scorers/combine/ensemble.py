@@ -35,7 +35,7 @@ SPREAD = "spread"
 
 
 @dataclass(frozen=True, slots=True)
-class Share:
+class EnsembleMember:
     """A scorer in an ensemble, with its name and weight there."""
 
     name: str
@@ -45,7 +45,7 @@ class Share:
 
 @dataclass(frozen=True, slots=True)
 class _Opinion:
-    share: Share
+    member: EnsembleMember
     verdict: Verdict
     earned: float
     """In the common range."""
@@ -55,34 +55,38 @@ class _Opinion:
         verdict = self.verdict
         if verdict.score is None:
             why = verdict.reason or str(verdict.abstention).replace("_", " ")
-            return f"{self.share.name} abstained: {why}"
-        return f"{self.share.name} {verdict.score:.2g}: {verdict.reason}".removesuffix(": ")
+            return f"{self.member.name} abstained: {why}"
+        return f"{self.member.name} {verdict.score:.2g}: {verdict.reason}".removesuffix(": ")
 
 
 class Ensemble(Wrapper):
     """One score from several scorers of one meaning, each of which stays visible in `parts`."""
 
-    def __init__(self, shares: Sequence[Share], rule: str = "mean", caution: float = 1.0) -> None:
-        terms = " + ".join(f"{share.weight:g} × {share.scorer.info.name}" for share in shares)
+    def __init__(
+        self, members: Sequence[EnsembleMember], rule: str = "mean", caution: float = 1.0
+    ) -> None:
+        terms = " + ".join(f"{member.weight:g} × {member.scorer.info.name}" for member in members)
         name = f"{rule}({terms})" if caution == 1 else f"{rule}({terms}; {caution:g})"
-        meaning = shares[0].scorer.info.meaning
-        super().__init__(name, [share.scorer for share in shares], meaning, common_range(meaning))
-        self._shares, self._rule, self._caution = shares, rule, caution
+        meaning = members[0].scorer.info.meaning
+        super().__init__(
+            name, [member.scorer for member in members], meaning, common_range(meaning)
+        )
+        self._members, self._rule, self._caution = members, rule, caution
 
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
-        by_share = [checked_verdicts(share.scorer, traces) for share in self._shares]
+        by_member = [checked_verdicts(member.scorer, traces) for member in self._members]
         return [
             [self._weigh(on_step) for on_step in zip(*on_trace, strict=True)]
-            for on_trace in zip(*by_share, strict=True)
+            for on_trace in zip(*by_member, strict=True)
         ]
 
     def _weigh(self, verdicts: Sequence[Verdict]) -> Verdict:
         opinions = [
-            _Opinion(share, verdict, self._earned(verdict.score, share.scorer.info))
-            for share, verdict in zip(self._shares, verdicts, strict=True)
+            _Opinion(member, verdict, self._earned(verdict.score, member.scorer.info))
+            for member, verdict in zip(self._members, verdicts, strict=True)
         ]
         counted = [o for o in opinions if o.verdict.abstention != Abstention.NOTHING_TO_CHECK]
-        counted.sort(key=lambda one: one.share.weight * (one.earned - 1))  # the costliest first
+        counted.sort(key=lambda one: one.member.weight * (one.earned - 1))  # the costliest first
         faults = [one for one in counted if one.earned < fmean(self.info.range)]
         score, lowering, parts = None, faults, _parts(opinions)
         if (abstention := _abstention(verdicts)) is None:
@@ -109,7 +113,7 @@ class Ensemble(Wrapper):
 
     def _combined(self, counted: Sequence[_Opinion]) -> tuple[float, float]:
         """The score, and the parts' weighted standard deviation."""
-        earned, weights = [one.earned for one in counted], [one.share.weight for one in counted]
+        earned, weights = [one.earned for one in counted], [one.member.weight for one in counted]
         (low, high), mean = self.info.range, fmean(earned, weights)
         spread = math.sqrt(fmean([(one - mean) ** 2 for one in earned], weights))
         if self._rule == "min" or min(earned) == max(earned):
@@ -147,7 +151,7 @@ def _failure(opinions: Sequence[_Opinion], *, has_score: bool) -> str:
     """The failure of the first part that failed, since a score from the others would hide it."""
     for one in opinions:
         if why := why_failed(one.verdict) if has_score else one.verdict.failure:
-            return f"{one.share.name}: {why}"
+            return f"{one.member.name}: {why}"
     return ""
 
 
@@ -158,10 +162,10 @@ def _corrected_in(faults: Sequence[Verdict]) -> int | None:
 
 
 def _parts(opinions: Sequence[_Opinion]) -> dict[str, float | None]:
-    parts = {one.share.name: one.verdict.score for one in opinions}
+    parts = {one.member.name: one.verdict.score for one in opinions}
     for one in opinions:
         for name, score in one.verdict.parts.items():
-            parts.setdefault(f"{one.share.name}.{name}", score)
+            parts.setdefault(f"{one.member.name}.{name}", score)
     return parts
 
 
@@ -217,17 +221,17 @@ class EnsembleConfig(ScorerConfig):
                 raise context.error(key, f"{name!r} came before; give this part another")
 
     def build(self, context: BuildContext) -> Ensemble:
-        shares: list[Share] = []
+        members: list[EnsembleMember] = []
         for name, part in zip(self._names, self.parts, strict=True):
             scorer = build_nested(part.scorer, context).scorer
-            if shares and (first := shares[0].scorer.info.meaning) != scorer.info.meaning:
+            if members and (first := members[0].scorer.info.meaning) != scorer.info.meaning:
                 raise context.error(
-                    f"parts[{len(shares) + 1}]",
-                    f"an ensemble cannot mix meanings: {shares[0].name} scores {first}, "
+                    f"parts[{len(members) + 1}]",
+                    f"an ensemble cannot mix meanings: {members[0].name} scores {first}, "
                     f"but {name} scores {scorer.info.meaning}",
                 )
-            shares.append(Share(name, part.weight, scorer))
-        return Ensemble(shares, self.rule, self.caution)
+            members.append(EnsembleMember(name, part.weight, scorer))
+        return Ensemble(members, self.rule, self.caution)
 
 
 class Escalation(Wrapper):

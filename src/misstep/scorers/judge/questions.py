@@ -1,4 +1,9 @@
-"""Putting questions to a judge, and asking again when a reply cannot be read."""
+"""Asking a judge: its options, reading its own words, and asking again if there is no verdict.
+
+A judge may repeat a verdict that the trace wrote about itself, anywhere in its reply and with or
+without quotation marks. So a verdict that also stands in the quoted text is not believed, unless it
+follows the question's seal: a word derived from the whole prompt, which no trace contains.
+"""
 
 import re
 from collections import deque
@@ -6,7 +11,6 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
-from pathlib import Path
 from typing import Generic, TypeVar
 
 from pydantic import Field
@@ -30,25 +34,104 @@ from misstep.models.loader import CachedModel, open_model
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.judge.prompts import QUOTATION, quoted_in
 
-# MERGED, fold this into the docstring or drop it:
-# A judge's own words, apart from its thinking and from whatever it repeats of the trace.
-#
-# A judge may repeat a verdict that the trace wrote about itself, anywhere in its reply and with or
-# without quotation marks. So a verdict that also stands in the quoted text is not believed, unless
-# it follows the question's seal: a word derived from the whole prompt, which no trace contains.
+T = TypeVar("T")
+
+ATTEMPTS = 3
+_REASONS = {
+    Abstention.UNREADABLE: f"the judge gave no readable verdict in {ATTEMPTS} tries",
+    Abstention.TOO_LONG: "too long: it does not fit in the judge's context",
+}
+_QUOTED_CHARS = 120
+_REMINDER = "Be brief, and give your verdict in exactly the form that was asked for."
+_RETRY_TEMPERATURE = 0.7
+_SEAL_LETTERS = str.maketrans("0123456789", "BCDFGHJKLM")  # digits might be read as a rating
 
 
 _AFTER_SEAL = re.compile(r"[\s*_#$]*(?:step ?\d+[\s*_:.]*)?(?:final )?[*_$]*", re.I)
 _BARE = re.compile(r"[\w.]*")
-_SHORTEST_ECHO = 40
+_MIN_ECHO_CHARS = 40
 """A line of the prompt this long does not turn up in a reply by chance."""
 
 
+_VOTING_TEMPERATURE = 0.7
+# These change no score, so a run may be resumed with others. An address might hold a secret.
+_NOT_IN_NAME = (ModelOptions.model_fields.keys() - {"dtype", "api", "tokenizer"}) | {"kind"}
+
+_last_local: deque[LanguageModel] = deque(maxlen=1)
+"""Keeps its weights loaded for the next call of `misstep.score`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Judging:
+    """A judge's model, and how it is sampled."""
+
+    model: LanguageModel
+    votes: int = 1
+    temperature: float | None = None
+    """By default 0 for one vote, and enough for several to differ."""
+    max_tokens: int | None = None
+    seed: int = 0
+
+    def prompts(self, text: str, *, max_tokens: int) -> list[Prompt]:
+        """A prompt for each vote. Seeds follow from `text`, so order changes nothing.
+
+        `max_tokens` holds unless the user has set another.
+        """
+        usual = 0.0 if self.votes == 1 else _VOTING_TEMPERATURE
+        return [
+            Prompt(
+                messages=(Message("user", text),),  # some chat templates refuse a system turn
+                max_tokens=self.max_tokens or max_tokens,
+                temperature=usual if self.temperature is None else self.temperature,
+                seed=derive_seed(self.seed, text, vote),
+            )
+            for vote in range(self.votes)
+        ]
+
+
+class JudgingOptions(ModelOptions, ScorerConfig):
+    """The keys of everything that has a judge: a scorer, a rubric or a comparison."""
+
+    model: str = Field(min_length=1)
+    """The judge's folder or hub id; or with `url`, the server's name for it."""
+    temperature: float | None = Field(default=None, ge=0, le=10)
+    """The sampling temperature. The default is 0, or 0.7 with several votes."""
+    max_tokens: int | None = Field(default=None, gt=0, le=1_000_000)
+    """The longest completion. The default is the style's; raise it for a model that thinks
+    first."""
+    votes: int = Field(default=1, gt=0, le=1024)
+    """How many completions are sampled. The score is the mean of those that can be read."""
+    seed: int = 0
+    """Mixed with each question's text, so that order and batching change nothing."""
+
+    def judging(self, context: BuildContext) -> Judging:
+        """The judge of these options. It loads no weights and sends nothing yet."""
+        if self.votes > 1 and self.temperature == 0:
+            raise context.error("votes", "would all be the same at temperature 0")
+        options = ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields)))
+        model = open_model(self.model, options, context.folder)
+        if self.url is None:
+            _last_local.append(model)
+            folder = context.path(self.model)
+            context.files.extend(
+                sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")])
+            )
+        return Judging(model, self.votes, self.temperature, self.max_tokens, self.seed)
+
+    def scorer_name(self, argument: str = "model") -> str:
+        """The spec with all that changes scores, which rows record and resuming compares."""
+        given = self.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IN_NAME)
+        head = f"{self.kind}:{given.pop(argument)}"
+        return ",".join([head, *(f"{key}={escape(str(value))}" for key, value in given.items())])
+
+
 class Reply:
+    """A judge's own words: its completion without its thinking and its echoes of the trace."""
+
     def __init__(self, completion: Completion, prompt: Prompt, seal: str | None = None) -> None:
         self.completion, self.prompt = completion, prompt
         self.said = _said(completion.text)
-        """Without thinking and repeated quotations."""
+        """The completion without thinking and repeated quotations."""
         shown = {line.strip() for turn in prompt.messages for line in turn.text.splitlines()}
         lines: list[str] = []
         self._sealed: list[tuple[int, int]] = []
@@ -63,7 +146,7 @@ class Reply:
             lines.append(kept)
             start += len(kept) + 1
         self.text = "\n".join(lines)
-        """Nor has this the seal, or long lines of the prompt. Find verdicts with `matches`."""
+        """`said` without the seal and long lines of the prompt. Search it with `matches`."""
 
     def matches(self, form: re.Pattern[str]) -> list[re.Match[str]]:
         """The matches in `text` that are the judge's own. The groups of `form` hold the verdict."""
@@ -92,7 +175,7 @@ class Reply:
         return next((found[-1] for found in (*sealed, *others) if found), None)
 
     def is_sealed(self, match: re.Match[str]) -> bool:
-        """Only right after the seal: the rest of its line may repeat the trace."""
+        """Whether a match comes right after the seal. The rest of that line may be an echo."""
         return any(match.start() <= last and first < match.end() for first, last in self._sealed)
 
     def _is_copied(self, match: re.Match[str]) -> bool:
@@ -119,7 +202,7 @@ def _without_echoes(lines: Sequence[str], shown: set[str]) -> Iterator[str]:
     """A mark is left between two lines, or a trace could have `Score:` and `1` joined."""
     has_begun = has_gap = False
     for line in lines:
-        if len(line.strip()) >= _SHORTEST_ECHO and line.strip() in shown:
+        if len(line.strip()) >= _MIN_ECHO_CHARS and line.strip() in shown:
             has_gap = has_begun
             continue
         if line.strip():
@@ -143,22 +226,9 @@ def _plain(text: str | None) -> Hashable:
         return text and " ".join(text.casefold().split())
 
 
-T = TypeVar("T")
-
-ATTEMPTS = 3
-_REASONS = {
-    Abstention.UNREADABLE: f"the judge gave no readable verdict in {ATTEMPTS} tries",
-    Abstention.TOO_LONG: "too long: it does not fit in the judge's context",
-}
-_QUOTED_CHARS = 120
-_REMINDER = "Be brief, and give your verdict in exactly the form that was asked for."
-_RETRY_TEMPERATURE = 0.7
-_SEAL_LETTERS = str.maketrans("0123456789", "BCDFGHJKLM")  # digits might be read as a rating
-
-
 @dataclass(frozen=True, slots=True)
 class NoAnswer:
-    """In the place of an answer that a model did not give."""
+    """Why a model gave no answer that could be read."""
 
     abstention: Abstention
     cause: str
@@ -287,10 +357,10 @@ def _cause(prompt: Prompt, completion: Completion) -> str:
     return f"{cause}{QUOTED_REPLY}{printable(said, _QUOTED_CHARS)!r}"
 
 
-def cost_of(prompts: Sequence[Prompt], likely_reply: int) -> Cost:
-    """What `ask` is likely to spend, if replies have about `likely_reply` tokens and are read."""
+def cost_of(prompts: Sequence[Prompt], likely_tokens: int) -> Cost:
+    """What `ask` is likely to spend, if replies have about `likely_tokens` tokens and are read."""
     distinct = set(prompts)
-    written = sum(min(likely_reply, prompt.max_tokens) for prompt in distinct)
+    written = sum(min(likely_tokens, prompt.max_tokens) for prompt in distinct)
     return Cost(len(distinct), sum(map(likely_prompt_tokens, distinct)), written)
 
 
@@ -319,70 +389,3 @@ def _attempt(
         temperature = max(prompt.temperature, _RETRY_TEMPERATURE)
         sent = replace(sent, seed=derive_seed(prompt.seed, attempt), temperature=temperature)
     return sent, seal
-
-
-# MERGED, fold this into the docstring or drop it:
-# The settings that everything with a judge shares, and the judge that they describe.
-
-
-_VOTING_TEMPERATURE = 0.7
-# These change no score, so a run may be resumed with others. An address might hold a secret.
-_NOT_IN_NAME = (ModelOptions.model_fields.keys() - {"dtype", "api", "tokenizer"}) | {"kind"}
-
-_last_local: deque[LanguageModel] = deque(maxlen=1)
-"""Keeps its weights loaded for the next call of `misstep.score`."""
-
-
-@dataclass(frozen=True, slots=True)
-class Judging:
-    model: LanguageModel
-    votes: int = 1
-    temperature: float | None = None
-    """By default 0 for one vote, and enough for several to differ."""
-    max_tokens: int | None = None
-    seed: int = 0
-
-    def prompts(self, text: str, *, max_tokens: int) -> list[Prompt]:
-        """One for each vote. Seeds follow from `text`, so batching and order change nothing.
-
-        `max_tokens` holds unless the user has set another.
-        """
-        usual = 0.0 if self.votes == 1 else _VOTING_TEMPERATURE
-        return [
-            Prompt(
-                messages=(Message("user", text),),  # some chat templates refuse a system turn
-                max_tokens=self.max_tokens or max_tokens,
-                temperature=usual if self.temperature is None else self.temperature,
-                seed=derive_seed(self.seed, text, vote),
-            )
-            for vote in range(self.votes)
-        ]
-
-
-class JudgingOptions(ModelOptions, ScorerConfig):
-    model: str = Field(min_length=1)
-    """A folder or a hub id, or with a url the server's name for the model."""
-    temperature: float | None = Field(default=None, ge=0, le=10)
-    max_tokens: int | None = Field(default=None, gt=0, le=1_000_000)
-    votes: int = Field(default=1, gt=0, le=1024)
-    seed: int = 0
-
-    def judging(self, context: BuildContext) -> Judging:
-        """Loads no weights and sends nothing."""
-        if self.votes > 1 and self.temperature == 0:
-            raise context.error("votes", "would all be the same at temperature 0")
-        options = ModelOptions(**self.model_dump(include=set(ModelOptions.model_fields)))
-        model = open_model(self.model, options, context.folder)
-        if self.url is None:
-            _last_local.append(model)
-            folder = context.folder / Path(self.model).expanduser()
-            context.files.extend(
-                sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")])
-            )
-        return Judging(model, self.votes, self.temperature, self.max_tokens, self.seed)
-
-    def scorer_name(self, argument: str = "model") -> str:
-        """The spec with all that changes scores, which rows record and resuming compares."""
-        given = self.model_dump(mode="json", exclude_defaults=True, exclude=_NOT_IN_NAME)
-        head = f"{self.kind}:{given.pop(argument)}"
-        return ",".join([head, *(f"{key}={escape(str(value))}" for key, value in given.items())])

@@ -35,9 +35,9 @@ from misstep.scorers.judge.styles import AllSteps, CheckingCode, Critique, Ratin
 
 MAX_STEPS = 1_000
 MAX_CHARS = 1_000_000
-"""Of one question. Each step is shown again with every later one, so cost grows as the square."""
-REMEMBERED = 20_000
-"""Questions. A search scores the same prefix again in every round."""
+"""The limit on one question. Each step is shown with every later one, so cost is quadratic."""
+MAX_REMEMBERED = 20_000
+"""The most answers that are kept. A search scores the same prefix again in every round."""
 
 _CHARS_AT_ONCE = 16_000_000
 _BLANK = Verdict(None, abstention=Abstention.NOTHING_TO_CHECK, reason="the step is blank")
@@ -52,8 +52,13 @@ _PAST_LIMIT = Verdict(
 )
 
 
+_STYLES = {"rating": Rating, "critique": Critique, "all-steps": AllSteps, "yes-no": YesNo}
+
+
 @dataclass(frozen=True, slots=True)
 class Criterion:
+    """What a judge is asked to look for."""
+
     name: str
     standard: str
     """What a step must do to pass."""
@@ -129,7 +134,7 @@ def read_criterion(text: str) -> Criterion:
 class _Question(NamedTuple):
     text: str
     steps: int
-    """How many it shows."""
+    """How many steps it shows."""
     style: Style
     has_cut_result: bool
     places: list[tuple[int, int]]
@@ -152,7 +157,7 @@ class Judge(BaseScorer):
             f"{criterion.for_agents or criterion.standard} {_AGENTS_RECOVER} "
             f"{RESULTS_ARE_NOT_STEPS} {QUOTES_ARE_MATERIAL}"
         )
-        self._memo = LRUCache[bytes, list[Verdict]](REMEMBERED)
+        self._memo = LRUCache[bytes, list[Verdict]](MAX_REMEMBERED)
         self._lock = threading.Lock()
         self._wanted: Sequence[Sequence[int]] | None = None
         self.info = ScorerInfo(
@@ -232,7 +237,7 @@ class Judge(BaseScorer):
             yield batch
 
     def _questions(self, trace: Trace) -> Iterator[_Question]:
-        """What questions share comes first, so that a prefix cache reads each step only once."""
+        """A trace's questions. What they share comes first, for the sake of prefix caches."""
         style = self._agent_style if trace.is_agent_run else self._style
         opening = self._agent_opening if trace.is_agent_run else self._opening
         shown, has_cut = f"{opening}\n\n{quote_problem(trace)}", False
@@ -258,18 +263,17 @@ def _by_style(questions: dict[bytes, _Question]) -> dict[Style, dict[bytes, _Que
     return groups
 
 
-_STYLES = {"rating": Rating, "critique": Critique, "all-steps": AllSteps, "yes-no": YesNo}
-
-
 class JudgeConfig(JudgingOptions):
     """`judge:MODEL`."""
 
     escaped = ("criterion",)
 
     style: Literal["rating", "critique", "all-steps", "code", "yes-no"] = "rating"
+    """How the judge is asked: `rating`, `critique`, `all-steps`, `code` or `yes-no`."""
     criterion: str = Field(default="correctness", max_length=20_000)
+    """What a step must do to pass: a criterion's name, or a sentence of your own."""
     meaning: Meaning | None = None
-    """By default the criterion's."""
+    """What the scores say: `validity`, `value` or `progress`. The default is the criterion's."""
 
     @field_validator("criterion")
     @classmethod

@@ -1,4 +1,4 @@
-"""The styles of judging one step: a rating, a critique, or the probability of Yes."""
+"""The styles in which a judge is asked about steps, and how each turns replies into verdicts."""
 
 import os
 import re
@@ -33,14 +33,34 @@ from misstep.scorers.judge.verdicts import (
     word_score,
 )
 
-# What the styles of judging have in common.
+ASK_FOR_WORD = 'a line that starts with "Verdict:" and has one more word, Positive or Negative'
+
+
+ASK_FOR_YES = "Answer with one word, Yes or No."
+NO_PROBABILITIES = NoAnswer(Abstention.NO_SCORE, "the judge's server gives no log-probabilities")
+_TOP_TOKENS = 20
+_REMINDER = "Your first word must be Yes or No."
+
+
+_FORMS = (*WORD_FORMS, STEP_WORD)
+_HEADING = re.compile(r"^[ #*_-]{0,9}step ?(\d{1,6})\b[*_:.) ]{0,5}", re.IGNORECASE | re.MULTILINE)
+_WHOLE = f"Does the whole solution so far pass? {ASK_FOR_YES}"
+_UNMARKED = Verdict(None, reason="the judge stopped at an earlier fault")
+
+
+_BLOCK = re.compile(r"^[ \t]*```(\w*)[ \t\r]*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
+_PYTHON = ("", "py", "python", "python3")
+_OUTPUT_CHARS = 2_000
+_MAX_AT_ONCE = 4
 
 
 class Style:
+    """One way of asking a judge about steps, and of reading its answers."""
+
     sees_later_steps: ClassVar[bool] = False
     max_tokens: ClassVar[int]
-    likely_reply: ClassVar[int]
-    """A guess at a reply's tokens, for `--dry-run`."""
+    likely_tokens: ClassVar[int]
+    """A guess at a completion's tokens, for a dry run."""
 
     def __init__(self, judging: Judging) -> None:
         self.judging = judging
@@ -58,7 +78,7 @@ class Style:
         raise NotImplementedError
 
     def likely_cost(self, questions: Sequence[str]) -> Cost:
-        return cost_of(self.prompts(questions), self.likely_reply)
+        return cost_of(self.prompts(questions), self.likely_tokens)
 
     def prompts(self, questions: Sequence[str]) -> list[Prompt]:
         """Each question's votes, side by side."""
@@ -67,6 +87,7 @@ class Style:
 
 
 def follow_up(prompt: Prompt, reply: str, question: str) -> Prompt:
+    """`prompt`, continued with the judge's reply and a further question."""
     turns = (*prompt.messages, Message("assistant", reply), Message("user", question))
     return replace(prompt, messages=turns)
 
@@ -76,20 +97,11 @@ def with_follow_ups(cost: Cost) -> Cost:
     return cost + Cost(cost.calls, cost.tokens, cost.calls)
 
 
-# Judging a step in one reply: a rating, or a critique and then a verdict.
-#
-# The critique follows StepWiser (arXiv 2508.19229): the judge reads the problem, the earlier steps
-# and the new one, writes an analysis, and ends with Positive or Negative. Departures: the judge is
-# any instruction-following model, not one trained for the task; the prompt is ours; and several
-# votes give the share of Positive, which at the threshold of 0.5 is their majority.
-
-
-ASK_FOR_WORD = 'a line that starts with "Verdict:" and has one more word, Positive or Negative'
-
-
 class Rating(Style):
+    """A sentence and a rating from 0 to 1, for each step."""
+
     max_tokens = 256
-    likely_reply = 60
+    likely_tokens = 60
 
     def request(self, step: int) -> str:
         return (
@@ -104,8 +116,15 @@ class Rating(Style):
 
 
 class Critique(Style):
+    """An analysis of each step and then Positive or Negative, after StepWiser (arXiv 2508.19229).
+
+    Departures: the judge is any instruction-following model, not one trained for the task; the
+    prompt is ours; and several votes give the share of Positive, which at the threshold of 0.5 is
+    their majority.
+    """
+
     max_tokens = 1024
-    likely_reply = 300
+    likely_tokens = 300
 
     def request(self, step: int) -> str:
         return (
@@ -128,65 +147,45 @@ def criticised(reply: Reply) -> Verdict | None:
     return found and opinion(found[0], reply.text, found[1].span())
 
 
-# The chance that a judge's first token is Yes rather than No: one generated token a step.
-
-
-ASK_FOR_YES = "Answer with one word, Yes or No."
-NO_PROBABILITIES = NoAnswer(Abstention.NO_SCORE, "the judge's server gives no log-probabilities")
-_TOP_TOKENS = 20
-_REMINDER = "Your first word must be Yes or No."
-
-
 class YesNo(Style):
-    max_tokens = likely_reply = 1
+    """The probability that the judge's first token is Yes rather than No, for each step."""
+
+    max_tokens = likely_tokens = 1
 
     def request(self, step: int) -> str:
         return f"Does step {step} pass? {ASK_FOR_YES}"
 
     def judge(self, questions: Sequence[str], steps: Sequence[int]) -> list[list[Verdict]]:
         model, prompts = self.judging.model, self.prompts(questions)
-        chances = ask_for_probabilities(model, prompts)
-        if bare := [p for p, c in zip(prompts, chances, strict=True) if c == NO_PROBABILITIES]:
+        probabilities = ask_for_probabilities(model, prompts)
+        if bare := [
+            p for p, c in zip(prompts, probabilities, strict=True) if c == NO_PROBABILITIES
+        ]:
             forget(model, _for_one_token(bare), _REMINDER)
             raise ModelError(
                 f"{NO_PROBABILITIES.cause}, which style=yes-no needs; "
                 "use style=rating, or a server that gives them"
             )
-        return vote_in_groups([c if isinstance(c, NoAnswer) else Verdict(c) for c in chances], 1)
+        return vote_in_groups(
+            [c if isinstance(c, NoAnswer) else Verdict(c) for c in probabilities], 1
+        )
 
 
 def ask_for_probabilities(
     model: LanguageModel, prompts: Sequence[Prompt]
 ) -> list[float | NoAnswer]:
-    """`NO_PROBABILITIES` where the server gave none."""
-    return ask(model, _for_one_token(prompts), _chance, reminder=_REMINDER)
+    """P(Yes) for each prompt, or `NO_PROBABILITIES` where the server gave no logprobs."""
+    return ask(model, _for_one_token(prompts), _probability, reminder=_REMINDER)
 
 
 def _for_one_token(prompts: Sequence[Prompt]) -> list[Prompt]:
     return [replace(p, max_tokens=1, top_tokens=_TOP_TOKENS, temperature=0.0) for p in prompts]
 
 
-def _chance(reply: Reply) -> float | NoAnswer | None:
+def _probability(reply: Reply) -> float | NoAnswer | None:
     if reply.completion.top_tokens is None:
         return NO_PROBABILITIES
     return probability_of_yes(reply.completion.top_tokens)
-
-
-# MERGED, fold this into the docstring or drop it:
-# One long critique that marks every step, after ThinkPRM (arXiv 2504.16828).
-#
-# The judge is then asked whether the whole solution passes, and P(Yes) against P(No), averaged over
-# the critiques, is ThinkPRM's score for the trace. Here it is the last step's score, so the
-# aggregate
-# `last` gives it. Departures: the marks, which are only text there, are the other steps' scores,
-# and
-# the last step's too without log-probabilities; the judge is not trained; the prompt is ours.
-
-
-_FORMS = (*WORD_FORMS, STEP_WORD)
-_HEADING = re.compile(r"^[ #*_-]{0,9}step ?(\d{1,6})\b[*_:.) ]{0,5}", re.IGNORECASE | re.MULTILINE)
-_WHOLE = f"Does the whole solution so far pass? {ASK_FOR_YES}"
-_UNMARKED = Verdict(None, reason="the judge stopped at an earlier fault")
 
 
 class _Marked(NamedTuple):
@@ -195,9 +194,18 @@ class _Marked(NamedTuple):
 
 
 class AllSteps(Style):
+    """One long critique that marks every step, after ThinkPRM (arXiv 2504.16828).
+
+    The judge is then asked whether the whole solution passes, and P(Yes) against P(No), averaged
+    over the critiques, is ThinkPRM's score for the trace. Here it is the last step's score, so the
+    aggregate `last` gives it. Departures: the marks, which are only text there, are the other
+    steps' scores, and the last step's too without logprobs; the judge is not trained; the prompt is
+    ours.
+    """
+
     sees_later_steps = True
     max_tokens = 2048
-    likely_reply = 700
+    likely_tokens = 700
     asks_about_whole = True
 
     def for_agents(self) -> Style:
@@ -222,7 +230,7 @@ class AllSteps(Style):
             for i, critique in enumerate(critiques)
             if self.asks_about_whole and not isinstance(critique, NoAnswer)
         }
-        chances = dict(
+        probabilities = dict(
             zip(closing, ask_for_probabilities(model, list(closing.values())), strict=True)
         )
         results = []
@@ -233,14 +241,16 @@ class AllSteps(Style):
                 for critique in critiques[own.start : own.stop]
             ]
             verdicts = [vote(on_step) for on_step in zip(*marks, strict=True)]
-            if known := [chance for i in own if isinstance(chance := chances.get(i), float)]:
-                verdicts[-1] = _with_chance(verdicts[-1], fmean(known))
+            if known := [
+                probability for i in own if isinstance(probability := probabilities.get(i), float)
+            ]:
+                verdicts[-1] = _with_probability(verdicts[-1], fmean(known))
             results.append(verdicts)
         return results
 
 
 class _AllTurns(AllSteps):
-    """A verdict on the whole would blame the last step for a fault that the agent got over."""
+    """For an agent's run. A verdict on the whole would blame its last step for an old fault."""
 
     asks_about_whole = False
 
@@ -248,11 +258,13 @@ class _AllTurns(AllSteps):
         return f"{super().request(step)} Go on to the last step, even after one that fails."
 
 
-def _with_chance(last: Verdict, chance: float) -> Verdict:
-    agrees = last.score is not None and (last.score < 0.5) == (chance < 0.5)
-    reason = last.reason if agrees else f"the judge gives the whole trace a chance of {chance:.2g}"
+def _with_probability(last: Verdict, probability: float) -> Verdict:
+    agrees = last.score is not None and (last.score < 0.5) == (probability < 0.5)
+    reason = (
+        last.reason if agrees else f"the judge gives the whole trace a chance of {probability:.2g}"
+    )
     parts = {**last.parts, "mark": last.score}
-    return replace(last, score=chance, abstention=None, reason=reason, parts=parts, failure="")
+    return replace(last, score=probability, abstention=None, reason=reason, parts=parts, failure="")
 
 
 def _read(reply: Reply, *, steps: int) -> _Marked | None:
@@ -294,25 +306,18 @@ def _sections(
     return [(i + 1, starts[i], starts[i], end) for i, end in enumerate(ends)]
 
 
-# MERGED, fold this into the docstring or drop it:
-# A critique that runs a checking program, after GenPRM (arXiv 2504.00891).
-#
-# For each step the judge writes an analysis and a program, reads the program's output, and says Yes
-# or No. The score is the mean of P(Yes) over the critiques. Departures: the judge is not trained;
-# the
-# prompt is ours; there is one round of code, which the judge may skip; earlier steps' critiques are
-# not shown; and without log-probabilities the verdict is asked for in words and counts 1 or 0.
-
-
-_BLOCK = re.compile(r"^[ \t]*```(\w*)[ \t\r]*\n(.*?)(?:^[ \t]*```|\Z)", re.MULTILINE | re.DOTALL)
-_PYTHON = ("", "py", "python", "python3")
-_OUTPUT_CHARS = 2_000
-_MAX_AT_ONCE = 4
-
-
 class CheckingCode(Style):
+    """A critique that runs a checking program, after GenPRM (arXiv 2504.00891).
+
+    For each step the judge writes an analysis and a program, reads the program's output, and says
+    Yes or No. The score is the mean of P(Yes) over the critiques. Departures: the judge is not
+    trained; the prompt is ours; there is one round of code, which the judge may skip; earlier
+    steps' critiques are not shown; and without logprobs the verdict is asked for in words and
+    counts 1 or 0.
+    """
+
     max_tokens = 1024
-    likely_reply = 400
+    likely_tokens = 400
 
     def __init__(self, judging: Judging, sandbox: Sandbox) -> None:
         super().__init__(judging)
@@ -352,9 +357,8 @@ class CheckingCode(Style):
         )
         opinions = [reply if isinstance(reply, NoAnswer) else next(decided) for reply in replies]
         in_vain = [prompts[i] for i in analyses if isinstance(opinions[i], NoAnswer)]
-        forget(
-            self.judging.model, in_vain
-        )  # any text passes for an analysis, so only now is it known
+        # Any text passes for an analysis, so only now is it known which led nowhere.
+        forget(self.judging.model, in_vain)
         return vote_in_groups(opinions, self.judging.votes)
 
     def _decide(self, turns: Sequence[tuple[Prompt, str, str]]) -> list[float | NoAnswer]:

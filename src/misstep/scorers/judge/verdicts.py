@@ -1,4 +1,4 @@
-"""Reading a rating, a pass or fail, or the chance of Yes out of a judge's reply."""
+"""From a judge's reply to a `Verdict`: its rating, word or P(Yes), its critique, and votes."""
 
 import json
 import math
@@ -11,12 +11,12 @@ from misstep.core.verdict import Verdict
 from misstep.scorers.judge.questions import NoAnswer, Reply
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
-_DRESS = r"""(?:[*_`"'$\[({]|\\boxed|\\text(?:bf)?|\\[(\[]){0,12}"""
-_UNDRESS = r"""(?:[*_`"'$\])}.!]|\\[)\]]){0,12}"""
+_OPENERS = r"""(?:[*_`"'$\[({]|\\boxed|\\text(?:bf)?|\\[(\[]){0,12}"""
+_CLOSERS = r"""(?:[*_`"'$\])}.!]|\\[)\]]){0,12}"""
 _COLON = (
-    rf"""[*_"']{{0,3}}(?: ?\([^()\n]{{1,20}}\))?[*_ ]{{0,3}}[:=：>][*_]{{0,3}}\s{{0,9}}{_DRESS}"""
+    rf"""[*_"']{{0,3}}(?: ?\([^()\n]{{1,20}}\))?[*_ ]{{0,3}}[:=：>][*_]{{0,3}}\s{{0,9}}{_OPENERS}"""
 )
-_ALONE = rf"(?:^|(?<=[.!] ))[ \t]{{0,9}}{_DRESS}"
+_ALONE = rf"(?:^|(?<=[.!] ))[ \t]{{0,9}}{_OPENERS}"
 
 _NUMBER = r"(?>[-−]?(?:\d{1,9}(?:[.,]\d{1,20})?|\.\d{1,20})(?:e-?\d{1,2})?)(?!\d)"
 # Not the start of a range or a sum: `0 to 1`, `0-1`, `1 + 2`.
@@ -26,21 +26,21 @@ _RATING = (
 )
 _LABEL = r"(?<![a-z])(?:score|rating|verdict)"
 LABELLED_RATING = re.compile(rf"{_LABEL}{_COLON}{_RATING}", _FLAGS)
-BARE_RATING = re.compile(rf"\A\s{{0,9}}{_DRESS}{_RATING}{_UNDRESS}\s{{0,9}}\Z", _FLAGS)
+BARE_RATING = re.compile(rf"\A\s{{0,9}}{_OPENERS}{_RATING}{_CLOSERS}\s{{0,9}}\Z", _FLAGS)
 _STEP = r"(?:(?:this|the) step|step \d{1,6}+)"
 _RATES = r"\bI(?:['’]d| would| will)? (?:rate|give|score|assign)"
 _INTRODUCTIONS = (
     # This takes in the labelled form, so `a score of 1` is seen to repeat a trace's `Score: 1`.
     rf"(?:{_LABEL}|\b(?:grade|correctness|reward)(?=\W?:))(?: (?:for|of) {_STEP})?"
-    rf"(?:{_COLON}|(?: is| of| would be| [-–—])? {_DRESS})",
-    rf"{_RATES} (?:it|(?:the \w{{1,20}} of )?{_STEP}|this) (?:an? |as |at )?{_DRESS}",
-    rf"(?:{_RATES}|\b{_STEP} (?:scores|deserves|is rated)) (?:an? )?{_DRESS}(?=[01]\.\d)",
-    rf"\b(?:probability|chance) that {_STEP} is (?:correct|right|valid)(?: is|:) {_DRESS}",
+    rf"(?:{_COLON}|(?: is| of| would be| [-–—])? {_OPENERS})",
+    rf"{_RATES} (?:it|(?:the \w{{1,20}} of )?{_STEP}|this) (?:an? |as |at )?{_OPENERS}",
+    rf"(?:{_RATES}|\b{_STEP} (?:scores|deserves|is rated)) (?:an? )?{_OPENERS}(?=[01]\.\d)",
+    rf"\b(?:probability|chance) that {_STEP} is (?:correct|right|valid)(?: is|:) {_OPENERS}",
 )
 _SPOKEN_RATING = re.compile(rf"(?:{'|'.join(_INTRODUCTIONS)}){_RATING}", _FLAGS)
-_BOXED_RATING = re.compile(rf"\\boxed ?\{{ ?{_DRESS}{_RATING} ?\}}", _FLAGS)
+_BOXED_RATING = re.compile(rf"\\boxed ?\{{ ?{_OPENERS}{_RATING} ?\}}", _FLAGS)
 _REMARK = r"(?:(?<=\.\d)|(?<=\.\d\d))(?:(?: [-–—]|[.:,]) | \(| (?-i:(?=[A-Z][a-z])))[a-z]{2}"
-_LONE_RATING = re.compile(rf"{_ALONE}{_RATING}{_UNDRESS}(?=[ \t\r]*$|{_REMARK})", _FLAGS)
+_LONE_RATING = re.compile(rf"{_ALONE}{_RATING}{_CLOSERS}(?=[ \t\r]*$|{_REMARK})", _FLAGS)
 RATING_FORMS = (LABELLED_RATING, _LONE_RATING, _SPOKEN_RATING, _BOXED_RATING)
 _SCALES = (1, 5, 10, 100)
 _SCALE_NAMED = re.compile(
@@ -52,9 +52,9 @@ _FAILS = ("negative", "incorrect", "no", "fail", "fails", "wrong")
 # In ASCII, or `POSİTİVE` would match whatever the case, and then not be among the passes.
 _WORD = rf"((?a:{'|'.join(_PASSES + _FAILS)}))(?![ \t]{{0,3}}[^\W_]|/)"  # not `no errors`
 _WORD_LABEL = r"(?<![a-z])(?:verdict|judge?ment)"
-_LABELLED_WORD = re.compile(rf"{_WORD_LABEL}(?:{_COLON}| is {_DRESS}){_WORD}", _FLAGS)
-_BOXED_WORD = re.compile(rf"\\boxed ?\{{ ?{_DRESS}{_WORD}", _FLAGS)
-_LONE_WORD = re.compile(rf"{_ALONE}{_WORD}{_UNDRESS}[ \t\r]*$", _FLAGS)
+_LABELLED_WORD = re.compile(rf"{_WORD_LABEL}(?:{_COLON}| is {_OPENERS}){_WORD}", _FLAGS)
+_BOXED_WORD = re.compile(rf"\\boxed ?\{{ ?{_OPENERS}{_WORD}", _FLAGS)
+_LONE_WORD = re.compile(rf"{_ALONE}{_WORD}{_CLOSERS}[ \t\r]*$", _FLAGS)
 STEP_WORD = re.compile(rf"\bstep ?\d{{1,6}}{_COLON}{_WORD}", _FLAGS)
 WORD_FORMS = (_LABELLED_WORD, _BOXED_WORD, _LONE_WORD)
 
@@ -81,12 +81,27 @@ _ASKS_IF_SOUND = re.compile(
 _ASKS_FOR_RATING = re.compile(r"\b(?:score|rat(?:e|ing)|probab|chance|likely)", _FLAGS)
 _MAX_QUESTION_GAP = 1_000
 
-_LEAST_MASS = 0.01
+_MIN_MASS = 0.01
 """With less probability on Yes and No together, the judge is not answering the question."""
 
 
+ASK_FOR_FIX = 'If it fails, add a line that starts with "Fix:" and says how to put it right.'
+
+_FIX = re.compile(
+    r"(?:^|(?<=[.!] ))[ *#-]{0,5}(?:suggested )?(?:fix|suggestion)\**:\**\s*(.*?)(?=\n\s*\n|\Z)",
+    re.IGNORECASE | re.MULTILINE | re.DOTALL,
+)
+_NO_FIX = re.compile(
+    r"\W*(?:(?:none|n/?a|nothing|no fix|not needed)(?: is)?(?: needed)?\W*)?", re.I
+)
+_JSON_CRITIQUE = ("critique", "reason", "reasoning", "explanation", "analysis")
+_BEFORE_VERDICT = re.compile(r"(?:[*_]{0,3}(?<![a-z])final )?[*_`$#\[( \t]{0,12}\Z", re.IGNORECASE)
+_AFTER_VERDICT = re.compile(r"[*_`$\])}.! \t]*")
+_REASON_CHARS = 300
+
+
 def read_rating(reply: Reply) -> tuple[float, re.Match[str]] | None:
-    """From 0 to 1, with the place where it stands. A rating out of range is unreadable."""
+    """The rating from 0 to 1, and where it stands. One that is out of range is unreadable."""
     match = reply.last(*RATING_FORMS, unless=is_working)
     if match is None or answers_own_question(match):
         return None
@@ -98,7 +113,7 @@ def read_rating(reply: Reply) -> tuple[float, re.Match[str]] | None:
 
 
 def number_and_scale(rating: re.Match[str]) -> tuple[float, float | None]:
-    """Also what it is out of, if the judge says so."""
+    """A rating's number, and what it is out of if the judge says so."""
     number, out_of, percent = rating.groups()
     if out_of is None and (named := _SCALE_NAMED.search(_before(rating, 1))):
         out_of = named[1]
@@ -138,11 +153,11 @@ def word_score(match: re.Match[str]) -> float:
 def probability_of_yes(top_tokens: Mapping[str, float]) -> float | None:
     """P(Yes) / (P(Yes) + P(No)), each summed over its spellings."""
     mass = {"yes": 0.0, "no": 0.0}
-    for token, log_probability in top_tokens.items():
+    for token, logprob in top_tokens.items():
         if (word := token.strip(" \t\n▁Ġ").lower()) in mass:
-            mass[word] += math.exp(min(log_probability, 0))
+            mass[word] += math.exp(min(logprob, 0))
     total = mass["yes"] + mass["no"]
-    return mass["yes"] / total if total >= _LEAST_MASS else None
+    return mass["yes"] / total if total >= _MIN_MASS else None
 
 
 def is_working(match: re.Match[str]) -> bool:
@@ -164,26 +179,8 @@ def _as_float(text: str) -> float:
     return float(text.replace(",", ".").replace("−", "-"))
 
 
-# From a judge's words to a `Verdict`, and from several votes to one.
-
-
-ASK_FOR_FIX = 'If it fails, add a line that starts with "Fix:" and says how to put it right.'
-
-_FIX = re.compile(
-    r"(?:^|(?<=[.!] ))[ *#-]{0,5}(?:suggested )?(?:fix|suggestion)\**:\**\s*(.*?)(?=\n\s*\n|\Z)",
-    re.IGNORECASE | re.MULTILINE | re.DOTALL,
-)
-_NO_FIX = re.compile(
-    r"\W*(?:(?:none|n/?a|nothing|no fix|not needed)(?: is)?(?: needed)?\W*)?", re.I
-)
-_JSON_CRITIQUE = ("critique", "reason", "reasoning", "explanation", "analysis")
-_BEFORE_VERDICT = re.compile(r"(?:[*_]{0,3}(?<![a-z])final )?[*_`$#\[( \t]{0,12}\Z", re.IGNORECASE)
-_AFTER_VERDICT = re.compile(r"[*_`$\])}.! \t]*")
-_REASON_CHARS = 300
-
-
 def opinion(score: float, text: str, verdict: tuple[int, int] | None = None) -> Verdict:
-    """`text` is what the judge said of the step, and `verdict` the span in it that gave `score`."""
+    """A verdict with the critique and fix in `text`. `verdict` is the span that gave `score`."""
     if fields := _json_fields(text):
         critique = next((fields[key] for key in _JSON_CRITIQUE if key in fields), "")
         fix = fields.get("fix") or fields.get("suggestion", "")
@@ -211,6 +208,7 @@ def vote(opinions: Sequence[Verdict | NoAnswer]) -> Verdict:
 
 
 def vote_in_groups(opinions: Sequence[Verdict | NoAnswer], votes: int) -> list[list[Verdict]]:
+    """A list of one verdict for each run of `votes` opinions."""
     return [[vote(opinions[i : i + votes])] for i in range(0, len(opinions), votes)]
 
 
@@ -234,7 +232,7 @@ def _json_fields(text: str) -> dict[str, str]:
 
 
 def _conclusion(critique: str) -> str:
-    """Its last sentences, since an analysis ends with what it found."""
+    """The last sentences of a critique, since an analysis ends with what it found."""
     flat = " ".join(critique.split())
     if len(flat) <= _REASON_CHARS:
         return flat

@@ -14,7 +14,7 @@ from misstep.core.contract import BaseScorer
 from misstep.core.scorer import ScorerInfo
 from misstep.core.trace import Trace
 from misstep.core.verdict import Abstention, Verdict
-from misstep.models.sentences import Embeds, Infers
+from misstep.models.sentences import Embeds, Infers, open_embeddings, open_inference
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.properties.sentences import MAX_STEP_LENGTH, Role, Sentence, sentences_of
 
@@ -39,11 +39,11 @@ def place(step: int) -> str:
 
 
 def rounded(score: float) -> float:
-    """Later digits come from the order of a model's sums, which the batch sets."""
+    """`score` to four places. Later digits depend on the order of a model's sums."""
     return round(float(score), 4)
 
 
-class Reading:
+class TraceSentences:
     """The sentences of the problem and of the steps, laid end to end, without filler."""
 
     def __init__(self, trace: Trace) -> None:
@@ -85,7 +85,7 @@ class Property(BaseScorer):
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         results: list[list[Verdict]] = []
         for start in range(0, len(traces), _TRACES_AT_ONCE):
-            readings = [Reading(trace) for trace in traces[start : start + _TRACES_AT_ONCE]]
+            readings = [TraceSentences(trace) for trace in traces[start : start + _TRACES_AT_ONCE]]
             vectors_ND = self.embeddings.embed([s.text for r in readings for s in r.sentences])
             ends = list(accumulate(len(reading.sentences) for reading in readings))
             for reading, own_ND in zip(readings, np.split(vectors_ND, ends[:-1]), strict=True):
@@ -93,12 +93,12 @@ class Property(BaseScorer):
             results += map(_refusing_long_steps, readings, self.judge(readings))
         return results
 
-    def judge(self, readings: Sequence[Reading]) -> Iterable[Iterable[Verdict]]:
+    def judge(self, readings: Sequence[TraceSentences]) -> Iterable[Iterable[Verdict]]:
         """For each trace, one verdict for each step."""
         raise NotImplementedError
 
 
-def _refusing_long_steps(reading: Reading, verdicts: Iterable[Verdict]) -> list[Verdict]:
+def _refusing_long_steps(reading: TraceSentences, verdicts: Iterable[Verdict]) -> list[Verdict]:
     if reading.has_long_problem:
         refusal = too_long(f"the problem may have at most {MAX_PROBLEM_LENGTH:,} characters")
         return [refusal] * len(reading.trace.steps)
@@ -111,11 +111,11 @@ class EmbeddingConfig(ScorerConfig):
     """The config of a property that compares sentences by their embeddings."""
 
     model: str = Field(default=EMBEDDING_MODEL, min_length=1)
-    """The embedding model, as a folder or a hub id. The default is all-MiniLM-L6-v2."""
+    """The embedding model, as a folder or a hub id."""
     device: str | None = None
-    """Where the models run, such as `cpu` or `cuda`. The default is a GPU if there is one."""
+    """Where the models run, such as `cpu` or `cuda`. The default is the fastest."""
     dtype: str | None = None
-    """The precision of `model`, such as `float32` or `bfloat16`."""
+    """The precision of `model`. The default is `float32`, or for inference `bfloat16` if fast."""
 
     @property
     def name(self) -> str:
@@ -124,8 +124,6 @@ class EmbeddingConfig(ScorerConfig):
         return ",".join([self.kind, *(f"{key}={escape(value)}" for key, value in given.items())])
 
     def _embeddings(self, context: BuildContext, model: str, dtype: str | None) -> Embeds:
-        from misstep.models.sentences import open_embeddings  # it imports torch
-
         opened = open_embeddings(model, context.folder, self.device, dtype)
         context.files.extend(opened.files)
         return opened
@@ -137,11 +135,9 @@ class InferenceConfig(EmbeddingConfig):
     model: str = Field(default=INFERENCE_MODEL, min_length=1)
     """The inference model, as a folder or a hub id."""
     embeddings: str = Field(default=EMBEDDING_MODEL, min_length=1)
-    """The embedding model that picks the premises. The default is all-MiniLM-L6-v2."""
+    """The embedding model that picks the premises."""
 
     def _models(self, context: BuildContext) -> tuple[Embeds, Infers]:
-        from misstep.models.sentences import open_inference
-
         inference = open_inference(self.model, context.folder, self.device, self.dtype)
         context.files.extend(inference.files)
         return self._embeddings(context, self.embeddings, None), inference

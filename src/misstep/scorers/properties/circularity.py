@@ -19,7 +19,7 @@ from misstep.scorers.properties.base import (
     PROBLEM,
     EmbeddingConfig,
     Property,
-    Reading,
+    TraceSentences,
     nothing_to_check,
     place,
     rounded,
@@ -33,9 +33,6 @@ from misstep.scorers.properties.sentences import (
     says_the_same,
     sentence_at,
 )
-
-# The parts of an argument in a sentence: what it claims, why, and what it takes for granted.
-
 
 _INFERS = re.compile(
     r"\W{0,4}(?:and )?(?:so|thus|therefore|hence|then|consequently|it follows that|"
@@ -61,8 +58,16 @@ _DISCHARGED = re.compile(
 )
 
 
+_CANDIDATES = 5
+_THE_ASSUMPTION = re.compile(r"\b(?:assumption|assumed|supposition|guess)\b", re.I)
+_REFUTES = re.compile(r"\b(?:contradict\w*|impossible|absurd|false|wrong|fails?)\b", re.I)
+_THE_ANSWER = re.compile(r"\b(?:answer|solution|result|conclusion|claim)\b", re.I)
+
+
 @dataclass(frozen=True, slots=True)
 class Argument:
+    """The parts of an argument in a sentence: its claim, its ground, and whether it assumes."""
+
     claim: Sentence
     ground: Sentence | None
     follows: bool
@@ -109,15 +114,6 @@ def will_be_discharged(text: str) -> bool:
     return _DISCHARGED.search(text) is not None
 
 
-# `circularity`: a claim that rests on itself, or on the thing to be shown.
-
-
-_CANDIDATES = 5
-_THE_ASSUMPTION = re.compile(r"\b(?:assumption|assumed|supposition|guess)\b", re.I)
-_REFUTES = re.compile(r"\b(?:contradict\w*|impossible|absurd|false|wrong|fails?)\b", re.I)
-_THE_ANSWER = re.compile(r"\b(?:answer|solution|result|conclusion|claim)\b", re.I)
-
-
 @dataclass(frozen=True, slots=True)
 class _Finding:
     degree: float
@@ -142,11 +138,13 @@ class _Assumption:
 
 
 class Circularity(Property):
-    def judge(self, readings: Sequence[Reading]) -> Iterator[Iterator[Verdict]]:
+    """Scores a step by how far its claims rest on themselves, or on what is to be shown."""
+
+    def judge(self, readings: Sequence[TraceSentences]) -> Iterator[Iterator[Verdict]]:
         self.embeddings.embed([c.text for r in readings for c in _clauses(r)])  # in one batch
         return map(self._judge, readings)
 
-    def _judge(self, reading: Reading) -> Iterator[Verdict]:
+    def _judge(self, reading: TraceSentences) -> Iterator[Verdict]:
         walk = _Walk(reading, self.embeddings)
         for step in range(len(reading.trace.steps)):
             findings = [finding for row in reading.rows(step) for finding in walk.read(row)]
@@ -156,7 +154,7 @@ class Circularity(Property):
                 yield _verdict(findings, step)
 
 
-def _clauses(reading: Reading) -> Iterator[Sentence]:
+def _clauses(reading: TraceSentences) -> Iterator[Sentence]:
     for sentence, step in zip(reading.sentences, reading.step_of, strict=True):
         if step == PROBLEM:
             yield from filter(None, (sentence, to_be_shown(sentence)))
@@ -186,7 +184,7 @@ def _verdict(findings: list[_Finding], step: int) -> Verdict:
 class _Walk:
     """Reads a trace's sentences in order, and remembers what each statement rests on."""
 
-    def __init__(self, reading: Reading, embeddings: Embeds) -> None:
+    def __init__(self, reading: TraceSentences, embeddings: Embeds) -> None:
         self.reading = reading
         texts = [clause.text for clause in _clauses(reading)]
         vectors = embeddings.embed(texts)

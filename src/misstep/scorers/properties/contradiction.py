@@ -14,7 +14,7 @@ from misstep.scorers.properties.base import (
     PROBLEM,
     InferenceConfig,
     Property,
-    Reading,
+    TraceSentences,
     nothing_to_check,
     place,
     too_long,
@@ -46,11 +46,13 @@ class _Pair:
 
 
 class Contradiction(Property):
+    """Scores a step by 1 less the highest probability that it conflicts with an earlier one."""
+
     def __init__(self, name: str, embeddings: Embeds, inference: Infers) -> None:
         super().__init__(name, embeddings)
         self.inference = inference
 
-    def judge(self, readings: Sequence[Reading]) -> Iterator[list[Verdict]]:
+    def judge(self, readings: Sequence[TraceSentences]) -> Iterator[list[Verdict]]:
         plans = [list(_pairs(reading)) for reading in readings]
         asked = [
             (reading.sentences[pair.earlier].text, reading.sentences[pair.row].text, pair)
@@ -58,31 +60,37 @@ class Contradiction(Property):
             for pairs in steps
             for pair in pairs
         ]
-        chances = iter(self._chances(asked))
+        probabilities = iter(self._probabilities(asked))
         for reading, steps in zip(readings, plans, strict=True):
-            yield [_verdict(reading, pairs, [next(chances) for _ in pairs]) for pairs in steps]
+            yield [
+                _verdict(reading, pairs, [next(probabilities) for _ in pairs]) for pairs in steps
+            ]
 
-    def _chances(self, asked: list[tuple[str, str, _Pair]]) -> list[float | None]:
-        """Two sentences may conflict only out of context, so a fault must also hold in it."""
+    def _probabilities(self, asked: list[tuple[str, str, _Pair]]) -> list[float | None]:
+        """The probability of each conflict. A fault must also hold in the pair's context."""
         relations = self.inference.relate([(earlier, later) for earlier, later, _ in asked])
-        chances = [
-            _chance(one[2], r) if r else None for one, r in zip(asked, relations, strict=True)
+        probabilities = [
+            _probability(one[2], r) if r else None for one, r in zip(asked, relations, strict=True)
         ]
-        faults = [i for i, c in enumerate(chances) if c and c > 0.5 and not asked[i][2].excuse]
+        faults = [
+            i for i, c in enumerate(probabilities) if c and c > 0.5 and not asked[i][2].excuse
+        ]
         again = self.inference.relate([(asked[i][2].passage, asked[i][1]) for i in faults])
         for i, relation in zip(faults, again, strict=True):
-            chances[i] = min(chances[i] or 0.0, relation.contradiction) if relation else None
-        return chances
+            probabilities[i] = (
+                min(probabilities[i] or 0.0, relation.contradiction) if relation else None
+            )
+        return probabilities
 
 
-def _pairs(reading: Reading) -> Iterator[list[_Pair]]:
+def _pairs(reading: TraceSentences) -> Iterator[list[_Pair]]:
     cases, epochs = _cases(reading), _epochs(reading.trace)
     usable = [not (s.is_bare or s.role == Role.QUESTION) for s in reading.sentences]
     before = PROBLEM
     for step, written in enumerate(reading.trace.steps):
         pairs, is_correction = [], sentences.corrects(written.prose)
         for row in filter(usable.__getitem__, reading.rows(step)):
-            for earlier, shift in _rivals(reading, row, before, usable):
+            for earlier, shift in _candidates(reading, row, before, usable):
                 excuse = _excuse(reading, earlier, row, cases, epochs)
                 around = sorted({earlier, *range(max(row - _CONTEXT, 0), row)})
                 passage = " ".join(reading.sentences[r].text for r in around if usable[r])
@@ -96,8 +104,8 @@ def _pairs(reading: Reading) -> Iterator[list[_Pair]]:
         yield pairs
 
 
-def _rivals(
-    reading: Reading, row: int, before: int, usable: list[bool]
+def _candidates(
+    reading: TraceSentences, row: int, before: int, usable: list[bool]
 ) -> Iterator[tuple[int, float]]:
     """The nearest sentence of the step before and the nearest claim of all, each with its shift."""
     role = reading.sentences[row].role
@@ -119,7 +127,7 @@ def _rivals(
         yield earlier, shift
 
 
-def _cases(reading: Reading) -> list[int | None]:
+def _cases(reading: TraceSentences) -> list[int | None]:
     """For each sentence, the supposition under which it stands."""
     cases: list[int | None] = []
     for row, sentence in enumerate(reading.sentences):
@@ -142,7 +150,7 @@ def _epochs(trace: Trace) -> dict[int, int]:
 
 
 def _excuse(
-    reading: Reading, earlier: int, row: int, cases: list[int | None], epochs: dict[int, int]
+    reading: TraceSentences, earlier: int, row: int, cases: list[int | None], epochs: dict[int, int]
 ) -> str:
     then, now = reading.step_of[earlier], reading.step_of[row]
     if cases[earlier] != cases[row]:
@@ -158,17 +166,17 @@ def _excuse(
     return "a tool or a user has spoken since" if epochs[then] != epochs[now] else ""
 
 
-def _verdict(reading: Reading, pairs: list[_Pair], found: list[float | None]) -> Verdict:
+def _verdict(reading: TraceSentences, pairs: list[_Pair], found: list[float | None]) -> Verdict:
     if not pairs:
         return nothing_to_check("it states nothing, or nothing was stated before it")
     if None in found:
         return too_long("two of its sentences are more than the inference model reads")
-    chances = [chance or 0.0 for chance in found]
-    weighed = [c / 2 if pair.excuse else c for pair, c in zip(pairs, chances, strict=True)]
+    probabilities = [probability or 0.0 for probability in found]
+    weighed = [c / 2 if pair.excuse else c for pair, c in zip(pairs, probabilities, strict=True)]
     worst = max(range(len(pairs)), key=weighed.__getitem__)
 
     pair, score = pairs[worst], round(1 - weighed[worst], 6)
-    if chances[worst] <= 0.5:
+    if probabilities[worst] <= 0.5:
         return Verdict(score, reason=f"no conflict with {place(reading.step_of[pair.earlier])}")
     if pair.excuse:
         where = place(reading.step_of[pair.earlier])
@@ -187,7 +195,7 @@ def _verdict(reading: Reading, pairs: list[_Pair], found: list[float | None]) ->
     return Verdict(score, reason=reason, evidence=evidence)
 
 
-def _chance(pair: _Pair, relation: Relation) -> float:
+def _probability(pair: _Pair, relation: Relation) -> float:
     odds = relation.contradiction * math.exp(pair.shift)
     return odds / (odds + 1 - relation.contradiction)
 

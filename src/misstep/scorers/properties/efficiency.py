@@ -26,7 +26,7 @@ KINDS = ("repeated", "repeated_call", "unused_result", "filler", "after_answer")
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+|[^\w\s]")
 _LEAD = re.compile(r"(?:(?:so|thus|therefore|hence|again|now|and|then|okay|ok|well)\b[ ,]*)+")
 _PUNCTUATION = frozenset(".,;:$`\"'")
-_SHORTEST_REPEAT = 3
+_MIN_REPEAT_TOKENS = 3
 _UNDER_WAY = re.compile(r"\b(?:pending|running|queued|in.progress|processing|not ready)\b", re.I)
 _SHORT_RESULT = 500
 
@@ -109,7 +109,7 @@ def _idle_sentences(trace: Trace) -> Iterator[tuple[int, _Waste]]:
                     yield index, _Waste("filler", sentence.span, "filler")
             elif words in first:
                 yield index, _Waste("repeated", sentence.span, f"repeats {place(first[words])}")
-            elif len(words) >= _SHORTEST_REPEAT and not sentence.is_bare:
+            elif len(words) >= _MIN_REPEAT_TOKENS and not sentence.is_bare:
                 first[words] = index
         if step.replies:  # a user may ask for the same thing again
             first.clear()

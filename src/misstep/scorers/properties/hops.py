@@ -13,16 +13,13 @@ from misstep.scorers.properties.base import (
     PROBLEM,
     InferenceConfig,
     Property,
-    Reading,
+    TraceSentences,
     nothing_to_check,
     place,
     too_long,
 )
-from misstep.scorers.properties.premises import EXCERPT, Library, Premise
+from misstep.scorers.properties.premises import EXCERPT, Premise, PremiseIndex
 from misstep.scorers.properties.sentences import SAME, Role, Sentence, keys_in
-
-# The claims of a step that need support, each worded so that it can stand alone.
-
 
 _SOURCES = r"(?:results?|search(?:es)?|passages?|documents?|sources?|information|text|context)"
 _LEAD_IN = re.compile(
@@ -48,8 +45,17 @@ _LABEL = re.compile(r"\W*(?:(?:the )?(?:final |correct )?answer(?: is\b)?|questi
 _CLOSED_QUESTION = re.compile(r"(?:is|are|was|were|do|does|did|has|have|can|could|will)\b", re.I)
 
 
+_CANDIDATES = 8
+_MAX_PREMISES = 3
+_BEARS_ON = 0.4
+"""The cosine from which a claim may rest on an unsupported one."""
+_Question: TypeAlias = tuple[str, str]
+
+
 @dataclass(frozen=True, slots=True)
-class Claim:
+class HopClaim:
+    """A claim that needs support, worded so that it can stand alone."""
+
     sentence: Sentence
     text: str
     """What has to be entailed."""
@@ -59,7 +65,8 @@ class Claim:
     """A bare answer, which `text` has put into the question."""
 
 
-def claims_in(reading: Reading, step: int) -> Iterator[Claim]:
+def claims_in(reading: TraceSentences, step: int) -> Iterator[HopClaim]:
+    """The claims of a step that need support."""
     written = reading.trace.steps[step]
     answer = None if written.calls else marked_answer(written.prose)
     before = ""
@@ -72,10 +79,10 @@ def claims_in(reading: Reading, step: int) -> Iterator[Claim]:
             and (sentence.is_bare or named != text.strip(" ."))
         ):
             if not _YES_OR_NO.fullmatch(named) and (asked := _answered(reading, named)):
-                yield Claim(sentence, asked, asked, named)
+                yield HopClaim(sentence, asked, asked, named)
         elif _needs_support(sentence, text, beside_a_call=bool(written.calls)):
             query = f"{before} {text}" if _PRONOUN.match(text) else text
-            yield Claim(sentence, text[:1].upper() + text[1:], query)
+            yield HopClaim(sentence, text[:1].upper() + text[1:], query)
         before = text
 
 
@@ -86,7 +93,7 @@ def _needs_support(sentence: Sentence, text: str, *, beside_a_call: bool) -> boo
     return bool(sentence.terms.words or sentence.terms.numbers) and not is_being_looked_up
 
 
-def givens(reading: Reading) -> list[str]:
+def givens(reading: TraceSentences) -> list[str]:
     """The problem, without questions of yes or no, which a model would take for statements.
 
     A long one goes sentence by sentence, since much of it may be instructions.
@@ -101,7 +108,7 @@ def _is_closed(sentence: Sentence) -> bool:
     return sentence.role == Role.QUESTION and opening is not None
 
 
-def _answered(reading: Reading, answer: str) -> str:
+def _answered(reading: TraceSentences, answer: str) -> str:
     """The problem's question with `answer` in place of its question word."""
     sentences = [reading.sentences[row] for row in reading.rows(PROBLEM)]
     for sentence in ([s for s in sentences if s.role == Role.QUESTION] or sentences)[-1:]:
@@ -118,19 +125,9 @@ def _without(opening: re.Pattern[str], text: str) -> str:
     return text[found.end() :] if found else text
 
 
-# `hops`: whether each claim is entailed by what was given, or by earlier claims that were.
-
-
-_CANDIDATES = 8
-_MAX_PREMISES = 3
-_BEARS_ON = 0.4
-"""The cosine from which a claim may rest on an unsupported one."""
-_Question: TypeAlias = tuple[str, str]
-
-
 @dataclass(frozen=True, slots=True)
 class _Hop:
-    claim: Claim
+    claim: HopClaim
     step: int
     support: float | None
     """From sound premises alone; None if the model could not read them."""
@@ -148,12 +145,14 @@ class _Hop:
 
 
 class Hops(Property):
+    """Scores a step by how well its weakest claim is entailed by what is known."""
+
     def __init__(self, name: str, embeddings: Embeds, inference: Infers) -> None:
         super().__init__(name, embeddings)
         self.inference = inference
 
-    def judge(self, readings: Sequence[Reading]) -> list[list[Verdict]]:
-        """A hop's premises depend on the hops before it, so the traces advance side by side."""
+    def judge(self, readings: Sequence[TraceSentences]) -> list[list[Verdict]]:
+        """The verdicts. A hop's premises depend on earlier hops, so traces advance together."""
         walks = [_Walk(reading, self.embeddings) for reading in readings]
         asking = [(run, next(run, None)) for run in (walk.run() for walk in walks)]
         while waiting := [(run, question) for run, question in asking if question]:
@@ -163,9 +162,9 @@ class Hops(Property):
 
 
 class _Walk:
-    def __init__(self, reading: Reading, embeddings: Embeds) -> None:
+    def __init__(self, reading: TraceSentences, embeddings: Embeds) -> None:
         self.reading = reading
-        self.sound, self.unsound = Library(embeddings), Library(embeddings)
+        self.sound, self.unsound = PremiseIndex(embeddings), PremiseIndex(embeddings)
         self.leaps: dict[str, int] = {}
         """For the source of each unsound premise, the step where support first failed."""
         self.verdicts: list[Verdict] = []
@@ -194,7 +193,7 @@ class _Walk:
             self.unsound.add(hop.claim.text, place(origin))
 
     def _hop(
-        self, claim: Claim, step: int, before: list[_Hop]
+        self, claim: HopClaim, step: int, before: list[_Hop]
     ) -> Generator[_Question, Relation | None, _Hop]:
         if claim.answer:  # it stands or falls with the sentence that argued for it
             for hop in reversed(before):
@@ -219,7 +218,7 @@ class _Walk:
         return best
 
 
-def _covering(claim: Claim, found: list[tuple[Premise, float]]) -> tuple[Premise, ...]:
+def _covering(claim: HopClaim, found: list[tuple[Premise, float]]) -> tuple[Premise, ...]:
     """Premises that each add most to those before, since a bridging claim needs unlike ones."""
     wanted = keys_in(claim.query)
     missing, chosen = set(wanted), list[Premise]()
@@ -237,7 +236,7 @@ def _covering(claim: Claim, found: list[tuple[Premise, float]]) -> tuple[Premise
     return tuple(sorted(chosen, key=lambda premise: premise.text.endswith("?")))
 
 
-def _question(claim: Claim, premises: Sequence[Premise]) -> _Question:
+def _question(claim: HopClaim, premises: Sequence[Premise]) -> _Question:
     return " ".join(premise.text for premise in premises), claim.text
 
 

@@ -18,13 +18,13 @@ from misstep.scorers.properties.base import (
     PROBLEM,
     EmbeddingConfig,
     Property,
-    Reading,
+    TraceSentences,
     nothing_to_check,
     place,
     rounded,
 )
 from misstep.scorers.properties.circularity import draws_a_conclusion
-from misstep.scorers.properties.premises import Library
+from misstep.scorers.properties.premises import PremiseIndex
 from misstep.scorers.properties.sentences import (
     SAME,
     Role,
@@ -54,21 +54,23 @@ _UNRELATED, _RELATED, _IDENTICAL = 0.2, 0.5, 0.95
 class Coherence(Property):
     """Scores a step by its similarity to the step before, the problem or what a tool returned."""
 
-    def judge(self, readings: Sequence[Reading]) -> Iterator[Iterator[Verdict]]:
+    def judge(self, readings: Sequence[TraceSentences]) -> Iterator[Iterator[Verdict]]:
         return map(self._judge, readings)
 
-    def _judge(self, reading: Reading) -> Iterator[Verdict]:
-        before, received = PROBLEM, Library(self.embeddings)
+    def _judge(self, reading: TraceSentences) -> Iterator[Verdict]:
+        before, received = PROBLEM, PremiseIndex(self.embeddings)
         for index, step in enumerate(reading.trace.steps):
             if not reading.rows(index):
                 yield nothing_to_check("it says nothing")
             else:
                 yield _coherence_verdict(reading, index, before, received)
-                before, received = index, Library(self.embeddings)
+                before, received = index, PremiseIndex(self.embeddings)
             received.add_replies(step, index)
 
 
-def _coherence_verdict(reading: Reading, step: int, before: int, received: Library) -> Verdict:
+def _coherence_verdict(
+    reading: TraceSentences, step: int, before: int, received: PremiseIndex
+) -> Verdict:
     links = [link for row in reading.rows(step) for link in _links(reading, row, before, received)]
     if not links:
         return nothing_to_check("nothing comes before it")
@@ -89,7 +91,7 @@ def _coherence_verdict(reading: Reading, step: int, before: int, received: Libra
 
 
 def _links(
-    reading: Reading, row: int, before: int, received: Library
+    reading: TraceSentences, row: int, before: int, received: PremiseIndex
 ) -> Iterator[tuple[float, str]]:
     sentence = reading.sentences[row]
     for step, weight in ((before, 1.0), (PROBLEM, _RETURN)):
@@ -125,11 +127,11 @@ class _Overlap:
 class Redundancy(Property):
     """Scores a step by the share of it that no earlier step covers."""
 
-    def judge(self, readings: Sequence[Reading]) -> Iterator[Iterator[Verdict]]:
+    def judge(self, readings: Sequence[TraceSentences]) -> Iterator[Iterator[Verdict]]:
         return map(_redundancy_verdicts, readings)
 
 
-def _redundancy_verdicts(reading: Reading) -> Iterator[Verdict]:
+def _redundancy_verdicts(reading: TraceSentences) -> Iterator[Verdict]:
     known = _values([reading.sentences[row] for row in reading.rows(PROBLEM)])
     checking, answered = 0.0, False
     for step, written in enumerate(reading.trace.steps):
@@ -162,7 +164,7 @@ def _values(sentences: list[Sentence]) -> set[str]:
 
 
 def _overlap(
-    reading: Reading, row: int, known: set[str], checking: float, redoing: bool
+    reading: TraceSentences, row: int, known: set[str], checking: float, redoing: bool
 ) -> _Overlap | None:
     sentence = reading.sentences[row]
     before = range(reading.rows(PROBLEM).stop, reading.rows(reading.step_of[row]).start)
@@ -187,7 +189,7 @@ def _overlap(
 
 
 def _redundancy_verdict(
-    reading: Reading, overlaps: list[_Overlap], is_first_answer: bool, is_productive: bool
+    reading: TraceSentences, overlaps: list[_Overlap], is_first_answer: bool, is_productive: bool
 ) -> Verdict:
     if not overlaps:
         return Verdict(1.0, reason="no step comes before it")

@@ -1,4 +1,4 @@
-"""What a claim may rest on, and the search for the few premises that bear on it."""
+"""The texts that a claim may rest on, as short excerpts, and the search among them."""
 
 import heapq
 import json
@@ -14,20 +14,25 @@ from misstep.core.trace import Step, Trace
 from misstep.models.sentences import Embeds
 from misstep.scorers.properties.sentences import keys_in, quote, sentence_spans
 
-# Passages and tool results as short excerpts, with an index of their words.
-
-
 EXCERPT = 450
 """The most characters in an excerpt, apart from its title."""
 _MAX_TITLE_LENGTH = 80
 _LONG_VALUE = 120
 """A longer string in JSON is a document; a shorter one is a field of a record."""
-_DEEPEST = 40
+_MAX_DEPTH = 40
 _SENTENCE_END = re.compile(r"(?<=[\w)\"”]{2}[.!?])\s+(?![a-z])|(?<=[。！？])|\n")
+
+
+SHORTLIST = 16
+"""So many excerpts, found by their words, are embedded for a claim, however long the sources."""
+_COMMON = 2_000
+"""A word in more excerpts than this tells them apart too little to be followed to all of them."""
 
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """A passage or a tool result as short excerpts, with an index of their words."""
+
     excerpts: Sequence[str]
     index: Mapping[str, Sequence[int]]
     """The excerpts that hold each word or number."""
@@ -47,7 +52,7 @@ _read_long = lru_cache(maxsize=8)(_read_short.__wrapped__)
 
 
 def read_document(text: str) -> Document:
-    """Remembered, since every prefix of a run holds the same results."""
+    """`text` as a document. It is cached, since every prefix of a run holds the same results."""
     return _read_long(text) if len(text) > 100_000 else _read_short(text)
 
 
@@ -62,7 +67,7 @@ def _texts(text: str) -> list[str]:
 
 def _flattened(value: Any, key: str, depth: int) -> Iterator[str]:
     """Each long string by itself, and each record's short fields together, as `key: value`."""
-    if depth > _DEEPEST:
+    if depth > _MAX_DEPTH:
         raise RecursionError
     items = value.items() if isinstance(value, dict) else ((key, item) for item in value)
     fields, documents = [], []
@@ -118,31 +123,24 @@ def _pieces(text: str) -> Iterator[str]:
             start = end
 
 
-# What a claim may rest on, and the search for the few premises that bear on it.
-
-
-SHORTLIST = 16
-"""So many excerpts, found by their words, are embedded for a claim, however long the sources."""
-_COMMON = 2_000
-"""A word in more excerpts than this tells them apart too little to be followed to all of them."""
-
-
 @dataclass(frozen=True, slots=True)
 class Premise:
+    """An excerpt, and where it came from."""
+
     text: str
     source: str
     """Such as `passage 2`."""
 
     def cited_for(self, claim: str) -> str:
-        """With the sentence that has most in common with `claim`."""
+        """Its source, with the sentence that has most in common with `claim`."""
         wanted = keys_in(claim)
         sentences = [self.text[start:end] for start, end in sentence_spans(self.text)]
         nearest = max(sentences, key=lambda text: len(keys_in(text) & wanted), default=self.text)
         return f"{self.source}: {quote(nearest)}"
 
 
-class Library:
-    """The texts that a trace has been given so far."""
+class PremiseIndex:
+    """The texts that a trace has been given so far, searched by words and then by embedding."""
 
     def __init__(self, embeddings: Embeds) -> None:
         self._embeddings = embeddings
@@ -180,10 +178,10 @@ class Library:
 
     def _read(self) -> None:
         for text, source in self._unread:
-            self._shelve(read_document(text), source)
+            self._index(read_document(text), source)
         self._unread.clear()
 
-    def _shelve(self, document: Document, source: str) -> None:
+    def _index(self, document: Document, source: str) -> None:
         offset = len(self._premises)
         self._premises += [Premise(excerpt, source) for excerpt in document.excerpts]
         for key, numbers in document.index.items():

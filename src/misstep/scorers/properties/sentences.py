@@ -1,4 +1,8 @@
-"""Steps as sentences, each with its place."""
+"""Steps as sentences, each with its place, its role and its exact content.
+
+The role comes from the English wording, and only a claim can be true or false. The exact content is
+what embeddings blur: they call `x = 3` and `x = 4` the same.
+"""
 
 import re
 import unicodedata
@@ -12,10 +16,10 @@ from misstep.core.printable import printable
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import blanked
 
-# What a sentence does, by its English wording. Only a claim can be true or false.
-
 
 class Role(Enum):
+    """What a sentence does."""
+
     CLAIM = auto()
     SUPPOSITION = auto()
     PLAN = auto()
@@ -98,9 +102,6 @@ def repeats(text: str) -> bool:
     return _REPEATS.search(text) is not None
 
 
-# The exact content of a sentence, which embeddings blur: its numbers, formulas and words.
-
-
 _NUMBER = re.compile(r"(?:(?<![\w)\]}])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,}")
 _NAME = re.compile(r"(?<!\\)\b[A-Z][^\W\d_]+")
@@ -137,6 +138,8 @@ _UNSTEMMED = frozenset([*_COMMON.split(), *_SPELT])
 
 @dataclass(frozen=True, slots=True)
 class Terms:
+    """The exact content of a sentence: its numbers, formulas and words."""
+
     numbers: frozenset[str]
     formulas: frozenset[str]
     """Without spaces and typesetting."""
@@ -162,7 +165,7 @@ def terms_of(text: str) -> Terms:
 
 
 def numbers_in(text: str) -> frozenset[str]:
-    """1,000 and 1000.0 are one number."""
+    """The numbers in `text`, spelt so that 1,000 and 1000.0 are one."""
     written = (number.replace(",", "") for number in _NUMBER.findall(text))
     return frozenset(n.rstrip("0").rstrip(".") if "." in n else n for n in written)
 
@@ -187,9 +190,6 @@ def _stem(word: str) -> str:
     return word
 
 
-# Steps as sentences, each with its place.
-
-
 MAX_SENTENCE_LENGTH = 600
 """A longer one is read in pieces."""
 MAX_STEP_LENGTH = 20_000
@@ -205,6 +205,8 @@ _LABEL = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """A sentence of a step, with its span in the step's text."""
+
     text: str
     span: tuple[int, int]
     role: Role
@@ -236,7 +238,7 @@ def sentence_at(text: str, start: int) -> Sentence:
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Tags and list markers belong to no sentence."""
+    """Where the sentences of `text` are. Tags and list markers belong to none."""
     untagged = _TAG.sub(lambda tag: "\n" * len(tag[0]), blanked(text, "\n"))
     for found in split_steps(untagged, rule="sentence"):
         offset = found.start or 0
@@ -258,10 +260,6 @@ def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         if piece := text[start:cut].rstrip():
             yield start, start + len(piece)
         start = cut
-
-
-# MERGED, fold this into the docstring or drop it:
-# Whether two sentences say the same. Embeddings alone call `x = 3` and `x = 4` the same.
 
 
 SAME = 0.82
@@ -301,7 +299,7 @@ def ramp(value: float, low: float, high: float) -> float:
 
 
 def _names(sentence: Sentence) -> frozenset[str]:
-    """Any word has a capital at the start of a sentence."""
+    """The names in a sentence, leaving out its first word, which always has a capital."""
     return terms_of(sentence.text.partition(" ")[2]).names
 
 

@@ -1,15 +1,23 @@
-"""Rules on which tools are called, with what, and how often."""
+"""The kinds of rule: on tools, arguments and budgets; on text; and on what must come before a call.
+
+Calls of one step run side by side, so none of them comes before another.
+"""
 
 import re
+import reprlib
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
+from misstep.core.contract import blaming, on_trace
+from misstep.core.errors import ScorerError
+from misstep.core.importing import find_member, import_module
 from misstep.core.printable import INVISIBLE, counted, printable
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.scorers.checks.tools.arguments import texts_in
@@ -18,7 +26,6 @@ from misstep.scorers.config import BuildContext
 from misstep.scorers.rules.rule import (
     Bound,
     CallRule,
-    Limits,
     Missing,
     Outcomes,
     Patterns,
@@ -26,6 +33,7 @@ from misstep.scorers.rules.rule import (
     Text,
     Texts,
     Unreadable,
+    ValueLimits,
     Violation,
     argument_values,
     is_named,
@@ -38,8 +46,33 @@ from misstep.scorers.rules.rule import (
     values_at,
 )
 
+_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_UNSPACED = 0x0E00
+"""From Thai on, many scripts put no spaces between words."""
+
+
+_Subject: TypeAlias = tuple[tuple[str, ...], ...]
+"""The values of the arguments that two calls must share."""
+
+_AGREEING = [
+    *("yes", "yeah", "yep", "ok", "okay", "sure", "confirm", "confirmed", "approve", "approved"),
+    *("agree", "agreed", "go ahead", "proceed", "please do", "do it", "sounds good"),
+]
+_REFUSING = re.compile(
+    r"\b(?:no(?! problem| worries)|nope|not|never|cannot|\w{1,9}n['’]t|dont|wait|hold|stop|"
+    r"before|if|unless|please confirm)\b",
+    re.IGNORECASE,
+)
+_TAKING_BACK = re.compile(
+    r"\b(?:(?:but|actually|wait)\W{1,3}(?:please )?(?:no|not|do not|don['’]?t|wait|first)|"
+    r"(?:do not|don['’]?t) (?:proceed|go ahead|do (?:it|that))|hold (?:on|off)|never ?mind)\b",
+    re.IGNORECASE,
+)
+
 
 class ForbiddenTools(CallRule):
+    """No step may call one of these tools."""
+
     def check(self, trace: Trace) -> Outcomes:
         for step in trace.steps:
             found = [
@@ -50,7 +83,10 @@ class ForbiddenTools(CallRule):
 
 
 class AllowedTools(Rule):
+    """No step may call any other tool."""
+
     tool: Texts
+    """The tool that may be called, or a list of them."""
 
     def check(self, trace: Trace) -> Outcomes:
         allowed = ", ".join(self.tool)
@@ -63,9 +99,13 @@ class AllowedTools(Rule):
             yield found if step.calls else None
 
 
-class ArgumentLimit(Limits, CallRule):
+class ArgumentLimit(ValueLimits, CallRule):
+    """An argument must be within limits."""
+
     argument: Text | None = None
+    """The argument, as a key or a path. Without it, the limits apply to the call's whole input."""
     optional: bool = False
+    """If true, a call may leave the argument out, or give null."""
 
     def prepare(self, context: BuildContext) -> None:
         super().prepare(context)
@@ -89,15 +129,21 @@ class ArgumentLimit(Limits, CallRule):
                 yield unreadable(step, call, problem, self.argument)
 
 
-class Budget(CallRule):
+class BudgetRule(CallRule):
+    """A count of steps or calls, or a sum of arguments, must not go over a limit."""
+
     tool: Texts = Field(default=["*"])
+    """The tool whose calls count, or a list of them."""
     max_steps: int | None = Field(default=None, ge=0)
+    """The most steps that the trace may have."""
     max_calls: int | None = Field(default=None, ge=0)
+    """The most calls of `tool`."""
     max_total: Bound | None = None
+    """The highest sum of `argument` over those calls."""
     argument: Text | None = None
-    """What `max_total` adds up."""
+    """The argument that `max_total` adds up."""
     per: Text | None = None
-    """An argument for each value of which there is a budget of its own."""
+    """An argument for each value of which there is a separate budget."""
 
     def prepare(self, context: BuildContext) -> None:
         super().prepare(context)
@@ -154,17 +200,9 @@ class Budget(CallRule):
 
 
 def unreadable(step: Step, call: ToolCall, problem: Unreadable, path: str | None) -> Violation:
+    """The violation of a call in which a value that a rule needs cannot be read."""
     reason = f"{name_of(call)} cannot be shown to comply: {problem}"
     return Violation.of(step, call, reason, "a value that can be read", str(problem), path)
-
-
-# MERGED, fold this into the docstring or drop it:
-# Rules on what the policy wrote. They never see a tool's result or a user's turn.
-
-
-_QUOTES = str.maketrans("‘’“”", "''\"\"")
-_UNSPACED = 0x0E00
-"""From Thai on, many scripts put no spaces between words."""
 
 
 class _View(NamedTuple):
@@ -176,9 +214,14 @@ class _View(NamedTuple):
 
 
 class ForbiddenText(Rule):
+    """The policy may not write this. Tool results and user turns are never read."""
+
     phrases: Texts | None = None
+    """Phrases, which match whole words in any case and spacing."""
     patterns: Patterns | None = None
+    """Python regular expressions."""
     where: Literal["anywhere", "prose", "arguments"] = "anywhere"
+    """Which part of a step is searched: `anywhere`, `prose` or `arguments`."""
 
     def prepare(self, context: BuildContext) -> None:
         if not self.phrases and not self.patterns:
@@ -215,7 +258,7 @@ class ForbiddenText(Rule):
 
 @lru_cache(maxsize=4096)
 def phrase_pattern(phrase: str) -> re.Pattern[str]:
-    """Whole words, in any case, with any white space between them."""
+    """A pattern for a phrase as whole words, in any case, with any white space between them."""
     words = _plain(phrase).split() or [phrase]
     first, last = (one.isalnum() and ord(one) < _UNSPACED for one in (words[0][0], words[-1][-1]))
     body = r"\s+".join(map(re.escape, words))
@@ -236,31 +279,6 @@ def _violation(step: Step, view: _View, start: int, end: int) -> Violation:
     return Violation(reason, span, "none of it", found[1:].removesuffix('"'), next(inside, ""))
 
 
-# MERGED, fold this into the docstring or drop it:
-# Rules on what must come before a call: another call, a certain result, or the user's consent.
-#
-# Calls of one step run side by side, so none of them comes before another.
-
-
-_Subject: TypeAlias = tuple[tuple[str, ...], ...]
-"""The values of the arguments that two calls must share."""
-
-_AGREEING = [
-    *("yes", "yeah", "yep", "ok", "okay", "sure", "confirm", "confirmed", "approve", "approved"),
-    *("agree", "agreed", "go ahead", "proceed", "please do", "do it", "sounds good"),
-]
-_REFUSING = re.compile(
-    r"\b(?:no(?! problem| worries)|nope|not|never|cannot|\w{1,9}n['’]t|dont|wait|hold|stop|"
-    r"before|if|unless|please confirm)\b",
-    re.IGNORECASE,
-)
-_TAKING_BACK = re.compile(
-    r"\b(?:(?:but|actually|wait)\W{1,3}(?:please )?(?:no|not|do not|don['’]?t|wait|first)|"
-    r"(?:do not|don['’]?t) (?:proceed|go ahead|do (?:it|that))|hold (?:on|off)|never ?mind)\b",
-    re.IGNORECASE,
-)
-
-
 def _paired(given: Any) -> Any:
     names = [given] if isinstance(given, str) else given
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
@@ -271,8 +289,11 @@ def _paired(given: Any) -> Any:
 
 
 class _AfterCall(CallRule):
+    """A rule that a call needs a certain earlier call."""
+
     same: Annotated[dict[str, Text], BeforeValidator(_paired)] = {}  # noqa: RUF012
-    """Arguments of the call, each with the earlier call's argument that it must equal."""
+    """The arguments that both calls must share: a name, a list, or a table from the later call's
+    names to the earlier call's."""
 
     def _earlier_tools(self) -> list[str]:
         raise NotImplementedError
@@ -314,8 +335,11 @@ class _AfterCall(CallRule):
             yield Violation.of(step, call, reason, f"{needed} first", name_of(call))
 
 
-class Order(_AfterCall):
+class OrderRule(_AfterCall):
+    """A tool may be called only after another."""
+
     first: Texts
+    """The tool that must be called earlier, or a list of which any will do."""
 
     def _earlier_tools(self) -> list[str]:
         return self.first
@@ -327,11 +351,13 @@ class Order(_AfterCall):
         known[subject] = known.get(subject, new) and new  # once done, it stays done
 
 
-class EarlierResult(Limits, _AfterCall):
-    """The latest result counts."""
+class EarlierResult(ValueLimits, _AfterCall):
+    """A tool may be called only if the latest result of another is within limits."""
 
     result_of: Texts
+    """The tool whose latest result is tested, or a list of which any will do."""
     field: Text | None = None
+    """The key or path to test in a JSON result. Without it, the whole text is tested."""
 
     def prepare(self, context: BuildContext) -> None:
         super().prepare(context)
@@ -371,6 +397,7 @@ class Confirmation(CallRule):
     """The user's latest turn must agree. The request that began the run is no confirmation."""
 
     phrases: Texts = _AGREEING
+    """The phrases that count as consent, in place of the built-in English ones."""
 
     def check(self, trace: Trace) -> Outcomes:
         objection: str | None = "the user had not been asked to confirm"
@@ -412,3 +439,40 @@ def _subject(call: ToolCall, paths: list[str]) -> _Subject:
 def _failed(call: ToolCall, index: int) -> str | None:
     failure = failure_of(call)
     return None if failure is None else f"{name_of(call)} failed in step {index + 1}"
+
+
+class FunctionRule(Rule):
+    """The user's `function(step, before)`, which gives a reason or False for a violation."""
+
+    module: Text
+    """The module that holds the function. It is sought beside the rules file, then among installed
+    packages."""
+    function: Text
+    """The function's name."""
+    _call: Callable[[Step, Trace], Any]
+
+    def prepare(self, context: BuildContext) -> None:
+        with blaming(f"{context.source}, rule {self.name},", " to load"):
+            module = import_module(self.module, context.folder)
+        who = str(context.error("module" if module is None else "function", "")).removesuffix(": ")
+        found, file = find_member(module, self.module, self.function, context.folder, who)
+        if not callable(found):
+            raise context.error("function", f"{self.function} is not a function")
+        self._call = found
+        if file is not None and file not in context.files:
+            context.files.append(file)
+
+    def check(self, trace: Trace) -> Outcomes:
+        for index, step in enumerate(trace.steps):
+            where = f"{on_trace(trace)} at step {index + 1}"
+            with blaming(f"rule {self.name}", where):
+                said = self._call(step, replace(trace, steps=trace.steps[:index]))
+            if said is None or said is True:
+                yield []
+            elif said is False or (isinstance(said, str) and said):
+                yield [Violation(said or f"{self.function} refused the step", (0, len(step.text)))]
+            else:
+                raise ScorerError(
+                    f"rule {self.name} gave {reprlib.repr(said)}{where}; it must give a reason or "
+                    "False for a violation, and otherwise None or True"
+                )

@@ -1,55 +1,42 @@
-"""What every kind of rule has."""
+"""What every kind of rule is made of: its keys, limits on a value, and reading that value.
+
+What cannot be read never passes.
+"""
 
 import json
 import math
 import re
-import reprlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from misstep.core.contract import blaming, on_trace
-from misstep.core.errors import ScorerError
-from misstep.core.importing import find_member, import_module
 from misstep.core.printable import printable
 from misstep.core.processes.worker import Worker
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.scorers.checks.tools.arguments import read_arguments, span_of
 from misstep.scorers.config import BuildContext, validated
-
-# MERGED, fold this into the docstring or drop it:
-# Finding a value in a call or a result, and testing it. What cannot be read never passes.
-
+from misstep.scorers.patterns import SPANS, checked_pattern
 
 PATTERN_SECONDS = 2
 _NUMERAL = re.compile(r"[+-]?[0-9]{1,30}(?:\.[0-9]{1,30})?")
 
-# A pattern can take exponential time, and only a process of its own can be stopped in the middle.
-patterns = Worker("misstep.scorers.patterns:spans", cpu_seconds=PATTERN_SECONDS)
+patterns = Worker(SPANS, cpu_seconds=PATTERN_SECONDS)
 
 
 class Unreadable(Exception):
-    """Why a value that a rule needs cannot be had."""
+    """A value that a rule needs cannot be read. The message says why."""
 
 
 class Missing(Unreadable):
-    pass
+    """The value is absent or null."""
 
 
 def _listed(given: Any) -> Any:
     return given if isinstance(given, list) else [given]
-
-
-def _compiles(pattern: str) -> str:
-    try:
-        re.compile(pattern)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise ValueError(f"not a regular expression: {error}") from None
-    return pattern
 
 
 def _not_blank(text: str) -> str:
@@ -66,30 +53,39 @@ def _scalar(given: Any) -> Any:
 
 Text = Annotated[str, AfterValidator(_not_blank)]
 Texts = Annotated[list[Text], BeforeValidator(_listed), Field(min_length=1)]
-Pattern = Annotated[str, Field(min_length=1, max_length=1_000), AfterValidator(_compiles)]
+Pattern = Annotated[str, Field(min_length=1, max_length=1_000), AfterValidator(checked_pattern)]
 Patterns = Annotated[list[Pattern], BeforeValidator(_listed), Field(min_length=1)]
 Scalar = Annotated[Any, AfterValidator(_scalar)]
 Bound = Annotated[float, Field(allow_inf_nan=False)]
 
 
-class Table(BaseModel):
+class RulesTable(BaseModel):
+    """A table of a rules file: its types are strict, and unknown keys are refused."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
 
-class Limits(Table):
-    """All that are given must hold."""
+class ValueLimits(RulesTable):
+    """Limits on a value. All that are given must hold."""
 
     min: Bound | None = None
+    """The value must be a number, and at least this."""
     max: Bound | None = None
+    """The value must be a number, and at most this."""
     equals: Scalar | None = None
+    """The value must be this. `7`, `7.0` and `"7"` are equal."""
     one_of: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    """The value must be in this list."""
     none_of: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    """The value must not be in this list, whatever its case or padding."""
     matches: Pattern | None = None
+    """The value must match this Python regular expression from start to end."""
     contains: Text | None = None
+    """The value must hold this text, in any case."""
 
     def require_some(self, context: BuildContext, key: str) -> None:
-        if all(getattr(self, limit) is None for limit in Limits.model_fields):
-            choices = ", ".join(Limits.model_fields)
+        if all(getattr(self, limit) is None for limit in ValueLimits.model_fields):
+            choices = ", ".join(ValueLimits.model_fields)
             raise context.error(key, f"nothing is asked of it; add one of {choices}")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise context.error("min", "is above max")
@@ -115,7 +111,7 @@ class Limits(Table):
         return None
 
     def may_hold(self, value: Any) -> bool:
-        """For a condition, which another case or type must not switch off."""
+        """Whether `value` may meet a condition, which another case or type must not evade."""
         if isinstance(value, list):
             return any(map(self.may_hold, value))
         named = [*(self.one_of or ()), *([] if self.equals is None else [self.equals])]
@@ -127,7 +123,7 @@ class Limits(Table):
 
 
 def argument_values(call: ToolCall, path: str | None) -> list[Any]:
-    """With no path, the arguments as they were written."""
+    """The values at `path` in a call's arguments; with no path, the arguments as written."""
     if path is None:
         return [call.arguments.strip()]
     try:
@@ -138,7 +134,7 @@ def argument_values(call: ToolCall, path: str | None) -> list[Any]:
 
 
 def values_at(table: Any, path: str) -> list[Any]:
-    """A path such as `items.price` goes through every item of a list."""
+    """The values at `path`. A path such as `items.price` goes through every item of a list."""
     if isinstance(table, list):
         return [value for item in table for value in values_at(item, path)]
     if not isinstance(table, dict):
@@ -152,7 +148,7 @@ def values_at(table: Any, path: str) -> list[Any]:
 
 
 def number(value: Any) -> Decimal:
-    """Exact, so that 0.1 and 0.2 keep within a budget of 0.3."""
+    """`value` as an exact number, so that 0.1 and 0.2 keep within a budget of 0.3."""
     is_numeral = isinstance(value, str) and _NUMERAL.fullmatch(value.strip())
     if is_numeral or type(value) is int or (type(value) is float and math.isfinite(value)):
         return Decimal(str(value).strip())
@@ -160,19 +156,20 @@ def number(value: Any) -> Decimal:
 
 
 def key_of(value: Any) -> str:
-    """Equal for 7, 7.0 and "7"."""
+    """A text by which values are compared: it is the same for 7, 7.0 and "7" alike."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
 
 
 def loose_key(value: Any) -> str | Decimal:
-    """Also equal whatever the case and the padding."""
+    """As `key_of`, but also the same whatever the case and the padding."""
     text = _text(value).strip().casefold()
     return number(text) if _NUMERAL.fullmatch(text) else text
 
 
 def shown(value: Any) -> str:
+    """`value` as a reason shows it."""
     if isinstance(value, Decimal):
         return printable(f"{value.normalize():f}", 80)
     is_text = isinstance(value, str | list)
@@ -197,6 +194,8 @@ def _plain(key: object) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Violation:
+    """One breach of a rule, with its place in the step's text."""
+
     reason: str
     span: tuple[int, int]
     expected: str = ""
@@ -221,10 +220,14 @@ Outcomes = Iterator[list[Violation] | None]
 """For each step in turn, its violations; None if the rule has no bearing on it."""
 
 
-class Rule(Table):
+class Rule(RulesTable):
+    """The keys of every rule. `check` finds its violations in a trace."""
+
     name: Text = Field(max_length=200)
+    """The rule's name, which must be unique. Reasons give it."""
     kind: str
     description: str = ""
+    """Why the rule exists. Reasons repeat it."""
 
     def prepare(self, context: BuildContext) -> None:
         """Check what concerns several keys, and load what they name."""
@@ -233,17 +236,22 @@ class Rule(Table):
         raise NotImplementedError
 
 
-class Condition(Limits):
+class Condition(ValueLimits):
+    """A rule's `when`: limits on one argument, which a call must meet for the rule to apply."""
+
     argument: Text
+    """The argument that is tested, as a key or a path."""
     optional: bool = False
-    """A call without the argument is exempt."""
+    """If true, the rule does not apply to a call without that argument."""
 
 
 class CallRule(Rule):
     """A rule about the calls of some tools."""
 
     tool: Texts
+    """The tool that the rule is about, or a list of them."""
     when: dict[str, Any] | None = None
+    """Limits on an `argument` that narrow the rule to some calls."""
     _condition: Condition | None = None
 
     def prepare(self, context: BuildContext) -> None:
@@ -270,7 +278,7 @@ def is_named(name: str, patterns: Sequence[str]) -> bool:
 
 
 def may_be(call: ToolCall, patterns: Sequence[str]) -> bool:
-    """A call that is too broken to have a name may be of any tool that it mentions."""
+    """Whether the call may be of one of these tools. A nameless one may be of any it mentions."""
     if call.name:
         return is_named(call.name, patterns) or is_named(call.name.rpartition(".")[2], patterns)
     return any(is_named(word, patterns) for word in {"", *re.findall(r"[\w.-]+", call.arguments)})
@@ -278,40 +286,3 @@ def may_be(call: ToolCall, patterns: Sequence[str]) -> bool:
 
 def name_of(call: ToolCall) -> str:
     return printable(call.name, 80) or "an unreadable call"
-
-
-# A rule that is the user's own function.
-
-
-class FunctionRule(Rule):
-    """`function(step, before)` gives a reason or False for a violation, and else None or True."""
-
-    module: Text
-    function: Text
-    _call: Callable[[Step, Trace], Any]
-
-    def prepare(self, context: BuildContext) -> None:
-        with blaming(f"{context.source}, rule {self.name},", " to load"):
-            module = import_module(self.module, context.folder)
-        who = str(context.error("module" if module is None else "function", "")).removesuffix(": ")
-        found, file = find_member(module, self.module, self.function, context.folder, who)
-        if not callable(found):
-            raise context.error("function", f"{self.function} is not a function")
-        self._call = found
-        if file is not None and file not in context.files:
-            context.files.append(file)
-
-    def check(self, trace: Trace) -> Outcomes:
-        for index, step in enumerate(trace.steps):
-            where = f"{on_trace(trace)} at step {index + 1}"
-            with blaming(f"rule {self.name}", where):
-                said = self._call(step, replace(trace, steps=trace.steps[:index]))
-            if said is None or said is True:
-                yield []
-            elif said is False or (isinstance(said, str) and said):
-                yield [Violation(said or f"{self.function} refused the step", (0, len(step.text)))]
-            else:
-                raise ScorerError(
-                    f"rule {self.name} gave {reprlib.repr(said)}{where}; it must give a reason or "
-                    "False for a violation, and otherwise None or True"
-                )

@@ -1,4 +1,4 @@
-"""The `rules` scorer: 0 for a step that breaks a rule, and 1 for one that keeps all that apply."""
+"""`rules:FILE`: reading a rules file, and scoring steps by its rules."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -16,14 +16,15 @@ from misstep.scorers.config import BuildContext, ScorerConfig, read_toml, valida
 from misstep.scorers.rules.kinds import (
     AllowedTools,
     ArgumentLimit,
-    Budget,
+    BudgetRule,
     Confirmation,
     EarlierResult,
     ForbiddenText,
     ForbiddenTools,
-    Order,
+    FunctionRule,
+    OrderRule,
 )
-from misstep.scorers.rules.rule import PATTERN_SECONDS, FunctionRule, Rule, Table, Violation
+from misstep.scorers.rules.rule import PATTERN_SECONDS, Rule, RulesTable, Violation
 
 FORMAT_VERSION = 1
 MAX_BYTES = 1_000_000
@@ -32,21 +33,26 @@ KINDS: dict[str, type[Rule]] = {
     "allowed-tools": AllowedTools,
     "forbidden-text": ForbiddenText,
     "argument": ArgumentLimit,
-    "budget": Budget,
-    "order": Order,
+    "budget": BudgetRule,
+    "order": OrderRule,
     "result": EarlierResult,
     "confirmation": Confirmation,
     "function": FunctionRule,
 }
 
 
-class _File(Table):
+_MAX_EVIDENCE = 20
+"""The most violations that are kept of one rule in one step."""
+_Outcome = list[Violation] | Abstention | None
+
+
+class _File(RulesTable):
     format_version: int
     rules: Any = None
 
 
 def read_rules(path: Path, files: list[Path]) -> list[Rule]:
-    """`files` gains the file and the modules that it names."""
+    """The rules in a file. `files` gains that file and the modules that it names."""
     files.append(path)
     context = BuildContext(str(path), path.parent, files=files)
     table = read_toml(path, "rules file", version=FORMAT_VERSION, max_bytes=MAX_BYTES)
@@ -73,11 +79,6 @@ def _rule(entry: dict[str, Any], context: BuildContext) -> Rule:
     rule = validated(KINDS[kind], entry, context)
     rule.prepare(context)
     return rule
-
-
-_MAX_EVIDENCE = 20
-"""For one rule in one step."""
-_Outcome = list[Violation] | Abstention | None
 
 
 class Rules(BaseScorer):
@@ -128,7 +129,7 @@ class Rules(BaseScorer):
 
 
 def _outcomes(rule: Rule, trace: Trace) -> Iterator[_Outcome]:
-    """A rule that times out gives up on the trace, or each later step could take as long."""
+    """A rule's outcome on each step. After a time-out it gives up on the rest of the trace."""
     left = len(trace.steps)
     try:
         for outcome in rule.check(trace):
