@@ -323,7 +323,7 @@ def test_the_sample_depends_on_the_seed_and_on_no_other_problem(pairs):
 
 
 def test_of_very_many_rivals_a_sample_is_compared(pairs, monkeypatch):
-    monkeypatch.setattr(pairing, "MAX_RIVALS", 3)
+    monkeypatch.setattr(pairing, "MAX_CANDIDATES", 3)
     assert len(pairs([row(f"t{n}", 0.5 + n / 20) for n in range(10)], "--margin 0")) == 3
     assert "7 traces over the limit of 3 rivals" in pairs.said
 

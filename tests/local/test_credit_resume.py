@@ -107,3 +107,26 @@ def test_a_policy_in_memory_gives_the_same_credit_and_is_never_resumed(credit, t
         credit(method="r3", policy=policy, resume=True)
     with pytest.raises(MisstepError, match="or a LivePolicy"):
         credit(method="r3", policy=tiny().model)
+
+
+def test_rows_from_python_resume_with_their_bad_and_blank_rows(credit, tiny):
+    rows = [{"id": "bad"}, *ROWS, ROWS[0] | {"solution": ""}]
+    settings = {"policy": f"{tiny().folder},dtype=fp32", **LEARNER}
+    whole = misstep.assign_credit(misstep.score_many(rows), **settings)
+    settings |= {"output": "run/c.jsonl", "resume": True}
+    with pytest.raises(BudgetError):
+        misstep.assign_credit(misstep.score_many(rows), budget=whole.spent.tokens - 1, **settings)
+    resumed = misstep.assign_credit(misstep.score_many(rows), **settings)
+    assert (resumed.rows, resumed.to_dict()) == (whole.rows, whole.to_dict())
+    assert (resumed.bad_rows, resumed.spent.calls) == (2, 8)
+
+
+def test_a_checkpoint_that_cannot_be_written_does_not_stop_the_run(credit, monkeypatch, caplog):
+    def full(state, file):
+        raise RuntimeError("unexpected pos")
+
+    whole = credit("whole.jsonl", **LEARNER)
+    monkeypatch.setattr("torch.save", full)
+    assert credit(**LEARNER).rows == whole.rows
+    assert ["cannot write" in message for message in caplog.messages] == [True]
+    assert list(Path("run").iterdir()) == [Path("run/c.jsonl")]

@@ -186,7 +186,7 @@ def test_failures_are_named(live, tiny):
 def test_the_manuals_example_runs(tiny):
     manual = (Path(__file__).parents[2] / "docs/reference/credit-policy.md").read_text("utf-8")
     names = {"model": tiny().model, "tokenizer": tiny().tokenizer}
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], names)  # noqa: S102
+    exec(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[-1], names)  # noqa: S102
     assert set(names["policy"].state_dict()) == {"implicit", "reference", "optimiser"}
 
 

@@ -341,14 +341,14 @@ class CreditJob:
     def _settings(self) -> dict[str, object]:
         config, policy = self._config, self._policy
         folders = policy.folders if policy is not None and self.method.needs_policy else ()
-        deciding = {
+        settings = {
             "method": self.method.table,
             stored_key("update"): config.update,
             stored_key("outcome_column"): config.outcome_column,
             "policy": policy and policy.settings,
             "state of the policy's weights": [policy_weights({"policy": one}) for one in folders],
         }
-        return run_settings(self._plan.run.files, deciding, ReadOptions(), config.limit)
+        return run_settings(self._plan.run.files, settings, ReadOptions(), config.limit)
 
 
 class _Checkpoints:

@@ -352,8 +352,8 @@ def _logits(
     # Any id can pad on the right, since no token sees those after it.
     ids = torch.tensor([row + (0,) * (width - len(row)) for row in rows], device=model.device)
     inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "use_cache": False}
-    cast = {name: tensor.to(own[name].dtype) for name, tensor in weights.items()}
-    logits = functional_call(model, cast, (), inputs).logits
+    converted = {name: tensor.to(own[name].dtype) for name, tensor in weights.items()}
+    logits = functional_call(model, converted, (), inputs).logits
     return [
         logits[place, len(spans[index].before) - 1 : len(row)].float()
         for place, (index, row) in enumerate(zip(batch, rows, strict=True))

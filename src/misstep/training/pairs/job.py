@@ -46,7 +46,7 @@ from misstep.training.pairs.config import PairsConfig
 
 Bounds = tuple[float, float]
 
-MAX_RIVALS = 1024
+MAX_CANDIDATES = 1024
 """Every two candidates are compared, so of more than these a sample is taken."""
 UNFINISHED = ("trace", "that did not finish")
 _MARGIN = 0.1
@@ -180,9 +180,9 @@ def _pair_up(
         comparisons = [(None, _whole_traces(ordered, config, bounds, counts))]
     for step, sides in comparisons:
         has_sides |= len(sides) > 1
-        if (extra := len(sides) - MAX_RIVALS) > 0:
-            counts.left_out[config.level, f"over the limit of {MAX_RIVALS:,} rivals"] += extra
-            sides = at_most(MAX_RIVALS, sides, seed=config.seed, problem_key=key)
+        if (extra := len(sides) - MAX_CANDIDATES) > 0:
+            counts.left_out[config.level, f"over the limit of {MAX_CANDIDATES:,} rivals"] += extra
+            sides = at_most(MAX_CANDIDATES, sides, seed=config.seed, problem_key=key)
         for one, other in permutations(sides, 2):
             if decider := _decider(one.standing, other.standing, config):
                 found.append(Pair(one, other, step, decider))
