@@ -39,7 +39,7 @@ from misstep.training.annotation.store import (
 )
 from misstep.training.labels.rows import label_rows, labelled_by
 from misstep.training.pairs.candidates import Candidate
-from misstep.training.pairs.job import Pair, Rival, Standing, pair_row
+from misstep.training.pairs.job import Pair, RankedCandidate, Standing, pair_row
 
 _LABELS = {GOOD: labels.GOOD, NEUTRAL: labels.NEUTRAL, ERROR: labels.WRONG}
 _PAIR_FORMATS = ("auto", "text", "chat")
@@ -231,7 +231,9 @@ def _pair_rows(kept: list[Settled], layout: str, out: Path | None) -> list[dict[
     return rows
 
 
-def _unscored(side: ItemSide, trace: Trace) -> Rival:
+def _unscored(side: ItemSide, trace: Trace) -> RankedCandidate:
     steps = tuple(step_from_json({**_NO_VERDICT, "text": step.text}) for step in trace.steps)
     unscored = ScoredTrace(trace=trace, steps=steps, score=None)
-    return Rival(Candidate(scored=unscored, written=written_of(side, trace)), Standing(None, None))
+    return RankedCandidate(
+        Candidate(scored=unscored, written=written_of(side, trace)), Standing(None, None)
+    )

@@ -108,7 +108,7 @@ def _merged(copies: Sequence[Standing]) -> Standing:
     )
 
 
-class Rival(NamedTuple):
+class RankedCandidate(NamedTuple):
     """A candidate and its standing."""
 
     candidate: Candidate
@@ -116,8 +116,8 @@ class Rival(NamedTuple):
 
 
 class Pair(NamedTuple):
-    chosen: Rival
-    rejected: Rival
+    chosen: RankedCandidate
+    rejected: RankedCandidate
     step: int | None
     """The index of the step that is compared, if one is."""
     decided_by: str
@@ -173,7 +173,7 @@ def _pair_up(
     ordered = sorted(candidates, key=lambda c: (c.texts, c.written.text, str(c.scored.trace.id)))
     found: list[Pair] = []
     has_sides = False
-    comparisons: Iterable[tuple[int | None, list[Rival]]]
+    comparisons: Iterable[tuple[int | None, list[RankedCandidate]]]
     if config.level == "step":
         comparisons = _next_steps(ordered, config, bounds)
     else:
@@ -203,7 +203,7 @@ def _pair_up(
 
 def _next_steps(
     candidates: Sequence[Candidate], config: PairsConfig, bounds: Bounds
-) -> Iterator[tuple[int, list[Rival]]]:
+) -> Iterator[tuple[int, list[RankedCandidate]]]:
     is_graded = config.reads_answers and any(one.correct is not None for one in candidates)
     for index, branches in _forks(candidates):
         sides = []
@@ -217,7 +217,7 @@ def _next_steps(
                 # Right arithmetic on the wrong quantities passes the checks.
                 standing = replace(standing, as_chosen=None)
             if branch[0].scored.steps[index].text.strip():
-                sides.append(Rival(right or branch[0], standing))
+                sides.append(RankedCandidate(right or branch[0], standing))
         yield index, sides
 
 
@@ -231,7 +231,7 @@ def _forks(candidates: Sequence[Candidate]) -> Iterator[tuple[int, list[list[Can
 
 def _whole_traces(
     candidates: Sequence[Candidate], config: PairsConfig, bounds: Bounds, counts: PairCounts
-) -> list[Rival]:
+) -> list[RankedCandidate]:
     copies = defaultdict(list)
     for candidate in candidates:
         if candidate.is_finished:
@@ -240,7 +240,7 @@ def _whole_traces(
             counts.left_out[UNFINISHED] += 1
     counts.left_out["trace", "with the text of another"] += sum(len(c) - 1 for c in copies.values())
     return [
-        Rival(same[0], _merged([_whole_standing(one, config, bounds) for one in same]))
+        RankedCandidate(same[0], _merged([_whole_standing(one, config, bounds) for one in same]))
         for same in copies.values()
     ]
 
