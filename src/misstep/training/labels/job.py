@@ -7,7 +7,7 @@ which holds its rows. `OUT` is written from the entries once all are there.
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,6 @@ from misstep.data.runner.run_state import stored_key
 from misstep.data.runner.sinks import Row, Sink, stream_sink
 from misstep.data.stored.source import trace_sha256
 from misstep.models.loader import keeping_replies
-from misstep.models.policies.function import restoring_global_rngs
 from misstep.training.labels.config import LabelConfig
 from misstep.training.labels.method import SCORER_FAILED, LabelMethod, LabelOutcome, LeftOut
 from misstep.training.labels.rows import labelled_by, to_row
@@ -138,19 +137,23 @@ class LabelJob:
             listener.warn,
             is_plain_program=self.labeller.method.is_plain_program,
         )
-        self._left_out = Counter[str]()
+        self._has_policy, self._left_out = config.policy is not None, Counter[str]()
 
     def estimate(self) -> Cost:
         return self._likely_cost(self.run.listener.warn)
 
     def estimate_first(self) -> Cost:
-        """The estimate to show before a run. None is made for a free method or a piped input."""
+        """The estimate to show before a run. It is empty for a free method or a piped input."""
         if self.labeller.method.is_free or not all(map(is_on_disk, self.run.files)):
             return Cost()
         return self._likely_cost(lambda bad_row: None)
 
     def label(self) -> LabelSummary:
-        with restoring_global_rngs():
+        with ExitStack() as stack:
+            if self._has_policy:
+                from misstep.models.policies.function import restoring_global_rngs
+
+                stack.enter_context(restoring_global_rngs())
             return label_files(self.run, self.labeller, self._report, self._executor)
 
     def _likely_cost(self, on_bad_row: Callable[[str], None]) -> Cost:
@@ -227,14 +230,14 @@ class _Pruning:
     """A labeller that drops the kept completions once written rows hold them."""
 
     def __init__(self, labeller: Labeller, replies: Path | None) -> None:
-        self._job, self._replies, self._done = labeller, replies, 0
+        self._labeller, self._replies, self._done = labeller, replies, 0
         self.made_from = labeller.made_from
 
     def process(self, items: Sequence[Item]) -> list[Row]:
         if self._done >= BATCH_ROWS:  # until then, a broken run's completions may be needed
             _discard(self._replies)
         self._done += len(items)
-        return self._job.process(items)
+        return self._labeller.process(items)
 
 
 def _rows(sink: Sink, labeller: Labeller) -> Iterator[Row]:

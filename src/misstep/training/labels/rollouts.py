@@ -35,7 +35,7 @@ from misstep.scorers.rollouts import (
     UNGRADED,
     UNSOLVED,
     Completer,
-    Probe,
+    RolloutCounts,
     ending_of,
     extended,
     objection,
@@ -49,7 +49,7 @@ MIN_RATIO = 0.8
 _GAIN_WEIGHT, _BEST_OF = 1.0, 4
 _ROUNDING = 1e-9
 _ALPHA, _BETA, _LENGTH, _EXPLORATION = 0.5, 0.9, 500, 0.125  # OmegaPRM's
-_WRONG_END = Probe(0, 1, is_end=True)
+_WRONG_END = RolloutCounts(0, 1, is_end=True)
 _Path = tuple[str, ...]
 
 
@@ -92,7 +92,7 @@ def _with_counts(
     trace: Trace,
     answer: str,
     labels: Labels,
-    probes: Sequence[Probe | None],
+    probes: Sequence[RolloutCounts | None],
     *,
     variant: str = "",
     unprobed: Sequence[str] = (),
@@ -204,13 +204,13 @@ class _Tree:
 
     def __init__(self, completer: Completer, trace: Trace, answer: str) -> None:
         self._completer, self._answer = completer, answer
-        self._probes: dict[_Path, Probe] = {}
+        self._probes: dict[_Path, RolloutCounts] = {}
         self._waiting: list[tuple[Trace, float, Extension]] = []
         self._visits: Counter[_Path] = Counter()
         self._endings = {_path(trace): ending_of(trace, answer)}
         """Kept apart from the probes, since one trace may end where another goes on."""
 
-    def probe(self, trace: Trace, length: int) -> Work[Probe]:
+    def probe(self, trace: Trace, length: int) -> Work[RolloutCounts]:
         prefix = replace(trace, steps=trace.steps[:length])
         if (path := _path(prefix)) not in self._probes:
             [probe] = yield from self._completer.probe(trace, self._answer, [length])

@@ -10,7 +10,6 @@ from misstep.core.errors import UsageError
 from misstep.core.settings import setting
 from misstep.core.trace import Trace
 from misstep.core.version import __version__
-from misstep.data.answers.correctness import is_correct
 from misstep.data.containers.writer import write_rows
 from misstep.data.layouts.labels import Neutral
 from misstep.data.runner.sinks import Row
@@ -125,6 +124,8 @@ def _trl_row(one: LabelledTrace, made_by: Mapping[str, Any], soft: bool) -> Row:
 
 
 def _processbench_row(one: LabelledTrace, fields: Mapping[str, Any]) -> Row | LeftOut:
+    from misstep.data.answers.correctness import is_correct  # slow to import
+
     first = one.first_error
     if None in one.labels[:first]:
         return _IN_DOUBT

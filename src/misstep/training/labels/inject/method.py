@@ -15,6 +15,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
+from typing import TYPE_CHECKING
 
 from misstep.core.budget import Cost
 from misstep.core.errors import UsageError
@@ -25,7 +26,6 @@ from misstep.core.trace import Example, Trace
 from misstep.data.answers.correctness import OUTCOME_COLUMNS, is_correct, same_answer
 from misstep.data.answers.extraction import trace_answer
 from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace, first_error
-from misstep.models.policies.loader import OpenPolicy
 from misstep.training.labels.config import LabelOptions
 from misstep.training.labels.inject.calculations import find_numbers, read_step
 from misstep.training.labels.inject.faults import (
@@ -38,6 +38,9 @@ from misstep.training.labels.inject.faults import (
 )
 from misstep.training.labels.inject.worksheet import Worksheet, read_worksheet
 from misstep.training.labels.method import LabelMethod, LabelOutcome, LeftOut
+
+if TYPE_CHECKING:
+    from misstep.models.policies.loader import OpenPolicy
 
 _INSTRUCTION = """\
 We are making test data for a grader. Below is the rest of a correct solution, from the point \
@@ -85,7 +88,7 @@ class _Injection:
 class Inject(LabelMethod):
     """Labels each correct trace as good, and makes flawed variants of it."""
 
-    def __init__(self, options: LabelOptions, policy: OpenPolicy | None = None) -> None:
+    def __init__(self, options: LabelOptions, policy: "OpenPolicy | None" = None) -> None:
         kinds = _kinds(options.faults, policy is not None)
         self._kinds = [kind for kind in kinds if kind in BY_PROGRAM]
         self._count, self._seed = options.n, options.seed
