@@ -112,10 +112,12 @@ def test_a_call_of_a_code_tool_is_left_alone(sandbox):
     assert ProgramChecker(sandbox).check(Trace("", (step,), is_agent_run=True)) == [None]
 
 
-def test_maths_loads_no_pyflakes():
+def test_maths_loads_no_other_check():
     program = "import sys, misstep; misstep.score('p', ['1 + 1 = 2']); print(list(sys.modules))"
     loaded = ast.literal_eval(subprocess.check_output([sys.executable, "-c", program], text=True))
-    assert "misstep.scorers.checks.code.checker" in loaded and "pyflakes" not in loaded
+    assert "misstep.scorers.checks.code.checker" in loaded
+    lazy = ("pyflakes", "z3", "jsonschema", "_script", ".python_cells", ".tools.failures")
+    assert [name for name in loaded if name.endswith(lazy)] == []
 
 
 PIECES = ["```python\n", "```coq\n", "```lean\n", "```output\n", "```", "\n", "\r\n", " ", "    "]

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from misstep.app.report.pieces import (
-    DEEPEST_NESTING,
     MAX_FORMULA_LENGTH,
+    MAX_NESTING,
     MAX_SHOWN_LENGTH,
     Mark,
     cut_into_pieces,
@@ -60,9 +60,9 @@ def test_a_bare_box_is_a_formula_and_money_is_not():
     [
         r"\def\a#1{\a{#1#1}}\a{x}",
         "x" * (MAX_FORMULA_LENGTH + 1),
-        "{" * (DEEPEST_NESTING + 1) + "}" * (DEEPEST_NESTING + 1),
+        "{" * (MAX_NESTING + 1) + "}" * (MAX_NESTING + 1),
         r"\begin{alignat}{999999999}a\end{alignat}",
-        r"\color{red}" * (DEEPEST_NESTING + 1),
+        r"\color{red}" * (MAX_NESTING + 1),
     ],
     ids=["macro", "long", "deep", "columns", "colours"],
 )

@@ -17,7 +17,7 @@ from misstep.scorers.jobs.config import FilterConfig, RubricConfig
 if TYPE_CHECKING:
     from misstep.scorers.jobs.filter import FilterJob
     from misstep.scorers.jobs.rubric import RubricJob
-    from misstep.search.metrics import Comparison
+    from misstep.search.metrics import SearchComparison
 
 _MAX_INLINE_BYTES = 20_000_000
 """A notebook stores what it shows, and a larger page would make it slow to open and save."""
@@ -60,7 +60,7 @@ class ReportResult(JobResult):
 
     runs: Mapping[str, int]
     """The number of rows of each run, by its name."""
-    _comparison: "Comparison | None"
+    _comparison: "SearchComparison | None"
     _page: bytes | Path
 
     @property

@@ -21,7 +21,7 @@ from misstep.data.runner.paths import (
 )
 
 if TYPE_CHECKING:
-    from misstep.search.metrics import Comparison
+    from misstep.search.metrics import SearchComparison
 
 _Row: TypeAlias = dict[str, Any]
 _PlacedRows: TypeAlias = Iterator[tuple[str, _Row]]
@@ -63,7 +63,7 @@ class DrawnReport:
     runs: dict[str, int]
     """The number of rows of each run, by its name."""
     bad_rows: int
-    comparison: "Comparison | None"
+    comparison: "SearchComparison | None"
     """The metrics of the runs, if they are searches."""
     page: bytes | None
     """The HTML, if it went to no file."""

@@ -13,18 +13,18 @@ from misstep.core.keys import search_key
 from misstep.data.answers.correctness import same_answer
 from misstep.data.answers.extraction import marked_answer
 from misstep.search.metrics import (
-    Attempt,
-    Comparison,
-    Outcome,
-    Share,
-    Tally,
+    CurvePoint,
+    ProblemResult,
+    Proportion,
+    SearchComparison,
+    SearchTally,
     mean_by_problem,
 )
 
 MAX_NODES = 5_000
 _MAX_ANSWER_LENGTH = 200
 
-_Attempts: TypeAlias = list[tuple[bytes, Attempt]]
+_Points: TypeAlias = list[tuple[bytes, CurvePoint]]
 
 _IDENTITY = ("method", "policy", "scorer")
 _NOT_DISTINGUISHING = ("n", "seed", "misstep", "vs_majority")
@@ -140,7 +140,7 @@ class PlotPoint(NamedTuple):
     n: int | None
     """None where the number of samples differs by problem."""
     tokens: float
-    accuracy: Share
+    accuracy: Proportion
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,11 +158,11 @@ class _Family:
 
     identity: dict[str, Any]
     searches: list[int] = field(default_factory=list)
-    attempts: dict[int, _Attempts] = field(default_factory=dict)
+    attempts: dict[int, _Points] = field(default_factory=dict)
     settings: dict[int, dict[str, Any]] = field(default_factory=dict)
 
 
-def plot_lines(comparison: Comparison) -> list[PlotLine]:
+def plot_lines(comparison: SearchComparison) -> list[PlotLine]:
     """The lines of the plot: one for each family of searches, and the majority baselines."""
     families = _families(comparison.tallies)
     lines = [
@@ -176,7 +176,7 @@ def plot_lines(comparison: Comparison) -> list[PlotLine]:
     return [*lines, *_baselines(comparison.tallies)]
 
 
-def _families(tallies: Sequence[Tally]) -> list[_Family]:
+def _families(tallies: Sequence[SearchTally]) -> list[_Family]:
     families: list[_Family] = []
     for index, tally in enumerate(tallies):
         curve = _curve(tally.outcomes, tally.searched_by.get("n", 1))
@@ -212,9 +212,9 @@ def _label(family: _Family, families: Sequence[_Family], names: Sequence[str]) -
     return " · ".join(part for part in parts if part)
 
 
-def _baselines(tallies: Sequence[Tally]) -> Iterator[PlotLine]:
+def _baselines(tallies: Sequence[SearchTally]) -> Iterator[PlotLine]:
     """For each policy, where every baseline ended, and how the longest of them got there."""
-    groups: dict[str, dict[int, dict[int, _Attempts]]] = {}
+    groups: dict[str, dict[int, dict[int, _Points]]] = {}
     for index, tally in enumerate(tallies):
         if curve := _curve([vote for _, vote in tally.pairs], 1):
             groups.setdefault(_sampler(tally.searched_by), {})[index] = curve
@@ -232,7 +232,7 @@ def _sampler(searched_by: Mapping[str, Any]) -> str:
     return f"{searched_by.get('policy')}{at}"
 
 
-def _curve(outcomes: Sequence[Outcome], only_n: int) -> dict[int, _Attempts]:
+def _curve(outcomes: Sequence[ProblemResult], only_n: int) -> dict[int, _Points]:
     """Where every problem stood at 1, 2, 4, ... samples, and at the end."""
     outcomes = [one for one in outcomes if one.curve]
     if not outcomes:
@@ -244,11 +244,11 @@ def _curve(outcomes: Sequence[Outcome], only_n: int) -> dict[int, _Attempts]:
     return {n: [(one.problem, _attempt_at(one.curve, n)) for one in outcomes] for n in ns}
 
 
-def _attempt_at(curve: Sequence[Attempt], n: int) -> Attempt:
+def _attempt_at(curve: Sequence[CurvePoint], n: int) -> CurvePoint:
     return next((attempt for attempt in reversed(curve) if attempt.n <= n), curve[0])
 
 
-def _point(n: int | None, attempts: _Attempts) -> PlotPoint:
+def _point(n: int | None, attempts: _Points) -> PlotPoint:
     accuracy = mean_by_problem((problem, attempt.right) for problem, attempt in attempts)
     if accuracy is None:
         raise ValueError("a point needs at least one problem")
@@ -256,7 +256,7 @@ def _point(n: int | None, attempts: _Attempts) -> PlotPoint:
 
 
 def _in_order(points: Sequence[PlotPoint]) -> list[PlotPoint]:
-    distinct: dict[tuple[float, Share], PlotPoint] = {}
+    distinct: dict[tuple[float, Proportion], PlotPoint] = {}
     for point in points:
         distinct.setdefault((point.tokens, point.accuracy), point)
     return [distinct[key] for key in sorted(distinct)]
@@ -264,13 +264,13 @@ def _in_order(points: Sequence[PlotPoint]) -> list[PlotPoint]:
 
 def write_search_report(
     sources: Mapping[str, Iterable[Mapping[str, Any]]], out: Destination
-) -> Comparison:
+) -> SearchComparison:
     """Draw the rows of each named search. A failure leaves an existing `out` as it was.
 
     Returns:
         The searches' metrics, since the rows may be gone once they are read.
     """
-    comparison = Comparison()
+    comparison = SearchComparison()
 
     def rows() -> Iterator[str]:
         # The tree has a line of its own, which the page parses only when it is shown.
@@ -286,7 +286,7 @@ def write_search_report(
     return comparison
 
 
-def _about(comparison: Comparison) -> dict[str, Any]:
+def _about(comparison: SearchComparison) -> dict[str, Any]:
     runs = [
         {
             "name": name,
@@ -295,7 +295,7 @@ def _about(comparison: Comparison) -> dict[str, Any]:
                 for key, value in tally.searched_by.items()
                 if value is not None
             },
-            **asdict(tally.figures()),
+            **asdict(tally.metrics()),
         }
         for name, tally in zip(comparison.names, comparison.tallies, strict=True)
     ]

@@ -13,21 +13,12 @@ from misstep.core.text.thinking import around_markers, marker_tokens, opening_of
 from misstep.core.trace import Example, Trace
 from misstep.credit import Method, Rollout
 from misstep.credit.responses import total
+from misstep.data.layouts.chat import SPECIAL_TOKEN, turn_headers
 from misstep.data.layouts.references import to_reference
 from misstep.data.records import ReadOptions, SourcedExample
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import as_read, to_scored_trace, unscored_row
 
-_SPECIAL = re.compile(
-    r"<[|｜][\w▁]{2,40}[|｜]>|</?s>|<(?:[be]os|pad|turn\||(?:start|end)_of_turn)>"
-)
-_TURN = (
-    r"<\|im_start\|>{0}\n|<\|start_header_id\|>{0}<\|end_header_id\|>|<start_of_turn>{0}\n"
-    r"|<\|turn>{0}\n|<\|start\|>{0}(?:<\|message\|>)?"
-    r"|<[|｜]{0}[|｜]>"
-)
-_USER = re.compile(_TURN.format("user") + r"|\[INST\]", re.IGNORECASE)
-_ASSISTANT = re.compile(_TURN.format("(?:assistant|model)") + r"|\[/INST\]", re.IGNORECASE)
 _MIN_KEPT_CHARS = 16
 """How much must be left of a prompt that was cut. Less could match by accident."""
 _MAX_TRIES = 100
@@ -39,20 +30,27 @@ def parted(query: str, prompt: str) -> tuple[str, str] | None:
     None if `query` does not hold `prompt`. The first marker counts, since a policy can write more.
     """
     if not prompt.strip():
-        turn = _ASSISTANT.search(query)
-        prompt, rest = (query[: turn.start()], query[turn.end() :]) if turn else ("", query)
+        prompt, rest = _around_assistant(query) or ("", query)
     elif (end := _end_of(prompt.strip(), query)) is None:
         return None
     else:
         rest = query[end:]
         # A prompt that was sent bare is followed by the rest of its template.
-        turn = _ASSISTANT.search(rest)
-        if turn and not _SPECIAL.sub("", rest[: turn.start()]).strip():
-            rest = rest[turn.end() :]
-    asked = _ASSISTANT.split(_USER.split(prompt)[-1])[0]
-    kept = marker_tokens(set(_SPECIAL.findall(rest)))
-    response = around_markers(rest, kept, lambda text: _SPECIAL.sub("", text))
-    return _SPECIAL.sub("", asked).strip(), with_opening(opening_of(prompt), response)
+        if (parts := _around_assistant(rest)) and not SPECIAL_TOKEN.sub("", parts[0]).strip():
+            rest = parts[1]
+    users = turn_headers(prompt, "user")
+    last_turn = prompt[users[-1].end() :] if users else prompt
+    asked, _ = _around_assistant(last_turn) or (last_turn, "")
+    kept = marker_tokens(set(SPECIAL_TOKEN.findall(rest)))
+    response = around_markers(rest, kept, lambda text: SPECIAL_TOKEN.sub("", text))
+    return SPECIAL_TOKEN.sub("", asked).strip(), with_opening(opening_of(prompt), response)
+
+
+def _around_assistant(text: str) -> tuple[str, str] | None:
+    """The text before and after the first header of an assistant's turn, if there is one."""
+    if not (headers := turn_headers(text, "assistant")):
+        return None
+    return text[: headers[0].start()], text[headers[0].end() :].removeprefix("\n")
 
 
 def _end_of(prompt: str, query: str) -> int | None:
@@ -75,7 +73,7 @@ def _end_of(prompt: str, query: str) -> int | None:
 def _skeleton(text: str) -> tuple[str, list[int]]:
     """The characters that any tokenizer keeps, and where each ends in `text`."""
     kept, ends = [], []
-    for end, written in enumerate(_SPECIAL.sub(lambda token: " " * len(token[0]), text), 1):
+    for end, written in enumerate(SPECIAL_TOKEN.sub(lambda token: " " * len(token[0]), text), 1):
         for char in unicodedata.normalize("NFKD", written):
             if not (char.isspace() or unicodedata.combining(char) or char == "\ufffd"):
                 kept.append(char)

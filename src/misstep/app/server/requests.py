@@ -19,8 +19,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from misstep.core.errors import InputError
-from misstep.core.scored import Status
 from misstep.core.scorer import Meaning
+from misstep.data.stored.scored_schema import ErrorRow, ScoredRow
 from misstep.data.values import TOO_DEEP, to_plain
 
 GONE = 499
@@ -200,43 +200,12 @@ def _plain_row(place: str, row: Any) -> Any:
         raise Refusal(422, f"{place}: {error}") from None
 
 
-class _Open(BaseModel):
-    model_config = ConfigDict(extra="allow")
-
-
-class StepRow(_Open):
-    text: str
-    score: float | None = Field(description="Null if the scorer abstains.")
-    status: Status
-    reason: str
-
-
-class ScoredRow(_Open):
-    """The main fields of a row as `misstep score` writes it."""
-
-    id: int | str
-    problem: str
-    steps: list[StepRow]
-    first_error: int | None = Field(description="The index of a step, from 0.")
-    failed_steps: list[int] = Field(default=[], description="Only if the scorer failed on some.")
-    score: float | None
-    coverage: float = Field(description="The share of the steps that have a score.")
-    correct: bool | None = Field(default=None, description="Only with a reference answer.")
-
-
 class CreditedRow(ScoredRow):
-    """The main fields of a row as `misstep credit` writes it."""
+    """A scored row with the main fields that `misstep credit` adds."""
 
     advantages: list[float]
     trace_reward: float | None
     step_rewards: list[float | None]
-
-
-class ErrorRow(_Open):
-    """What stands in the place of a row that cannot be scored."""
-
-    id: int | str
-    error: str
 
 
 class ScoreReply(BaseModel):

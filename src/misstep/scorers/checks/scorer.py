@@ -17,7 +17,6 @@ from misstep.scorers.checks.code.checker import ProgramChecker, read_tests, test
 from misstep.scorers.checks.logic.consistency import check_consistency
 from misstep.scorers.checks.maths.checker import check_calculations
 from misstep.scorers.checks.normalization import check_normalized
-from misstep.scorers.checks.tools.calls import check_calls
 from misstep.scorers.config import BuildContext, ScorerConfig
 
 
@@ -72,8 +71,16 @@ class Checks(BaseScorer):
             check_normalized(check_calculations, words),
             check_normalized(check_consistency, words),
         )
-        columns = [maths, check_calls(trace), logic, code]
+        columns = [maths, _check_calls(trace), logic, code]
         return [merged(first, others) for first, *others in zip(*columns, strict=True)]
+
+
+def _check_calls(trace: Trace) -> list[Verdict | None]:
+    if not any(step.calls for step in trace.steps):
+        return [None] * len(trace.steps)
+    from misstep.scorers.checks.tools.calls import check_calls  # its patterns compile slowly
+
+    return check_calls(trace)
 
 
 class ChecksWithRowTests(Checks):

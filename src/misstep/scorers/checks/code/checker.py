@@ -1,9 +1,13 @@
-"""The check of the code and the formal proofs in a trace. See docs/reference/code.md."""
+"""The check of the code and the formal proofs in a trace. See docs/reference/code.md.
+
+Each language's modules load only when a trace may hold code, since their patterns compile slowly.
+"""
 
 import ast
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from misstep.core.errors import UsageError
@@ -11,20 +15,13 @@ from misstep.core.processes.sandbox import Sandbox
 from misstep.core.text.encodings import decode_file
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
-from misstep.scorers.checks.code import (
-    coq_script as coq,
-    lean_script as lean,
-    python_cells as python,
-)
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, read_blocks
 from misstep.scorers.checks.code.findings import CodeFindings
-from misstep.scorers.checks.code.python_cells import parse
 
-_WORDS = (  # quicker to look for than `_SIGN`, which needs one of them
+_WORDS = (  # quicker to look for than `_sign()`, which needs one of them
     *("print(", "def ", "import ", "class ", "assert ", " in range(", ">>> "),
     *("heorem ", "emma ", "xample", "Require ", "Goal ", "orollary ", "roposition "),
 )
-_SIGN = re.compile(rf"^[ \t]*+{python.SIGN}|{coq.SIGN}|{lean.SIGN}", re.MULTILINE)
 
 _MAX_TESTS_BYTES = 1_000_000
 
@@ -48,18 +45,20 @@ class ProgramChecker:
         texts = (trace.problem, *(step.text for step in trace.steps))
         if not trace.steps or not (tests or any(map(_may_hold_code, texts))):
             return [None] * len(trace.steps), trace
+        from misstep.scorers.checks.code import coq_script, lean_script, python_cells
+
         blocks, findings, code = read_blocks(trace), CodeFindings(), list[CodeLine]()
-        if lean_script := lean.read_script(trace, blocks):
+        if lean := lean_script.read_script(trace, blocks):
             from misstep.scorers.checks.code.lean_checker import check_lean
 
-            check_lean(trace, lean_script, findings, self._sandbox)
-            code += [line for command in lean_script.steps for line in command.lines]
-        elif coq_script := coq.read_script(blocks):
+            check_lean(trace, lean, findings, self._sandbox)
+            code += [line for command in lean.steps for line in command.lines]
+        elif coq := coq_script.read_script(blocks):
             from misstep.scorers.checks.code.coq_checker import check_coq
 
-            check_coq(trace, coq_script, findings, self._sandbox)
-            code += [line for sentence in coq_script.steps for line in sentence.lines]
-        cells = python.read_cells([block for block in blocks if block.tag or not code])
+            check_coq(trace, coq, findings, self._sandbox)
+            code += [line for sentence in coq.steps for line in sentence.lines]
+        cells = python_cells.read_cells([block for block in blocks if block.tag or not code])
         if tests or any(cell.step != GIVEN for cell in cells):
             from misstep.scorers.checks.code.python_checker import check_python
 
@@ -79,10 +78,18 @@ def tests_of_row(trace: Trace) -> str | None:
     return None if trace.reference is None else trace.reference.tests
 
 
+@cache
+def _sign() -> re.Pattern[str]:
+    from misstep.scorers.checks.code import coq_script, lean_script, python_cells
+
+    signs = (rf"^[ \t]*+{python_cells.SIGN}", coq_script.SIGN, lean_script.SIGN)
+    return re.compile("|".join(signs), re.MULTILINE)
+
+
 def _may_hold_code(text: str) -> bool:
     if "```" in text or "~~~" in text:
         return True
-    return any(word in text for word in _WORDS) and _SIGN.search(text) is not None
+    return any(word in text for word in _WORDS) and _sign().search(text) is not None
 
 
 def _without(trace: Trace, code: Sequence[CodeLine]) -> Trace:
@@ -101,6 +108,8 @@ def _without(trace: Trace, code: Sequence[CodeLine]) -> Trace:
 
 def read_tests(path: Path) -> str:
     """The source of a user's file of tests, which must parse and be able to fail."""
+    from misstep.scorers.checks.code.python_cells import parse
+
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_TESTS_BYTES + 1)

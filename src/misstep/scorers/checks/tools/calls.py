@@ -78,8 +78,6 @@ def _polls(step: Step, call: ToolCall) -> bool:
 
 def check_calls(trace: Trace) -> list[Verdict | None]:
     """A verdict for each step, or None for one without calls."""
-    if not any(step.calls for step in trace.steps):
-        return [None] * len(trace.steps)
     toolbox = _Toolbox(trace.tools)
     findings = [_Findings(step) for step in trace.steps]
     for found in findings:
