@@ -52,4 +52,4 @@ def test_a_file_of_beam_search_traces_shares_fully(command, shuffled, recipe, tm
     file = tmp_path / "beam.jsonl"
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))
     command(file, recipe)
-    assert recipe.scorer.model.backend.tokens_computed == 150 + 128 * 40
+    assert recipe.scorer.model.backend.engine.tokens_computed == 150 + 128 * 40

@@ -19,6 +19,12 @@ WHOLE = ["outcome", "outcome without template", "qwen outcome", "bert", "roberta
 MARKERS = "a <extra_0> b\n\nки + ки\n<|im_end|><|eot_id|></s>[SEP]<|start_header_id|>"
 
 
+def tokens_computed(backend):
+    """By its engine, or by both engines of an implicit PRM."""
+    parts = [backend] if hasattr(backend, "engine") else [backend._model, backend._reference]
+    return sum(part.engine.tokens_computed for part in parts)
+
+
 def scores(spec, steps=STEPS, problem=PROBLEM):
     return [step.score for step in misstep.score(problem, steps, scorer=spec).steps]
 
@@ -288,7 +294,7 @@ def test_one_more_step_in_a_later_call_costs_only_its_tokens(tiny, kind, models)
     spec, problem = tiny(kind).spec(), "A problem that no other test asks?"
     scores(spec, STEPS[:2], problem)
     model = load_scorer([spec]).scorer.model
-    before = model.backend.tokens_computed
+    before = tokens_computed(model.backend)
     assert scores(spec, STEPS, problem) == close(tiny(kind).plain(problem, STEPS))
     shorter, longer = (len(model.layout.encode(trace(STEPS[:n], problem)).ids) for n in (2, 3))
-    assert 0 < model.backend.tokens_computed - before <= models * (longer - shorter + 1)
+    assert 0 < tokens_computed(model.backend) - before <= models * (longer - shorter + 1)

@@ -49,7 +49,6 @@ def open_model(name: str, options: ModelOptions, folder: Path = Path()) -> Langu
     cache = replies_folder() if options.cache is None else folder / Path(options.cache).expanduser()
     if cache is None:
         return model
-
     return CachedModel(model, identity, cache)
 
 

@@ -29,6 +29,27 @@ _kept = LRUCache[Hashable, Any](KEPT_MODELS)
 _loading = threading.Lock()
 
 
+class Relation(NamedTuple):
+    """The probabilities that a premise entails a hypothesis, and that it contradicts it."""
+
+    entailment: float
+    contradiction: float
+
+
+class Embeds(Protocol):
+    """A model that gives sentence embeddings."""
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row of length 1 for each text, so that a dot product is a cosine."""
+
+
+class Infers(Protocol):
+    """A model that tells whether one text entails or contradicts another."""
+
+    def relate(self, pairs: Sequence[tuple[str, str]]) -> list[Relation | None]:
+        """The relation of each premise and hypothesis; None if they are too long for the model."""
+
+
 def open_embeddings(
     name: str, base: Path, device: str | None = None, dtype: str | None = None
 ) -> "EmbeddingModel":
@@ -87,24 +108,3 @@ def _keep(
 def _versions(files: Iterable[Path]) -> Hashable:
     """A key that changes when a model is saved again in the same folder."""
     return tuple((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files if f.is_file())
-
-
-class Relation(NamedTuple):
-    """The probabilities that a premise entails a hypothesis, and that it contradicts it."""
-
-    entailment: float
-    contradiction: float
-
-
-class Embeds(Protocol):
-    """A model that gives sentence embeddings."""
-
-    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row of length 1 for each text, so that a dot product is a cosine."""
-
-
-class Infers(Protocol):
-    """A model that tells whether one text entails or contradicts another."""
-
-    def relate(self, pairs: Sequence[tuple[str, str]]) -> list[Relation | None]:
-        """The relation of each premise and hypothesis; None if they are too long for the model."""

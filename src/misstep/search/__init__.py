@@ -1,1 +1,1 @@
-"""Search guided by step scores, and selection among finished solutions."""
+"""Getting better answers: search guided by step scores, and selection among finished solutions."""

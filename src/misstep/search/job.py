@@ -94,7 +94,10 @@ class SolveJob:
 
 
 def _refuse_texts(paths: Sequence[Path]) -> None:
-    """A text is always a path, or a misspelt file name would be solved as a problem."""
+    """Explain a problem that was given in place of a path. A text is never taken for a problem.
+
+    Otherwise a misspelt file name would be solved.
+    """
     for path in paths:
         is_prose = " " in str(path) and not path.suffix[1:].isalpha()
         if is_prose and not os.path.lexists(path):
@@ -144,6 +147,7 @@ class Searcher:
         }
 
     def search(self, item: Item) -> Work[Row]:
+        """One problem's search, which the scheduler drives. It returns the row."""
         if isinstance(item, BadRow):
             return error_row(item)
         example, options = item.example, self.options
@@ -193,6 +197,7 @@ class Searcher:
         return encode_rows([{key: row.get(key) for key in wanted}]) == encode_rows([wanted])
 
     def likely_cost(self, problem: Trace) -> Cost:
+        """A dry run's estimate for one problem."""
         steps = self.likely_steps()
         length = max(sum(likely_tokens(step.text) for step in steps) // len(steps), 1)
         solutions, single_steps = likely_demand(self.options, len(steps))
@@ -320,7 +325,7 @@ def _score_in_a_worker(scorer: LoadedScorer) -> _Scoring:
 
 
 def _may_do_better(row: Row) -> bool:
-    """Whether the policy wrote nothing or a scorer's model failed, as a mended server may not."""
+    """Whether resuming should try again: the policy wrote nothing, or a scorer's model failed."""
     return "stopped" in row if "error" in row else any(map(stored_failure, row.get("tree", ())))
 
 

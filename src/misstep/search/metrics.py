@@ -125,8 +125,6 @@ class SearchTally:
             majority=self._baseline() if self.pairs else None,
         )
 
-    figures = metrics
-
     def _baseline(self) -> MajorityMetrics:
         votes = [vote for _, vote in self.pairs]
         gains = (
@@ -308,7 +306,3 @@ def _outcome(
 
 def _without_version(searched_by: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in searched_by.items() if name != "misstep"}
-
-
-Share, Attempt, Outcome, Baseline = Proportion, CurvePoint, ProblemResult, MajorityMetrics
-Figures, Tally, Comparison = SearchMetrics, SearchTally, SearchComparison

@@ -1,4 +1,4 @@
-"""The final hidden states of a transformers base model, with no token computed twice."""
+"""Running a local transformers model, for hidden states or text, with no token computed twice."""
 
 from misstep.models.engine.engine import Engine
 

@@ -37,9 +37,6 @@ class PrmRuntime:
 class Backend(Protocol):
     """What runs a reward model: a local network, or a server."""
 
-    @property
-    def tokens_computed(self) -> int: ...
-
     def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         """One score for each position of each input."""
 

@@ -161,10 +161,6 @@ class CausalModel:
             backbone = checkpoint.load(AutoModel, device, dtype)
         self.engine = Engine(backbone, batch_tokens=batch_tokens, cache_bytes=cache_bytes)
 
-    @property
-    def tokens_computed(self) -> int:
-        return self.engine.tokens_computed
-
     def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         states = self.engine.hidden_states([(one.ids, one.positions) for one in inputs])
         scores = iter(read_out(self._head(torch.cat(states)), self._declaration))
@@ -214,7 +210,6 @@ class EncoderModel:
         self._declaration, self._config = declaration, checkpoint.config
         self._batch_tokens = batch_tokens or _BATCH_TOKENS
         self._lock = threading.Lock()
-        self.tokens_computed = 0
 
     def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         waiting = sorted(dict.fromkeys(inputs), key=lambda one: -len(one.ids))
@@ -246,7 +241,6 @@ class EncoderModel:
         if batch[0].segments and getattr(self._config, "type_vocab_size", 0) > 1:
             tensors["token_type_ids"] = padded([one.segments for one in batch])
         logits = self._model(**tensors).logits
-        self.tokens_computed += sum(len(one.ids) for one in batch)
         return [
             read_out(row[None] if self._pooled else row[list(one.positions)], self._declaration)
             for one, row in zip(batch, logits, strict=True)
@@ -327,10 +321,6 @@ class ImplicitModel:
         self._nodes: dict[tuple[int, int], int] = {}
         self._ratios: dict[int, float] = {}
         self._lock = threading.Lock()
-
-    @property
-    def tokens_computed(self) -> int:
-        return self._model.engine.tokens_computed + self._reference.engine.tokens_computed
 
     def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         with self._lock:

@@ -61,7 +61,6 @@ class ServedModel:
             timeout=timeout,
         )
         self._error = self._transport.error
-        self.tokens_computed = 0
 
     def scores(self, inputs: Sequence[Encoded]) -> list[list[float]]:
         distinct = list(dict.fromkeys(inputs))
@@ -69,7 +68,6 @@ class ServedModel:
         responses = [
             response for _, response in sorted(fan_out(self._ask, batches, self._concurrency))
         ]
-        self.tokens_computed += sum(len(one.ids) for one in distinct)
         found = dict(
             zip(distinct, (scores for response in responses for scores in response), strict=True)
         )
