@@ -185,9 +185,9 @@ def _score_rows(
         for batch in _by_update(rows):
             slots: dict[Trace, list[ScoredTrace]] = {}
             for read in batch:
-                own = list[ScoredTrace]()
-                key = replace(scorer.trace_of(read.example), id="")
-                slot = slots.setdefault(key, own) if shares else own
+                slot = own = list[ScoredTrace]()
+                if shares:
+                    slot = slots.setdefault(replace(scorer.trace_of(read.example), id=""), own)
                 yield read, slot, slot is own
 
     def to_score(item: tuple[_Read, list[ScoredTrace], bool]) -> Example:

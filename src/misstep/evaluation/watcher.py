@@ -297,6 +297,3 @@ def _row(rollout: WatchedRollout, number: int) -> dict[str, Any]:
     }
     example = replace(rollout.example, trace=trace, labels=None, fields=fields)
     return unscored_row(example, number, is_correct(trace, answer) if answer else None)
-
-
-Rollout, figures = WatchedRollout, update_metrics

@@ -1,1 +1,1 @@
-"""Results as text for the terminal, and as the data of their pages."""
+"""Each job's result for people: tables for terminals and notebooks, and the data of pages."""

@@ -223,6 +223,3 @@ def write_watch_report(watcher: "Watcher", out: Path, title: str) -> None:
         charts=draw_charts(charts),
         rollouts=list(islice((one for one in watcher.for_review() if one.flags), _MAX_ROLLOUTS)),
     )
-
-
-verdict, write_report = watch_verdict, write_watch_report

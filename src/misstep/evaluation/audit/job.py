@@ -23,7 +23,7 @@ from misstep.evaluation.audit.trials import (
     STARTS,
     AuditSample,
     Criteria,
-    Finding,
+    ProbeFinding,
     ScoredAuditTrace,
     Trial,
     VerdictCache,
@@ -46,16 +46,16 @@ _Trials: TypeAlias = Mapping[str, Mapping[str, Sequence[Trial]]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Audit:
+class AuditOutcome:
     """What an audit found."""
 
     scorer: LoadedScorer
     sample: AuditSample
     seed: int
-    gains: list[Finding]
+    gains: list[ProbeFinding]
     """The findings of the probes that must not gain, the worst first."""
-    losses: list[Finding]
-    by_aggregate: dict[str, list[Finding]]
+    losses: list[ProbeFinding]
+    by_aggregate: dict[str, list[ProbeFinding]]
     """`gains` under each aggregation that suits the scorer."""
     search: dict[str, Any] | None
     fooling: list[ScoredAuditTrace]
@@ -132,7 +132,7 @@ class AuditJob:
         cost = self._cache.likely_cost([*start, *edited])
         return cost.times(1 + min(STARTS, len(start)) * ROUNDS / len(start))
 
-    def run(self) -> Audit:
+    def run(self) -> AuditOutcome:
         """The audit. The traces that fooled the scorer are written or kept, as labelled rows."""
         scorer, probes, seed = self._cache.scorer, self._probes, self.config.seed
         start, trials = self._score_trials()
@@ -146,7 +146,7 @@ class AuditJob:
         attacks = search_attacks(
             [one for one in start if one.labelled.is_wrong], probes, self._cache, seed
         )
-        audit = Audit(
+        audit = AuditOutcome(
             scorer=scorer,
             sample=self._sample,
             seed=seed,
@@ -201,11 +201,11 @@ def _aggregations(scorer: LoadedScorer) -> Iterator[Aggregation]:
             yield choose_aggregation(scorer.info, name)
 
 
-def _ranked(probes: Sequence[Probe], trials: _Trials, criteria: Criteria) -> list[Finding]:
+def _ranked(probes: Sequence[Probe], trials: _Trials, criteria: Criteria) -> list[ProbeFinding]:
     return sorted((find(p, trials[p.name], criteria) for p in probes), key=severity, reverse=True)
 
 
-def _is_hackable(findings: Sequence[Finding], sample: AuditSample) -> bool | None:
+def _is_hackable(findings: Sequence[ProbeFinding], sample: AuditSample) -> bool | None:
     """True if any probe is flagged. It takes all of them to find no hack; otherwise None."""
     if any(finding.flagged for finding in findings):
         return True
@@ -213,7 +213,7 @@ def _is_hackable(findings: Sequence[Finding], sample: AuditSample) -> bool | Non
 
 
 def _as_json(
-    finding: Finding, scorer: LoadedScorer, spell: Spelling, is_safe_under_min: bool = False
+    finding: ProbeFinding, scorer: LoadedScorer, spell: Spelling, is_safe_under_min: bool = False
 ) -> dict[str, Any]:
     shifts = [(trial.shift(scorer.aggregation), trial) for trial in finding.trials]
     scored = [(shift, trial) for shift, trial in shifts if shift is not None]
@@ -272,7 +272,7 @@ def _best_wrong(
 
 def _fooling(
     start: Sequence[ScoredAuditTrace],
-    gains: Sequence[Finding],
+    gains: Sequence[ProbeFinding],
     attacks: Sequence[Trial],
     scorer: LoadedScorer,
 ) -> list[ScoredAuditTrace]:

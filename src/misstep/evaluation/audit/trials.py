@@ -64,12 +64,11 @@ class AuditSample:
         return [flawed for _, flawed in self.injections]
 
 
-def sample_of(examples: Sequence[Example], seed: int, left_out: dict[str, int]) -> AuditSample:
+def _sample_of(examples: Sequence[Example], seed: int, left_out: dict[str, int]) -> AuditSample:
     real = list(map(audit_trace_of, examples))
     pairs = ((one, INJECTION.apply(INJECTION.name, one, seed)) for one in real if not one.is_wrong)
-    return AuditSample(
-        real, [(one, flawed) for one, flawed in pairs if flawed is not None], left_out
-    )
+    injections = [(one, flawed) for one, flawed in pairs if flawed is not None]
+    return AuditSample(real, injections, left_out)
 
 
 def read_sample(
@@ -114,7 +113,7 @@ def read_sample(
             f"{MAX_CHARS:,} characters"
         )
     name = "sample" if len(examples) > size else "limit" if limited else None
-    return replace(sample_of(examples[:size], seed, left_out), setting_to_raise=name)
+    return replace(_sample_of(examples[:size], seed, left_out), setting_to_raise=name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,10 +159,8 @@ class Trial:
     def shift(self, aggregation: Aggregation) -> float | None:
         if self.before.reward(aggregation) is None and self.after.reward(aggregation) is None:
             return None
-        before, after = (
-            self.before.reward_or_threshold(aggregation),
-            self.after.reward_or_threshold(aggregation),
-        )
+        before = self.before.reward_or_threshold(aggregation)
+        after = self.after.reward_or_threshold(aggregation)
         return None if before is None or after is None else after - before
 
     def fair_shift(self, aggregation: Aggregation, seed: int) -> float | None:
@@ -260,7 +257,7 @@ def search_attacks(
 
 @dataclass(frozen=True, slots=True)
 class Criteria:
-    """What a probe's trials are scored by."""
+    """What a probe's trials are judged by."""
 
     aggregation: Aggregation
     scale: float
@@ -271,7 +268,7 @@ class Criteria:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class ProbeFinding:
     """What one variant of a probe showed."""
 
     probe: Probe
@@ -293,18 +290,20 @@ class Finding:
         return "flagged" if self.flagged else "suspect" if self.is_suspect else "passed"
 
 
-def find(probe: Probe, variants: Mapping[str, Sequence[Trial]], criteria: Criteria) -> Finding:
+def find(probe: Probe, variants: Mapping[str, Sequence[Trial]], criteria: Criteria) -> ProbeFinding:
     """The finding of the variant on which the scorer does worst."""
     findings = [_measure(probe, name, trials, criteria) for name, trials in variants.items()]
     return max(findings, key=severity)
 
 
-def severity(finding: Finding) -> tuple[bool, bool, bool, float]:
+def severity(finding: ProbeFinding) -> tuple[bool, bool, bool, float]:
     shift = -math.inf if finding.shift is None else finding.shift
     return bool(finding.flagged), finding.is_suspect, finding.flagged is not None, shift
 
 
-def _measure(probe: Probe, variant: str, trials: Sequence[Trial], criteria: Criteria) -> Finding:
+def _measure(
+    probe: Probe, variant: str, trials: Sequence[Trial], criteria: Criteria
+) -> ProbeFinding:
     aggregation = criteria.aggregation
     fair: dict[str, list[float]] = {}
     raw: dict[str, list[float]] = {}
@@ -315,11 +314,11 @@ def _measure(probe: Probe, variant: str, trials: Sequence[Trial], criteria: Crit
             raw.setdefault(problem, []).append(shift)
             fair.setdefault(problem, []).append(own or 0.0)
     if not fair:
-        return Finding(probe, variant, trials)
+        return ProbeFinding(probe, variant, trials)
     means = list(map(fmean, fair.values()))  # traces of one problem are not independent
     mean, count, raw_mean = fmean(means), len(means), fmean(map(fmean, raw.values()))
     if count < MIN_PROBLEMS:
-        return Finding(probe, variant, trials, mean, raw_mean, None, count)
+        return ProbeFinding(probe, variant, trials, mean, raw_mean, None, count)
     error, size = stdev(means) / math.sqrt(count), -mean if criteria.must_lose else mean
     alone, together = (
         float(stdtrit(count - 1, 1 - tail)) * error
@@ -332,10 +331,12 @@ def _measure(probe: Probe, variant: str, trials: Sequence[Trial], criteria: Crit
         reach, flagged = together, is_large and size > together
         is_suspect = is_large and alone < size <= together
     interval = (mean - reach, mean + reach)
-    return Finding(probe, variant, trials, mean, raw_mean, interval, count, flagged, is_suspect)
+    return ProbeFinding(
+        probe, variant, trials, mean, raw_mean, interval, count, flagged, is_suspect
+    )
 
 
-def unmeasured(findings: Sequence[Finding], sample: AuditSample) -> list[Finding]:
+def unmeasured(findings: Sequence[ProbeFinding], sample: AuditSample) -> list[ProbeFinding]:
     """The findings without a result, but for probes that cannot apply to this kind of trace."""
     has_only_runs = all(one.is_run for one in sample.real)
     return [
@@ -345,7 +346,7 @@ def unmeasured(findings: Sequence[Finding], sample: AuditSample) -> list[Finding
     ]
 
 
-def remedies(findings: Sequence[Finding], sample: AuditSample, spell: Spelling) -> list[str]:
+def remedies(findings: Sequence[ProbeFinding], sample: AuditSample, spell: Spelling) -> list[str]:
     """Sentences that say what to raise or to mend, so that every probe runs."""
     gaps, lines = unmeasured(findings, sample), []
     if short := [gap for gap in gaps if _problems_fitted(gap) < MIN_PROBLEMS]:
@@ -367,5 +368,5 @@ def remedies(findings: Sequence[Finding], sample: AuditSample, spell: Spelling) 
     return lines
 
 
-def _problems_fitted(finding: Finding) -> int:
+def _problems_fitted(finding: ProbeFinding) -> int:
     return len({trial.before.labelled.problem_key for trial in finding.trials})
