@@ -104,27 +104,38 @@ def as_files(source: Any, field: "Setting") -> Iterator[Path | list[Path]]:
     Where the job takes several inputs, a list gives them, and a dict gives them with names.
     """
     with tempfile.TemporaryDirectory(prefix="misstep-") as folder:
-        files = []
-        for name, one in _inputs_in(source):
-            if isinstance(one, str | os.PathLike):
-                files.append(_as_path(one))
-                continue
-            # As a file, it is protected from being written over, and gives the input its name.
-            if not isinstance(source, Mapping) and (stored := getattr(one, "_location", None)):
-                files.append(stored)
-                continue
-            if not name or Path(name).name != name:
-                raise InputError(f"{name!r} cannot name an input, since it could not name a file")
-            files.append(Path(folder, name + detection.SUFFIX))
-            with writing(f"a file in {tempfile.gettempdir()}"):
-                detection.spool(_records(one, rows_of(one), name), files[-1])
+        is_named = isinstance(source, Mapping)
+        files = [_file(one, name, Path(folder), is_named) for name, one in _inputs_in(source)]
         if not field.is_list and len(files) != 1:
             raise InputError(f"{setting(field.name)} takes one input, not {len(files)}")
         yield files if field.is_list else files[0]
 
 
+def _file(source: Any, name: str, folder: Path, is_named: bool) -> Path:
+    if not name or Path(name).name != name:
+        raise InputError(f"{name!r} cannot name an input, since it could not name a file")
+    # A result goes as its file, where it has one, so that the job cannot write over it.
+    is_path = isinstance(source, str | os.PathLike)
+    path = _as_path(source) if is_path else getattr(source, "_location", None)
+    if path is not None and not (is_named and path.is_file()):
+        return path
+    with writing(f"a file in {tempfile.gettempdir()}"):
+        if path is None:
+            file = folder / (name + detection.SUFFIX)
+            detection.spool(_records(source, rows_of(source), name), file)
+        else:
+            (file := folder / (name + ".misstep-link")).symlink_to(path.absolute())
+    return file
+
+
+def _is_input(thing: Any) -> bool:
+    """Whether a dict's value is an input. A text that names no file is a cell of a row."""
+    is_path = isinstance(thing, str) and os.path.exists(os.path.expanduser(thing))  # noqa: PTH110, PTH111
+    return is_path or isinstance(thing, os.PathLike) or _is_table(thing)
+
+
 def _inputs_in(source: Any) -> list[tuple[str, Any]]:
-    if isinstance(source, Mapping) and source and all(map(_is_table, source.values())):
+    if isinstance(source, Mapping) and source and all(map(_is_input, source.values())):
         return [(str(name), one) for name, one in source.items()]
     if isinstance(source, Iterator):
         first = list(islice(source, 1))
@@ -172,7 +183,9 @@ def rows_of(source: Any) -> Iterator[Any]:
     if isinstance(source, Mapping):
         if hasattr(source, "with_format"):
             raise InputError(f"choose one split of the dataset: {', '.join(map(str, source))}")
-        raise InputError(f"give {_TAKEN}; one row goes in a list")
+        raise InputError(
+            f"give {_TAKEN}; one row goes in a list, and a path in a dict of inputs must exist"
+        )
     if isinstance(source, Result | Example | Trace):
         return iter([source])
     if not isinstance(source, Iterable) or isinstance(source, str | bytes):
