@@ -226,7 +226,7 @@ def test_the_example_from_the_command_line(messages, tmp_path):
 
 def test_the_rules_in_the_manual_load(tmp_path):
     manual = (ROOT / "docs/reference/rules.md").read_text(encoding="utf-8")
-    [module] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    [module] = re.findall(r"```python\n(# house_rules.py\n.*?)```", manual, re.DOTALL)
     (tmp_path / "house_rules.py").write_text(module)
     (tmp_path / "all.toml").write_text(
         "\n".join(re.findall(r"```toml\n(.*?)```", manual, re.DOTALL))

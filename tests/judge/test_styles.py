@@ -135,7 +135,7 @@ def test_code_needs_the_flag_and_a_sandbox(model, tmp_path, monkeypatch):
     written = "format_version = 1\n[scorer]\nkind = 'veto'\n[scorer.scorer]\n"
     written += "kind = 'judge'\nmodel = 'm'\nstyle = 'code'\n"
     recipe.write_text(written)
-    with pytest.raises(MisstepError, match="needs --run-code"):
+    with pytest.raises(MisstepError, match="needs `run_code`"):
         load_scorer([recipe])
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(MisstepError, match="only in a sandbox"):

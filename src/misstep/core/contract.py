@@ -42,9 +42,6 @@ class BaseScorer:
         """Whether `why_no_scores` ever gives a reason, and so is worth asking."""
         return type(self).why_no_scores is not BaseScorer.why_no_scores
 
-    def has_scores(self, trace: Trace) -> bool:  # TRANSITION
-        return self.why_no_scores(trace) is None
-
     def likely_cost(self, traces: Sequence[Trace]) -> Cost:
         """The calls and tokens of language models that scoring `traces` is likely to take."""
         return Cost()
@@ -112,18 +109,6 @@ def adapted(scorer: Scorer) -> BaseScorer:
 def no_scores_for(info: ScorerInfo, trace: Trace) -> str:
     """The usual reason of `why_no_scores`."""
     return f"scorer {info.name} has no scores for the id {trace.id}"
-
-
-def why_no_scores(scorer: Scorer, trace: Trace) -> str | None:  # TRANSITION
-    return adapted(scorer).why_no_scores(trace)
-
-
-def takes_batches(scorer: Scorer) -> bool:  # TRANSITION
-    return adapted(scorer).takes_batches
-
-
-def likely_cost(scorer: Scorer, traces: Sequence[Trace]) -> Cost:  # TRANSITION
-    return adapted(scorer).likely_cost(traces)
 
 
 def shown_to(scorer: Scorer, traces: Sequence[Trace]) -> Sequence[Trace]:

@@ -55,7 +55,6 @@ class ScorerConfig(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     argument: ClassVar[str | None] = None  # TRANSITION
-    stands_alone: ClassVar[bool] = False  # TRANSITION
     escaped: ClassVar[tuple[str, ...]] = ()
     """The keys in whose values a spec may write a newline as \\n, and so on."""
 

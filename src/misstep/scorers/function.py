@@ -10,10 +10,10 @@ from misstep.core.contract import (
     AdaptedScorer,
     BaseScorer,
     adapted,
-    as_list,
     blaming,
     checked_info,
     on_trace,
+    step_list,
 )
 from misstep.core.errors import UsageError
 from misstep.core.importing import find_member, import_module
@@ -22,6 +22,8 @@ from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.scorers.config import BuildContext, NumbersConfig, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer
+
+_ABSTAINED, _PASSED = Verdict(None), Verdict(1.0)
 
 
 class FunctionScorer(BaseScorer):
@@ -53,9 +55,8 @@ class FunctionScorer(BaseScorer):
         return self.function(trace.problem, [step.text for step in trace.steps])
 
     def _verdicts(self, result: object, trace: Trace) -> list[Verdict]:
-        who = f"scorer {self.info.name}{on_trace(trace)}"
-        values = as_list(result, who, "a list with one score per step")
-        return [value if isinstance(value, Verdict) else Verdict(value) for value in values]
+        values = step_list(result, self.info, trace)
+        return list(map(_as_verdict, values))
 
 
 class AsyncScorer(AdaptedScorer):
@@ -63,6 +64,15 @@ class AsyncScorer(AdaptedScorer):
 
     def score(self, traces: Sequence[Trace]) -> Any:
         return _awaited(super().score(traces), self.info.name)
+
+
+def _as_verdict(value: Any) -> Verdict:
+    """The two commonest verdicts are shared, which saves making one for every step."""
+    if value is None:
+        return _ABSTAINED
+    if type(value) in (float, int, bool):
+        return _PASSED if value == 1 else Verdict(value)
+    return value if isinstance(value, Verdict) else Verdict(value)
 
 
 def _is_async(function: Callable[..., Any]) -> bool:

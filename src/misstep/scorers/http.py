@@ -16,7 +16,7 @@ from misstep.core.scoring import score_traces
 from misstep.core.trace import Trace
 from misstep.core.verdict import Verdict
 from misstep.data.stored.scored import row_of_trace, step_from_json
-from misstep.models.remote.transport import Reply, Transport, fan_out, is_settled, server_url
+from misstep.models.remote.transport import HttpResponse, Transport, fan_out, is_settled, server_url
 from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer
 
@@ -68,12 +68,12 @@ class Served(BaseScorer):
         return [next(given) if trace.steps else [] for trace in traces]
 
     def _score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
-        reply = self._ask("/v1/score", {"traces": list(map(row_of_trace, traces))})
-        if reply.status == _TOO_LARGE and (half := len(traces) // 2):
+        response = self._ask("/v1/score", {"traces": list(map(row_of_trace, traces))})
+        if response.status == _TOO_LARGE and (half := len(traces) // 2):
             self._max_traces = min(self._max_traces, half)
             return self._score(traces[:half]) + self._score(traces[half:])
         try:
-            rows = self._data(reply, on_trace(traces[0]) if len(traces) == 1 else "")["results"]
+            rows = self._data(response, on_trace(traces[0]) if len(traces) == 1 else "")["results"]
             return [self._verdicts(*pair) for pair in zip(traces, rows, strict=True)]
         except _MALFORMED:
             raise self._server.error("gave a reply that holds no scored rows") from None
@@ -93,24 +93,24 @@ class Served(BaseScorer):
             for verdict, without, step in zip(verdicts, bare, stock.steps, strict=True)
         ]
 
-    def _ask(self, path: str, body: object = None) -> Reply:
-        """The server's reply. A full queue is waited out, and costs no retry."""
+    def _ask(self, path: str, body: object = None) -> HttpResponse:
+        """The server's response. A full queue is waited out, and costs no retry."""
         deadline = time.monotonic() + self._timeout
         while True:
-            reply = self._server.send(self._root + path, body, _is_answer)
-            if reply.status != _BUSY:
-                return reply
-            wait = max(reply.asked_wait or 0.0, 0.1) * random.uniform(1, 1.5)
+            response = self._server.send(self._root + path, body, _is_answer)
+            if response.status != _BUSY:
+                return response
+            wait = max(response.asked_wait or 0.0, 0.1) * random.uniform(1, 1.5)
             if time.monotonic() + wait > deadline:
                 raise self._server.error(
                     f"had no room in its queue for {self._timeout:g} s; raise timeout"
                 )
             time.sleep(wait)
 
-    def _data(self, reply: Reply, where: str = "") -> Any:
-        if not reply.ok or reply.data is None:
-            raise self._server.error(self._server.complaint(reply), where and f",{where}")
-        return reply.data
+    def _data(self, response: HttpResponse, where: str = "") -> Any:
+        if not response.ok or response.data is None:
+            raise self._server.error(self._server.complaint(response), where and f",{where}")
+        return response.data
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,8 +122,8 @@ class _Given:
         return [self.verdicts]
 
 
-def _is_answer(reply: Reply) -> bool:
-    return reply.status == _BUSY or is_settled(reply)
+def _is_answer(response: HttpResponse) -> bool:
+    return response.status == _BUSY or is_settled(response)
 
 
 def _requests(traces: Sequence[Trace], max_traces: int) -> Iterator[list[Trace]]:
@@ -154,7 +154,7 @@ class HttpConfig(ScorerConfig):
     retries: int = Field(default=5, ge=0, le=20)
     """How often a request that failed is sent again."""
     timeout: float = Field(default=600, gt=0, le=86_400)
-    """The seconds to wait for a reply, or for room in the server's queue."""
+    """The seconds to wait for a response, or for room in the server's queue."""
 
     def build(self, context: BuildContext) -> LoadedScorer:
         served = Served(self)

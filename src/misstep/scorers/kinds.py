@@ -46,7 +46,9 @@ KINDS = {
     ),
     "prm": ScorerKind("misstep.scorers.prm:PrmConfig", "prm:FOLDER_OR_HUB_ID", ("path",)),
     "judge": ScorerKind("misstep.scorers.judge.scorer:JudgeConfig", "judge:MODEL", ("model",)),
-    "rubric": ScorerKind("misstep.scorers.rubric:RubricConfig", "rubric:FILE", ("path",), "file"),
+    "rubric": ScorerKind(
+        "misstep.scorers.rubric:RubricScorerConfig", "rubric:FILE", ("path",), "file"
+    ),
     "rules": ScorerKind(
         "misstep.scorers.rules.scorer:RulesConfig",
         "rules:FILE",
@@ -124,9 +126,3 @@ def config_class(kind: str) -> "type[ScorerConfig]":
         raise UsageError(f"scorer {kind} needs {', '.join(missing)}: {install_command(kind)}")
     found: type[ScorerConfig] = resolve_name(traits.config)
     return found
-
-
-def build_part(table, site):  # type: ignore  # TRANSITION
-    from misstep.scorers.loaded import ScorerTree, build_nested
-
-    return build_nested(ScorerTree.parse(table, site), site).scorer

@@ -7,6 +7,7 @@ a worker process builds it again and `calibrate` writes a recipe.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from itertools import repeat
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeAlias
 
@@ -14,12 +15,12 @@ from pydantic import BaseModel, BeforeValidator, GetPydanticSchema, ValidationIn
 
 from misstep.core.aggregation import Aggregation, choose_aggregation
 from misstep.core.budget import Cost, current_meter
-from misstep.core.contract import BaseScorer, adapted
+from misstep.core.contract import BaseScorer, adapted, checked_verdicts
 from misstep.core.errors import UsageError
 from misstep.core.failures import VerdictCounts
 from misstep.core.scored import ScoredTrace
 from misstep.core.scorer import Scorer, ScorerInfo
-from misstep.core.scoring import choose_threshold, score_traces
+from misstep.core.scoring import choose_threshold, scored_trace
 from misstep.core.trace import Example, Trace
 from misstep.data.runner.paths import digest, small_digests
 from misstep.data.runner.run_state import stored_key
@@ -84,11 +85,11 @@ class LoadedScorer:
 
     def score(self, traces: Sequence[Trace]) -> list[ScoredTrace]:
         """Score one batch, and count its verdicts in the job's meter."""
-        scored = score_traces(
-            traces, self.scorer, aggregate=self.aggregation, threshold=self.threshold
-        )
-        steps = (step for one in scored for step in one.steps)
-        current_meter().verdicts.add(self.scorer.info.name, steps)
+        info = self.scorer.info
+        verdicts = checked_verdicts(self.scorer, traces, info)
+        settings = repeat(self.aggregation), repeat(self.threshold)
+        scored = list(map(scored_trace, traces, verdicts, *settings))
+        current_meter().verdicts.add(info.name, [step for one in scored for step in one.steps])
         return scored
 
     def why_no_scores(self, trace: Trace) -> str | None:
@@ -323,25 +324,3 @@ def _as_written(value: Any) -> Any:
 def _can_be_read_again(file: Path) -> bool:
     """By another process, which has neither this one's pipes nor its standard input."""
     return file.is_file() and not str(file).startswith(("/dev/fd/", "/dev/stdin", "/proc/"))
-
-
-FORMAT_VERSION, MAX_BYTES = 1, 1_000_000  # TRANSITION
-KEYS = (
-    "format_version",
-    "aggregate",
-    "weights",
-    "threshold",
-    "scorer",
-    "credit",
-    "rl",
-    "flywheel",
-    "search",
-    "label",
-    "train",
-)  # TRANSITION
-
-
-def read_recipe(path: Path, *, run_code: bool = False) -> LoadedScorer:  # TRANSITION
-    from misstep.scorers.recipe import Recipe
-
-    return Recipe.read(path).load_scorer(run_code=run_code)

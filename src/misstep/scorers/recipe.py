@@ -140,7 +140,3 @@ def _tidy(value: Any) -> Any:
         return value
     keys = sorted(value, key=lambda key: key != "kind")
     return {key: _tidy(value[key]) for key in keys if (key, value[key]) != (FOLDER, ".")}
-
-
-def is_stored(scorer: LoadedScorer) -> bool:  # TRANSITION
-    return scorer.is_stored

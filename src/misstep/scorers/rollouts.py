@@ -27,7 +27,7 @@ from misstep.data.answers.correctness import is_correct
 from misstep.data.answers.extraction import marked_answer
 from misstep.models.language import ModelOptions
 from misstep.models.policies.loader import OpenPolicy, open_named
-from misstep.models.scheduler import Sample, Scheduler, Work
+from misstep.models.scheduler import SampleCall, Scheduler, Work
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
 ROLLOUTS, MAX_STEPS = 8, 40
@@ -135,7 +135,7 @@ class Completer:
     def _finish(self, requests: list[Request]) -> Work[Sequence[Extension]]:
         if str(self.policy.settings.get("policy")).startswith("py:"):
             return (yield from _step_by_step(requests))
-        return (yield Sample(requests)) if requests else ()
+        return (yield SampleCall(requests)) if requests else ()
 
     def _requests(self, trace: Trace, length: int) -> list[Request]:
         prefix = _prefix(trace, length)
@@ -182,7 +182,7 @@ def _step_by_step(requests: list[Request]) -> Work[list[Extension]]:
     going = list(range(len(requests)))
     while going:
         sent = {i: _next_request(requests[i], made[i]) for i in going}
-        extensions = yield Sample(list(sent.values()))
+        extensions = yield SampleCall(list(sent.values()))
         for i, extension in zip(going, extensions, strict=True):
             made[i] = replace(
                 extension,
@@ -314,6 +314,3 @@ class RolloutsConfig(ModelOptions, ScorerConfig):
         named = (f"{k}={escape(str(v))}" for k, v in given.items() if k not in _NOT_IN_NAME)
         name = ",".join([f"rollouts:{self.policy}", *named])
         return RolloutScorer(name, Completer(policy, self.n, self.seed, self.max_steps))
-
-
-Probe = RolloutCounts  # TRANSITION

@@ -238,7 +238,7 @@ def _label(name: str, item: RubricItem) -> str:
     return f"pitfall: {label}" if item.pitfall else label
 
 
-class RubricConfig(JudgingOptions):
+class RubricScorerConfig(JudgingOptions):
     """`rubric:FILE`."""
 
     path: str = Field(min_length=1)

@@ -67,7 +67,7 @@ def load_scorer(
     files = [rules] if isinstance(rules, str | os.PathLike) else rules or ()
     vetoes = [
         _parse({"kind": "rules", "path": file}, "rules", run_code=False)
-        for file in dict.fromkeys(map(os.fspath, files))
+        for file in dict.fromkeys(os.fspath(one) for one in files)
     ]
     steps = _vetoed(sources) if ensemble is None else _ensemble(sources, ensemble)
     steps = steps.with_settings(aggregate=aggregate, weights=weights, threshold=threshold)
@@ -155,7 +155,7 @@ def _table_of(
     kind: str, text: str, arguments: Sequence[str], escaped: Sequence[str]
 ) -> tuple[Table, str]:
     """The table for what follows a kind's name in a spec, and what messages may call it."""
-    values = []
+    values: list[str] = []
     while len(values) < len(arguments) - 1 and (leading := _LEADING_ARGUMENT.match(text)):
         values.append(leading[1])
         text = text[leading.end() :]
@@ -279,15 +279,3 @@ def _outcome_adder(
     return lambda steps: replace(
         ScorerTree.parse({**table_of_outcome, "steps": steps}, context), written=None
     )
-
-
-def with_rules(scorer: LoadedScorer, files: RuleFiles) -> LoadedScorer:  # TRANSITION
-    return load_scorer(scorer, rules=files)
-
-
-def under(scorer: LoadedScorer, veto: LoadedScorer) -> LoadedScorer:  # TRANSITION
-    return build(_under_veto(scorer, veto))
-
-
-def load_ensemble(specs: Scorers, rule: str, run_code: bool) -> LoadedScorer:  # TRANSITION
-    return load_scorer(specs, ensemble=rule, run_code=run_code)

@@ -11,9 +11,8 @@ import json
 import math
 import reprlib
 from array import array
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -25,7 +24,7 @@ from misstep.core.errors import InputError, ScorerError
 from misstep.core.scorer import ScorerInfo
 from misstep.core.scoring import choose_threshold
 from misstep.core.text.encodings import DecodedText
-from misstep.core.trace import Example, Step, Trace
+from misstep.core.trace import Step, Trace
 from misstep.core.verdict import Abstention, Verdict
 from misstep.data.containers.detection import open_bytes, open_text
 from misstep.data.layouts.examples import sample_id
@@ -177,22 +176,6 @@ class _TraceWithCells(Trace):
     cells: Mapping[str, Any] = field(default_factory=dict, hash=False, kw_only=True)
 
 
-_shown: ContextVar[Mapping[int, Example] | None] = ContextVar("rows", default=None)  # TRANSITION
-
-
-@contextmanager
-def showing_columns(examples: Iterable[Example]) -> Iterator[None]:
-    """By the trace's identity, since two rows may be equal in all but their scores.
-
-    A copy with or without its reference is known by the steps that it shares.
-    """
-    token = _shown.set({id(key): one for one in examples for key in (one.trace, one.trace.steps)})
-    try:
-        yield
-    finally:
-        _shown.reset(token)
-
-
 def on_last_step(trace: Trace, verdict: Verdict) -> list[Verdict]:
     """A verdict on the whole trace, as one for each step."""
     return [*[_ON_LAST_STEP] * (len(trace.steps) - 1), verdict] if trace.steps else []
@@ -217,9 +200,6 @@ class ColumnScorer(BaseScorer):
         return _TraceWithCells(**own, cells={**earlier, self._column: unwrapped(cell)})
 
     def _read(self, trace: Trace, who: str) -> list[Verdict]:
-        rows = _shown.get() or {}  # TRANSITION
-        if example := rows.get(id(trace)) or rows.get(id(trace.steps)):  # TRANSITION
-            trace = self.with_cells(trace, example.fields)  # TRANSITION
         if not isinstance(trace, _TraceWithCells) or self._column not in trace.cells:
             raise ScorerError(
                 f"scorer {self.info.name} reads the rows of a file, so it works only in a job that "

@@ -163,12 +163,6 @@ class Combination(ScorerConfig):
             if getattr(self, key) is not None and self.how != how:
                 raise context.error(key, f"goes with {how}, not with {self.how}")
 
-    def of(
-        self, steps: LoadedScorer, outcome: LoadedScorer, context: BuildContext
-    ) -> Combined:  # TRANSITION
-        self.check(context)
-        return CombineConfig(**self.model_dump(), steps=steps, outcome=outcome).build(context)
-
 
 class CombineConfig(Combination):
     """`kind = "combine"`."""

@@ -61,10 +61,6 @@ class Wrapper(BaseScorer):
         return trace
 
 
-def is_binding(scorer: Scorer) -> bool:  # TRANSITION
-    return adapted(scorer).is_binding
-
-
 class Veto(Wrapper):
     """The verdicts of `scorer`, but the lowest score wherever `by` finds a fault."""
 
