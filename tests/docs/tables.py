@@ -7,7 +7,8 @@ A table stands between `<!-- settings: NAME -->` and `<!-- end -->`. NAME is one
 - a command, for its own settings and the shared ones that it takes;
 - a heading of shared settings, such as `Scoring`;
 - `scorer KIND`, for the keys of that kind of scorer;
-- `keys MODULE:CLASS`, for the keys of any other TOML table.
+- `keys MODULE:CLASS`, for the keys of any other TOML table;
+- `own MODULE:CLASS`, for those of them that it does not inherit.
 """
 
 import ast
@@ -54,7 +55,8 @@ def table(name, page):
         return grid("Flag", map(flag_row, settings_of(SHARED[name]).values()))
     if name in COMMANDS:
         return command_table(load_command(name), page)
-    return key_table(config_class(rest) if kind == "scorer" else resolve_name(f"misstep.{rest}"))
+    model = config_class(rest) if kind == "scorer" else resolve_name(f"misstep.{rest}")
+    return key_table(model, only_own=kind == "own")
 
 
 def grid(heading, rows):
@@ -98,7 +100,7 @@ def command_table(command, page):
     return grid("Flag", rows) + also
 
 
-def key_table(model):
+def key_table(model, only_own):
     docstrings = {}
     for base in reversed(model.__mro__):
         if base.__module__.startswith("misstep"):
@@ -109,6 +111,8 @@ def key_table(model):
     rows = []
     for name, field in model.model_fields.items():
         if name == "kind" or name in getattr(model, "without", ()):
+            continue
+        if only_own and name not in inspect.get_annotations(model):
             continue
         options = [one for one in field.metadata if isinstance(one, Option)]
         text = options and help_text(options[-1], lambda key, value: f"`{value or key}`")
