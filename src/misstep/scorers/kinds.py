@@ -5,6 +5,7 @@ It imports no scorer, since `--help` reads it. A kind's keys and its `build` are
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
@@ -119,10 +120,13 @@ KINDS = {
 SPELLINGS = ", ".join(kind.spelling for kind in KINDS.values() if kind.spelling) + " or RECIPE.toml"
 
 
+_resolve = cache(resolve_name)  # `misstep.score` loads its scorer on every call
+
+
 def config_class(kind: str) -> "type[ScorerConfig]":
     """The config of a kind, whose module is imported now. Raises if a library is missing."""
     traits = KINDS[kind]
     if missing := [name for module, name in traits.libraries.items() if find_spec(module) is None]:
         raise UsageError(f"scorer {kind} needs {', '.join(missing)}: {install_command(kind)}")
-    found: type[ScorerConfig] = resolve_name(traits.config)
+    found: type[ScorerConfig] = _resolve(traits.config)
     return found

@@ -207,16 +207,18 @@ class ScorerTree:
             problem = "missing" if kind is None else f"unknown kind {kind!r}"
             raise context.error("kind", f"{problem}; use one of {', '.join(sorted(KINDS))}")
         keys = dict(table)
-        if not isinstance(folder := keys.pop(FOLDER, "."), str):
-            raise context.error(FOLDER, "must be a path")
-        context = replace(context, folder=context.path(folder), files=[])
+        if FOLDER in keys:
+            if not isinstance(folder := keys.pop(FOLDER), str):
+                raise context.error(FOLDER, "must be a path")
+            context = replace(context, folder=context.path(folder))
         config = validated(config_class(kind), keys, context)
         config.check(context)
         return cls(config, context, dict(table))
 
     def with_settings(self, **settings: Any) -> Self:
         """A copy whose loaded scorer will have these settings."""
-        return replace(self, settings=settings)
+        given = {name: value for name, value in settings.items() if value is not None}
+        return replace(self, settings=given) if given else self
 
     @property
     def kind(self) -> str:
@@ -243,7 +245,7 @@ ScorerSource: TypeAlias = ScorerTree | LoadedScorer
 
 
 def _parse_nested(given: Any, info: ValidationInfo) -> ScorerSource:
-    if isinstance(given, ScorerTree | LoadedScorer):
+    if isinstance(given, ScorerSource):
         return given
     if not isinstance(given, dict):
         raise ValueError('must be a table with a kind, like {kind = "checks"}')
@@ -305,7 +307,7 @@ def _walk(source: ScorerSource) -> Iterator[ScorerSource]:
 
 def _sources_in(config: BaseModel) -> Iterator[ScorerSource]:
     for value in vars(config).values():
-        if isinstance(value, ScorerTree | LoadedScorer):
+        if isinstance(value, ScorerSource):
             yield value
         elif type(value) is list:
             for item in value:
@@ -314,7 +316,7 @@ def _sources_in(config: BaseModel) -> Iterator[ScorerSource]:
 
 
 def _as_written(value: Any) -> Any:
-    if isinstance(value, ScorerTree | LoadedScorer):
+    if isinstance(value, ScorerSource):
         return value.table
     if isinstance(value, dict):
         return {key: _as_written(item) for key, item in value.items()}

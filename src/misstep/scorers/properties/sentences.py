@@ -16,16 +16,25 @@ from misstep.core.printable import printable
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import blanked
 
+MAX_SENTENCE_LENGTH = 600
+"""A longer one is read in pieces."""
+MAX_STEP_LENGTH = 20_000
+_QUOTED = 110
+_RELATES = re.compile(r"[=<>≤≥≠]|\\[lgn]eq?\b|\b(?:is|are|was|were|has|have|had)\b|。")
+_SMALL_WORD = re.compile(r"(?<![\w\\'’-])(?!(?:of|the|and|or|de|van|von)\b)[^\W\d_A-Z]{2,}")
+_TAG = re.compile(r"</?(?:answer|tool_call)>")
+_LINE_ITEM = re.compile(r"\n(?=[ \t]{0,8}(?:[-*•]|\d{1,3}[.)]) )")
+_LABEL = re.compile(
+    r"(?:[-*•] |\d{1,3}[.)] |#{1,6} |(?:\*\*)?(?:Step|Thought) ?\d{0,4}[:.](?:\*\*)?)\s*"
+)
 
-class Role(Enum):
-    """What a sentence does."""
-
-    CLAIM = auto()
-    SUPPOSITION = auto()
-    PLAN = auto()
-    QUESTION = auto()
-    FILLER = auto()
-
+SAME = 0.82
+"""The cosine from which sentences with the same exact content are taken to say the same."""
+_SUBJECT = re.compile(
+    r"(?:(?:so|and|then|now|the)\b,? |\$|\\\( ?)*+(?!(?:s?he|it|they|this|that|i|we)\b)"
+    r"([\w'’]+) ?(=|(?<= )\w+)"
+)
+_TOKEN = re.compile(r"\w+")
 
 _LEAD = (
     r"\W{0,8}(?:(?:so|now|next|first|then|finally|but|and|ok|okay|well|also|however|therefore|"
@@ -74,34 +83,6 @@ _REPEATS = re.compile(
     re.I,
 )
 
-
-def role_of(sentence: str) -> Role:
-    if not _FILLER.sub("", sentence):
-        return Role.FILLER
-    if sentence.rstrip(" \"'”’)*$").endswith(("?", "？")):
-        return Role.QUESTION
-    if _SUPPOSES.match(sentence):
-        return Role.SUPPOSITION
-    if _PLANS.match(sentence) and not _STATES_A_RESULT.search(sentence):
-        return Role.PLAN
-    return Role.CLAIM
-
-
-def corrects(text: str) -> bool:
-    """Whether the writer takes something back."""
-    return _CORRECTS.search(text) is not None
-
-
-def checks(text: str) -> bool:
-    """Whether it sets out to test a result, or says that one has passed a test."""
-    return _CHECKS.search(text) is not None
-
-
-def repeats(text: str) -> bool:
-    """Whether it says that it does or says something for the second time."""
-    return _REPEATS.search(text) is not None
-
-
 _NUMBER = re.compile(r"(?:(?<![\w)\]}])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?")
 _WORD = re.compile(r"(?<!\\)\b[^\W\d_]{2,}")
 _NAME = re.compile(r"(?<!\\)\b[A-Z][^\W\d_]+")
@@ -134,6 +115,43 @@ _COMMON = """
     your
 """
 _UNSTEMMED = frozenset([*_COMMON.split(), *_SPELT])
+
+
+class Role(Enum):
+    """What a sentence does."""
+
+    CLAIM = auto()
+    SUPPOSITION = auto()
+    PLAN = auto()
+    QUESTION = auto()
+    FILLER = auto()
+
+
+def role_of(sentence: str) -> Role:
+    if not _FILLER.sub("", sentence):
+        return Role.FILLER
+    if sentence.rstrip(" \"'”’)*$").endswith(("?", "？")):
+        return Role.QUESTION
+    if _SUPPOSES.match(sentence):
+        return Role.SUPPOSITION
+    if _PLANS.match(sentence) and not _STATES_A_RESULT.search(sentence):
+        return Role.PLAN
+    return Role.CLAIM
+
+
+def corrects(text: str) -> bool:
+    """Whether the writer takes something back."""
+    return _CORRECTS.search(text) is not None
+
+
+def checks(text: str) -> bool:
+    """Whether it sets out to test a result, or says that one has passed a test."""
+    return _CHECKS.search(text) is not None
+
+
+def repeats(text: str) -> bool:
+    """Whether it says that it does or says something for the second time."""
+    return _REPEATS.search(text) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,19 +206,6 @@ def _stem(word: str) -> str:
         if word.endswith(ending) and len(word) - len(ending) >= 3:
             return word.removesuffix(ending)
     return word
-
-
-MAX_SENTENCE_LENGTH = 600
-"""A longer one is read in pieces."""
-MAX_STEP_LENGTH = 20_000
-_QUOTED = 110
-_RELATES = re.compile(r"[=<>≤≥≠]|\\[lgn]eq?\b|\b(?:is|are|was|were|has|have|had)\b|。")
-_SMALL_WORD = re.compile(r"(?<![\w\\'’-])(?!(?:of|the|and|or|de|van|von)\b)[^\W\d_A-Z]{2,}")
-_TAG = re.compile(r"</?(?:answer|tool_call)>")
-_LINE_ITEM = re.compile(r"\n(?=[ \t]{0,8}(?:[-*•]|\d{1,3}[.)]) )")
-_LABEL = re.compile(
-    r"(?:[-*•] |\d{1,3}[.)] |#{1,6} |(?:\*\*)?(?:Step|Thought) ?\d{0,4}[:.](?:\*\*)?)\s*"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,15 +265,6 @@ def _pieces(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         if piece := text[start:cut].rstrip():
             yield start, start + len(piece)
         start = cut
-
-
-SAME = 0.82
-"""The cosine from which sentences with the same exact content are taken to say the same."""
-_SUBJECT = re.compile(
-    r"(?:(?:so|and|then|now|the)\b,? |\$|\\\( ?)*+(?!(?:s?he|it|they|this|that|i|we)\b)"
-    r"([\w'’]+) ?(=|(?<= )\w+)"
-)
-_TOKEN = re.compile(r"\w+")
 
 
 def adds_to(later: Sentence, earlier: Sentence) -> bool:

@@ -156,7 +156,7 @@ def number(value: Any) -> Decimal:
 
 
 def key_of(value: Any) -> str:
-    """A text by which values are compared: it is the same for 7, 7.0 and "7" alike."""
+    """A text by which values are compared: the same for 7, 7.0 and "7" alike."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
