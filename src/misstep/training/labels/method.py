@@ -16,7 +16,7 @@ from misstep.core.errors import InputError, UsageError
 from misstep.core.language import derive_seed
 from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace
-from misstep.data.containers.detection import DEFAULT_NAME, is_spooled, name_of
+from misstep.data.containers.detection import SPOOL_NAME, is_spooled, name_of
 from misstep.data.layouts.labels import Neutral
 from misstep.data.layouts.row import Labels
 from misstep.data.reader import read_examples
@@ -195,7 +195,7 @@ class _LabelFile(LabelMethod):
     """The labels of a file. A row is found by its id and steps, so another split never fits."""
 
     def __init__(self, path: Path) -> None:
-        is_unnamed = is_spooled(path) and path.stem == DEFAULT_NAME  # rows from Python
+        is_unnamed = is_spooled(path) and path.stem == SPOOL_NAME  # rows from Python
         name = "labels_from" if is_unnamed else name_of(path)
         self._name = Path(name).name
         self._labels: dict[tuple[str, int], Labels] = {}
