@@ -26,7 +26,7 @@ from misstep.data.layouts import names
 from misstep.data.layouts.agents import text_calls
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.tools import listed_tools, prompted_tools
-from misstep.data.layouts.agents.turns import Outcome, Request, Turn, assemble
+from misstep.data.layouts.agents.turns import LoggedCall, LoggedResult, Turn, assemble
 
 BLANK_LINE = "\n\n"
 _INSTRUCTING = ("system", "developer")
@@ -189,8 +189,8 @@ def _assembled(turns: list[Turn], tools: Tools) -> tuple[Step, ...]:
     return steps if any(step.text for step in steps) else ()
 
 
-def _by_turn(turns: list[Turn]) -> list[tuple[list[Request], list[Outcome]]]:
-    found: list[tuple[list[Request], list[Outcome]]] = []
+def _by_turn(turns: list[Turn]) -> list[tuple[list[LoggedCall], list[LoggedResult]]]:
+    found: list[tuple[list[LoggedCall], list[LoggedResult]]] = []
     for turn in turns:
         if turn.role == "assistant":
             found.append((turn.requests, []))
@@ -210,10 +210,10 @@ def _exchange(text: str, output: str) -> tuple[Turn, Turn]:
     if not (calls or bodies):
         return own, Turn("user", (said.strip(),))
     bodies = bodies or [text_calls.opening_observation(said) or said.strip()]
-    return own, Turn("tool", outcomes=tuple(Outcome(ToolResult(body)) for body in bodies))
+    return own, Turn("tool", outcomes=tuple(LoggedResult(ToolResult(body)) for body in bodies))
 
 
-def _placed(requests: Sequence[Request], text: str) -> tuple[ToolCall, ...]:
+def _placed(requests: Sequence[LoggedCall], text: str) -> tuple[ToolCall, ...]:
     """The calls with their spans: at their tags, or else from the name to the next call."""
     tagged = _written_calls(text, len(requests))
     if [call.name for call in tagged] == [request.name for request in requests]:
