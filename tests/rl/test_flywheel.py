@@ -320,7 +320,7 @@ def test_a_dry_run_counts_every_round_and_writes_nothing(misstep, wheel):
         ({"rl": {"model": "no/such/folder"}}, "rl: there is no folder"),
         ({"rl": {"max_tokens": 63}}, "do not fit in the model's 64"),
         ({"search": {"n": 2.5}}, "search: n must be a whole number, not 2.5"),
-        ({"search": {"n": 0}}, "search: n must be a whole number from 1"),
+        ({"search": {"n": 0}}, "search: n must be from 1"),
         ({"search": {"width": 2}}, "search: width goes with method beam"),
         ({"search": {"top_p": 2}}, "search: top_p must be above 0"),
         ({"search": {"method": "majority"}}, "search.method: majority vote is the baseline"),

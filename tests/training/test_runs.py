@@ -1,6 +1,7 @@
 """Checkpoints, resuming, several processes, and what a run leaves behind."""
 
 import os
+import re
 import shutil
 import signal
 import socket
@@ -263,6 +264,7 @@ def test_progress_curve_and_card(train, log, summary, bases):
     lines = ElementTree.parse("out/loss.svg").findall(".//{*}polyline")
     assert [len(line.get("points").split()) for line in lines] == [10, 2]
     card = Path("out/README.md").read_text()
+    assert re.findall("## (.*)", card) == ["Scores", "Data", "Settings"]
     assert "`in.jsonl`" in card and "| `--seed` | `7` |" in card and "| Problems | 22 | 2 |" in card
     assert f"| AUROC | {summary()['scores']['auroc']:.4f} |" in card
     assert str(bases) not in card

@@ -148,12 +148,22 @@ class FlywheelJob:
         self._stage(0, f"label {data.path.name} traces", data.labels, work)
 
     def _learn(self, number: int) -> None:
+        folder, stage = self.folder, partial(self._stage, number)
+        self._gather(number)
+        files = self._labels_until(number)
+        stage("train the PRM", folder.prm(number), partial(self._train, number, files))
+        stage("improve the policy", folder.policy(number), partial(self._improve, number))
+
+    def _gather(self, number: int) -> None:
+        """Search and label a round's problems. The models are released before any training."""
         recipe, folder = self._recipe, self.folder
         data, stage = DataFiles(folder.round(number)), partial(self._stage, number)
         size = recipe.flywheel.problems_per_round
         problems = self.models.problems.of_round(number, size, recipe.rl.table.seed)
+        searcher: Searcher | None = None  # while it lives, labelling shares its loaded policy
 
         def search() -> None:
+            nonlocal searcher
             _write(data.problems, map(problem_row, problems))
             searcher = self.models.searcher(number - 1, derive_seed(recipe.search.seed, number))
             self._search(data.problems, data.search, searcher)
@@ -166,9 +176,6 @@ class FlywheelJob:
         if recipe.flywheel.adversarial and (number > 1 or self.models.first_scorer):
             finding = partial(self._find_fooling, problems, data, number)
             stage("find what fooled it", folder.fooled(number), finding)
-        files = self._labels_until(number)
-        stage("train the PRM", folder.prm(number), partial(self._train, number, files))
-        stage("improve the policy", folder.policy(number), partial(self._improve, number))
 
     def _evaluate(self, number: int) -> None:
         entry = measure_round(number, self.models, self._search, self._quiet)

@@ -6,7 +6,7 @@ A stage's output appears whole or not at all, so its presence marks the stage as
 import json
 import random
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -134,14 +134,11 @@ class FlywheelFolder:
         if self.metrics(rounds + 1).exists():
             raise UsageError(f"{self.path} has finished more than flywheel.rounds = {rounds}")
 
-    @contextmanager
-    def claimed(self, fingerprint: Mapping[str, Any], check: Callable[[], None]) -> Iterator[None]:
+    def claimed(
+        self, fingerprint: Mapping[str, Any], check: Callable[[], None]
+    ) -> AbstractContextManager[None]:
         """Sole use of the folder, cleared of half-written files."""
-        with self.state.holding_folder(fingerprint, check):
-            for pattern in _HALF_WRITTEN:
-                for leftover in self.path.glob(f"{pattern}.*.tmp"):
-                    leftover.unlink()
-            yield
+        return self.state.holding_folder(fingerprint, check, _HALF_WRITTEN)
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:

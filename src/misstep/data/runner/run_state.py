@@ -4,7 +4,7 @@ import json
 import logging
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, replace
 from io import FileIO
@@ -110,17 +110,21 @@ class RunState:
 
     @contextmanager
     def holding_folder(
-        self, settings: Mapping[str, object], check: Callable[[], None]
+        self, settings: Mapping[str, object], check: Callable[[], None], written: Iterable[str] = ()
     ) -> Iterator[None]:
         """Make the folder `path`, lock it, and record the settings in it.
 
         `check` is repeated under the lock, since another run may have come and gone meanwhile.
+        Half-written copies of the hidden names that match `written` are removed.
         """
         with writing(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             lock = self.lock(self.path)
         with lock:
             check()
+            for pattern in written:
+                for leftover in self.path.glob(f"{pattern}.*.tmp"):
+                    leftover.unlink()
             self.write_record(settings)
             yield
 

@@ -181,7 +181,7 @@ def write_card(
         *_scores(summary),
         *_data(summary["data"]),
         "",
-        "## TrainOptions",
+        "## Settings",
         "",
         *_table(("Flag", "Value"), ((f"`{k}`", _code(json.dumps(v))) for k, v in used.items())),
         "",

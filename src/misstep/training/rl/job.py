@@ -6,7 +6,7 @@ import os
 import random
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice
@@ -228,14 +228,12 @@ class RunFolder:
             return set(json.loads(self.state.record.read_bytes())) == {"format_version", "settings"}
         return False
 
-    @contextmanager
-    def claimed(self, fingerprint: Mapping[str, Any], check: Callable[[], None]) -> Iterator[None]:
+    def claimed(
+        self, fingerprint: Mapping[str, Any], check: Callable[[], None]
+    ) -> AbstractContextManager[None]:
         """Sole use of the folder, cleared of half-written files."""
-        with self.state.holding_folder(fingerprint, check):
-            for own in self.checkpoint, self.curves, self.state.record:
-                for leftover in self.path.glob(f".{own.name}.*.tmp"):
-                    leftover.unlink()
-            yield
+        written = [f".{own.name}" for own in (self.checkpoint, self.curves, self.state.record)]
+        return self.state.holding_folder(fingerprint, check, written)
 
     def append(self, path: Path, rows: Iterable[Row]) -> None:
         with writing(path), path.open("ab") as file:
