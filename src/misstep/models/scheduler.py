@@ -117,6 +117,3 @@ class Scheduler(Generic[_Result]):
             self._tasks.remove(task)
             self._ended += 1
             yield end.value
-
-
-Sample = SampleCall

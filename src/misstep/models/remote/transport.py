@@ -284,6 +284,3 @@ def fan_out(
         ended.set()
     if failures:
         raise failures[0]
-
-
-Reply = HttpResponse
