@@ -69,7 +69,7 @@ def test_scored_runs_round_trip(misstep, read):
 @pytest.mark.parametrize("scorer", ["Blind", "Sees"])
 def test_the_documented_hash_is_the_recorded_one(misstep, read, write, scorer):
     page = (ROOT / "docs/reference/scored-files.md").read_text(encoding="utf-8")
-    Path("documented.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    Path("documented.py").write_text(re.search(r"python\n(import hash.*?)```", page, re.DOTALL)[1])
     names = runpy.run_path("documented.py")
     twins = [run(1, result, passages=["é"], gold_steps=["Look."]) for result in ("a", "b")]
     write("in.jsonl", [*read(RUNS), *twins])

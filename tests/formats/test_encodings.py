@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.text.encodings import decode_file
-from misstep.data.records import BadRow, ReadOptions
+from misstep.data.records import BadRow, ReadOptions, showing_notices
 from misstep.data.runner.inputs import run_settings
 from misstep.scorers.checks.code.checker import read_tests
 from misstep.scorers.config import read_toml
@@ -113,3 +113,13 @@ def test_a_recipe_with_bytes_that_do_not_fit(files):
     recipe = files.write(f"# {SUM}\nformat_version = 1\n# ".encode() + b"\xe9\n", "r.toml")
     with pytest.raises(UsageError, match=r"r\.toml:3: .*save it as UTF-8"):
         read_toml(recipe, "recipe", version=1, max_bytes=999)
+
+
+@pytest.mark.parametrize(
+    ("written", "named", "is_told"),
+    [("mac-roman", None, True), ("cp1252", "cp1252", False), ("utf-8", None, False)],
+)
+def test_windows_1252_is_never_assumed_in_silence(files, written, named, is_told):
+    with showing_notices((lines := []).append):
+        files.read(csv([SUM]).encode(written), "in.csv", encoding=named)
+    assert any("as Windows-1252; name any other with --encoding" in one for one in lines) == is_told

@@ -1,1 +1,1 @@
-"""Files in and out, grading answers, and the runner of long jobs."""
+"""Reading and writing files, grading answers, and the runner of long jobs."""

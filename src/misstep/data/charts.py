@@ -16,6 +16,8 @@ _LETTER_WIDTH = 6.6
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """One line of a chart."""
+
     name: str
     """Lines of one name share a colour, as the seeds of one method do."""
     points: Sequence[Point]
@@ -29,7 +31,7 @@ class Chart:
 
 
 def draw_charts(charts: Sequence[Chart], *, columns: int = 2) -> str:
-    """Charts with no points are left out."""
+    """The charts as the text of one SVG file. Those with no points are left out."""
     charts = [chart for chart in charts if any(line.points for line in chart.lines)]
     width = _WIDTH * max(min(columns, len(charts)), 1)
     height = _HEIGHT * max(math.ceil(len(charts) / columns), 1)

@@ -1,4 +1,4 @@
-"""Reading examples from a file in any container and any layout."""
+"""Reading a file in any container and any layout, as solved examples or as problems to solve."""
 
 import json
 import tempfile
@@ -28,6 +28,10 @@ _BATCHES = ("resourceSpans", "resource_spans", "batches")
 _SCOPES = ("scopeSpans", "scope_spans", "instrumentationLibrarySpans")
 _TRACE_ID = ("traceId", "trace_id", "traceID", "context.trace_id")
 _SPAN_MARKS = ("spanId", "span_id", "spanID", "context.span_id", "context", "name")
+
+_UNSOLVED = Solution(layout="problem", steps=())
+
+_MAX_LAYOUTS_TOLD = 3
 
 
 def read_examples(
@@ -64,7 +68,7 @@ def read_rows(
     *,
     records: Iterable[Record] | None = None,
 ) -> Iterator[SourcedExample | BadRow]:
-    """`read` gets each well-formed record with its number and default id; it may raise."""
+    """Stream what `read` makes of each record, with a bad row wherever it raises InputError."""
     # Bad rows at the start wait until some row shows that the file is of a kind that we read.
     waiting: list[BadRow] | None = []
     telling = None
@@ -116,7 +120,7 @@ def _tell_roles(path: str | Path, item: SourcedExample, told: list[Roles]) -> No
 
 
 def read_record(record: Record, number: int, options: ReadOptions) -> list[SourcedExample | BadRow]:
-    """One row that came from no file."""
+    """The examples or bad rows of one record that came from no file."""
     try:
         return _read_record({}, record, number, number, options)
     except InputError as error:
@@ -124,7 +128,7 @@ def read_record(record: Record, number: int, options: ReadOptions) -> list[Sourc
 
 
 def _read_record(
-    rivals: dict[str, dict[str, str]],
+    completion_columns: dict[str, dict[str, str]],
     record: Record,
     number: int,
     default_id: TraceId,
@@ -134,7 +138,7 @@ def _read_record(
         item = from_row(record.cells, record.place, options)
         roles = Roles("scored", "problem", "steps", options.answer_column or "source.answer")
         return [replace(item, roles=roles) if isinstance(item, SourcedExample) else item]
-    row = Row.of(record, rivals)
+    row = Row.of(record, completion_columns)
     row_id = find_id(row, default_id, options)
     if is_labelled(row.cells) and not (options.solution_column or options.problem_column):
         return [_as_written(read_labelled(row, row_id, number, record.place, options), record)]
@@ -162,9 +166,6 @@ def _bad_row(
     return BadRow(row_id, record.place, str(cause), cells, blank_in(cause))
 
 
-_UNSOLVED = Solution(layout="problem", steps=())
-
-
 class _ProblemColumns(names.KnownColumns):
     def has_solution(self, columns: Iterable[str]) -> bool:
         """Here a problem is all that a row needs."""
@@ -174,7 +175,10 @@ class _ProblemColumns(names.KnownColumns):
 def read_problems(
     path: str | Path, options: ReadOptions | None = None, *, id_prefix: str = ""
 ) -> Iterator[SourcedExample | BadRow]:
-    """As `read_examples`, but with one trace of no steps a row. A plain text is one problem."""
+    """Stream a file's problems, each as a trace with no steps. A plain text is one problem.
+
+    A solution in the row is at most the problem's gold trace. Otherwise it is as `read_examples`.
+    """
     options = options or ReadOptions()
     return read_rows(path, options, _ProblemColumns(options), _read_problem, id_prefix)
 
@@ -286,6 +290,3 @@ def _trace_id(span: dict[str, Any]) -> str | None:
     context = span.get("context")
     holders = (span, context) if isinstance(context, dict) else (span,)
     return next((str(h[key]) for h in holders for key in _TRACE_ID if h.get(key)), None)
-
-
-_MAX_LAYOUTS_TOLD = 3

@@ -1,4 +1,4 @@
-"""The options for reading a file, and what reading yields."""
+"""What reading takes and gives: its options, records of cells, examples, bad rows and notices."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -10,6 +10,67 @@ from misstep.core.text.encodings import check_encoding
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, TraceId
 from misstep.data.values import MAX_UNREAD_CHARS
+
+_log = logging.getLogger("misstep.reading")
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """A table's number that reads one way with a decimal point and another with a comma."""
+
+    written: str
+    rejected: str | None
+    """The reading that the table's other numbers speak against; None if they do not tell."""
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    """One row as its container holds it, before anyone asks what its columns mean."""
+
+    place: str
+    cells: dict[str, Any]
+    error: str | None = None
+    """Why the row could not be parsed; `cells` then holds what could be kept."""
+    container: Literal["typed", "table", "text"] = "typed"
+    """In a table every cell is text, whatever it stands for."""
+    is_padded: bool = False
+    """In Parquet an object has the keys of all the others in its column, as nulls."""
+    doubts: Mapping[str, Doubt] = field(default_factory=dict)
+    hides_thinking: bool = False
+    """The file's writer has cut the thinking off its replies."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """As the file has them, the cells whose decimal comma has become a point."""
+
+
+def unread(place: str, error: str, text: str = "") -> Record:
+    """A record for a row that cannot be parsed, with the start of its text."""
+    kept = text[:MAX_UNREAD_CHARS].strip().encode(errors="replace").decode()
+    return Record(place, {"unread": kept} if kept else {}, error)
+
+
+class ColumnNames(Protocol):
+    """What a container may ask about column names.
+
+    They tell a header from a title, and a row from an object that wraps the rows.
+    """
+
+    @property
+    def demands_columns(self) -> bool:
+        """Whether the user named columns, which plain text does not have."""
+
+    def count_known(self, names: Iterable[str]) -> int: ...
+
+    def holds_reference(self, name: str) -> bool: ...
+
+    def holds_score(self, name: str) -> bool: ...
+
+    def has_solution(self, names: Iterable[str]) -> bool: ...
+
+    def wraps_rows(self, names: Iterable[str], key: str, first: Mapping[str, Any]) -> bool:
+        """Whether the list under `key`, which begins with `first`, holds the file's rows.
+
+        `names` are the keys known to stand beside it.
+        """
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +119,10 @@ class BadRow:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class ReadOptions:
-    """A column is named as in the file, in any case; `a.b.0` reaches into objects and lists."""
+    """How to read a file where the defaults would guess wrong.
+
+    A column is named as in the file, in any case; `a.b.0` reaches into objects and lists.
+    """
 
     problem_column: str | None = None
     solution_column: str | None = None
@@ -78,64 +142,11 @@ class ReadOptions:
             check_encoding(self.encoding)
 
 
-@dataclass(frozen=True, slots=True)
-class Doubt:
-    """A table's number that reads one way with a decimal point and another with a comma."""
-
-    written: str
-    rejected: str | None
-    """The reading that the table's other numbers speak against; None if they do not tell."""
-
-
-@dataclass(frozen=True, slots=True)
-class Record:
-    place: str
-    cells: dict[str, Any]
-    error: str | None = None
-    """Why the row could not be parsed; `cells` then holds what could be kept."""
-    container: Literal["typed", "table", "text"] = "typed"
-    """In a table every cell is text, whatever it stands for."""
-    is_padded: bool = False
-    """In Parquet an object has the keys of all the others in its column, as nulls."""
-    doubts: Mapping[str, Doubt] = field(default_factory=dict)
-    hides_thinking: bool = False
-    """The file's writer has cut the thinking off its replies."""
-    written: Mapping[str, str] = field(default_factory=dict)
-    """As the file has them, the cells whose decimal comma has become a point."""
-
-
-def unread(place: str, error: str, text: str = "") -> Record:
-    kept = text[:MAX_UNREAD_CHARS].strip().encode(errors="replace").decode()
-    return Record(place, {"unread": kept} if kept else {}, error)
-
-
-class Vocabulary(Protocol):
-    """Column names tell a header from a title, and a row from an object that wraps the rows."""
-
-    @property
-    def demands_columns(self) -> bool:
-        """Whether the user named columns, which plain text does not have."""
-
-    def count_known(self, names: Iterable[str]) -> int: ...
-
-    def holds_reference(self, name: str) -> bool: ...
-
-    def holds_score(self, name: str) -> bool: ...
-
-    def has_solution(self, names: Iterable[str]) -> bool: ...
-
-    def wraps_rows(self, names: Iterable[str], key: str, first: Mapping[str, Any]) -> bool:
-        """Whether the list under `key`, which begins with `first`, holds the file's rows.
-
-        `names` are the keys known to stand beside it.
-        """
-
-
-_log = logging.getLogger("misstep.reading")
-
-
 def notify(message: str, *, news: str = "") -> None:
-    """`news` is the part of `message` that is worth a line only if it has changed."""
+    """Tell the user how a file was read. The command line shows it, and a program gets a log.
+
+    `news` is the part of `message` that is worth a line only if it has changed.
+    """
     _log.info("%s", message, extra={"news": news})
 
 
@@ -158,6 +169,7 @@ class _Showing(logging.Handler):
 
 @contextmanager
 def showing_notices(show: Callable[[str], None]) -> Iterator[None]:
+    """Give each distinct notice to `show`, and not to the log."""
     handler, level, propagates = _Showing(show), _log.level, _log.propagate
     _log.addHandler(handler)
     _log.setLevel(logging.INFO)
@@ -172,7 +184,7 @@ def showing_notices(show: Callable[[str], None]) -> Iterator[None]:
 
 @contextmanager
 def without_notices() -> Iterator[None]:
-    """For a job's own working files, of which the user has nothing to check."""
+    """Drop the notices, for a job's own working files, of which the user has nothing to check."""
     was_disabled, _log.disabled = _log.disabled, True
     try:
         yield

@@ -1,4 +1,7 @@
-"""Making values safe for strict JSON and UTF-8, whichever container they came from."""
+"""The values in cells: the limits on their size, making them safe for JSON, and their text.
+
+Each limit is far above real use.
+"""
 
 import ast
 import base64
@@ -29,9 +32,25 @@ MAX_UNREAD_CHARS = 10_000
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
+TOO_DEEP = f"lists and objects are nested deeper than the limit of {MAX_NESTING}"
+
+_FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
+_NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
+_TOKEN = re.compile(
+    r"""\s*+(?:(?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
+    r"|(?P<numpy>array\(|(?:,\s*+dtype=[\w'<]++)?\))"
+    r"|(?P<mark>[\[\]{},:])|(?P<word>[-+.\w]++))",
+    re.DOTALL,
+)
+_ESCAPE = re.compile(r"""(\\[\\'"nrt]|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U[0-9a-f]{8})|\\|\n""")
+_WORDS = {"True": "true", "False": "false", "None": "null", "nan": "null"}
+
 
 def to_plain(value: Any, depth: int = 0) -> Any:
-    """NaN and infinity become null, half a surrogate pair U+FFFD, and foreign types text."""
+    """A copy that strict JSON in UTF-8 can hold.
+
+    NaN and infinity become null, half a surrogate pair U+FFFD, and other types text.
+    """
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if value is None or isinstance(value, int):
@@ -54,9 +73,6 @@ def to_plain(value: Any, depth: int = 0) -> Any:
     return format(value, "f") if isinstance(value, Decimal) else str(value)
 
 
-TOO_DEEP = f"lists and objects are nested deeper than the limit of {MAX_NESTING}"
-
-
 def is_blank(value: Any) -> bool:
     if isinstance(value, str):
         return not value or value.isspace()
@@ -72,18 +88,6 @@ def describe(value: Any) -> str:
         return {None: "null", True: "true", False: "false"}[value]
     shown = repr(value[:41] if isinstance(value, str) else value)
     return shown if len(shown) <= 42 else f"{shown[:40]}…"
-
-
-_FORMULA = re.compile(r"'*+(?:[\t\r]|\s*+[=+\-@＝＋－＠])")
-_NUMBER = re.compile(r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
-_TOKEN = re.compile(
-    r"""\s*+(?:(?P<text>'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
-    r"|(?P<numpy>array\(|(?:,\s*+dtype=[\w'<]++)?\))"
-    r"|(?P<mark>[\[\]{},:])|(?P<word>[-+.\w]++))",
-    re.DOTALL,
-)
-_ESCAPE = re.compile(r"""(\\[\\'"nrt]|\\x[0-9a-f]{2}|\\u[0-9a-f]{4}|\\U[0-9a-f]{8})|\\|\n""")
-_WORDS = {"True": "true", "False": "false", "None": "null", "nan": "null"}
 
 
 def decode_cell(text: str) -> Any:

@@ -93,7 +93,7 @@ def items_of(
     rows = chain(first, rows)
     if isinstance(first[0], str | os.PathLike):
         return read_items(expand_folders(list(map(_as_path, rows))), options, limit, read)
-    records = _records(source, rows, detection.DEFAULT_NAME)
+    records = _records(source, rows, detection.SPOOL_NAME)
     return read_items([Path(_NAME)], options, limit, lambda *a, **k: read(*a, **k, records=records))  # type: ignore[call-arg]
 
 
@@ -121,10 +121,10 @@ def _file(source: Any, name: str, folder: Path, is_named: bool) -> Path:
         return path
     with writing(f"a file in {tempfile.gettempdir()}"):
         if path is None:
-            file = folder / (name + detection.SUFFIX)
+            file = folder / (name + detection.SPOOL_SUFFIX)
             detection.spool(_records(source, rows_of(source), name), file)
         else:
-            (file := folder / (name + ".misstep-link")).symlink_to(path.absolute())
+            (file := folder / (name + detection.LINK_SUFFIX)).symlink_to(path.absolute())
     return file
 
 
@@ -144,9 +144,9 @@ def _inputs_in(source: Any) -> list[tuple[str, Any]]:
             source = list(source)
     is_list = isinstance(source, list | tuple) and source
     if is_list and (isinstance(source[0], str | os.PathLike) or _is_table(source[0])):
-        names = (f"{detection.DEFAULT_NAME}-{number}" for number in count(1))
+        names = (f"{detection.SPOOL_NAME}-{number}" for number in count(1))
         return list(zip(names, source, strict=False))
-    return [(detection.DEFAULT_NAME, source)]
+    return [(detection.SPOOL_NAME, source)]
 
 
 def _is_table(thing: Any) -> bool:
@@ -162,7 +162,7 @@ def _is_table(thing: Any) -> bool:
 def _records(source: Any, rows: Iterable[Any], name: str) -> Iterator[Record]:
     is_arrow, prefix = (
         hasattr(source, "with_format"),
-        f"{name}, " * (name != detection.DEFAULT_NAME),
+        f"{name}, " * (name != detection.SPOOL_NAME),
     )
     for number, row in enumerate(rows):
         yield _record(row, number, f"{prefix}row {number + 1}", is_arrow)

@@ -90,12 +90,19 @@ class DecodedText(io.TextIOWrapper):
         self._recoded = _Recoded(source, name, encoding)
         super().__init__(io.BufferedReader(self._recoded), "utf-8-sig", "surrogatepass")
 
+    @property
+    def source_encoding(self) -> str | None:
+        """The encoding of the bytes. None if it was not named, and all so far were ASCII."""
+        return self._recoded.encoding
+
     def misfit(self, text: str, remedy: str = "") -> str | None:
-        """Why a part of this text cannot be used, if some of its bytes did not fit."""
+        """An error message if a part of this text had bytes that do not fit the encoding; else
+        None.
+        """
         if MISFIT not in text:
             return None
         remedy = remedy or f"name its encoding with {setting('encoding')}"
-        return f"the file has bytes here that are not {self._recoded.encoding}; {remedy}"
+        return f"the file has bytes here that are not {self.source_encoding}; {remedy}"
 
 
 def line_of_misfit(text: str) -> int:

@@ -1,7 +1,7 @@
-"""Where the delimited formulas and the code stand in a text.
+"""Where formulas, code and boxed answers stand in a text, and a mask that keeps them whole.
 
-The splitter, the checks and the report all ask here, so they agree on what a formula is.
-Time is linear in the length of the text, whatever is left unclosed in it.
+The splitter, the checks, the grader and the report all ask here, so they agree on what a formula
+is. Time is linear in the length of the text, whatever is left unclosed in it.
 """
 
 import re
@@ -25,9 +25,10 @@ _MAX_INLINE_LENGTH = 2_000
 
 
 class Region(NamedTuple):
-    """`start:end` includes the delimiters, and `body_start:body_end` is what they enclose.
+    """A formula or a piece of code in a text.
 
-    An environment such as `align` is its own body, `\\begin` and `\\end` included.
+    `start:end` includes the delimiters, and `body_start:body_end` is what they enclose. An
+    environment such as `align` is its own body, `\\begin` and `\\end` included.
     """
 
     kind: Literal["inline", "display", "code"]
@@ -118,9 +119,10 @@ _RETURNS = re.compile(r"^[ \t]++(?:return|yield)\b", re.MULTILINE)
 
 
 def find_bare_code(text: str) -> Iterator[tuple[int, int]]:
-    """Python statements with all that is indented under them, `>>>` sessions and Lean theorems.
+    """The spans of unfenced code: Python statements, `>>>` sessions and Lean theorems.
 
-    A text that begins with the indented body of a function completes a header in the problem.
+    A statement takes in all that is indented under it. A text that begins with the indented body of
+    a function completes a header in the problem.
     """
     body = _BODY.match(text)
     is_body = body is not None and _RETURNS.search(body[0]) is not None
@@ -304,6 +306,8 @@ CORRECTION = re.compile(
 
 
 class Box(NamedTuple):
+    """A `\\boxed{}` in a text, with the span of the whole command."""
+
     content: str
     """Empty if the box is, or if the text ends inside it."""
     start: int
@@ -342,6 +346,7 @@ def last_boxes(text: str, *, is_reference: bool = False, is_single: bool = False
 
 
 def joined(boxes: list[Box]) -> str:
+    """The contents of boxes as one answer, with commas between them and no repeats."""
     return ", ".join(dict.fromkeys([box.content for box in boxes])) if boxes else ""
 
 

@@ -66,6 +66,8 @@ _MAX_END_CHARS = 200
 
 @dataclass(frozen=True, slots=True)
 class Marker:
+    """A tag or header that opens or closes thinking, and its span in the text."""
+
     start: int
     end: int
     family: str
@@ -83,10 +85,10 @@ class Section(NamedTuple):
 
 
 def sections(text: str, *, opened: bool = False) -> list[Section]:
-    """All of `text`, in order. The last section is thinking only if that was never closed.
+    """`text` cut into stretches of thinking and of reply, in order.
 
-    Args:
-        opened: The text begins inside the thinking, as after a prompt that `opens_thinking`.
+    The last is thinking only if that was never closed. `opened` says that the text begins inside
+    the thinking, as it does after a prompt that `opens_thinking`.
     """
     if not may_have_markers(text):
         return [Section(0, 0, len(text), len(text), opened)]
@@ -132,7 +134,7 @@ def may_have_markers(text: str) -> bool:
 
 
 def markers(text: str) -> Iterator[Marker]:
-    """All that open or close thinking, but for those that are only named, in quotation marks."""
+    """The markers that open or close thinking in `text`. One in quotation marks is only text."""
     if not may_have_markers(text):
         return
     first = _FIRST_HEADER.match(text)
@@ -156,7 +158,7 @@ def blanked(text: str, filler: str = " ") -> str:
 
 
 def thinking_spans(text: str, *, opened: bool = False) -> list[tuple[int, int]]:
-    """Where the thinking stands, with its markers."""
+    """The spans of the thinking in `text`, markers included."""
     parts = sections(text, opened=opened)
     return [(part.start, part.end) for part in parts if part.is_thinking and part.end > part.start]
 
@@ -183,7 +185,7 @@ def opens_thinking(prompt: str) -> bool:
 
 
 def closing_of(opening: str) -> str:
-    """What closes the thinking that `opening_of` found."""
+    """The marker that closes the thinking which `opening_of` found."""
     family = next(markers(opening)).family
     return (_NATIVE | _PROMPTED).get(family, _FINAL_HEADER)
 
@@ -207,18 +209,18 @@ def reply_of(text: str, *, opened: bool = False) -> str:
 
 
 def reply_of_steps(steps: Sequence[Step]) -> str:
-    """As `reply_of`, for steps of which some may be known as thinking without a marker."""
+    """The text of `steps` outside the thinking. It is empty if the thinking was never closed."""
     said, is_open = _read_steps(steps)
     return "" if is_open else "\n\n".join(filter(None, said))
 
 
 def step_replies(steps: Sequence[Step]) -> list[str]:
-    """What each step holds of the reply: nothing, for a step that is all thinking."""
+    """Each step's text outside the thinking, which is empty for a step that is all thinking."""
     return _read_steps(steps)[0]
 
 
 def added_replies(trace: Trace, added: Sequence[str]) -> list[str]:
-    """`step_replies` of the steps that a policy adds. A draft in the thinking ends nothing."""
+    """The text outside the thinking for each step that a policy adds to `trace`."""
     return step_replies([*trace.steps, *map(Step, added)])[len(trace.steps) :]
 
 
@@ -249,7 +251,7 @@ def _read_steps(steps: Sequence[Step]) -> tuple[list[str], bool]:
 
 
 def marker_tokens(special: Collection[str]) -> frozenset[str]:
-    """Those of a model's `special` tokens that decoding must keep, to tell thinking from reply."""
+    """The special tokens that decoding must keep, so that thinking can be told from the reply."""
     # Elsewhere than in a header, `<|end|>` ends the turn, as it does for Phi.
     header = _HEADER_TOKENS if "<|message|>" in special else ()
     return frozenset({*_NATIVE, *_NATIVE.values(), *header})
@@ -272,7 +274,7 @@ def around_markers(text: str, tokens: Collection[str], change: Callable[[str], s
 
 
 def dropped_ids(tokenizer: Any) -> frozenset[int]:
-    """The special tokens of a Hugging Face tokenizer that are no markers of thinking."""
+    """The ids of a Hugging Face tokenizer's special tokens, except the markers of thinking."""
     added = tokenizer.added_tokens_decoder
     special = {id_: token.content for id_, token in added.items() if token.special}
     kept = marker_tokens(set(special.values()))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from misstep.core.text.regions import CORRECTION
-from misstep.data.answers.normal_form import undressed, unstyled
+from misstep.data.answers.normal_form import unstyled, without_markup
 from misstep.data.answers.wording import (
     IS_UNTRUE,
     REJECTION,
@@ -15,7 +15,7 @@ from misstep.data.answers.wording import (
     words_between,
 )
 
-OPTIONS_CHARS = 20_000
+MAX_OPTIONS_CHARS = 20_000
 """Options are sought this far from the end of a problem."""
 
 _OPTION = re.compile(
@@ -43,7 +43,7 @@ _TRAILING = re.compile(
     r"[ :]*\(?(?P<named>[A-J])\)? ?\)?"
     r"| \( ?(?P<bracketed>[A-J]) ?\)|, (?P<bare>[A-J]))$"
 )
-_RIVAL = re.compile(
+_ALTERNATIVE = re.compile(
     rf"(?:\b(?:or|maybe|perhaps|possibly|also|be)|或) ?(?:{_NAME} )?\(?([A-J])\)?"
     r"(?=$|[.,;:)]| (?:is|too|-?\d|\())|(?<![^ ,])(?<!not )\(([A-J])\)(?![\w-])"
     r"|(?<![^ ,(])([A-J])(?:[.)] | (?:is also|could|might|may)\b"
@@ -79,6 +79,8 @@ _BOLD = re.compile(r"\*\*(?:(?i:option|choice) )?\(?([A-J])(?:[.):] [^*\n]{1,200
 
 @dataclass(frozen=True, slots=True)
 class Choice:
+    """The letters that an answer picks."""
+
     letters: frozenset[str]
     rest: str = ""
     """What stands beside the letter, such as the option's value."""
@@ -88,7 +90,7 @@ class Choice:
 @lru_cache(maxsize=64)
 def options_in(problem: str) -> dict[str, str]:
     """The text of each option by its letter, from the last list that runs A, B and on."""
-    problem = problem[-OPTIONS_CHARS:]
+    problem = problem[-MAX_OPTIONS_CHARS:]
     labels = _last_list(problem)
     ends = [*(label.start() for label in labels[1:]), len(problem)]
     return {
@@ -102,7 +104,7 @@ def options_in(problem: str) -> dict[str, str]:
 
 
 def without_options(problem: str) -> str:
-    problem = problem[-OPTIONS_CHARS:]
+    problem = problem[-MAX_OPTIONS_CHARS:]
     return problem[: labels[0].start()] if (labels := _last_list(problem)) else problem
 
 
@@ -127,13 +129,13 @@ def read_choice(written: str, options: dict[str, str]) -> Choice | None:
     """The letters of an answer such as `B`, `(B) 12`, `12 J (option B)` or `B and C`."""
     if not re.search(r"[A-JＡ-Ｊ]|\([a-j]\)", written) and not (options and len(written) == 1):
         return None
-    text = unstyled(undressed(written.replace("（", " ("))).replace("**", "")
+    text = unstyled(without_markup(written.replace("（", " ("))).replace("**", "")
     is_run = (text.isupper() or len(text) == 1) and len(set(text)) == len(text)
     if is_run and set(text.upper()) <= set(options):
         return Choice(frozenset(text.upper()))
     label = _LEADING.match(text)
     rest = text[label.end() :] if label else ""
-    if label and rest and rest == unstyled(undressed(options.get(_letter(label), ""))):
+    if label and rest and rest == unstyled(without_markup(options.get(_letter(label), ""))):
         return Choice(frozenset(_letter(label)), rest)  # which may be "Both A and B"
     if _ONLY_LETTERS.fullmatch(text):
         letters = re.findall(r"(?<![A-Za-z])[A-Ja-j](?![A-Za-z])", text)
@@ -147,13 +149,13 @@ def read_choice(written: str, options: dict[str, str]) -> Choice | None:
     place = text.rindex(label[label.lastindex or 0], 0, label.end())
     if qualification(text, Mention(letter, place, place + 1)) == "denied":
         return Choice(frozenset(), rest, is_hedged=True)
-    beyond = rest.replace(unstyled(undressed(options.get(letter, ""))), "")
+    beyond = rest.replace(unstyled(without_markup(options.get(letter, ""))), "")
     beyond = re.split(r"\b(?:(?<!if )not|unlike|rather than)\b", beyond)[0]
-    rivals = {_letter(rival) for rival in _RIVAL.finditer(beyond)}
-    rivals.update(re.findall(r"\b[A-J]\b", _more(text, place + 1)))
-    rivals = rivals.intersection(options or rivals) - {letter}
-    hedged = bool(rivals) and _HEDGE.search(beyond) is not None
-    return Choice(frozenset({letter, *rivals}), rest, hedged)
+    alternatives = {_letter(alternative) for alternative in _ALTERNATIVE.finditer(beyond)}
+    alternatives.update(re.findall(r"\b[A-J]\b", _more(text, place + 1)))
+    alternatives = alternatives.intersection(options or alternatives) - {letter}
+    hedged = bool(alternatives) and _HEDGE.search(beyond) is not None
+    return Choice(frozenset({letter, *alternatives}), rest, hedged)
 
 
 def endorsed_in(text: str) -> str | None:

@@ -1,7 +1,7 @@
-"""Whether a solution's final answer is the reference answer.
+"""Whether a solution's final answer is the reference, and which answers agree with each other.
 
-Plain numbers, choices and words are compared here, exactly. Formulas go to math-verify, in a
-worker process: it cannot time itself off the main thread, and its timeouts read as wrong answers.
+Plain numbers, choices and words are compared here, exactly. Formulas go to math-verify, in a worker
+process: it cannot time itself off the main thread, and its timeouts read as wrong answers.
 """
 
 import cmath
@@ -24,9 +24,9 @@ from misstep.data.answers.normal_form import (
     items_of,
     restated,
     sides_of,
-    undressed,
     unstyled,
     without_domain,
+    without_markup,
 )
 from misstep.data.answers.sentences import Stated, new_values, same_label, stated_value
 from misstep.data.answers.unfinished import (
@@ -60,9 +60,19 @@ _CLOCK = re.compile(r"0?(\d{1,2}:[0-5]\d)(?:([ap])\.?m?\.?)?")
 _FRACTION_WORD = re.compile(r"\b(?:half|halves|thirds?|quarters?|[a-z]+ths?|hundred|dozen|none)$")
 _math_verify = Worker("misstep.data.answers.symbolic:equivalent", cpu_seconds=CPU_SECONDS)
 
+OUTCOME_COLUMNS = ("final_answer_correct", "is_correct", "correct")
+OUTCOME_WORDS = {
+    **dict.fromkeys(("true", "1", "1.0", "yes"), True),
+    **dict.fromkeys(("false", "0", "0.0", "no"), False),
+    **dict.fromkeys(("none", "null", "")),
+}
+
 
 def is_correct(trace: Trace, reference: str) -> bool | None:
-    """None means undecided: an answer is unreadable or past a limit. No answer is a wrong one."""
+    """Whether the trace's final answer is `reference`. A trace with no answer is wrong.
+
+    None means undecided: an answer is unreadable or past a limit.
+    """
     given = trace_answer(trace)
     expected = reference if reference.isdigit() else marked_answer(reference) or reference
     if not expected.strip():
@@ -71,7 +81,10 @@ def is_correct(trace: Trace, reference: str) -> bool | None:
 
 
 def same_answer(reference: str, given: str, *, problem: str = "") -> bool | None:
-    """Whether `given` is `reference`, and as finished. The two do not commute."""
+    """Whether `given` equals `reference` and is as fully worked out; None if undecided.
+
+    The order matters, since an unfinished answer does not match a finished reference.
+    """
     if reference.split() == given.split():
         return True
     if _WHOLE_NUMBER.fullmatch(reference) and _WHOLE_NUMBER.fullmatch(given):
@@ -126,7 +139,7 @@ def _options_named(given: str, options: dict[str, str], problem: str) -> set[str
 
 
 def _unspaced(written: str) -> str:
-    return unstyled(undressed(written)).replace(" ", "")
+    return unstyled(without_markup(written)).replace(" ", "")
 
 
 def _same_statement(reference: str, given: str, problem: str) -> bool | None:
@@ -214,12 +227,12 @@ def _match_up(expected: Sequence[str], items: Sequence[str], problem: str) -> bo
     names = {re.sub(r"_\{?\d\}?$", "", sides_of(one)[0]) for one in wanted if sides_of(one)[1:]}
     is_ordered = len(names) > 1 and not any(sides_of(one)[1:] for one in left)
     for one in wanted:
-        for rival in left[:1] if is_ordered else [one] if one in left else left:
-            verdict = _same_value(one, rival, problem)
+        for alternative in left[:1] if is_ordered else [one] if one in left else left:
+            verdict = _same_value(one, alternative, problem)
             if verdict is None:
                 return None
             if verdict:
-                left.remove(rival)
+                left.remove(alternative)
                 break
         else:
             return False
@@ -371,16 +384,8 @@ def _nesting(text: str) -> int:
     return max(accumulate((c in "([{") - (c in ")]}") for c in text), default=0)
 
 
-OUTCOME_COLUMNS = ("final_answer_correct", "is_correct", "correct")
-OUTCOME_WORDS = {
-    **dict.fromkeys(("true", "1", "1.0", "yes"), True),
-    **dict.fromkeys(("false", "0", "0.0", "no"), False),
-    **dict.fromkeys(("none", "null", "")),
-}
-
-
 def known_outcome(example: Example) -> bool | None:
-    """A column's word goes before a comparison with the reference answer."""
+    """Whether an example's answer is right, by a column such as `correct` or else by grading."""
     for column in OUTCOME_COLUMNS:
         stated = OUTCOME_WORDS.get(str(example.fields.get(column)).strip().lower())
         if stated is not None:
@@ -389,6 +394,8 @@ def known_outcome(example: Example) -> bool | None:
 
 
 class AnswerGroups:
+    """Numbers the final answers to one problem, so that equal answers share a number."""
+
     def __init__(self, problem: str) -> None:
         self._problem = problem
         self._firsts: list[str] = []
@@ -397,7 +404,7 @@ class AnswerGroups:
         self._inexact: list[int] = []
 
     def of(self, answer: str | None) -> int | None:
-        """Equal answers get the same number, and a missing one or the problem's own gets none."""
+        """The number of the answer's group. None for no answer, or one that repeats the problem."""
         if answer is None:
             return None
         if answer not in self._known:

@@ -1,4 +1,8 @@
-"""Finding the final answer in a reply, or in a trace."""
+"""Finding the final answer in a reply, or in a trace.
+
+The answer keeps the words that deny, bound or hedge a value, such as `18 or 20`, so that the grader
+sees them. An agent's run gives its answer in its last turn, and never in a working tool's input.
+"""
 
 import json
 import re
@@ -21,7 +25,7 @@ from misstep.data.answers.wording import (
     ASKS_FOR_UNTRUE,
     DENIED_ANSWER,
     DISOWNED,
-    QUESTION_CHARS,
+    MAX_QUESTION_CHARS,
     WITHDRAWAL,
     Mention,
     as_asked,
@@ -37,9 +41,9 @@ from misstep.data.answers.wording import (
 from misstep.data.layouts.agents.text_calls import finishing_calls
 from misstep.data.layouts.names import canonical
 
-TAIL_CHARS = 20_000
+MAX_TAIL_CHARS = 20_000
 """A final answer is sought this far from the end."""
-CONCLUSION_CHARS = 3_000
+MAX_CONCLUSION_CHARS = 3_000
 """An answer that nothing marks is first sought in the paragraphs this far from the end."""
 MAX_MARKERS = 8
 MAX_BARE_REPLY_CHARS = 40
@@ -99,17 +103,17 @@ _CLOSER = re.compile(r"[ .]*(?:\$\$?|\\[)\]])")
 
 def final_answer(solution: str, *, problem: str = "") -> str | None:
     """The answer that a reply marks as final, or else the choice or value that it ends on."""
-    answer, rest = _marked(solution[-TAIL_CHARS:], problem)
+    answer, rest = _marked(solution[-MAX_TAIL_CHARS:], problem)
     return answer or _as_asked(_unmarked(rest, problem), problem)
 
 
 def marked_answer(text: str, *, problem: str = "") -> str | None:
     """What the last `\\boxed`, `####`, `A:`, `<answer>` or "the answer is" introduces."""
-    return _marked(text[-TAIL_CHARS:], problem)[0]
+    return _marked(text[-MAX_TAIL_CHARS:], problem)[0]
 
 
 def has_boxed_answer(text: str) -> bool:
-    return bool(joined(last_boxes(text[-TAIL_CHARS:])))
+    return bool(joined(last_boxes(text[-MAX_TAIL_CHARS:])))
 
 
 def _as_asked(answer: str | None, problem: str) -> str | None:
@@ -145,7 +149,7 @@ def _marked(text: str, problem: str) -> tuple[str | None, str]:
         denied = find_mentions(rest[denial.end() : denial.end() + 100])
         if denied and Answer.read(denied[0].text).text == Answer.read(answer).text:
             return None, rest[denial.start() :]
-    if _picks_a_letter(answer) or not _LETTER.search(rest := rest[:CONCLUSION_CHARS]):
+    if _picks_a_letter(answer) or not _LETTER.search(rest := rest[:MAX_CONCLUSION_CHARS]):
         return answer, ""
     letter = endorsed_in(rest) or (displayed_in(rest) if options_in(problem) else None)
     return _labelled(letter, answer) if letter else answer, ""
@@ -193,10 +197,10 @@ def _after_marker(text: str, start: int, has_box: bool, problem: str) -> tuple[s
         # After a box, a remark such as "this answer is in lowest terms" must not replace it.
         if has_box and PROSE.search(stated) and not _is_value(stated, problem):
             continue
-        if markers and (rival := _just_before(text, markers[-1], marker, problem)):
-            is_rival = _is_value(stated, problem) and rival != stated
-            stated = f"{rival} or {stated}" if is_rival else stated
-        stated = _with_rivals(stated, text[last : last + NEARBY_CHARS], problem)
+        if markers and (alternative := _just_before(text, markers[-1], marker, problem)):
+            is_alternative = _is_value(stated, problem) and alternative != stated
+            stated = f"{alternative} or {stated}" if is_alternative else stated
+        stated = _with_alternatives(stated, text[last : last + NEARBY_CHARS], problem)
         return f"not {stated}" if DISOWNED.search(before) else stated, last
     return None, 0
 
@@ -266,7 +270,7 @@ def _statement(text: str, start: int) -> tuple[int, int]:
     return start, len(text)
 
 
-def _with_rivals(answer: str, after: str, problem: str, *, only_offered: bool = False) -> str:
+def _with_alternatives(answer: str, after: str, problem: str, *, only_offered: bool = False) -> str:
     """`answer`, and what the text goes on to offer beside it: "18. Or maybe 20."."""
     if not after.strip(" .\n$"):
         return answer
@@ -277,8 +281,8 @@ def _with_rivals(answer: str, after: str, problem: str, *, only_offered: bool = 
     offered, joint = companions(after, [own, *find_mentions(after)], 0, problem)
     if not offered[1:] or ((only_offered or is_choice) and joint != " or "):
         return answer
-    rivals = [one for one in offered[1:] if qualification(after, one) != "denied"]
-    return joint.join(with_unit(after, one) for one in (own, *rivals))
+    alternatives = [one for one in offered[1:] if qualification(after, one) != "denied"]
+    return joint.join(with_unit(after, one) for one in (own, *alternatives))
 
 
 def _boxed(text: str, boxes: list[Box], problem: str) -> str:
@@ -301,7 +305,7 @@ def _boxed(text: str, boxes: list[Box], problem: str) -> str:
         mentions = [*find_mentions(before), Mention(box.text, len(before), len(before))]
         if re.search(r"(?i)\b(?:either|maybe|perhaps|possibly|answer|could|might)\b", lead_in):
             return str(Stated.of(before + " ", mentions, len(mentions) - 1, problem))
-    return _with_rivals(
+    return _with_alternatives(
         box.text, text[box.end : box.end + NEARBY_CHARS], problem, only_offered=True
     )
 
@@ -331,11 +335,11 @@ def _unmarked(text: str, problem: str) -> str | None:
     text = _NOT_PROSE.sub("", _STEP_NUMBER.sub("", text)).strip()
     if not text:
         return None
-    ending = text[text.rfind("\n\n", 0, max(len(text) - CONCLUSION_CHARS, 0)) + 1 :]
+    ending = text[text.rfind("\n\n", 0, max(len(text) - MAX_CONCLUSION_CHARS, 0)) + 1 :]
     last_line = text.rpartition("\n")[2]
     if (verdict := opening_verdict(text)) and asks_yes_or_no(problem) and not options_in(problem):
         return verdict
-    question = without_options(problem)[-QUESTION_CHARS:] if options_in(problem) else ""
+    question = without_options(problem)[-MAX_QUESTION_CHARS:] if options_in(problem) else ""
     if ASKS_FOR_UNTRUE.search(question) and (refuted := refuted_in(last_line[-NEARBY_CHARS:])):
         return refuted
     letter = endorsed_in(ending) if _LETTER.search(ending) else None
@@ -367,11 +371,12 @@ _SIGN_OFFS = ("", "TERMINATE")
 
 
 def trace_answer(trace: Trace) -> str | None:
-    """The marked answer, or else the last formula, number or choice."""
+    """A trace's final answer: the marked one, or else the last formula, number or choice."""
     return _handed_in(trace) or final_answer(_concluding_text(trace), problem=trace.problem)
 
 
 def marked_trace_answer(trace: Trace) -> str | None:
+    """A trace's final answer, if a marker or a finishing call states it."""
     return _handed_in(trace) or marked_answer(_concluding_text(trace), problem=trace.problem)
 
 

@@ -24,9 +24,9 @@ MAX_ROOT_INDEX = 10
 _TRIGONOMETRIC = frozenset({"sin", "cos", "tan", "cot", "sec", "csc"})
 
 
-def sample_value(node: Node, draw: int = 0) -> list[complex] | None:
-    """The value at an arbitrary point, entry by entry."""
-    point = {name: generic_value(name, draw) for name in node.symbols}
+def sample_value(node: Node, seed: int = 0) -> list[complex] | None:
+    """The formula's value at an arbitrary point, as a list of entries; None if it has none."""
+    point = {name: generic_value(name, seed) for name in node.symbols}
     try:
         with work_limit():
             value = evaluate(node, point).value
@@ -69,7 +69,7 @@ def _factors(node: Node) -> list[Node]:
 
 
 def shape_of(node: Node) -> str:
-    """The same for two formulas that differ only in notation, brackets and order."""
+    """A key that two formulas share if they differ only in notation, brackets and order."""
     node = bare(node)
     if node.op in ("add", "negate"):
         return f"({' '.join(sorted(sign + shape_of(term) for sign, term in terms_of(node)))})"
@@ -221,7 +221,7 @@ def _bases(node: Node) -> list[Node]:
 
 
 def is_factorisation(node: Node) -> bool:
-    """As `2^3 \\cdot 3 \\cdot 5` is: different numbers, of which one at least has a power."""
+    """Whether it is a product of different numbers, one of them with a power: `2^3 \\cdot 5`."""
     factors = _factors(node)
     bases = [shape_of(base) for base in _bases(node) if literal(base) and not _is(base, 0, 1)]
     has_power = any(factor.op == "power" and not pending_operations(factor) for factor in factors)
@@ -240,5 +240,5 @@ def has_factors_of(node: Node, goal: Node) -> bool:
 
 
 def _is_multiple(first: Node, second: Node) -> bool:
-    a, b, c, d = (sample_value(node, draw) for node in (first, second) for draw in (0, 1))
+    a, b, c, d = (sample_value(node, seed) for node in (first, second) for seed in (0, 1))
     return not (a and b and c and d) or cmath.isclose(a[0] * d[0], b[0] * c[0])

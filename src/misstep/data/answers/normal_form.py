@@ -13,7 +13,7 @@ TEXT_COMMAND = (
     r"|underline|textcolor\{\w+\})"
 )
 _TEXT = re.compile(rf"{TEXT_COMMAND}\s*\{{((?:[^{{}}]|\{{[^{{}}]*\}})*)\}}")
-_DRESSING = re.compile(
+_MARKUP = re.compile(
     r"\\[()\[\]]|\\?\$|[€£¥￥₹`]|(?<=,)\\! ?|\\!|(?<=\d,)\\,(?=\d{3}(?!\d))|</?(?:b|strong|em|i)>"
     r"|\\(?:left|right|[bB]igg?[lr]?|displaystyle|textstyle|bf|rm|textdollar)(?![a-z])"
     r"|\\(?:[lL]arge|[hH]uge)(?![a-z])|\\color\{\w+\}|(?<=\d)['’](?=\d{3}(?!\d))"
@@ -89,6 +89,8 @@ _TO_LATEX = {
 
 @dataclass(frozen=True, slots=True)
 class Number:
+    """The exact value of an answer that is a plain number."""
+
     value: Fraction
     digits: int | None = None
     """The significant digits of a decimal, which may have been rounded; None if exact."""
@@ -96,6 +98,8 @@ class Number:
 
 @dataclass(frozen=True)
 class Answer:
+    """An answer in its normal form, with its percent sign and unit set apart."""
+
     text: str
     percent: bool = False
     """Whether a percent sign followed `text`."""
@@ -106,7 +110,7 @@ class Answer:
     @staticmethod
     @lru_cache(maxsize=256)
     def read(written: str) -> "Answer":
-        text = undressed(written)
+        text = without_markup(written)
         text = re.sub(rf"{TEXT_COMMAND}\{{ ?(\\?%|percent) ?\}}", r"\1", text)
         if percent := _PERCENT.search(text):
             text = text[: percent.start()]
@@ -120,7 +124,10 @@ class Answer:
 
     @property
     def words(self) -> str | None:
-        """An answer in words, as it is compared. Parsed as maths, `east` would equal `seat`."""
+        """The answer in lower case, if it is only words.
+
+        Parsed as maths, `east` would equal `seat`.
+        """
         is_product = re.fullmatch("(?!no|up)[a-z]{2}", self.plain)
         if re.fullmatch(r"[^\W\d_]{2,}(?:[ ,'-]+[^\W\d_]+)*", self.plain) and not is_product:
             return " ".join(re.findall(r"\w+", self.plain.casefold()))
@@ -152,7 +159,7 @@ class Answer:
 
     @property
     def latex(self) -> str:
-        """For math-verify, which reads neither `sqrt(2)` nor `1e-7`."""
+        """The answer as LaTeX for math-verify, which reads neither `sqrt(2)` nor `1e-7`."""
         if (number := self.number) and not re.fullmatch(r"-?[\d.]+", self.text):
             return rf"\frac{{{number.value.numerator}}}{{{number.value.denominator}}}"
         text = self.text
@@ -161,20 +168,20 @@ class Answer:
         return text
 
 
-def undressed(written: str) -> str:
+def without_markup(written: str) -> str:
     """`written` on one line, without delimiters, emphasis, currency or a closing full stop."""
     text = written.strip().replace("\\\\", "\0")  # a matrix's row break is no `\ ` or `\(`
     text = re.sub(r"\{\\rm |\\operatorname\{(?=[a-z]+\}$)", r"\\text{", text)
-    text = _SPACING.sub(" ", _DRESSING.sub("", text.translate(_WIDE)))
+    text = _SPACING.sub(" ", _MARKUP.sub("", text.translate(_WIDE)))
     text = re.sub("⁻?[⁰¹⁴-⁹²³]+(?<!m[²³])", _as_exponent, text)
     text = " ".join(text.replace("\0", r"\\").replace("{,}", ",").split()).removesuffix(".").strip()
     if whole := _TEXT.fullmatch(text) or re.fullmatch(r"\{([-\d.]+)\}", text):
-        return undressed(whole[1])
+        return without_markup(whole[1])
     return text
 
 
 def unstyled(text: str) -> str:
-    """`text` with the words of `\\text{}` and its like set free."""
+    """`text` with `\\text{}` and similar commands replaced by the words in them."""
     return " ".join(_TEXT.sub(r" \1 ", _TEXT.sub(r" \1 ", text)).split())
 
 
@@ -235,7 +242,7 @@ _DOMAIN = re.compile(
 
 def items_of(written: str) -> list[str]:
     """The items of `2, 3 and 5`, of `2 or 3`, or of a set."""
-    text = _STYLED_JOINT.sub(r" \1 ", undressed(written))
+    text = _STYLED_JOINT.sub(r" \1 ", without_markup(written))
     text = re.sub(r"\( ?(or [^()]*)\)$", r" \1", text)
     if (
         text.startswith(r"\{")
@@ -263,8 +270,8 @@ def restated(answer: Answer) -> tuple[Answer, Answer] | None:
 
 
 def without_domain(written: str) -> str:
-    """`x + 1` for `x + 1, x ≠ 1`."""
-    text = undressed(written)
+    """A formula without the condition after it: `x + 1` for `x + 1, x ≠ 1`."""
+    text = without_markup(written)
     if not (domain := _DOMAIN.search(text)):
         return written
     formula = text[: domain.start()]
@@ -274,7 +281,7 @@ def without_domain(written: str) -> str:
 
 def coordinates_of(written: str, problem: str) -> list[str]:
     """The values of `(3, 1)` or of `x = 3, y = 1`, in the order of their names. Else none."""
-    text = undressed(written)
+    text = without_markup(written)
     if point := re.fullmatch(r"\((.*)\)", text):
         return items_of(point[1])
     text = re.sub(r"\\(?:begin|end)\{cases\}", "", text).replace("\\\\", ", ")

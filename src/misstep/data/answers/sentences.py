@@ -12,12 +12,12 @@ from unicodedata import normalize
 
 from misstep.core.maths.english import SHORT_WORDS, singular
 from misstep.core.text.regions import find_regions
-from misstep.data.answers.normal_form import TEXT_COMMAND, Answer, undressed, unstyled
+from misstep.data.answers.normal_form import TEXT_COMMAND, Answer, unstyled, without_markup
 from misstep.data.answers.wording import (
     COUNTED,
     GUESS,
+    MAX_QUESTION_CHARS,
     NEGATION,
-    QUESTION_CHARS,
     Mention,
     companions,
     find_mentions,
@@ -97,6 +97,8 @@ _FILLERS = {"about", "approximately", "around", "exactly", "only", "roughly", "t
 
 @dataclass(frozen=True, slots=True)
 class Stated:
+    """A value as a sentence states it, with any words that deny, bound or change it."""
+
     value: str
     """One value, or several joined by commas or by "or"."""
     qualification: str | None = None
@@ -151,7 +153,7 @@ def new_values(answer: str, problem: str) -> list[str]:
 def same_label(reference: str, given: str) -> bool | None:
     """Whether a date or a name with digits is the one given. None if the values must decide."""
     wanted, found = (
-        re.sub(r"[_{}]|:00", "", normalize("NFKC", unstyled(undressed(one))))
+        re.sub(r"[_{}]|:00", "", normalize("NFKC", unstyled(without_markup(one))))
         for one in (reference, given)
     )
     if not re.search(r"\d", wanted) or not re.search(r"[A-Za-z]{2}|\d[/.-]\d+[/.-]", wanted):
@@ -218,14 +220,14 @@ def _as_prose(answer: str) -> str:
     pieces = _STYLED.split(answer.strip("$"))
     if len(pieces) == 1 or any(one.count("{") != one.count("}") for one in pieces):
         return answer
-    formulas = [undressed(piece) for piece in pieces[::2]]
+    formulas = [without_markup(piece) for piece in pieces[::2]]
     pieces[::2] = [f"\\({one}\\)" if re.search(r"\w", one) else one for one in formulas]
     return " ".join(pieces)
 
 
 def named_in(reply: str, problem: str) -> str | None:
     """The name with which a reply's last or first sentence answers "who" or "which"."""
-    if not (questions := _WHO.findall(problem[-QUESTION_CHARS:])):
+    if not (questions := _WHO.findall(problem[-MAX_QUESTION_CHARS:])):
         return None
     question = questions[-1]
     names: set[str] = {name for name in _NAME.findall(problem) if name.lower() not in SHORT_WORDS}
@@ -430,14 +432,14 @@ def _result(text: str, mention: Mention) -> str:
 
 
 def with_unit(text: str, mention: Mention) -> str:
-    """So that "90 minutes or 1.5 hours" is seen to be one answer."""
+    """A value with the unit that follows it, so that "90 minutes or 1.5 hours" is one answer."""
     value = _result(text, mention)
     word = re.match(" [a-z]+", text[mention.end : mention.end + 20])
     return value + word[0] if word and Answer.read(value + word[0]).unit else value
 
 
 def _asked_words(problem: str) -> set[str]:
-    questions = _QUESTION.findall(problem[-QUESTION_CHARS:])
+    questions = _QUESTION.findall(problem[-MAX_QUESTION_CHARS:])
     return _words(questions[-1]) - {"many", "much", "what"} if questions else set()
 
 

@@ -22,7 +22,7 @@ _PLACES = 6
 
 
 def equivalent(reference: str, given: str) -> bool | None:
-    """None if either formula cannot be read or is too large to evaluate."""
+    """Whether two LaTeX formulas are equal. None if either is unreadable or too large."""
     try:
         if r"\lor" in reference:
             return _is_union(list(map(_read, reference.split(r"\lor"))), _read(given))

@@ -46,7 +46,7 @@ from misstep.data.answers.formulas import (
     unwrapped,
 )
 from misstep.data.answers.normal_form import Answer
-from misstep.data.answers.wording import QUESTION_CHARS
+from misstep.data.answers.wording import MAX_QUESTION_CHARS
 
 MAX_STATEMENTS = 40
 LARGE = 10**6
@@ -100,7 +100,7 @@ _IN_WORDS = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Posed:
+class _Task:
     """What a problem asks to work out."""
 
     expressions: tuple[Node, ...]
@@ -128,7 +128,7 @@ def is_unfinished(found: Answer, wanted: Answer, problem: str) -> bool:
         return bool(wanted.number) and _is_unreadable_working(found, problem)
     if goal is None or shape_of(node) == shape_of(goal):
         return False
-    sources = [one for one in _posed(problem).expressions if _is_source(one, goal)]
+    sources = [one for one in _task_of(problem).expressions if _is_source(one, goal)]
     if is_plain(goal):
         return _is_uncomputed(node, goal, sources, problem)
     if goal.op in ("tuple", "matrix") and pending_operations(
@@ -157,7 +157,7 @@ def repeats_problem(found: Answer, problem: str) -> bool:
         return False
     return any(
         is_equal(node, source) and (contains(node, source) or pending_operations(node) > 0)
-        for source in _posed(problem).expressions
+        for source in _task_of(problem).expressions
         if not is_plain(source) and not is_simplest_root(source)
     )
 
@@ -166,7 +166,7 @@ def restates_relation(found: Answer, problem: str) -> bool:
     """Whether `found` is an equation or inequality that the problem gives to be solved."""
     if not re.search(r"[=<>≤≥]|\\[lg]e", problem) or not (given := _statement(found)):
         return False
-    return not is_solved(given) and relation_shape(given) in _posed(problem).relations
+    return not is_solved(given) and relation_shape(given) in _task_of(problem).relations
 
 
 def value_of(answer: Answer) -> complex | None:
@@ -191,16 +191,16 @@ def _is_unconverted(found: Answer, wanted: Answer, problem: str) -> bool:
     if node is None or goal is None or shape_of(node) == shape_of(goal):
         return False
     is_quotient = "frac" in found.text or "/" in found.text
-    is_posed = any(shape_of(node) == shape_of(one) for one in _posed(problem).expressions)
-    if _REWRITE.search(problem) and is_posed:
+    is_given = any(shape_of(node) == shape_of(one) for one in _task_of(problem).expressions)
+    if _REWRITE.search(problem) and is_given:
         return True
     if not is_quotient or not is_reducible(node):
-        return is_posed and not is_plain(node) and not is_quotient
+        return is_given and not is_plain(node) and not is_quotient
     is_whole = wanted.number is not None and wanted.number.value.denominator == 1
     asks_lowest = _LOWEST_TERMS.search(problem)
-    is_calculation = any(_is_source(one, goal) for one in _posed(problem).expressions)
+    is_calculation = any(_is_source(one, goal) for one in _task_of(problem).expressions)
     is_uncomputed = is_whole and (is_calculation or _is_all_given(node, problem))
-    return bool(asks_lowest) or is_posed or is_uncomputed
+    return bool(asks_lowest) or is_given or is_uncomputed
 
 
 def _is_all_given(node: Node, problem: str) -> bool:
@@ -212,7 +212,7 @@ def _is_unsolved(given: Statement, expected: Statement | None, problem: str) -> 
     """Whether an equation or inequality is the problem's own, or still has to be solved."""
     if is_solved(given) or (expected and relation_shape(given) == relation_shape(expected)):
         return False
-    if relation_shape(given) in _posed(problem).relations:
+    if relation_shape(given) in _task_of(problem).relations:
         return True
     if not expected or len(expected.sides) == 1:  # an interval
         return bool(problem) and len(given.sides) == 2 and given.relations[0] in "<>≤≥"
@@ -275,8 +275,8 @@ def _is_untransformed(node: Node, goal: Node, source: Node, problem: str) -> boo
 
 
 def _is_unreadable_working(found: Answer, problem: str) -> bool:
-    is_posed = _without_layout(found.text) in _without_layout(problem)
-    return is_posed or len(re.findall(r"\d+", found.text)) > 2 or "mod" in found.text
+    is_given = _without_layout(found.text) in _without_layout(problem)
+    return is_given or len(re.findall(r"\d+", found.text)) > 2 or "mod" in found.text
 
 
 def _without_layout(text: str) -> str:
@@ -306,8 +306,8 @@ def _last_side(statement: Statement | None) -> Node | None:
 
 
 @lru_cache(maxsize=64)
-def _posed(problem: str) -> _Posed:
-    text = without_options(problem)[-QUESTION_CHARS:]
+def _task_of(problem: str) -> _Task:
+    text = without_options(problem)[-MAX_QUESTION_CHARS:]
     for words, formula in _IN_WORDS.items():
         text = re.sub(words, formula, text)
     names_a_form = any(task.search(text) for task in (_FACTOR, _EXPAND, _RATIONALISE, _REWRITE))
@@ -320,7 +320,7 @@ def _posed(problem: str) -> _Posed:
         if side.node and not is_unknown(side.node)
     ]
     shapes = {relation_shape(one) for one in statements if len(one.sides) > 1}
-    return _Posed(tuple(expressions), frozenset(shapes - {""}))
+    return _Task(tuple(expressions), frozenset(shapes - {""}))
 
 
 def _is_asked(statement: Statement, problem: str) -> bool:

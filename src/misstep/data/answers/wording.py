@@ -1,4 +1,7 @@
-"""What the words around a value do to it: deny it, bound it, change it, or offer another."""
+"""The numbers and formulas in a text, and what the words around them do to them.
+
+Words may deny a value, bound it, change it, or offer another beside it.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -57,6 +60,8 @@ _STAGE = re.compile(r"\\(?:Rightarrow|Longrightarrow|implies|iff)(?![a-z])(?:\s|
 
 
 class Mention(NamedTuple):
+    """A number or formula in a text."""
+
     text: str
     start: int
     end: int
@@ -66,6 +71,7 @@ class Mention(NamedTuple):
 
 
 def find_mentions(text: str) -> list[Mention]:
+    """The numbers and formulas of `text` in order, with or without delimiters."""
     mentions: list[Mention] = []
     position = 0
     for region in find_regions(text):
@@ -124,7 +130,7 @@ def _without_remark_brackets(formula: str, start: int) -> tuple[str, int]:
     return formula, start
 
 
-QUESTION_CHARS = 3_000
+MAX_QUESTION_CHARS = 3_000
 """What a problem asks is sought this far from its end."""
 
 _NEGATION = r"(?:\b(?:not|never|cannot|nor|neither)|n['’]t)"
@@ -280,20 +286,20 @@ _ENDS = re.compile(r"[ )]*(?:respectively)?(?:[.!。](?!\w)|\n|$| ?are (?:the|al
 
 
 def asks_for_one_value(problem: str) -> bool:
-    asks = list(_ASK.finditer(question := problem[-QUESTION_CHARS:]))
+    asks = list(_ASK.finditer(question := problem[-MAX_QUESTION_CHARS:]))
     return len(asks) == 1 and _ONE_VALUE.match(question, asks[0].start()) is not None
 
 
 def as_asked(answer: str, question: str) -> str:
     """`answer` without a denial that the question asks for, as "Which is false?" does."""
     for denial, asks in ((IS_UNTRUE, ASKS_FOR_UNTRUE), (_IS_EXCLUDED, _ASKS_FOR_EXCLUDED)):
-        if denial.search(answer) and asks.search(question[-QUESTION_CHARS:]):
+        if denial.search(answer) and asks.search(question[-MAX_QUESTION_CHARS:]):
             return denial.sub("", answer, count=1).strip() or answer
     return answer
 
 
 def asks_yes_or_no(problem: str) -> bool:
-    question = problem[-QUESTION_CHARS:]
+    question = problem[-MAX_QUESTION_CHARS:]
     last = _YES_OR_NO_QUESTION.search(question)
     return last is not None and not _ASK.search(question, last.start())
 
@@ -312,7 +318,7 @@ def opening_verdict(text: str) -> str | None:
 
 
 def words_between(text: str, start: int, end: int) -> str:
-    """That stretch of `text` without its markup."""
+    """The text from `start` to `end`, without its markup."""
     return _SPACES.sub(" ", _MARKUP.sub(" ", text[max(start, 0) : end]))
 
 
@@ -323,7 +329,10 @@ def qualifiers(text: str, mention: Mention) -> tuple[str, str]:
 
 
 def qualification(text: str, mention: Mention) -> str | None:
-    """`denied`, `limit` ("at least"), `changed` (any other bound or operation), or None."""
+    """What the words around a value do to it, if anything.
+
+    It is `denied`, `limit` for "at least", or `changed` for any other bound or operation.
+    """
     found = next(filter(None, _around(text, mention)), None)
     return found and (found.lastgroup or "changed")
 
@@ -401,7 +410,9 @@ def _joint(
 
 
 def is_rate_of(text: str, left: Mention, right: Mention, problem: str) -> bool:
-    """As the second value is in "$600, or $50 a month", where no rate was asked for."""
+    """Whether `right` only restates `left` as a rate that was not asked for: "$600, or $50 a
+    month".
+    """
     gap = words_between(text, left.end, min(right.start, left.end + MAX_GAP_CHARS))
     after = words_between(text, right.end, right.end + 50)
     return _RATE.match(after) is not None and _recounts(left, gap, after, problem)
@@ -414,7 +425,9 @@ def _recounts(left: Mention, gap: str, after: str, problem: str) -> bool:
     own = f"{words_between(left.text, 0, MAX_GAP_CHARS)} {plain['noun']}"
     if _RATE.match(after):
         return not _RATE.search(own) and not _RATE.search(problem[-MAX_GAP_CHARS:])
-    nouns = re.findall(r"[a-z]{2,}[^su\W]s\b", own) or COUNTED.findall(problem[-QUESTION_CHARS:])
+    nouns = re.findall(r"[a-z]{2,}[^su\W]s\b", own) or COUNTED.findall(
+        problem[-MAX_QUESTION_CHARS:]
+    )
     other = _PLURAL.match(after)
     return bool(other and nouns) and not any(singular(one) in after[:30] for one in nouns)
 
@@ -424,7 +437,9 @@ def _works_back(text: str, mentions: Sequence[Mention], index: int) -> bool:
     own, first = mentions[index : index + 2]
     if not re.search(r"(?i)\balternatively\b|\bOr,", text[own.end : first.start]):
         return False
-    if not re.match(r"\$? [a-z]", text[first.end : first.end + 3]):  # a bare value is a rival
+    if not re.match(
+        r"\$? [a-z]", text[first.end : first.end + 3]
+    ):  # a bare value is an alternative
         return False
     later = [one for one in mentions[index + 1 :] if "\n\n" not in text[first.end : one.start]]
     _, sign, result = later[-1].text.rpartition("=")

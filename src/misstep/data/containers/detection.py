@@ -1,4 +1,8 @@
-"""Telling the container from the content, and from the name only where that leaves doubt."""
+"""Opening an input and telling its container: from the content, and from the name in doubt.
+
+An input is a file, a folder of shards, standard input, or rows that Python has spooled to disk. It
+may be gzipped.
+"""
 
 import gzip
 import io
@@ -19,35 +23,16 @@ from misstep.core.text.encodings import DecodedText, line_of_misfit
 from misstep.data.containers.json_rows import read_json
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points
-from misstep.data.records import Record, Vocabulary, unread
+from misstep.data.records import ColumnNames, Record, notify, unread
 from misstep.data.values import MAX_ROW_CHARS, to_plain
 
-SUFFIX = ".misstep-rows"
-DEFAULT_NAME = "input"
-
-
-def is_spooled(path: str | Path) -> bool:
-    return str(path).endswith(SUFFIX)
-
-
-def spooled_name(path: str | Path) -> str:
-    """What messages call such rows."""
-    stem = Path(path).stem
-    return "the input" if stem == DEFAULT_NAME else stem
-
-
-def spool(records: Iterable[Record], path: Path) -> None:
-    with path.open("w", encoding="ascii") as file:
-        for record in records:
-            file.write(json.dumps([record.place, record.cells, record.error, record.is_padded]))
-            file.write("\n")
-
-
-def read_spooled(path: str | Path) -> Iterator[Record]:
-    with Path(path).open("rb") as file:
-        for place, cells, error, is_padded in map(json.loads, file):
-            yield Record(place, cells, error, is_padded=is_padded)
-
+SPOOL_SUFFIX = ".misstep-rows"
+"""Of a temporary file with rows that Python gave a job. Jobs read their input more than once, hash
+it to resume, and share it with workers, and a file lets them do all that in flat memory."""
+SPOOL_NAME = "input"
+LINK_SUFFIX = ".misstep-link"
+"""Of a temporary link, by which Python gives a file another name among a job's inputs."""
+DEFAULT_NAME = SPOOL_NAME
 
 HEAD_BYTES = 1 << 18
 """How much of a file is looked at to tell its container."""
@@ -62,6 +47,15 @@ _FOREIGN = {
     b"%PDF-": "a PDF; save its text as a .txt file",
     b"version https://git-lfs": "a Git LFS pointer, not the data; run git lfs pull",
 }
+
+_JSON_START = re.compile(
+    r'[\s\ufeff]*+(?:```jsonl?\s++)?(?:\[\s*+){0,2}\{\s*+["}]|\s*+\[\s*+\]\s*+\Z'
+)
+_JSON_LINE = re.compile(r'^\{\s*+"[^"\n]*+"\s*+:', re.MULTILINE)
+_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+_TEXT_SUFFIXES = (".txt", ".md", ".tex")
 
 
 class Bytes(io.RawIOBase):
@@ -99,57 +93,11 @@ class Bytes(io.RawIOBase):
         return b""
 
 
-def open_bytes(path: str | Path, name: str, stack: ExitStack) -> tuple[Bytes, Path | None]:
-    """The unpacked content, and the path at which exactly that content lies, if there is one."""
-    try:
-        file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
-    except IsADirectoryError:
-        raise InputError(f"{name} is a folder; name a file in it") from None
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror or error}") from error
-    content = Bytes(file)
-    on_disk = Path(path) if str(path) != "-" and Path(path).is_file() else None
-    if content.head.startswith(b"\x1f\x8b"):
-        content, on_disk = Bytes(gzip.GzipFile(fileobj=io.BufferedReader(content))), None
-    if content.damage and not content.head:
-        raise InputError(f"cannot read {name}: {content.damage}")
-    for magic, what in _FOREIGN.items():
-        if content.head.startswith(magic):
-            raise InputError(f"cannot read {name}: it is {what}")
-    return content, on_disk
-
-
-def open_text(content: Bytes, name: str, encoding: str | None = None) -> tuple[DecodedText, str]:
-    """The text, and a copy of its start."""
-    head = DecodedText(io.BytesIO(content.head), name, encoding).read()
-    return DecodedText(io.BufferedReader(content), name, encoding), head
-
-
-_JSON_START = re.compile(
-    r'[\s\ufeff]*+(?:```jsonl?\s++)?(?:\[\s*+){0,2}\{\s*+["}]|\s*+\[\s*+\]\s*+\Z'
-)
-_JSON_LINE = re.compile(r'^\{\s*+"[^"\n]*+"\s*+:', re.MULTILINE)
-_CONTROL = re.compile("[\x00-\x08\x0e-\x19]")
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_TABLE_SUFFIXES = (".csv", ".tsv")
-_TEXT_SUFFIXES = (".txt", ".md", ".tex")
-
-
-def name_of(path: str | Path) -> str:
-    if is_spooled(path):
-        return spooled_name(path)
-    return "<stdin>" if str(path) == "-" else str(to_plain(str(path)))
-
-
-def suffix_of(path: str | Path) -> str:
-    """The extension that names the container: `.csv` for `a.CSV.gz`."""
-    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
-
-
 def read_records(
-    path: str | Path, vocabulary: Vocabulary, encoding: str | None = None
+    path: str | Path, vocabulary: ColumnNames, encoding: str | None = None
 ) -> Iterator[Record]:
     """The rows of a file, its shards, or standard input for `-`, with memory for one at a time."""
+    path = _unlinked(path)
     if is_spooled(path):
         yield from read_spooled(path)
         return
@@ -157,7 +105,7 @@ def read_records(
         yield from _read_file(file, vocabulary, encoding)
 
 
-def _read_file(path: str | Path, vocabulary: Vocabulary, encoding: str | None) -> Iterator[Record]:
+def _read_file(path: str | Path, vocabulary: ColumnNames, encoding: str | None) -> Iterator[Record]:
     name = name_of(path)
     with ExitStack() as stack:
         content, on_disk = open_bytes(path, name, stack)
@@ -166,7 +114,8 @@ def _read_file(path: str | Path, vocabulary: Vocabulary, encoding: str | None) -
 
             yield from read_parquet(on_disk or _seekable(content, stack), name)
             return
-        records = _read_text_records(content, name, suffix_of(path), vocabulary, encoding)
+        file, head = open_text(content, name, encoding)
+        records = _read_text_records(file, head, name, suffix_of(path), vocabulary)
         # The last row before damage may be a part of a row that still parses.
         last = None
         for record in records:
@@ -178,6 +127,9 @@ def _read_file(path: str | Path, vocabulary: Vocabulary, encoding: str | None) -
             yield Record(last.place, last.cells, cause) if last else unread(name, cause)
         elif last:
             yield last
+        # Bytes in most other encodings fit this one too, so only the user can tell.
+        if encoding is None and file.source_encoding == "cp1252":
+            notify(f"Read {name} as Windows-1252; name any other with {setting('encoding')}")
 
 
 def _seekable(content: Bytes, stack: ExitStack) -> IO[bytes]:
@@ -187,9 +139,8 @@ def _seekable(content: Bytes, stack: ExitStack) -> IO[bytes]:
 
 
 def _read_text_records(
-    content: Bytes, name: str, suffix: str, vocabulary: Vocabulary, encoding: str | None
+    file: DecodedText, head: str, name: str, suffix: str, vocabulary: ColumnNames
 ) -> Iterator[Record]:
-    file, head = open_text(content, name, encoding)
     if _JSON_START.match(head):
         return read_json(file, name, vocabulary)
     # JSON Lines whose first line is something else, unless they are a solution's code block.
@@ -221,3 +172,70 @@ def _read_solution(file: DecodedText, name: str) -> Iterator[Record]:
         raise InputError(f"{name}:{line_of_misfit(text)}: {cause}")
     if text.strip():
         yield Record(f"{name}:1", {"solution": to_plain(text)}, None, "text")
+
+
+def name_of(path: str | Path) -> str:
+    """What messages call an input. It is never the path of a temporary file."""
+    path = _unlinked(path)
+    if is_spooled(path):
+        return spooled_name(path)
+    return "<stdin>" if str(path) == "-" else str(to_plain(str(path)))
+
+
+def suffix_of(path: str | Path) -> str:
+    """The extension that names the container: `.csv` for `a.CSV.gz`."""
+    return Path(Path(_unlinked(path)).name.lower().removesuffix(".gz")).suffix
+
+
+def _unlinked(path: str | Path) -> str | Path:
+    return Path(path).readlink() if str(path).endswith(LINK_SUFFIX) else path
+
+
+def is_spooled(path: str | Path) -> bool:
+    return str(path).endswith(SPOOL_SUFFIX)
+
+
+def spooled_name(path: str | Path) -> str:
+    """The name that messages use for spooled rows."""
+    stem = Path(path).stem
+    return "the input" if stem == SPOOL_NAME else stem
+
+
+def spool(records: Iterable[Record], path: Path) -> None:
+    """Write records to a temporary file, from which `read_records` gives them back."""
+    with path.open("w", encoding="ascii") as file:
+        for record in records:
+            file.write(json.dumps([record.place, record.cells, record.error, record.is_padded]))
+            file.write("\n")
+
+
+def read_spooled(path: str | Path) -> Iterator[Record]:
+    with Path(path).open("rb") as file:
+        for place, cells, error, is_padded in map(json.loads, file):
+            yield Record(place, cells, error, is_padded=is_padded)
+
+
+def open_bytes(path: str | Path, name: str, stack: ExitStack) -> tuple[Bytes, Path | None]:
+    """The unpacked content, and the path at which exactly that content lies, if there is one."""
+    try:
+        file = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder; name a file in it") from None
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror or error}") from error
+    content = Bytes(file)
+    on_disk = Path(path) if str(path) != "-" and Path(path).is_file() else None
+    if content.head.startswith(b"\x1f\x8b"):
+        content, on_disk = Bytes(gzip.GzipFile(fileobj=io.BufferedReader(content))), None
+    if content.damage and not content.head:
+        raise InputError(f"cannot read {name}: {content.damage}")
+    for magic, what in _FOREIGN.items():
+        if content.head.startswith(magic):
+            raise InputError(f"cannot read {name}: it is {what}")
+    return content, on_disk
+
+
+def open_text(content: Bytes, name: str, encoding: str | None = None) -> tuple[DecodedText, str]:
+    """The content as text, and a copy of its start."""
+    head = DecodedText(io.BytesIO(content.head), name, encoding).read()
+    return DecodedText(io.BufferedReader(content), name, encoding), head

@@ -1,4 +1,8 @@
-"""Rows from JSON Lines, an array, objects one after another, or an object that wraps an array."""
+"""Rows from JSON Lines, an array, objects one after another, or an object that wraps an array.
+
+Whole lines go to msgspec. Everything else goes to the standard decoder through a `Cursor`, since a
+streaming parser gives no line numbers and cannot go on after a broken element.
+"""
 
 import json
 import math
@@ -10,7 +14,7 @@ import msgspec
 
 from misstep.core.errors import InputError
 from misstep.core.text.encodings import MISFIT, DecodedText
-from misstep.data.records import Record, Vocabulary, unread
+from misstep.data.records import ColumnNames, Record, unread
 from misstep.data.values import (
     MAX_NESTING,
     MAX_ROW_CHARS,
@@ -59,7 +63,10 @@ def _is_shallow(text: str) -> bool:
 
 
 class Cursor:
-    """Offsets count from the cursor, so they stay valid when the window moves."""
+    """A window that moves over a JSON text, decoding one value at a time and counting lines.
+
+    Offsets count from the cursor, so they stay valid when the window moves.
+    """
 
     def __init__(self, file: IO[str]) -> None:
         self._file = file
@@ -192,12 +199,13 @@ _LINE_END = re.compile(r"\n")
 _NEXT_LINE_OF_ITS_OWN = re.compile(r'\n(?![ \t]*+(?:[]}\n]|"[^"\n]*+"\s?[:,\]]))')
 
 
-def read_json(file: DecodedText, name: str, vocabulary: Vocabulary) -> Iterator[Record]:
+def read_json(file: DecodedText, name: str, vocabulary: ColumnNames) -> Iterator[Record]:
+    """The records of a JSON file in any of these forms. A broken row is a record with an error."""
     return _Reader(file, name, vocabulary).rows()
 
 
 class _Reader:
-    def __init__(self, file: DecodedText, name: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, file: DecodedText, name: str, vocabulary: ColumnNames) -> None:
         self._file = file
         self._cursor = Cursor(file)
         self._name = name

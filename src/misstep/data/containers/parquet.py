@@ -20,6 +20,7 @@ _FAILURES = (pa.ArrowException, OSError, ValueError, OverflowError)
 
 
 def read_parquet(file: Path | IO[bytes], name: str) -> Iterator[Record]:
+    """The records of a Parquet file. Each row of a damaged row group is a record with an error."""
     try:
         # Without a buffer size a whole row group is loaded, and many files are one row group.
         parquet = pq.ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
@@ -85,7 +86,10 @@ _MISFITS = (pa.ArrowException, OverflowError, TypeError)
 
 
 def write_parquet(columns: list[str], replay: _Replay, file: IO[bytes]) -> None:
-    """A column whose values share no Parquet type is written as text, with JSON for non-text."""
+    """Write rows as Parquet, in several passes, since a column's type depends on all its values.
+
+    A column whose values share no Parquet type is written as text, with JSON for what is not text.
+    """
     types = _column_types(columns, replay)
     schema = pa.schema([(name, types.get(name, pa.string())) for name in columns])
     with pq.ParquetWriter(file, schema) as writer:

@@ -1,4 +1,4 @@
-"""The list by which a folder is known as Misstep's shards, which are read as one file."""
+"""Misstep's folders of shards, which are read as one file, and its rows as Parquet's columns."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -24,12 +24,15 @@ def is_sharded(path: str | Path) -> bool:
 
 
 def is_on_disk(path: Path) -> bool:
-    """Whether it can be looked into and then read, which a pipe cannot."""
+    """Whether an input can be read twice, which a pipe cannot."""
     return str(path) != "-" and (path.is_file() or is_sharded(path))
 
 
 def shard_sizes(folder: Path) -> dict[str, int]:
-    """By name, in order. There are none in a folder that Misstep did not write."""
+    """The size of each shard by its name, in order.
+
+    Empty for a folder that Misstep did not write.
+    """
     path = folder / SHARD_LIST
     try:
         listing = json.loads(path.read_bytes())
@@ -45,7 +48,10 @@ def shard_sizes(folder: Path) -> dict[str, int]:
 
 
 def whole_shards(folder: Path) -> list[Path]:
-    """A copy that stopped half way must not read as a smaller data set."""
+    """The files of a folder's shards. Raises InputError if one is missing or has changed size.
+
+    A copy that stopped half way must not read as a smaller data set.
+    """
     sizes = shard_sizes(folder)
     for name, size in sizes.items():
         shard = folder / name
@@ -62,6 +68,12 @@ _SIMPLE = (bool, int, float, str)
 
 
 def pack(replay: Callable[[], Iterable[Mapping[str, Any]]]) -> Iterator[dict[str, Any]]:
+    """Stored rows as flat columns, from which `unpack` gives them back exactly.
+
+    A field that is always of one simple type is a column of its own. Any other is JSON text in the
+    column `NAME_json`. A null cannot tell a missing field from an empty one, so `absent` lists the
+    fields that a row lacks. All of it is in the cells, and so survives a trip through a data frame.
+    """
     kinds: dict[str, set[type]] = {}
     for row in replay():
         for name, value in row.items():

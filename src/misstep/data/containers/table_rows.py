@@ -1,4 +1,8 @@
-"""Rows from CSV and TSV as spreadsheets save them."""
+"""Rows from CSV and TSV as spreadsheets save them.
+
+The `csv` module parses the rows. Around it are the search for the header, going on after a broken
+quote, and the choice between a decimal point and a decimal comma.
+"""
 
 import csv
 import io
@@ -12,7 +16,7 @@ from typing import IO
 from misstep.core.errors import InputError
 from misstep.core.printable import counted
 from misstep.core.text.encodings import DecodedText
-from misstep.data.records import Doubt, Record, Vocabulary, unread
+from misstep.data.records import ColumnNames, Doubt, Record, unread
 from misstep.data.values import (
     MAX_HEADER_ROWS,
     MAX_ROW_CHARS,
@@ -30,13 +34,15 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 
 @dataclass(frozen=True, slots=True)
 class Header:
+    """The row of a table that names its columns."""
+
     names: list[str]
     delimiter: str
     last_line: int
     known: int
     """How many of the names are known column names."""
 
-    def is_unmistakable(self, vocabulary: Vocabulary) -> bool:
+    def is_unmistakable(self, vocabulary: ColumnNames) -> bool:
         """Whether a file is a table although its name does not say so.
 
         A solution in plain text may itself hold a table, with `Input | Output` above it.
@@ -51,7 +57,7 @@ class Header:
         )
 
 
-def find_header(head: str, vocabulary: Vocabulary) -> Header | None:
+def find_header(head: str, vocabulary: ColumnNames) -> Header | None:
     """The row and delimiter that give the most known names; failing that, the most names."""
     # The limit belongs to the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_CHARS))
@@ -121,8 +127,9 @@ class _Lines:
 
 
 def read_table(
-    file: DecodedText, name: str, header: Header, vocabulary: Vocabulary
+    file: DecodedText, name: str, header: Header, vocabulary: ColumnNames
 ) -> Iterator[Record]:
+    """The records under a table's header. A broken row is a record with an error."""
     if cause := file.misfit("".join(header.names)):
         raise InputError(f"{name}:{header.last_line}: {cause}")
     columns = _column_names(header, name, vocabulary)
@@ -189,7 +196,7 @@ def _repeats(header: Header, cells: list[str]) -> bool:
     return all(_clean(cell) == _clean(name) for cell, name in zip(cells, header.names, strict=True))
 
 
-def _column_names(header: Header, name: str, vocabulary: Vocabulary) -> list[str]:
+def _column_names(header: Header, name: str, vocabulary: ColumnNames) -> list[str]:
     columns: dict[str, None] = {}
     for number, column in enumerate(map(_clean, header.names), 1):
         if column in columns and vocabulary.count_known([column]):
@@ -257,11 +264,13 @@ class _Number:
 
 
 def with_decimal_points(
-    records: Iterator[Record], vocabulary: Vocabulary, *, has_semicolons: bool
+    records: Iterator[Record], vocabulary: ColumnNames, *, has_semicolons: bool
 ) -> Iterator[Record]:
-    """The records with `1234.5` for `1.234,5`, and with the columns in doubt named.
+    """The records with `1234.5` for `1.234,5` in references and scores, and with doubts noted.
 
-    Without semicolons the mark is the point, unless a number shows otherwise.
+    Semicolons suggest a decimal comma but prove nothing, and nor does `2,3`, which may be a list. A
+    number that reads both ways, such as `1.234`, goes by the numbers that do not, and else stays in
+    doubt. Without semicolons the mark is the point, unless a number shows otherwise.
     """
     marks = _Marks(vocabulary, has_semicolons)
     learnt = map(marks.learn, records)
@@ -282,7 +291,7 @@ def with_decimal_points(
 class _Marks:
     """The decimal marks that each column has been seen to use."""
 
-    def __init__(self, vocabulary: Vocabulary, has_semicolons: bool) -> None:
+    def __init__(self, vocabulary: ColumnNames, has_semicolons: bool) -> None:
         self._vocabulary = vocabulary
         self._has_semicolons = has_semicolons
         self._seen: dict[str, set[str]] = defaultdict(set)

@@ -29,7 +29,10 @@ _EXPONENT = re.compile(rb"e(?<=\de)-?\d+[,\]}]")
 
 
 def write_rows(rows: Rows, out: Path | None) -> None:
-    """JSON Lines for an extension that names no container, and for standard output (None)."""
+    """Write rows in the container that `out`'s extension names, or else as JSON Lines.
+
+    With None they go to standard output.
+    """
     if out is None:
         (stdout := standard_output()).flush()
         _write_json_lines(rows, stdout.buffer)
@@ -40,7 +43,7 @@ def write_rows(rows: Rows, out: Path | None) -> None:
 
 
 def write_stored(rows: Rows, out: Path | None) -> None:
-    """Rows with a format version, which must come back exactly from Parquet too."""
+    """Write rows that have a format version, so that they come back exactly from Parquet too."""
     if out is None or suffix_of(out) != ".parquet":
         write_rows(rows, out)
         return

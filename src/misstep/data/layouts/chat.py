@@ -1,4 +1,4 @@
-"""Plain chats, of which the last reply is scored."""
+"""Plain chats, of which the last completion is scored, and prompts that a template has rendered."""
 
 import re
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def split_question(turns: list[Turn]) -> tuple[str | None, tuple[Message, ...]]:
 
 
 def split_reply(turns: list[Turn], column: str) -> tuple[list[Turn], list[tuple[str, bool]]]:
-    """The turns before the assistant's last reply; and its texts, with whether each is thinking."""
+    """The turns before the assistant's last answer, and its texts with whether each is thinking."""
     end = max((i + 1 for i, turn in enumerate(turns) if turn.role == "assistant"), default=0)
     if not end:
         raise InputError(f"{column!r} has no assistant message to score")
@@ -91,7 +91,10 @@ _ROLES = {
 
 
 def rendered_turns(prompt: str) -> list[Message]:
-    """The last is the assistant's, with whatever was written for it. No turns for a bare text."""
+    """The turns of a prompt that a chat template has made into one text; none for a bare text.
+
+    The last is the assistant's, with whatever was written for it.
+    """
     for pattern in _HEADER, *_WORD_HEADERS, _BASE_MODEL_HEADER:
         if pattern in _WORD_HEADERS and not pattern.match(prompt.lstrip()):
             continue  # a role's name is a common word

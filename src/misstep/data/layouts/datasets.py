@@ -1,4 +1,4 @@
-"""Published data sets whose steps or labels are not simply in a column."""
+"""Published data sets and logs whose steps or labels are not simply in a column."""
 
 import re
 from dataclasses import replace
@@ -24,7 +24,7 @@ _QUESTION_END = re.compile(
 
 
 def read_prm800k(row: Row, options: ReadOptions) -> Solution | None:
-    """The path that the labeller followed, and in phase 2 the unrated rest of the solution."""
+    """A PRM800K record: the path that the labeller followed, and in phase 2 the unrated rest."""
     columns = row.filled("question")[:1] + row.filled("label")[:1]
     if len(columns) < 2:
         return None
@@ -77,7 +77,7 @@ def _prm800k_step(step: dict[str, Any], generated: str | None) -> tuple[str, Any
 
 
 def read_math_shepherd(row: Row, options: ReadOptions) -> Solution | None:
-    """`input` has a tag after each step, and `label` is the same text with + or - in its place."""
+    """A Math-Shepherd row: `input` has a tag after each step, and `label` a + or - in its place."""
     text, label = row.get("input"), row.get("label")
     if not isinstance(text, str) or not text.rstrip().endswith("ки"):
         return None
@@ -119,7 +119,7 @@ def _find_first(label: str, step: str) -> int:
 
 
 def read_rlhflow(row: Row, options: ReadOptions) -> Solution | None:
-    """Each user turn is a step, which the assistant answers with + or -."""
+    """An RLHFlow chat: each user turn is a step, which the assistant answers with + or -."""
     columns = row.filled(*names.CHAT)[:1]
     value = row.structure(columns[0]) if columns else None
     if not (isinstance(value, list) and len(value) > 1 and chat.is_chat(value)):
@@ -151,7 +151,7 @@ def _split_first_turn(text: str) -> tuple[str, str]:
 
 
 def read_prmbench(row: Row, options: ReadOptions) -> Solution | None:
-    """`error_steps` counts from 1. The published rows list some steps that do not exist."""
+    """A PRMBench row. `error_steps` counts from 1, and may list steps that do not exist."""
     columns = row.filled("modified_process")[:1]
     if not columns:
         return None
@@ -192,7 +192,10 @@ def read_next_turn(row: Row, column: str, value: Any, options: ReadOptions) -> S
 
 
 def read_span_list(row: Row, options: ReadOptions) -> Solution | None:
-    """Beside a solution, `spans` are more likely marks on its text."""
+    """The trace in a row's OpenTelemetry `spans`.
+
+    Beside a solution, they may only mark its text.
+    """
     columns = row.filled("spans")
     if not columns or row.filled(*names.STEPS, *names.CHAT):
         return None
@@ -211,7 +214,7 @@ def read_span_list(row: Row, options: ReadOptions) -> Solution | None:
 
 
 def read_history(row: Row, options: ReadOptions) -> Solution | None:
-    """Beside another solution, a plain chat under `history` is what came before it."""
+    """The run or chat under `history`. Beside another solution, a plain chat is only context."""
     if row.filled(*names.STEPS, *names.POOL, *names.CHAT):
         return None
     for column in row.filled(*names.HISTORY):
@@ -224,7 +227,7 @@ def read_history(row: Row, options: ReadOptions) -> Solution | None:
 
 
 def read_response(row: Row, options: ReadOptions) -> Solution | None:
-    """In the Responses API, the earlier turns of a run are sent back as `input`."""
+    """A run in the Responses API, whose earlier turns are sent back as `input`."""
     columns = row.filled("input")[:1] + row.filled("output")[:1]
     lists = [row.structure(column) for column in columns]
     if not row.filled("input") or not all(isinstance(v, list) and chat.is_chat(v) for v in lists):

@@ -34,7 +34,7 @@ from misstep.data.stored.source import make_source
 from misstep.data.values import MAX_STEPS
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     name: str
     columns: tuple[str, ...]
     """The layout is tried only on a row that has one of these."""
@@ -46,19 +46,19 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = (
-    Layout("lm-eval", ("resps",), harnesses.read_lm_eval, "resps"),
-    Layout("lighteval", ("doc",), harnesses.read_lighteval, "model_response"),
-    Layout("old lighteval", ("full_prompt",), harnesses.read_old_lighteval, "predictions"),
-    Layout("batch results", ("custom_id",), harnesses.read_batch_result, "response"),
-    Layout("verl", ("gts", "step"), harnesses.read_verl, "output"),
-    Layout("PRM800K", ("label",), datasets.read_prm800k),
-    Layout("Math-Shepherd", ("input",), datasets.read_math_shepherd),
-    Layout("RLHFlow", names.CHAT, datasets.read_rlhflow),
-    Layout("PRMBench", ("modified_process",), datasets.read_prmbench),
-    Layout("OpenTelemetry", ("spans",), datasets.read_span_list),
-    Layout("history", names.HISTORY, datasets.read_history),
-    Layout("Responses API", ("input",), datasets.read_response),
-    Layout("preference pair", names.PREFERENCE, examples.read_preference),
+    RowLayout("lm-eval", ("resps",), harnesses.read_lm_eval, "resps"),
+    RowLayout("lighteval", ("doc",), harnesses.read_lighteval, "model_response"),
+    RowLayout("old lighteval", ("full_prompt",), harnesses.read_old_lighteval, "predictions"),
+    RowLayout("batch results", ("custom_id",), harnesses.read_batch_result, "response"),
+    RowLayout("verl", ("gts", "step"), harnesses.read_verl, "output"),
+    RowLayout("PRM800K", ("label",), datasets.read_prm800k),
+    RowLayout("Math-Shepherd", ("input",), datasets.read_math_shepherd),
+    RowLayout("RLHFlow", names.CHAT, datasets.read_rlhflow),
+    RowLayout("PRMBench", ("modified_process",), datasets.read_prmbench),
+    RowLayout("OpenTelemetry", ("spans",), datasets.read_span_list),
+    RowLayout("history", names.HISTORY, datasets.read_history),
+    RowLayout("Responses API", ("input",), datasets.read_response),
+    RowLayout("preference pair", names.PREFERENCE, examples.read_preference),
 )
 """A row in none of these is read by the names of its columns, in `examples.read_columns`: as a
 text, a list of steps, a chat, an agent's run or a pool."""
@@ -122,7 +122,7 @@ class _PlainColumns:
             if not is_prose(value):
                 return None
             if self.may_hide_completion:
-                solutions.refuse_rival_of_column(row, self.solution, value, options)
+                solutions.check_only_solution(row, self.solution, value, options)
             rule, min_chars = options.split, options.min_step_chars
             opened = opens_thinking(problem)
             steps = tuple(split_steps(value, rule=rule, min_chars=min_chars, in_thinking=opened))
@@ -170,7 +170,7 @@ def _is_bare(reference: Any) -> bool:
 @lru_cache(maxsize=128)
 def _settle(
     columns: tuple[str, ...], options: ReadOptions
-) -> tuple[list[Layout], _PlainColumns | None]:
+) -> tuple[list[RowLayout], _PlainColumns | None]:
     """The layouts that a row with these columns may be in, and its plain reading if it has one."""
     row = Row(dict.fromkeys(columns))
     named = options.solution_column and names.canonical(options.solution_column)

@@ -1,4 +1,4 @@
-"""From one row of any layout to its examples."""
+"""Making the examples of a row, once its layout has found a solution or a pool of several."""
 
 import re
 from collections.abc import Iterator
@@ -28,6 +28,9 @@ from misstep.data.values import MAX_STEPS, decode_cell, describe, is_blank
 _ONE_PER_SOLUTION = ("pred", "preds", "predictions", "extracted_answers", "finish_reasons")
 _NEVER_PER_SOLUTION = ("tags", "topics", "options", "choices", "tools", "history", "keywords")
 
+_BATCH_ID = ("custom_id", *names.ID)
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:\.0)?")
+
 
 @dataclass(frozen=True, slots=True)
 class Member:
@@ -41,102 +44,6 @@ class Member:
     """The columns in which this row holds one item of the pool's list."""
 
 
-def is_pool(row: Row, column: str, value: Any, options: ReadOptions) -> bool:
-    """Whether a list holds whole solutions, and not the steps of one."""
-    if not isinstance(value, list) or not value or column not in row.cells:
-        return False
-    shape = names.split_solution_flag(options.solution_column or "")[1]
-    name = names.canonical(column)
-    if shape or name in (*names.STEPS, *names.CHAT):
-        return shape == "pool"
-    if chat.is_chat(value):
-        return name in names.POOL and all(chat.has_reply(message) for message in value)
-    if name in (*names.POOL, "choices") or isinstance(value[0], list):
-        return True
-    if isinstance(value[0], dict):
-        return bool(Row(value[0]).present(*names.ANY_SOLUTION, "message"))
-    if row.filled(*names.STEP_LABELS):
-        return False
-    if any(isinstance(row.structure(other), list) for other in row.filled(*_ONE_PER_SOLUTION)):
-        return True
-    # TRL's `completions` come with labels, and its steps are mostly single lines.
-    if name == "completions" and all("\n" in str(item).strip() for item in value):
-        return True
-    # A solution states its final answer at its end, so several such ends are several solutions.
-    ends = [isinstance(item, str) and concludes(item) for item in value]
-    return any(ends[:-1]) and sum(ends) > 1 and 2 * sum(ends) > len(ends)
-
-
-def listed_members(
-    row: Row, column: str, items: list[Any], options: ReadOptions
-) -> Iterator[Member]:
-    """Every other list of the same length is taken to run parallel to the solutions."""
-    flags = [flag for flag in (options.problem_column, options.answer_column) if flag]
-    shared = {*names.PROBLEM, *names.ANSWER, *_NEVER_PER_SOLUTION, *map(names.canonical, flags)}
-    shared |= {*names.TOOLS, *names.SYSTEM, *names.PASSAGES, *names.GOLD}
-    lists = {}
-    for other in row.cells:
-        value = items if other == column else row.structure(other)
-        is_parallel = isinstance(value, list) and len(value) == len(items)
-        is_shared = names.canonical(other) in shared or chat.is_chat(value)
-        if other == column or (is_parallel and not is_shared):
-            lists[other] = value
-    for index in range(len(items)):
-        cells = row.cells | {other: value[index] for other, value in lists.items()}
-        yield Member(str(index), index, _member_row(row, cells), column, tuple(lists))
-
-
-def named_members(row: Row) -> Iterator[Member]:
-    """One column for each model, as in GSM8K's example solutions."""
-    objects = {column: row.structure(column) for column in row.cells}
-    members = {
-        column: value
-        for column, value in objects.items()
-        if isinstance(value, dict)
-        and Row(value).present(*names.STEPS, *names.SOLUTION, *names.CHAT)
-    }
-    return _by_column(row, members)
-
-
-def read_preference(row: Row, options: ReadOptions) -> list[Member]:
-    """`chosen` and `rejected`, if the row has both and they are not flags or counts."""
-    columns = [column for name in names.PREFERENCE for column in row.present(name)[:1]]
-    members = {column: row.structure(column) for column in columns}
-    if len(members) < 2 or not any(isinstance(v, str | list | dict) for v in members.values()):
-        return []
-    # Some sets repeat `chosen` under `messages`. Any other solution is what the row is about.
-    if row.filled(*names.STEPS, *names.POOL, *names.SOLUTION):
-        return []
-    # `misstep pairs` also lists each side's steps, with the shared ones that its prompt holds.
-    listed = [column for name in names.PREFERENCE for column in row.filled(f"{name}_steps")[:1]]
-    steps = {column: row.structure(column) for column in listed}
-    if len(steps) < 2 or not row.filled("problem") or not all(map(_is_texts, steps.values())):
-        return list(_by_column(row, members))
-    sides = zip(_by_column(row, steps), columns, strict=True)
-    return [replace(member, name=name) for member, name in sides]
-
-
-def _member_row(row: Row, cells: dict[str, Any]) -> Row:
-    return Row(cells, is_padded=row.is_padded, doubts=row.doubts)
-
-
-def _is_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
-
-
-def _by_column(row: Row, members: dict[str, Any]) -> Iterator[Member]:
-    place = {column: number for number, column in enumerate(row.cells)}
-    shared = [column for column in row.cells if column not in members]
-    for index, (column, value) in enumerate(members.items()):
-        order = sorted([*shared, column], key=place.__getitem__)
-        cells = {other: value if other == column else row.cells[other] for other in order}
-        yield Member(column, index, _member_row(row, cells), column, ())
-
-
-_BATCH_ID = ("custom_id", *names.ID)
-_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,14})(?:\.0)?")
-
-
 def read_columns(row: Row, options: ReadOptions) -> Solution | list[Member]:
     """The solution or the pool that the names and values of a row's columns point to."""
     chosen = solutions.choose_column(row, options) or _api_choices(row)
@@ -148,7 +55,7 @@ def read_columns(row: Row, options: ReadOptions) -> Solution | list[Member]:
     # Beside a worked `answer`, a single such object is more likely metadata.
     if len(members) < (2 if chosen else 1):
         return solutions.read_numbered_columns(row) or _read_column(row, chosen, options)
-    solutions.refuse_rival_of_objects(row, [one.column for one in members], options)
+    solutions.check_members_alike(row, [one.column for one in members], options)
     return members
 
 
@@ -188,15 +95,15 @@ def blank_in(error: object) -> Example | None:
 def examples_of_generations(
     row: Row, found: Generations, row_id: TraceId, number: int, place: str, options: ReadOptions
 ) -> Iterator[SourcedExample | BadRow]:
-    """Several replies to one prompt are a pool."""
-    is_pool = len(found.replies) > 1
-    for index, (own, reply) in enumerate(zip(found.rows(row), found.replies, strict=True)):
+    """An example for each completion in a harness's row. Several make a pool."""
+    is_pool = len(found.completions) > 1
+    for index, (own, completion) in enumerate(zip(found.rows(row), found.completions, strict=True)):
         trace_id = f"{row_id}/{index}" if is_pool else row_id
         origin: dict[str, Any] = {"layout": found.roles.layout, "row": number}
         if is_pool:
             origin["pool"] = {"index": index, "lists": [], "paths": list(map(list, found.lists))}
         try:
-            solution = solutions.read_solution(own, found.column, reply, options, found.prompt)
+            solution = solutions.read_solution(own, found.column, completion, options, found.prompt)
             solution = found.around(solution)
             example, problem_column = _example(own, trace_id, solution, options)
         except InputError as error:
@@ -229,7 +136,7 @@ def _read_column(row: Row, chosen: tuple[str, Any] | None, options: ReadOptions)
             f"{setting('problem_column')}"
         )
     if not options.solution_column:
-        solutions.refuse_rival_of_column(row, *chosen, options)
+        solutions.check_only_solution(row, *chosen, options)
     return solutions.read_solution(row, *chosen, options)
 
 
@@ -302,7 +209,10 @@ def _example(
 
 
 def own_columns(row: Row, problem_column: str | None, options: ReadOptions) -> list[str]:
-    """An id under another name, such as `idx`, also stays among the other fields."""
+    """The id's and the problem's columns, which are not kept among the other fields.
+
+    An id under another name than `id`, such as `idx`, is kept.
+    """
     ids = [] if options.id_column else row.present("id")[:1]
     return [*ids, problem_column] if problem_column else ids
 
@@ -316,6 +226,7 @@ def _sourced(
 
 
 def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
+    """The row's id, or `default` if it has none."""
     if options.id_column:
         column, value = row.flagged(options.id_column, setting("id_column"))
     else:
@@ -341,7 +252,7 @@ def find_id(row: Row, default: TraceId, options: ReadOptions) -> TraceId:
 
 
 def sample_id(row: Row) -> str | None:
-    """AgentProcessBench knows a run by the numbers of its query and of the sample."""
+    """An id from `query_index` and `sample_index`, by which AgentProcessBench knows a run."""
     if not row.has_any(("sample_index",)):
         return None
     numbers = [row.get("query_index"), row.get("sample_index")]
@@ -351,7 +262,7 @@ def sample_id(row: Row) -> str | None:
 def find_problem(
     row: Row, options: ReadOptions, taken: tuple[str, ...] = ()
 ) -> tuple[str | None, str, tuple[Message, ...]]:
-    """The column, the problem, and the turns that came before it."""
+    """The problem's column, the problem, and the turns that came before it."""
     if options.problem_column:
         column, value = row.flagged(options.problem_column, setting("problem_column"))
     else:
@@ -360,7 +271,7 @@ def find_problem(
             return None, "", ()
         column, value = columns[0], row.cells[columns[0]]
         if len(row.present("problem", "question")) > 1:
-            _refuse_rival_problems(row)
+            _check_one_problem(row)
     decoded = decode_cell(value) if isinstance(value, str) else value
     if chat.is_chat(decoded):
         row.settle(column, decoded)
@@ -382,7 +293,7 @@ def find_problem(
     return column, problem, ()
 
 
-def _refuse_rival_problems(row: Row) -> None:
+def _check_one_problem(row: Row) -> None:
     texts = {c: row.cells[c] for c in row.filled("problem", "question")}
     if len(texts) > 1 and all(isinstance(text, str) for text in texts.values()):
         (first, one), (second, other), *_ = texts.items()
@@ -391,3 +302,95 @@ def _refuse_rival_problems(row: Row) -> None:
                 f"both {first!r} and {second!r} could be the problem; "
                 f"choose one with {setting('problem_column')}"
             )
+
+
+def is_pool(row: Row, column: str, value: Any, options: ReadOptions) -> bool:
+    """Whether a list holds whole solutions, and not the steps of one."""
+    if not isinstance(value, list) or not value or column not in row.cells:
+        return False
+    shape = names.split_solution_flag(options.solution_column or "")[1]
+    name = names.canonical(column)
+    if shape or name in (*names.STEPS, *names.CHAT):
+        return shape == "pool"
+    if chat.is_chat(value):
+        return name in names.POOL and all(chat.has_reply(message) for message in value)
+    if name in (*names.POOL, "choices") or isinstance(value[0], list):
+        return True
+    if isinstance(value[0], dict):
+        return bool(Row(value[0]).present(*names.ANY_SOLUTION, "message"))
+    if row.filled(*names.STEP_LABELS):
+        return False
+    if any(isinstance(row.structure(other), list) for other in row.filled(*_ONE_PER_SOLUTION)):
+        return True
+    # TRL's `completions` come with labels, and its steps are mostly single lines.
+    if name == "completions" and all("\n" in str(item).strip() for item in value):
+        return True
+    # A solution states its final answer at its end, so several such ends are several solutions.
+    ends = [isinstance(item, str) and concludes(item) for item in value]
+    return any(ends[:-1]) and sum(ends) > 1 and 2 * sum(ends) > len(ends)
+
+
+def listed_members(
+    row: Row, column: str, items: list[Any], options: ReadOptions
+) -> Iterator[Member]:
+    """The solutions in a list, each with its item of every other list of the same length."""
+    flags = [flag for flag in (options.problem_column, options.answer_column) if flag]
+    shared = {*names.PROBLEM, *names.ANSWER, *_NEVER_PER_SOLUTION, *map(names.canonical, flags)}
+    shared |= {*names.TOOLS, *names.SYSTEM, *names.PASSAGES, *names.GOLD}
+    lists = {}
+    for other in row.cells:
+        value = items if other == column else row.structure(other)
+        is_parallel = isinstance(value, list) and len(value) == len(items)
+        is_shared = names.canonical(other) in shared or chat.is_chat(value)
+        if other == column or (is_parallel and not is_shared):
+            lists[other] = value
+    for index in range(len(items)):
+        cells = row.cells | {other: value[index] for other, value in lists.items()}
+        yield Member(str(index), index, _member_row(row, cells), column, tuple(lists))
+
+
+def named_members(row: Row) -> Iterator[Member]:
+    """The solutions of a row with a column for each model, as in GSM8K's example solutions."""
+    objects = {column: row.structure(column) for column in row.cells}
+    members = {
+        column: value
+        for column, value in objects.items()
+        if isinstance(value, dict)
+        and Row(value).present(*names.STEPS, *names.SOLUTION, *names.CHAT)
+    }
+    return _by_column(row, members)
+
+
+def read_preference(row: Row, options: ReadOptions) -> list[Member]:
+    """The solutions under `chosen` and `rejected`, unless those hold flags or counts."""
+    columns = [column for name in names.PREFERENCE for column in row.present(name)[:1]]
+    members = {column: row.structure(column) for column in columns}
+    if len(members) < 2 or not any(isinstance(v, str | list | dict) for v in members.values()):
+        return []
+    # Some sets repeat `chosen` under `messages`. Any other solution is what the row is about.
+    if row.filled(*names.STEPS, *names.POOL, *names.SOLUTION):
+        return []
+    # `misstep pairs` also lists each side's steps, with the shared ones that its prompt holds.
+    listed = [column for name in names.PREFERENCE for column in row.filled(f"{name}_steps")[:1]]
+    steps = {column: row.structure(column) for column in listed}
+    if len(steps) < 2 or not row.filled("problem") or not all(map(_is_texts, steps.values())):
+        return list(_by_column(row, members))
+    sides = zip(_by_column(row, steps), columns, strict=True)
+    return [replace(member, name=name) for member, name in sides]
+
+
+def _member_row(row: Row, cells: dict[str, Any]) -> Row:
+    return Row(cells, is_padded=row.is_padded, doubts=row.doubts)
+
+
+def _is_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+
+
+def _by_column(row: Row, members: dict[str, Any]) -> Iterator[Member]:
+    place = {column: number for number, column in enumerate(row.cells)}
+    shared = [column for column in row.cells if column not in members]
+    for index, (column, value) in enumerate(members.items()):
+        order = sorted([*shared, column], key=place.__getitem__)
+        cells = {other: value if other == column else row.cells[other] for other in order}
+        yield Member(column, index, _member_row(row, cells), column, ())

@@ -1,4 +1,4 @@
-"""What a harness's row holds: a prompt, the replies to it, and what it graded them against."""
+"""What a harness's row holds: a prompt, the completions to it, and what it graded them against."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -28,7 +28,9 @@ _MAX_END_CHARS = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Prompt:
+class LoggedPrompt:
+    """What a harness gave the model."""
+
     problem: str = ""
     context: tuple[Message, ...] = ()
     opens_thinking: bool = False
@@ -37,14 +39,16 @@ class Prompt:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Generations:
+    """One row of a harness's log."""
+
     roles: Roles
     column: str
-    """The column that holds the replies."""
-    replies: Sequence[Any]
+    """The column that holds the completions."""
+    completions: Sequence[Any]
     """Each a text, or a list of messages."""
     lists: tuple[Path, ...] = ()
-    """The lists that have an item for each reply."""
-    prompt: Prompt = Prompt()
+    """The lists that have an item for each completion."""
+    prompt: LoggedPrompt = LoggedPrompt()
     answers: Sequence[str] = ()
     """Any of these is right."""
     answer_columns: tuple[str, ...] = ()
@@ -53,7 +57,7 @@ class Generations:
     """The data set's own solution."""
 
     def around(self, solution: Solution) -> Solution:
-        """The `solution` of one reply, with what the row says of it."""
+        """The `solution` of one completion, with what the row says of it."""
         return replace(
             solution,
             layout=self.roles.layout,
@@ -66,7 +70,7 @@ class Generations:
         )
 
     def _answer_for(self, steps: Sequence[Step]) -> str | None:
-        """Of several right answers, the one that the reply ends on, since a trace has only one."""
+        """Of several right answers, the one that the completion ends on: a trace has only one."""
         if len(self.answers) > 1:
             end = reply_of_steps(steps)[-_MAX_END_CHARS:].casefold()
             patterns = ((rf"(?<!\w){re.escape(one.casefold())}(?!\w)", one) for one in self.answers)
@@ -76,8 +80,8 @@ class Generations:
         return next(iter(self.answers), None)
 
     def rows(self, row: Row) -> Iterator[Row]:
-        """For each reply, the row as it would be with that reply alone."""
-        for index in range(len(self.replies)):
+        """For each completion, the row as it would be with that completion alone."""
+        for index in range(len(self.completions)):
             cells = row.cells
             for path in self.lists:
                 cells = _narrowed(cells, path, index)
@@ -103,6 +107,7 @@ def structure_of(row: Row, name: str) -> Any:
 
 
 def no_text(harness: str) -> LayoutError:
+    """The error for a task that compared log-likelihoods."""
     return LayoutError(
         f"this {harness} task compared log-likelihoods, so the model wrote nothing to score; "
         "run a task that generates text"
@@ -110,7 +115,10 @@ def no_text(harness: str) -> LayoutError:
 
 
 def references(targets: Any) -> list[str]:
-    """A worked solution that marks no answer is none, nor is a program or a summary."""
+    """The reference answers among a harness's targets.
+
+    A worked solution that marks no answer is none, nor is a program or a summary.
+    """
     targets = decode_cell(targets) if isinstance(targets, str) and "'" in targets[:2] else targets
     found = map(to_reference, targets if isinstance(targets, list) else [targets])
     stated = (_stated(answer) for answer in found if answer)
@@ -122,8 +130,8 @@ def _stated(target: str) -> str:
     return found[1].strip().removesuffix(".") if found else target
 
 
-def read_prompt(prompt: Any, question: str | None = None) -> Prompt:
-    """From a text, with or without a chat template, or from messages.
+def read_prompt(prompt: Any, question: str | None = None) -> LoggedPrompt:
+    """The problem and context in a text, with or without a chat template, or in messages.
 
     The problem runs from `question` to the end of the last user turn, which takes in its choices.
     Solved examples and instructions before it are context.
@@ -147,7 +155,7 @@ def read_prompt(prompt: Any, question: str | None = None) -> Prompt:
     elif question:
         asked = question
     tools = prompted_tools(turn.text for turn in context if turn.role == "system")
-    return Prompt(asked, tuple(context), is_opened, tools)
+    return LoggedPrompt(asked, tuple(context), is_opened, tools)
 
 
 def _bare(question: str) -> str:

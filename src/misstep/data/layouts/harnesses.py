@@ -1,4 +1,4 @@
-"""Telling which harness wrote a row."""
+"""The logs of lm-evaluation-harness, lighteval, OpenAI's Batch API and verl."""
 
 import hashlib
 import json
@@ -16,8 +16,8 @@ from misstep.data.layouts.agents.tools import listed_tools
 from misstep.data.layouts.chat import rendered_turns
 from misstep.data.layouts.generations import (
     Generations,
+    LoggedPrompt,
     Path,
-    Prompt,
     no_text,
     read_prompt,
     references,
@@ -41,8 +41,12 @@ _GAP = re.compile(r"\s*(?:\b(?:Question|Problem|Q):\s*)?\Z")
 _LOG_LIKELIHOOD = re.compile(r"-[0-9]++\.[0-9]++")
 _MAX_END_CHARS = 80
 _SURVEYED_ROWS = 100
-_MIN_FINISHED_REPLIES = 3
+_MIN_FINISHED = 3
 _MIN_QUESTION_CHARS = 12
+
+_PER_COMPLETION = ("text", "text_post_processed", "reasonings", "output_tokens")
+
+_PROMPTS = ("messages", "input", "prompt")
 
 
 def is_sample(cells: Mapping[str, Any]) -> bool:
@@ -50,7 +54,10 @@ def is_sample(cells: Mapping[str, Any]) -> bool:
 
 
 def read_lm_eval(row: Row, options: ReadOptions) -> Generations | None:
-    """`resps` has a list for each request, with a text for each of the task's `repeats`."""
+    """A sample that lm-evaluation-harness wrote with `--log_samples`.
+
+    `resps` has a list for each request, with a text for each of the task's `repeats`.
+    """
     if not is_sample(row.cells):
         return None
     requests, doc = structure_of(row, "resps"), structure_of(row, "doc")
@@ -59,14 +66,16 @@ def read_lm_eval(row: Row, options: ReadOptions) -> Generations | None:
         raise LayoutError(f"'resps' must be a list of replies, but is {describe(requests)}")
     is_nested = len(requests) == 1 and isinstance(requests[0], list)
     items = requests[0] if is_nested else requests
-    replies = [
+    completions = [
         item[0] if not is_nested and isinstance(item, list) and len(item) == 1 else item
         for item in items
     ]
     arguments = _arguments(row)
     # A choice's log-likelihood comes in a pair, and that of a whole text alone.
-    is_rolling = len(arguments) == 1 and all(_LOG_LIKELIHOOD.fullmatch(str(one)) for one in replies)
-    if is_rolling or any(isinstance(reply, list) for reply in replies):
+    is_rolling = len(arguments) == 1 and all(
+        _LOG_LIKELIHOOD.fullmatch(str(one)) for one in completions
+    )
+    if is_rolling or any(isinstance(completion, list) for completion in completions):
         raise no_text("lm-eval")
     given = arguments[0] if arguments else row.get("input")
     if isinstance(given, list) and len(given) == 1 and isinstance(given[0], str):
@@ -75,7 +84,7 @@ def read_lm_eval(row: Row, options: ReadOptions) -> Generations | None:
     column = _question_column(doc, asked)
     columns, question = _with_lead_in(doc, column, asked) if column else ([], None)
     prompt = read_prompt(given, question)
-    if row.hides_thinking and all(map(_is_finished, replies)):
+    if row.hides_thinking and all(map(_is_finished, completions)):
         prompt = replace(prompt, opens_thinking=False)
     target = row.get("target")
     answers, reference = _answers(
@@ -89,7 +98,7 @@ def read_lm_eval(row: Row, options: ReadOptions) -> Generations | None:
             reference,
         ),
         column="resps",
-        replies=replies,
+        completions=completions,
         lists=(("resps", 0) if is_nested else ("resps",),),
         prompt=prompt,
         answers=answers,
@@ -160,8 +169,8 @@ def _answers(
     return answers, "doc" if answers else None
 
 
-def _is_finished(reply: Any) -> bool:
-    text = str(reply).strip()
+def _is_finished(completion: Any) -> bool:
+    text = str(completion).strip()
     return is_bare_answer(text) or _FINISHED.search(text[-_MAX_END_CHARS:]) is not None
 
 
@@ -180,21 +189,21 @@ def surveyed(records: Iterator[Record]) -> Iterator[Record]:
 def _hides_thinking(records: list[Record]) -> bool:
     """With `think_end_token`, lm-eval logs only what follows the thinking, and does not say so.
 
-    Such replies conclude though none closes its thinking, whereas thinking that was cut off by
+    Such completions conclude though none closes its thinking, whereas thinking that was cut off by
     the limit of tokens seldom ends on an answer.
     """
     requests = (_values(Row(r.cells).structure("resps")) for r in records if "resps" in r.cells)
-    replies = {str(one) for listed in requests for each in listed for one in _values(each)}
-    if not all(ends_in_thinking(reply, opened=True) for reply in replies):
+    completions = {str(one) for listed in requests for each in listed for one in _values(each)}
+    if not all(ends_in_thinking(completion, opened=True) for completion in completions):
         return False
     concluded = sum(
-        _is_finished(one) and (concludes(one) or is_bare_answer(one)) for one in replies
+        _is_finished(one) and (concludes(one) or is_bare_answer(one)) for one in completions
     )
-    return concluded >= max(_MIN_FINISHED_REPLIES, len(replies) / 4)
+    return concluded >= max(_MIN_FINISHED, len(completions) / 4)
 
 
 def _once_each(records: Iterator[Record]) -> Iterator[Record]:
-    """All rows are written again for each filter of the task, with the same replies."""
+    """All rows are written again for each filter of the task, with the same completions."""
     filters: dict[bytes, Any] = {}
     is_told = False
     for record in records:
@@ -213,11 +222,11 @@ def _once_each(records: Iterator[Record]) -> Iterator[Record]:
         yield record
 
 
-_PER_REPLY = ("text", "text_post_processed", "reasonings", "output_tokens")
-
-
 def read_lighteval(row: Row, options: ReadOptions) -> Generations | None:
-    """`text` is scored, and not `text_post_processed`, which has lost the thinking."""
+    """A row that lighteval wrote with `--save-details`.
+
+    `text` is scored, and not `text_post_processed`, which has lost the thinking.
+    """
     if "doc" not in row.cells or "model_response" not in row.cells:
         return None
     doc, response = structure_of(row, "doc"), structure_of(row, "model_response")
@@ -230,12 +239,12 @@ def read_lighteval(row: Row, options: ReadOptions) -> Generations | None:
         raise no_text("lighteval")
     lists: list[Path] = [
         ("model_response", key)
-        for key in _PER_REPLY
+        for key in _PER_COMPLETION
         if isinstance(response.get(key), list) and len(response[key]) == len(texts) > 0
     ]
     has_thoughts = ("model_response", "reasonings") in lists
     thoughts = response["reasonings"] if has_thoughts else [None] * len(texts)
-    replies = [
+    completions = [
         [{"role": "assistant", "reasoning_content": thought, "content": text}] if thought else text
         for text, thought in zip(texts, thoughts, strict=True)
     ]
@@ -243,7 +252,7 @@ def read_lighteval(row: Row, options: ReadOptions) -> Generations | None:
     return Generations(
         roles=Roles("lighteval", "doc.query", "model_response.text", "doc.choices"),
         column="model_response",
-        replies=replies or [""],
+        completions=completions or [""],
         lists=tuple(lists),
         prompt=read_prompt(response.get("input"), str(doc.get("query") or "")),
         answers=references(golds),
@@ -252,21 +261,23 @@ def read_lighteval(row: Row, options: ReadOptions) -> Generations | None:
 
 
 def read_old_lighteval(row: Row, options: ReadOptions) -> Generations | None:
-    """Up to version 0.10, each field is a column, and in the earliest they are all text."""
+    """A row of lighteval up to version 0.10, where each field is a column, at first as text."""
     if not all(name in row.cells for name in ("example", "predictions", "full_prompt")):
         return None
     texts = _as_list(structure_of(row, "predictions"))
     is_nested = len(texts) == 1 and isinstance(texts[0], list)
-    replies = texts[0] if is_nested else texts
-    if not all(isinstance(reply, str) for reply in replies):
+    completions = texts[0] if is_nested else texts
+    if not all(isinstance(completion, str) for completion in completions):
         raise no_text("lighteval")
     chosen = _chosen(structure_of(row, "choices"), structure_of(row, "gold_index"))
     golds = _as_list(structure_of(row, "gold"))
     return Generations(
         roles=Roles("lighteval", "example", "predictions", "choices" if chosen else "gold"),
         column="predictions",
-        replies=replies or [""],
-        lists=(("predictions", 0) if is_nested else ("predictions",),) if len(replies) > 1 else (),
+        completions=completions or [""],
+        lists=(("predictions", 0) if is_nested else ("predictions",),)
+        if len(completions) > 1
+        else (),
         prompt=read_prompt(row.cells["full_prompt"], str(row.cells["example"] or "")),
         answers=references(chosen or golds),
         answer_columns=("gold",),
@@ -285,11 +296,8 @@ def _as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-_PROMPTS = ("messages", "input", "prompt")
-
-
 def is_result(cells: Mapping[str, Any]) -> bool:
-    """A row whose `response` is a plain text has been unpacked by its user."""
+    """Whether a row is a result of the Batch API, which its user has not unpacked into text."""
     if "custom_id" not in cells or "response" not in cells:
         return False
     response = Row({"response": cells["response"]}).structure("response")
@@ -299,7 +307,10 @@ def is_result(cells: Mapping[str, Any]) -> bool:
 
 
 def read_batch_result(row: Row, options: ReadOptions) -> Generations | None:
-    """A result has no prompt, unless the user has merged its request, with its `body`, into it."""
+    """A result of OpenAI's Batch API or of `vllm run-batch`.
+
+    It has no prompt, unless the user has merged its request, with its `body`, into it.
+    """
     if not is_result(row.cells):
         return None
     response = structure_of(row, "response") or {}
@@ -310,7 +321,7 @@ def read_batch_result(row: Row, options: ReadOptions) -> Generations | None:
     request = structure_of(row, "body")
     request = Row(request if isinstance(request, dict) else {})
     asked = next(iter(request.filled(*_PROMPTS)), None)
-    prompt = read_prompt(request.cells[asked]) if asked else Prompt()
+    prompt = read_prompt(request.cells[asked]) if asked else LoggedPrompt()
     prompt = replace(prompt, tools=listed_tools(request.get("tools") or body.get("tools")))
     key = "output" if body.get("choices") is None else "choices"
     if not isinstance(listed := body.get(key), list):
@@ -321,7 +332,7 @@ def read_batch_result(row: Row, options: ReadOptions) -> Generations | None:
     return Generations(
         roles=Roles("batch", asked and f"body.{asked}", f"response.body.{key}", None),
         column="response",
-        replies=[listed] if key == "output" else list(map(_reply, listed)) or [""],
+        completions=[listed] if key == "output" else list(map(_completion, listed)) or [""],
         lists=(("response", "body", "choices"),) if has_several else (),
         prompt=prompt,
     )
@@ -334,14 +345,17 @@ def _cause(error: Any) -> str:
     return str(error or "")
 
 
-def _reply(choice: Any) -> Any:
+def _completion(choice: Any) -> Any:
     if isinstance(choice, dict) and isinstance(message := choice.get("message"), dict):
         return [message | {"role": "assistant"}]
     return choice.get("text") if isinstance(choice, dict) else choice
 
 
 def read_verl(row: Row, options: ReadOptions) -> Generations | None:
-    """`input` is the prompt as it was decoded, without special tokens. Older dumps lack `gts`."""
+    """A rollout that verl dumped to `rollout_data_dir` or `validation_data_dir`.
+
+    `input` is the prompt as it was decoded, without special tokens. Older dumps lack `gts`.
+    """
     cells = row.cells
     is_dump = "gts" in cells or ("score" in cells and "step" in cells)
     if not (is_dump and all(isinstance(cells.get(name), str) for name in ("input", "output"))):
@@ -363,7 +377,7 @@ def read_verl(row: Row, options: ReadOptions) -> Generations | None:
     return Generations(
         roles=Roles("verl", "input", "output", "gts" if "gts" in cells else None),
         column="output",
-        replies=[cells["output"]],
+        completions=[cells["output"]],
         prompt=read_prompt(cells["input"]),
         answers=answers,
     )

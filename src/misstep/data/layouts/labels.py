@@ -29,6 +29,7 @@ _INTEGER = re.compile(r"[-+]?\d{1,9}(?:[.,]0*)?")
 
 
 def find_labels(row: Row, solution: Solution, flag: str | None) -> Labels | None:
+    """The labels of a solution's steps, from the column that `flag` names or a usual one."""
     steps = len(solution.steps)
     if flag:
         column, value = row.flagged(flag, setting("label_column"))
@@ -69,7 +70,7 @@ def _read_labels(row: Row, column: str, value: Any, solution: Solution) -> Label
 
 
 def by_message(ratings: Mapping[str, Any], steps: Sequence[Step], column: str) -> Labels:
-    """AgentProcessBench's +1, 0 and -1, or words, under the index of each turn's message."""
+    """Step labels from ratings by the index of each turn's message, as in AgentProcessBench."""
     places = _steps_by_message(steps)
     values: list[Any] = [None] * len(steps)
     for key, rating in ratings.items():
@@ -145,7 +146,10 @@ def _read_column(row: Row, column: str, value: Any, steps: int) -> Labels | None
 def per_step(
     values: list[Any], steps: int, column: str, *, zero_is_neutral: bool = False
 ) -> Labels:
-    """Beside a -1, a 0 is PRM800K's neutral rating: the step adds nothing, but is not wrong."""
+    """Step labels from a list with one value for each step.
+
+    Beside a -1, a 0 is PRM800K's neutral rating: the step adds nothing, but is not wrong.
+    """
     if len(values) != steps:
         raise InputError(
             f"{counted(steps, 'step')} but {counted(len(values), 'label')} in {column!r}; "

@@ -76,7 +76,7 @@ canonical = _Spellings().__getitem__
 
 
 def step_number(name: str) -> int | None:
-    """3 for the column `Step 3`."""
+    """The number in a column's name such as `Step 3`, or None."""
     found = _NUMBERED_STEP.fullmatch(canonical(name))
     return int(found[1]) if found else None
 
@@ -119,7 +119,7 @@ class KnownColumns:
         return not self.holds_reference(name) and _SCORE.search(canonical(name)) is not None
 
     def has_solution(self, names: Iterable[str]) -> bool:
-        """Math-Shepherd and PRM800K keep their steps under `label`."""
+        """Whether any of these columns can hold a solution, as Math-Shepherd's `label` does."""
         holders = {*self._solutions, *LAST_RESORT, "label"}
         return any(canonical(name) in holders or step_number(name) is not None for name in names)
 

@@ -1,4 +1,4 @@
-"""What a row gives beside the solution, and which columns gave each part."""
+"""What a row gives beside its solution: the reference answer, passages and a gold trace."""
 
 import math
 import re
@@ -14,7 +14,7 @@ from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.row import Row, Solution
 from misstep.data.records import Doubt, ReadOptions, Roles
-from misstep.data.values import decode_cell
+from misstep.data.values import decode_cell, describe
 
 _TAIL = re.compile(r"(?:####|\nA:)([^\n#]*+)\s*+\Z")
 _CONCLUSION = re.compile(r"\\boxed|####|(?i:answer(?: is|\W{0,2}:))|\nA:|<answer>")
@@ -26,8 +26,16 @@ _TWO_SENTENCES = re.compile(r"(?:\d|[a-z]{3}|\$)[.!?] +[A-Z]")
 REFERENCE_COLUMNS = (*names.ANSWER, "reward_model", "solution")
 _GAP = re.compile(r"NA|<NA>|N/A|n/a|NaN|nan|NULL|\\N|#(?:N/A|[A-Z/0]+[!?])")
 
+_GOLD_COLUMNS = (*names.GOLD, *names.GOLD_OR_ANSWER)
+_BODY = ("text", "paragraph_text", "contents", "content", "page_content", "passage", "sentences")
+
+_NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+")
+_MAX_END_CHARS = 200
+_shared_roles = lru_cache(maxsize=64)(Roles)
+
 
 def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
+    """The reference answer, from the column that `flag` names or a usual one."""
     if flag:
         return cell_reference(row, row.flagged(flag, setting("answer_column"))[1])
     if not row.has_any(REFERENCE_COLUMNS):
@@ -46,7 +54,7 @@ def find_answer(row: Row, solution: Solution, flag: str | None) -> str | None:
 
 
 def cell_reference(row: Row, value: Any) -> str | None:
-    """A table has no null, so its writer spells one."""
+    """The reference in one cell. A table has no null, so `NA` and its like are none there."""
     is_gap = row.is_table and isinstance(value, str) and _GAP.fullmatch(value.strip())
     return None if is_gap else to_reference(value)
 
@@ -70,7 +78,7 @@ def lists_gold_steps(row: Row, column: str) -> bool:
 
 
 def to_reference(value: Any) -> str | None:
-    """The answer itself, where the cell holds a worked solution that ends in it."""
+    """A value of any type as a reference answer. A worked solution gives the answer it ends in."""
     if type(value) is int or (type(value) is str and value.isdigit() and value.isascii()):
         return str(value)
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays, and tensors
@@ -85,7 +93,12 @@ def to_reference(value: Any) -> str | None:
     if isinstance(value, float):  # NaN is a data frame's null
         return None if math.isnan(value) else format(Decimal(repr(value)), "f").removesuffix(".0")
     if isinstance(value, bytes):
-        value = value.decode(errors="replace")
+        try:
+            value = value.decode()
+        except UnicodeDecodeError:
+            raise InputError(
+                f"the reference {describe(value)} is not UTF-8; give it as text"
+            ) from None
     if value is None:
         return None
     text = str(value).strip()
@@ -103,7 +116,7 @@ def _from_array(value: Any) -> Any:
 
 
 def marked_answer(text: str) -> str | None:
-    """What follows GSM8K's closing `####` or `A:`."""
+    """The answer after GSM8K's closing `####` or `A:`, if there is one."""
     found = _TAIL.search(text.rstrip()[-300:])
     return (found[1].strip() or None) if found else None
 
@@ -113,14 +126,14 @@ def _last_boxed(text: str) -> str | None:
 
 
 def is_bare_answer(value: Any) -> bool:
-    """True for `42` or `\\frac{1}{2}`; false for anything with words or working in it."""
+    """Whether a value is only an answer, such as `42`, with no words or working."""
     if isinstance(value, str):
         return len(value) < 80 and not _WORKING.search(value.strip())
     return isinstance(value, int | float) or getattr(value, "ndim", None) == 0
 
 
 def is_worked(value: Any) -> bool:
-    """True for a text of several lines or sentences; false for an answer."""
+    """Whether a value is a text of several lines or sentences, and so more than an answer."""
     return isinstance(value, str) and ("\n" in value.strip() or bool(_TWO_SENTENCES.search(value)))
 
 
@@ -135,10 +148,6 @@ def _is_sentence(text: str) -> bool:
 
 def concludes(text: str) -> bool:
     return _CONCLUSION.search(text[-400:]) is not None
-
-
-_GOLD_COLUMNS = (*names.GOLD, *names.GOLD_OR_ANSWER)
-_BODY = ("text", "paragraph_text", "contents", "content", "page_content", "passage", "sentences")
 
 
 def find_passages(row: Row, solution: Solution) -> tuple[str, ...]:
@@ -181,7 +190,10 @@ def _passage(item: Any) -> str:
 
 
 def find_gold(row: Row, solution: Solution, options: ReadOptions) -> tuple[str, ...] | None:
-    """Under a name that is also used for the answer, a text must show its working."""
+    """The steps of the row's gold trace.
+
+    Under a name such as `answer`, a text must show working.
+    """
     if solution.gold:
         return _gold_steps("", solution.gold, options)
     for column in row.filled(*_GOLD_COLUMNS):
@@ -211,11 +223,6 @@ def _gold_steps(column: str, value: Any, options: ReadOptions) -> tuple[str, ...
     return tuple(step.text for step in steps)
 
 
-_NUMBER = re.compile(r"[0-9]++(?:[.,][0-9]++)*+")
-_MAX_END_CHARS = 200
-_shared_roles = lru_cache(maxsize=64)(Roles)
-
-
 def find_roles(
     row: Row,
     solution: Solution,
@@ -223,7 +230,10 @@ def find_roles(
     options: ReadOptions,
     known: Roles | None = None,
 ) -> Roles:
-    """`known` is what the layout itself says, which a flag or a column may add to."""
+    """The layout and the columns that gave a row's parts.
+
+    `known` is what its layout says of them.
+    """
     holder = " + ".join(solution.columns) or None
     if len(solution.columns) > 1 and names.step_number(solution.columns[0]) is not None:
         holder = f"{solution.columns[0]} + …"  # however many steps this row has
@@ -244,7 +254,7 @@ def find_roles(
 
 
 def sure_answer(row: Row, solution: Solution, options: ReadOptions) -> str | None:
-    """The reference, unless it is a number whose table leaves the decimal mark in doubt."""
+    """The reference answer. Raises InputError if its table leaves the decimal mark in doubt."""
     if row.doubts:
         flag = options.answer_column
         column = (

@@ -20,11 +20,11 @@ _MAX_LOOKUPS_KEPT = 200
 
 
 class LayoutError(InputError):
-    """The row's columns say nothing, or too much. If all rows do so, the file is refused."""
+    """A row in no known layout, or in more than one. A file of only such rows is refused."""
 
 
 class BlankError(InputError):
-    """The model wrote nothing. That is a bad row, but still one of its problem's responses."""
+    """A row whose solution is empty. It is a bad row, but still counts as a wrong answer."""
 
     def __init__(self, subject: str, example: Example) -> None:
         super().__init__(f"{subject} is empty, so there is nothing to score")
@@ -74,6 +74,8 @@ _shared_columns = lru_cache(maxsize=128)(_Columns)
 
 @dataclass(slots=True)
 class Row:
+    """A row's cells, which are found by any spelling of their columns' names."""
+
     cells: dict[str, Any]
     is_table: bool = False
     is_padded: bool = False
@@ -81,7 +83,7 @@ class Row:
     doubts: Mapping[str, Doubt] = field(default_factory=dict)
     hides_thinking: bool = False
     """These two are as in a `Record`."""
-    rivals: dict[str, dict[str, str]] = field(default_factory=dict)
+    completion_columns: dict[str, dict[str, str]] = field(default_factory=dict)
     """Shared by the rows of a file: for a solution, the columns and paths that held a reply."""
     names: tuple[str, ...] = field(init=False, compare=False)
     """The columns, as the row spells them."""
@@ -93,14 +95,16 @@ class Row:
         self._columns = _shared_columns(self.names)
 
     @classmethod
-    def of(cls, record: Record, rivals: dict[str, dict[str, str]] | None = None) -> "Row":
+    def of(
+        cls, record: Record, completion_columns: dict[str, dict[str, str]] | None = None
+    ) -> "Row":
         return cls(
             dict(record.cells),
             record.container == "table",
             record.is_padded,
             record.doubts,
             record.hides_thinking,
-            {} if rivals is None else rivals,
+            {} if completion_columns is None else completion_columns,
         )
 
     def present(self, *names: str) -> list[str]:
@@ -122,7 +126,7 @@ class Row:
         return self.cells[columns[0]] if columns else None
 
     def turns(self, chat: Any, column: str, *, is_padded: bool = False) -> list[Turn]:
-        """A chat in this row. Several layouts ask about it, and it is read only once."""
+        """The turns of a chat in this row. Several layouts ask for them, so they are read once."""
         if not (self._turns and self._turns[0] is chat and self._turns[1] == is_padded):
             self._turns = chat, is_padded, read_turns(chat, column, is_padded=is_padded)
         return list(self._turns[2])
@@ -133,12 +137,15 @@ class Row:
         return decode_cell(value) if isinstance(value, str) else value
 
     def settle(self, column: str, value: Any) -> None:
-        """Note what a table's cell turned out to stand for."""
+        """Replace a table's cell, which is text, by the value that it turned out to spell."""
         if self.is_table and column in self.cells:
             self.cells[column] = value
 
     def flagged(self, path: str, flag: str) -> tuple[str, Any]:
-        """The column that a flag names and its value. For a path into a column, the path."""
+        """The column that the user named and its value; for a path into a column, the path.
+
+        `flag` is the setting that named it, as an error should spell it.
+        """
         for column in [path] if path in self.cells else self.present(canonical(path)):
             return column, self.cells[column]
         value: Any = self.cells

@@ -1,4 +1,9 @@
-"""Choosing the column that holds the solution, and making steps of its value."""
+"""Choosing the column that holds the solution, and making steps of its value.
+
+A row is refused if the model's completion may be in another column than the one that would be
+scored. A data set's own solution is always right, so scoring it in the model's place would fail
+silently.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +18,7 @@ from misstep.core.trace import Step
 from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.agents.turns import Turn
-from misstep.data.layouts.generations import Prompt
+from misstep.data.layouts.generations import LoggedPrompt
 from misstep.data.layouts.labels import per_step
 from misstep.data.layouts.references import (
     concludes,
@@ -28,7 +33,9 @@ from misstep.data.records import ReadOptions
 from misstep.data.values import decode_cell, describe, is_blank
 
 _DATA_SETS_OWN = ("solution", "answer")
-_REPLIES = [name for name in (*names.SOLUTION, *names.POOL) if name not in ("solution", "output")]
+_COMPLETION_COLUMNS = [
+    name for name in (*names.SOLUTION, *names.POOL) if name not in ("solution", "output")
+]
 """Beside a worked `solution`, a bare `output` is often its answer."""
 _WRITTEN = (
     r"pred(?:ict(?:ed|ion)?)?|resp(?:onse)?|output|generat(?:ed|ion)|gen|completion|reply|replies"
@@ -39,13 +46,13 @@ _WRITER = (
     r"|deepseek|mistral"
 )
 _PART = r"answer|text|content|solution|reasoning|message|raw|final"
-_HINTS_AT_REPLY = re.compile(rf"(?:^|_)(?:{_WRITTEN}|{_WRITER})s?(?:_|\d|$)")
-_NAMES_REPLY = re.compile(
+_HINTS_AT_COMPLETION = re.compile(rf"(?:^|_)(?:{_WRITTEN}|{_WRITER})s?(?:_|\d|$)")
+_NAMES_COMPLETION = re.compile(
     rf"(?:^|_)(?:(?:{_WRITTEN})s?|(?:{_WRITER})s?(?=[_\d]*_(?:{_PART}))|^out|^result)"
     rf"(?:[_\d]|(?:{_PART})s?)*+$"
 )
 """The last word counts: `raw_output` and `model_answer` do, but not `output_file`."""
-_NO_REPLY = re.compile(
+_NO_COMPLETION = re.compile(
     r"judg|criti|grad(?:e|ing)|verif|feedback|prompt|instruction|format|gold|reference|expected"
     r"|truth|error|few_?shot|input|question|problem|(?:^|_)gt_|explanation|hint|corrected|rubric"
     r"|(?:config|args|params|settings|notes?|comments?|description|category|topic|subject|title"
@@ -62,131 +69,6 @@ _NUMBER = re.compile(r"[0-9]++(?:,[0-9]{3})*+(?:\.[0-9]++)?")
 _MAX_DEPTH = 5
 _MAX_ITEMS = 3
 _MAX_END_CHARS = 200
-
-
-def refuse_rival_of_column(row: Row, column: str, value: Any, options: ReadOptions) -> None:
-    """Under `solution` or `answer` a data set keeps its own, beside a reply of any name."""
-    if names.canonical(column) not in _DATA_SETS_OWN or not isinstance(value, str):
-        return
-    flags = names.flagged_roles(options)
-    # Where the model wrote nothing, or only an answer, its column is still the one to score.
-    for other in row.present(*_REPLIES):
-        is_count = isinstance(row.cells[other], int | float)
-        if not is_count and names.canonical(other) not in flags and row.cells[other] != value:
-            raise rivals_error(column, other)
-    texts = _texts(row, [column, *row.present(*names.WORKING)], options)
-    found = (path for path, text in texts if _is_reply(path, text, row, column, value, options))
-    _refuse(row, column, found)
-
-
-def refuse_rival_of_objects(row: Row, columns: Sequence[str], options: ReadOptions) -> None:
-    """Objects are a pool only if they are alike; one is read only if nothing else is a reply."""
-    keys = {column: solution_key(row, column) for column in columns}
-    paths = [f"{column}.{key}" for column, key in keys.items()]
-    records = [column for column in columns if _RECORD.search(names.canonical(column))]
-    kinds = {names.canonical(key) == "solution" for key in keys.values()}
-    if len(columns) > 1:
-        if len(kinds) > 1 or 0 < len(records) < len(columns):
-            raise rivals_error(*paths[:2])
-        return
-    column = columns[0]
-    own = row.structure(column)[keys[column]]
-    if not records and not isinstance(own, str):
-        return  # a chat or steps that are no data set's record
-
-    def is_rival(path: str, text: str) -> bool:
-        inner = path.removeprefix(f"{column}.")
-        if inner != path and kinds != {True}:
-            return False  # beside a model's `response`, the rest is what was made of it
-        if inner == path and records and text != own and not _NO_REPLY.search(_words(path)):
-            return bool(_shows_work(text) or concludes(text) or _NAMES_REPLY.search(_words(path)))
-        return _is_reply(inner, text, row, column, str(own), options)
-
-    texts = sorted(_texts(row, paths, options), key=lambda found: -len(found[1]))
-    _refuse(row, paths[0], (path for path, text in texts if is_rival(path, text)))
-
-
-def _refuse(row: Row, own: str, rivals: Iterable[str]) -> None:
-    """A column that has held a reply in one row does so in the later ones, whatever it says."""
-    known = row.rivals.setdefault(own, {})
-    for path in rivals:
-        known.setdefault(next(c for c in row.cells if f"{path}.".startswith(f"{c}.")), path)
-        raise rivals_error(own, path)
-    for column, path in known.items():
-        if column in row.cells:
-            raise rivals_error(own, path)
-
-
-def rivals_error(one: str, other: str) -> LayoutError:
-    return LayoutError(
-        f"both {one!r} and {other!r} could be the solution; "
-        f"choose one with {setting('solution_column')}"
-    )
-
-
-def solution_key(row: Row, column: str) -> str:
-    return Row(row.structure(column)).present(*names.STEPS, *names.SOLUTION, *names.CHAT)[0]
-
-
-def _is_reply(path: str, text: str, row: Row, column: str, own: str, options: ReadOptions) -> bool:
-    """Whether `text` is a model's reply, and `own`, which `column` holds, may so be none.
-
-    The less that its name says, the more its content must.
-    """
-    name = _words(path)
-    if _NO_REPLY.search(name) or text.strip() in own or (len(own) > 20 and own.strip() in text):
-        return False
-    is_named, works = _NAMES_REPLY.search(name), concludes(text) or _EQUATION.search(text)
-    is_sampled = path.rpartition(".")[2].isdigit() and concludes(text)
-    if _shows_work(text) and (is_named or is_sampled or (works and _HINTS_AT_REPLY.search(name))):
-        return True
-    if not (works or (is_named and is_bare_answer(text))) or not _end_differently(text, own):
-        return False
-    # A wrong solution is no data set's own.
-    reference = find_answer(
-        row, Solution(layout="columns", steps=(), columns=(column,)), options.answer_column
-    )
-    return not (reference and _end_differently(reference, own))
-
-
-def _end_differently(text: str, own: str) -> bool:
-    """False also where that takes a grader to tell, as for 0.5 and `\\frac{1}{2}`."""
-    answers = [to_reference(one) or "" for one in (text, own)]
-    if any(re.search(r"[\\/^%]", answer[-20:]) for answer in answers):
-        return False
-    ends = [_NUMBER.findall(answer[-_MAX_END_CHARS:])[-1:] for answer in answers]
-    return len({float(number.replace(",", "")) for end in ends for number in end}) > 1
-
-
-def _words(path: str) -> str:
-    return names.canonical(path).replace(".", "_")
-
-
-def _shows_work(text: str) -> bool:
-    words = len(text.split())
-    return is_worked(text) or words > 6 or (words > 3 and ("=" in text or concludes(text)))
-
-
-def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[tuple[str, str]]:
-    """The path and text of all that has no other known role, to any depth that logs have."""
-    reserved = {"answer", *map(names.canonical, skipped), *names.flagged_roles(options)}
-
-    def walk(path: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
-        name = names.canonical(path)
-        if name in reserved or name.rpartition(".")[2] in _GIVEN or depth > _MAX_DEPTH:
-            return
-        if isinstance(value, str):
-            yield from [(path, value)] if value.strip() else ()
-        elif isinstance(value, list):
-            for index, item in enumerate(value[:_MAX_ITEMS]):
-                yield from walk(f"{path}.{index}", item, depth + 1)
-        elif isinstance(value, dict) and (not chat.is_chat(value) or chat.has_reply(value)):
-            for key, item in value.items():
-                yield from walk(f"{path}.{key}", item, depth + 1)
-
-    for column in row.cells:
-        if (name := names.canonical(column)) not in reserved and name not in _GIVEN:
-            yield from walk(column, row.structure(column), 0)
 
 
 _STEP_TEXT = ("text", "content", "step")
@@ -230,7 +112,7 @@ def _candidates(columns: list[str], reserved: set[str]) -> list[str]:
 
 
 def decoded_solution(row: Row, column: str, value: Any) -> Any:
-    """`[0, 1]` is an interval, but a list of texts or objects is no solution's text."""
+    """The list or object that a solution's text spells, or else the text, as for `[0, 1]`."""
     decoded = decode_cell(value) if isinstance(value, str) else value
     if decoded is value:
         return value
@@ -264,7 +146,7 @@ def _only(values: dict[str, Any]) -> tuple[str, Any]:
     (column, value), *others = values.items()
     for other, other_value in others:
         if _reply(other, other_value) != _reply(column, value):
-            raise rivals_error(column, other)
+            raise ambiguity_error(column, other)
     return column, value
 
 
@@ -275,9 +157,12 @@ def _reply(column: str, value: Any) -> Any:
 
 
 def read_solution(
-    row: Row, column: str, value: Any, options: ReadOptions, prompt: Prompt | None = None
+    row: Row, column: str, value: Any, options: ReadOptions, prompt: LoggedPrompt | None = None
 ) -> Solution:
-    """`prompt` is given where the row's layout keeps it elsewhere than in a problem column."""
+    """The steps in a column's value: a text, a list, a chat or an agent's run.
+
+    `prompt` is given where the row's layout keeps it elsewhere than in a problem column.
+    """
     name = names.canonical(column)
     thinking = [] if options.solution_column or prompt else _thinking_beside(row, name, value)
     if is_blank(value) and not thinking:
@@ -334,7 +219,7 @@ def _prompt_opens_thinking(row: Row, name: str, options: ReadOptions) -> bool:
 
 
 def read_reply(column: str, turns: list[Turn], options: ReadOptions) -> Solution:
-    """The last reply of a plain chat, split into steps."""
+    """The last completion of a plain chat, split into steps."""
     before, texts = chat.split_reply(turns, column)
     problem, context = chat.split_question(before)
     steps = _split(texts, options)
@@ -352,7 +237,7 @@ def inner_solution(member: Row, options: ReadOptions) -> tuple[str, Any] | None:
 
 
 def read_numbered_columns(row: Row) -> Solution | None:
-    """A spreadsheet with the columns `Step 1`, `Step 2` and so on."""
+    """The steps of a spreadsheet with the columns `Step 1`, `Step 2` and so on."""
     numbered = [(n, column) for column in row.cells if (n := names.step_number(column)) is not None]
     if not numbered:
         return None
@@ -404,3 +289,140 @@ def _split(texts: list[tuple[str, bool]], options: ReadOptions) -> tuple[Step, .
             steps.append(replace(step, start=start, end=start + len(step.text)) if offset else step)
         offset += len(text) + 2
     return tuple(steps)
+
+
+def check_only_solution(row: Row, column: str, value: Any, options: ReadOptions) -> None:
+    """Raise LayoutError if `column` may hold a data set's own solution, beside a completion."""
+    if names.canonical(column) not in _DATA_SETS_OWN or not isinstance(value, str):
+        return
+    flags = names.flagged_roles(options)
+    # Where the model wrote nothing, or only an answer, its column is still the one to score.
+    for other in row.present(*_COMPLETION_COLUMNS):
+        is_count = isinstance(row.cells[other], int | float)
+        if not is_count and names.canonical(other) not in flags and row.cells[other] != value:
+            raise ambiguity_error(column, other)
+    texts = _texts(row, [column, *row.present(*names.WORKING)], options)
+    found = (
+        path for path, text in texts if _is_completion(path, text, row, column, value, options)
+    )
+    _refuse(row, column, found)
+
+
+def check_members_alike(row: Row, columns: Sequence[str], options: ReadOptions) -> None:
+    """Raise LayoutError if the objects are unalike, or a lone one has a completion beside it."""
+    keys = {column: solution_key(row, column) for column in columns}
+    paths = [f"{column}.{key}" for column, key in keys.items()]
+    records = [column for column in columns if _RECORD.search(names.canonical(column))]
+    kinds = {names.canonical(key) == "solution" for key in keys.values()}
+    if len(columns) > 1:
+        if len(kinds) > 1 or 0 < len(records) < len(columns):
+            raise ambiguity_error(*paths[:2])
+        return
+    column = columns[0]
+    own = row.structure(column)[keys[column]]
+    if not records and not isinstance(own, str):
+        return  # a chat or steps that are no data set's record
+
+    def is_completion(path: str, text: str) -> bool:
+        inner = path.removeprefix(f"{column}.")
+        if inner != path and kinds != {True}:
+            return False  # beside a model's `response`, the rest is what was made of it
+        if inner == path and records and text != own and not _NO_COMPLETION.search(_words(path)):
+            return bool(
+                _shows_work(text) or concludes(text) or _NAMES_COMPLETION.search(_words(path))
+            )
+        return _is_completion(inner, text, row, column, str(own), options)
+
+    texts = sorted(_texts(row, paths, options), key=lambda found: -len(found[1]))
+    _refuse(row, paths[0], (path for path, text in texts if is_completion(path, text)))
+
+
+def _refuse(row: Row, own: str, paths: Iterable[str]) -> None:
+    """A column that has held a reply in one row does so in the later ones, whatever it says."""
+    known = row.completion_columns.setdefault(own, {})
+    for path in paths:
+        known.setdefault(next(c for c in row.cells if f"{path}.".startswith(f"{c}.")), path)
+        raise ambiguity_error(own, path)
+    for column, path in known.items():
+        if column in row.cells:
+            raise ambiguity_error(own, path)
+
+
+def ambiguity_error(one: str, other: str) -> LayoutError:
+    return LayoutError(
+        f"both {one!r} and {other!r} could be the solution; "
+        f"choose one with {setting('solution_column')}"
+    )
+
+
+def solution_key(row: Row, column: str) -> str:
+    return Row(row.structure(column)).present(*names.STEPS, *names.SOLUTION, *names.CHAT)[0]
+
+
+def _is_completion(
+    path: str, text: str, row: Row, column: str, own: str, options: ReadOptions
+) -> bool:
+    """Whether `text` is a model's reply, and `own`, which `column` holds, may so be none.
+
+    The less that its name says, the more its content must.
+    """
+    name = _words(path)
+    if (
+        _NO_COMPLETION.search(name)
+        or text.strip() in own
+        or (len(own) > 20 and own.strip() in text)
+    ):
+        return False
+    is_named, works = _NAMES_COMPLETION.search(name), concludes(text) or _EQUATION.search(text)
+    is_sampled = path.rpartition(".")[2].isdigit() and concludes(text)
+    if _shows_work(text) and (
+        is_named or is_sampled or (works and _HINTS_AT_COMPLETION.search(name))
+    ):
+        return True
+    if not (works or (is_named and is_bare_answer(text))) or not _end_differently(text, own):
+        return False
+    # A wrong solution is no data set's own.
+    reference = find_answer(
+        row, Solution(layout="columns", steps=(), columns=(column,)), options.answer_column
+    )
+    return not (reference and _end_differently(reference, own))
+
+
+def _end_differently(text: str, own: str) -> bool:
+    """False also where that takes a grader to tell, as for 0.5 and `\\frac{1}{2}`."""
+    answers = [to_reference(one) or "" for one in (text, own)]
+    if any(re.search(r"[\\/^%]", answer[-20:]) for answer in answers):
+        return False
+    ends = [_NUMBER.findall(answer[-_MAX_END_CHARS:])[-1:] for answer in answers]
+    return len({float(number.replace(",", "")) for end in ends for number in end}) > 1
+
+
+def _words(path: str) -> str:
+    return names.canonical(path).replace(".", "_")
+
+
+def _shows_work(text: str) -> bool:
+    words = len(text.split())
+    return is_worked(text) or words > 6 or (words > 3 and ("=" in text or concludes(text)))
+
+
+def _texts(row: Row, skipped: Sequence[str], options: ReadOptions) -> Iterator[tuple[str, str]]:
+    """The path and text of all that has no other known role, to any depth that logs have."""
+    reserved = {"answer", *map(names.canonical, skipped), *names.flagged_roles(options)}
+
+    def walk(path: str, value: Any, depth: int) -> Iterator[tuple[str, str]]:
+        name = names.canonical(path)
+        if name in reserved or name.rpartition(".")[2] in _GIVEN or depth > _MAX_DEPTH:
+            return
+        if isinstance(value, str):
+            yield from [(path, value)] if value.strip() else ()
+        elif isinstance(value, list):
+            for index, item in enumerate(value[:_MAX_ITEMS]):
+                yield from walk(f"{path}.{index}", item, depth + 1)
+        elif isinstance(value, dict) and (not chat.is_chat(value) or chat.has_reply(value)):
+            for key, item in value.items():
+                yield from walk(f"{path}.{key}", item, depth + 1)
+
+    for column in row.cells:
+        if (name := names.canonical(column)) not in reserved and name not in _GIVEN:
+            yield from walk(column, row.structure(column), 0)

@@ -65,12 +65,12 @@ def first_error(labels: Labels) -> int | None:
 
 
 def variant_id(source_id: TraceId, variant: str) -> TraceId:
-    """The id under which every command knows the row, spelt like that of a pool's solution."""
+    """The id of one variant of a source row, spelt like that of a pool's solution."""
     return f"{source_id}/{variant}" if variant else source_id
 
 
 def original_cell(trace: Trace, labelled: Sequence[int]) -> str:
-    """Empty if the problem and the texts of the `labelled` steps are the whole trace."""
+    """A label row's `original`: the trace as JSON, or empty if the other columns hold it all."""
     turns = [turn_to_json(step) for step in trace.steps]
     setting = setting_to_json(trace)
     if trace.context:

@@ -41,7 +41,7 @@ def to_row(
     scored_by: Mapping[str, Any],
     correct: bool | None,
 ) -> dict[str, Any]:
-    """`correct` is written only for an example that has a reference answer."""
+    """The scored row of an example. `correct` is written only if it has a reference answer."""
     example = sourced.example
     first_error = scored.first_error
     return {
@@ -112,7 +112,7 @@ def _evidence_from_json(fields: Mapping[str, Any]) -> Evidence:
 
 
 def to_scored_trace(row: Mapping[str, Any]) -> ScoredTrace:
-    """The verdicts of a row that `read_scored` gave."""
+    """The trace and verdicts of a valid scored row."""
     steps = tuple(map(step_from_json, row["steps"]))
     return ScoredTrace(trace=stored_trace(row), steps=steps, score=row["score"])
 
@@ -138,6 +138,7 @@ def step_from_json(step: Mapping[str, Any]) -> ScoredStep:
 
 
 def error_row(bad: BadRow) -> dict[str, Any]:
+    """The row that stands for a bad row in a scored file."""
     return {
         "format_version": FORMAT_VERSION,
         "id": bad.id,
@@ -192,8 +193,8 @@ def from_row(cells: Mapping[str, Any], place: str, options: ReadOptions) -> Sour
         if not found:
             first_place, message = place, row["error"]
         blank = blank_row(row)
-        posed = Example(stored_trace(blank), blank["source"].get("answer")) if blank else None
-        return BadRow(row["id"], first_place, message, row["input"], posed)
+        given = Example(stored_trace(blank), blank["source"].get("answer")) if blank else None
+        return BadRow(row["id"], first_place, message, row["input"], given)
     source = row.get("source") or {}
     trace, gold = stored_trace(row), source.get("gold")
     steps = trace.steps
@@ -229,6 +230,9 @@ def as_read(example: Example, number: int = 0, place: str = "") -> SourcedExampl
 
 
 def unscored_row(example: Example, number: int = 0, correct: bool | None = None) -> dict[str, Any]:
+    """An example as a scored row with no verdicts, the one form of input that keeps any trace
+    whole.
+    """
     trace = example.trace
     blank = ScoredTrace(trace=trace, steps=tuple(map(unjudged, trace.steps)), score=None)
     scored_by = {"scorer": _NO_SCORER, "misstep": __version__}
@@ -236,7 +240,7 @@ def unscored_row(example: Example, number: int = 0, correct: bool | None = None)
 
 
 def row_of_trace(trace: Trace) -> dict[str, Any]:
-    """With its reference, and whether it is open."""
+    """A trace as a scored row with no verdicts, but with its reference and `is_open`."""
     reference = trace.reference or Reference()
     fields = {} if reference.tests is None else {"test_list": [reference.tests]}
     bare = replace(trace, reference=None)

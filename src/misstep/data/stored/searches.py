@@ -83,7 +83,7 @@ def read_searched(path: str | Path) -> Iterator[dict[str, Any]]:
 
 
 def read_results(path: str | Path) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The places and rows of a scored file or a search file. A pipe cannot be tried as each."""
+    """The places and rows of a scored file or a search file, in one pass, as a pipe needs."""
     return _read(path, allows_scored=True)
 
 
@@ -110,7 +110,7 @@ def _validated(cells: Mapping[str, Any], allows_scored: bool) -> dict[str, Any]:
 
 
 def validated(row: Mapping[str, Any]) -> dict[str, Any]:
-    """The row, with `tree`, `chosen` and `input` filled in if they were left out."""
+    """A search row, with `tree`, `chosen` and `input` filled in. Unknown fields pass through."""
     try:
         model, row = validate_mended(_SearchRow.model_validate, row)
     except ValidationError as error:

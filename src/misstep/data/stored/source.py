@@ -1,7 +1,8 @@
-"""The `source` of a scored row: how to rebuild the input row, and what was read from it.
+"""A trace and its input row as fields of a scored row, and the way back to both.
 
-Rebuilding knows no layouts. Each original column is a copy of a field of the scored row, kept
-whole in `source`, or in `input`; so a file stays restorable whatever later releases recognise.
+Rebuilding an input row needs no layouts. Each original column is a copy of a field of the scored
+row, kept whole in `source`, or in `input`; so a file stays restorable whatever later releases
+recognise. Long tool results are stored once: with their calls, and cut out of `source.kept`.
 """
 
 import copy
@@ -23,6 +24,10 @@ from misstep.data.values import decode_cell
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 _QUICK_CANONICAL = msgspec.json.Encoder(order="sorted")
+
+_WORTH_CUTTING = 200
+
+BLANK_LINE = "\n\n"
 
 
 def setting_to_json(trace: Trace) -> dict[str, Any]:
@@ -77,7 +82,7 @@ def _call_to_json(call: ToolCall) -> dict[str, Any]:
 
 
 def trace_sha256(trace: Trace) -> str:
-    """Of all that a verdict can rest on. docs/reference/scored-files.md has the formula."""
+    """The hash of all that a verdict can rest on, as docs/reference/scored-files.md defines it."""
     steps = [_with_turn({"text": step.text}, step) for step in trace.steps]
     seen = {"problem": trace.problem, "steps": steps, **setting_to_json(trace)}
     if trace.context:
@@ -145,9 +150,6 @@ def _call(fields: Mapping[str, Any]) -> ToolCall:
     )
 
 
-_WORTH_CUTTING = 200
-
-
 def result_texts(steps: Iterable[Mapping[str, Any]]) -> list[str]:
     calls = (call for step in steps for call in step.get("calls", ()))
     return [call["result"]["text"] for call in calls if call.get("result")]
@@ -202,7 +204,7 @@ def paste_results(
 
 
 def make_source(cells: Mapping[str, Any], example: Example) -> dict[str, Any]:
-    """For the row `cells`, of which `example.fields` are the columns that go under `input`."""
+    """The `source` of the scored row for the input row `cells`, from which `example` was read."""
     trace = example.trace
     fields = ("problem", trace.problem), ("steps", [s.text for s in trace.steps]), ("id", trace.id)
     copies, kept = {}, {}
@@ -271,7 +273,7 @@ def write_originals(rows: Iterable[Mapping[str, Any]], out: Path | None) -> None
 
 
 def restore(rows: Iterable[Mapping[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The input rows. Neighbours that came from one pool become one row again."""
+    """The input rows of scored rows. Neighbours that came from one pool become one row again."""
     pool: dict[str, Any] | None = None
     last: Mapping[str, Any] = {}
     for row in rows:
@@ -330,15 +332,10 @@ def _add_member(pool: dict[str, Any], member: dict[str, Any], lists: list[str]) 
     return pool
 
 
-# MERGED, fold this into the docstring or drop it:
-# A trace's text as the policy wrote it, with whatever stood between its steps.
-
-
-BLANK_LINE = "\n\n"
-
-
 @dataclass(frozen=True, slots=True)
 class Written:
+    """A trace's text as the policy wrote it, with whatever stood between its steps."""
+
     text: str
     starts: tuple[int, ...]
     """Where each step begins."""

@@ -1,4 +1,4 @@
-"""From a log's list of messages or items to turns."""
+"""A log's messages as turns, however its provider or framework spells calls and results."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from misstep.core.text.thinking import sections
 from misstep.core.trace import ToolResult
 from misstep.data.layouts import names
 from misstep.data.layouts.agents.text_calls import split_call
-from misstep.data.layouts.agents.turns import Outcome, Request, Turn
+from misstep.data.layouts.agents.turns import LoggedCall, LoggedResult, Turn
 from misstep.data.values import decode_cell, describe
 
 _OWN_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call")
@@ -39,14 +39,14 @@ def as_json(value: Any) -> str:
 
 
 def without_nulls(value: Any) -> Any:
-    """Parquet gives every object in a column the keys of all the others, as nulls."""
+    """A copy without the nulls in its objects, with which Parquet pads them to the same keys."""
     if isinstance(value, dict):
         return {key: without_nulls(item) for key, item in value.items() if item is not None}
     return [without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def kind_of(block: dict[str, Any]) -> str:
-    """Gemini's and Bedrock's parts have no `type`, and are known by their key."""
+    """The type of a content block. Gemini's and Bedrock's have none, and are known by their key."""
     keys = (
         k for k in ("function_call", "function_response", "tool_use", "tool_result") if k in block
     )
@@ -73,8 +73,8 @@ def text_of(block: dict[str, Any]) -> str | None:
     return next((t for t in (block.get("text"), text) if isinstance(t, str)), None)
 
 
-def read_request(value: Any, where: str, *, is_padded: bool, kind: str = "") -> Request:
-    """`kind` is the type of the block or item, for a call that stands among others."""
+def read_request(value: Any, where: str, *, is_padded: bool, kind: str = "") -> LoggedCall:
+    """One tool call of a log. `kind` is its type, if it stands among other blocks or items."""
     if not isinstance(value, dict):
         raise InputError(f"a tool call in {where} must be an object, but is {describe(value)}")
     outer = fields_of(value)
@@ -92,7 +92,7 @@ def read_request(value: Any, where: str, *, is_padded: bool, kind: str = "") -> 
     if not isinstance(arguments, str):
         arguments = {} if arguments is None else arguments
         arguments = as_json(without_nulls(arguments) if is_padded else arguments)
-    return Request(
+    return LoggedCall(
         str(name or ""),
         arguments,
         str(first_of(call, "call_id", "tool_call_id", "tool_use_id", "id") or "").strip(),
@@ -102,13 +102,13 @@ def read_request(value: Any, where: str, *, is_padded: bool, kind: str = "") -> 
     )
 
 
-def read_outcome(fields: dict[str, Any], *, is_padded: bool) -> Outcome:
+def read_outcome(fields: dict[str, Any], *, is_padded: bool) -> LoggedResult:
     if isinstance(inner := first_of(fields, "function_response", "tool_result"), dict):
         fields = fields_of(inner)
     content = first_of(fields, *_RESULT_KEYS, "server_tool_call_response", "error")
     content = without_nulls(content) if is_padded else content
     call_id = first_of(fields, "tool_call_id", "tool_use_id", "call_id", "id")
-    return Outcome(
+    return LoggedResult(
         ToolResult(result_text(content), _is_error(fields, content)),
         "" if call_id is None else str(call_id).strip(),
         str(first_of(fields, "name", "tool_name") or ""),
@@ -133,7 +133,7 @@ def _is_error(fields: dict[str, Any], content: Any) -> bool | None:
 
 
 def result_text(content: Any) -> str:
-    """Text stays as it is, blocks give their text or a mark, and other data becomes JSON."""
+    """A tool's result as text. Blocks give their text or a mark, and other data becomes JSON."""
     if content is None or isinstance(content, str):
         return content or ""
     items = content if isinstance(content, list) else [content]
@@ -197,7 +197,7 @@ def _is_item(fields: dict[str, Any]) -> bool:
 
 
 def read_turns(value: Any, column: str, *, is_padded: bool = False) -> list[Turn]:
-    """`is_padded` says that nulls in arguments were added by the container."""
+    """The turns of a list of messages. `is_padded` says that the container added nulls."""
     turns: list[Turn] = []
     after_item = False
     for index, message in enumerate(value if isinstance(value, list) else [value]):
@@ -299,7 +299,7 @@ def _role_and_speaker(fields: dict[str, Any], where: str) -> tuple[str, str]:
     return role, "" if is_only_a_role and role != "assistant" else speaker
 
 
-def _outcomes(fields: dict[str, Any], content: Any, is_padded: bool) -> tuple[Outcome, ...]:
+def _outcomes(fields: dict[str, Any], content: Any, is_padded: bool) -> tuple[LoggedResult, ...]:
     """A tool's message is one result, or holds a list of them."""
     listed = fields.get("tool_responses") or content
     if isinstance(listed, list) and listed and all(isinstance(item, dict) for item in listed):
@@ -311,7 +311,7 @@ def _outcomes(fields: dict[str, Any], content: Any, is_padded: bool) -> tuple[Ou
     return (read_outcome(fields, is_padded=is_padded),)
 
 
-def _spelled_calls(content: Any, where: str, is_padded: bool) -> tuple[str | Request, ...]:
+def _spelled_calls(content: Any, where: str, is_padded: bool) -> tuple[str | LoggedCall, ...]:
     """ShareGPT's `function_call` turn holds one call or a list of them, as JSON text."""
     if isinstance(content, str):
         start = sections(content)[-1].start
@@ -319,14 +319,14 @@ def _spelled_calls(content: Any, where: str, is_padded: bool) -> tuple[str | Req
         calls = decode_cell(body) if body.lstrip().startswith("[") else None
         if not isinstance(calls, list):
             name, arguments, takes_json = split_call(body) or ("", body, True)
-            return thought, Request(name, arguments, takes_json=takes_json)
+            return thought, LoggedCall(name, arguments, takes_json=takes_json)
         return thought, *_spelled_calls(calls, where, is_padded=False)
     calls = content if isinstance(content, list) else [content]
     return tuple(read_request(call, where, is_padded=is_padded) for call in calls)
 
 
 def _read_content(turn: Turn, content: Any, where: str, is_padded: bool) -> Turn:
-    parts: list[str | Request] = []
+    parts: list[str | LoggedCall] = []
     thoughts = [turn.thinking] if turn.thinking else []
     outcomes, media = [], []
     for part in content if isinstance(content, list) else [content]:

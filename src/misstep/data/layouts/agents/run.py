@@ -1,4 +1,4 @@
-"""Telling a run from a chat or a solution, and reading it with what its row adds."""
+"""Telling an agent's run from a chat or a solution, and reading it with what its row adds."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.tools import listed_tools, pads_with_nulls, prompted_tools
-from misstep.data.layouts.agents.turns import Outcome, Turn, assemble
+from misstep.data.layouts.agents.turns import LoggedResult, Turn, assemble
 from misstep.data.layouts.chat import rendered_turns
 from misstep.data.layouts.row import Row, Solution
 
@@ -23,100 +23,6 @@ _FROM_THE_TOOL = re.compile(
     r"\s*+(?:(?:<\|im_end\|>\s*+<\|im_start\|>)?assistant(?:\n|\Z)|<\|assistant\|>)"
 )
 _MAX_HEADER_CHARS = 60
-
-
-def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
-    """The turns with their calls found, and each result cut out into a turn of its own.
-
-    Where the log has calls as structures, ReAct's words in a text are only prose.
-    """
-    own = [turn.text for turn in turns if turn.role == "assistant"]
-    is_run = lists_tools or any(turn.outcomes for turn in turns)
-    has_tags = any(
-        text_calls.tagged_calls(text, nameless=lists_tools, unwrapped=is_run) for text in own
-    )
-    has_tags = has_tags or any(map(_has_exchange, own))
-    told = [turn.text for turn in turns if turn.role == "user"]
-    has_tags = has_tags or any(text.lstrip().startswith("<tool_response>") for text in told)
-    is_react = not has_tags and not any(turn.requests for turn in turns)
-    is_react = is_react and (
-        text_calls.is_react("\n".join(turn.text for turn in turns if _may_be_react(turn)))
-        or (lists_tools and any(map(text_calls.react_calls, own)))
-    )
-    if not has_tags and not is_react:
-        return turns
-    turns = [_with_results(turn, is_react) for turn in turns]
-    # Where results come in messages of their own, one in the policy's text is its invention.
-    is_transcript = not any(turn.outcomes for turn in turns)
-    read: list[Turn] = []
-    for turn in turns:
-        is_text = turn.role == "assistant" and not turn.requests
-        read += _cut(turn, is_react, is_transcript) if is_text else [turn]
-    return read
-
-
-def _has_exchange(text: str) -> bool:
-    has_call = "</tool_call>" in text or "</function>" in text
-    return has_call and any(text_calls.between(text, "tool_response"))
-
-
-def _may_be_react(turn: Turn) -> bool:
-    """A prompt that teaches the form is no use of it."""
-    return turn.role == "assistant" or text_calls.opening_observation(turn.text) is not None
-
-
-def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
-    text, position, thinking = turn.text, 0, turn.thinking
-    results = (
-        text_calls.observations(text) if is_react else text_calls.between(text, "tool_response")
-    )
-    for start, end, body in [*(results if is_transcript else ()), (len(text), len(text), None)]:
-        header = _TO_THE_TOOL.search(text, max(position, start - _MAX_HEADER_CHARS), start)
-        piece = text[position : header.start() if header and body is not None else start]
-        if piece.strip() or thinking or not text.strip():
-            offset = position + len(piece) - len(piece.lstrip())
-            piece = piece.strip()
-            calls = (
-                text_calls.react_calls(piece)
-                if is_react
-                else text_calls.tagged_calls(piece, nameless=True, unwrapped=True)
-            )
-            yield replace(
-                turn,
-                parts=(piece,),
-                thinking=thinking,
-                written_calls=tuple(calls),
-                start=None if turn.start is None else turn.start + offset,
-            )
-        if body is not None:
-            yield Turn("tool", outcomes=(Outcome(ToolResult(body)),), message=turn.message)
-        header = _FROM_THE_TOOL.match(text, end)
-        position, thinking = header.end() if header else end, ""
-
-
-def _with_results(turn: Turn, is_react: bool) -> Turn:
-    """Many harnesses hand results back in the user's role."""
-    if turn.role != "user":
-        return replace(turn, outcomes=tuple(o for held in turn.outcomes for o in _unwrapped(held)))
-    text = turn.text
-    if is_react and (body := text_calls.opening_observation(text)) is not None:
-        found, rest = [body], ""
-    elif not is_react and text.lstrip().startswith("<tool_response>"):
-        elements = list(text_calls.between(text, "tool_response"))
-        found, rest = [body for _, _, body in elements], text[elements[-1][1] :].strip()
-    else:
-        return turn
-    outcomes = tuple(Outcome(ToolResult(body)) for body in found)
-    return replace(turn, parts=(rest,), speaker="", outcomes=turn.outcomes + outcomes)
-
-
-def _unwrapped(outcome: Outcome) -> list[Outcome]:
-    text = outcome.result.text
-    if text.lstrip().startswith("<tool_response>"):
-        bodies = [body for _, _, body in text_calls.between(text, "tool_response")]
-    else:
-        bodies = [text_calls.opening_observation(text) or text]
-    return [replace(outcome, result=replace(outcome.result, text=body)) for body in bodies]
 
 
 def read_run(
@@ -154,7 +60,10 @@ def run_of(
     is_chat: bool = True,
     is_run: bool = False,
 ) -> Solution | None:
-    """`tools` are those that the turns came with, and `is_run` says that they surely are a run."""
+    """The run that `turns` make, or None if they are a plain chat or solution.
+
+    `tools` are those that the turns came with, and `is_run` says that they surely are a run.
+    """
     tools = tools or _offered(row, column, turns)
     turns = with_written_calls(turns, lists_tools=tools is not None)
     has_speakers = _has_speakers(turns)
@@ -266,3 +175,97 @@ def _with_built_in(tools: tuple[Tool, ...], turns: list[Turn]) -> tuple[Tool, ..
     known = {tool.name for tool in tools}
     used = (r.name for turn in turns for r in turn.requests if r.is_built_in)
     return tools + tuple(Tool(name) for name in dict.fromkeys(used) if name not in known)
+
+
+def with_written_calls(turns: list[Turn], *, lists_tools: bool) -> list[Turn]:
+    """The turns with their calls found, and each result cut out into a turn of its own.
+
+    Where the log has calls as structures, ReAct's words in a text are only prose.
+    """
+    own = [turn.text for turn in turns if turn.role == "assistant"]
+    is_run = lists_tools or any(turn.outcomes for turn in turns)
+    has_tags = any(
+        text_calls.tagged_calls(text, nameless=lists_tools, unwrapped=is_run) for text in own
+    )
+    has_tags = has_tags or any(map(_has_exchange, own))
+    told = [turn.text for turn in turns if turn.role == "user"]
+    has_tags = has_tags or any(text.lstrip().startswith("<tool_response>") for text in told)
+    is_react = not has_tags and not any(turn.requests for turn in turns)
+    is_react = is_react and (
+        text_calls.is_react("\n".join(turn.text for turn in turns if _may_be_react(turn)))
+        or (lists_tools and any(map(text_calls.react_calls, own)))
+    )
+    if not has_tags and not is_react:
+        return turns
+    turns = [_with_results(turn, is_react) for turn in turns]
+    # Where results come in messages of their own, one in the policy's text is its invention.
+    is_transcript = not any(turn.outcomes for turn in turns)
+    read: list[Turn] = []
+    for turn in turns:
+        is_text = turn.role == "assistant" and not turn.requests
+        read += _cut(turn, is_react, is_transcript) if is_text else [turn]
+    return read
+
+
+def _has_exchange(text: str) -> bool:
+    has_call = "</tool_call>" in text or "</function>" in text
+    return has_call and any(text_calls.between(text, "tool_response"))
+
+
+def _may_be_react(turn: Turn) -> bool:
+    """A prompt that teaches the form is no use of it."""
+    return turn.role == "assistant" or text_calls.opening_observation(turn.text) is not None
+
+
+def _cut(turn: Turn, is_react: bool, is_transcript: bool) -> Iterator[Turn]:
+    text, position, thinking = turn.text, 0, turn.thinking
+    results = (
+        text_calls.observations(text) if is_react else text_calls.between(text, "tool_response")
+    )
+    for start, end, body in [*(results if is_transcript else ()), (len(text), len(text), None)]:
+        header = _TO_THE_TOOL.search(text, max(position, start - _MAX_HEADER_CHARS), start)
+        piece = text[position : header.start() if header and body is not None else start]
+        if piece.strip() or thinking or not text.strip():
+            offset = position + len(piece) - len(piece.lstrip())
+            piece = piece.strip()
+            calls = (
+                text_calls.react_calls(piece)
+                if is_react
+                else text_calls.tagged_calls(piece, nameless=True, unwrapped=True)
+            )
+            yield replace(
+                turn,
+                parts=(piece,),
+                thinking=thinking,
+                written_calls=tuple(calls),
+                start=None if turn.start is None else turn.start + offset,
+            )
+        if body is not None:
+            yield Turn("tool", outcomes=(LoggedResult(ToolResult(body)),), message=turn.message)
+        header = _FROM_THE_TOOL.match(text, end)
+        position, thinking = header.end() if header else end, ""
+
+
+def _with_results(turn: Turn, is_react: bool) -> Turn:
+    """Many harnesses hand results back in the user's role."""
+    if turn.role != "user":
+        return replace(turn, outcomes=tuple(o for held in turn.outcomes for o in _unwrapped(held)))
+    text = turn.text
+    if is_react and (body := text_calls.opening_observation(text)) is not None:
+        found, rest = [body], ""
+    elif not is_react and text.lstrip().startswith("<tool_response>"):
+        elements = list(text_calls.between(text, "tool_response"))
+        found, rest = [body for _, _, body in elements], text[elements[-1][1] :].strip()
+    else:
+        return turn
+    outcomes = tuple(LoggedResult(ToolResult(body)) for body in found)
+    return replace(turn, parts=(rest,), speaker="", outcomes=turn.outcomes + outcomes)
+
+
+def _unwrapped(outcome: LoggedResult) -> list[LoggedResult]:
+    text = outcome.result.text
+    if text.lstrip().startswith("<tool_response>"):
+        bodies = [body for _, _, body in text_calls.between(text, "tool_response")]
+    else:
+        bodies = [text_calls.opening_observation(text) or text]
+    return [replace(outcome, result=replace(outcome.result, text=body)) for body in bodies]

@@ -1,4 +1,7 @@
-"""The spans of one trace as turns. Each model call repeats the chat so far, which counts once."""
+"""The OpenTelemetry spans of one trace as turns, by the GenAI conventions.
+
+Each model call repeats the chat so far, which counts once.
+"""
 
 import re
 from collections import Counter
@@ -20,7 +23,7 @@ from misstep.data.layouts.agents.messages import (
     read_turns,
 )
 from misstep.data.layouts.agents.tools import listed_tools
-from misstep.data.layouts.agents.turns import Outcome, Request, Turn
+from misstep.data.layouts.agents.turns import LoggedCall, LoggedResult, Turn
 from misstep.data.values import decode_cell, describe
 
 _EVENT_ROLE = re.compile(r"gen_ai\.(system|user|assistant|tool)\.message")
@@ -216,12 +219,12 @@ _MAX_ANCESTORS = 100
 
 @dataclass(slots=True, eq=False)
 class _Call:
-    request: Request
+    request: LoggedCall
     ran: Span | None = None
     told: ToolResult | None = None
     """The result as the model was given it."""
 
-    def answered(self) -> Request:
+    def answered(self) -> LoggedCall:
         result = self.told or self.request.result
         if self.ran is not None:
             value = self.ran.attributes.get("gen_ai.tool.call.result")
@@ -245,7 +248,7 @@ class _Chat:
     def turns(self) -> Iterator[Turn]:
         for turn, calls in self._turns:
             answered = (call.answered() for call in calls)
-            parts = (next(answered) if isinstance(p, Request) else p for p in turn.parts)
+            parts = (next(answered) if isinstance(p, LoggedCall) else p for p in turn.parts)
             yield replace(turn, parts=tuple(parts))
 
     def hear(self, turns: list[Turn]) -> None:
@@ -287,7 +290,7 @@ class _Chat:
             return  # the text has the call, and the next input its result
         given = span.attributes.get("gen_ai.tool.call.arguments")
         arguments = given if isinstance(given, str | None) else messages.as_json(given)
-        request = Request(name, arguments or "", call_id, takes_json=given is not None)
+        request = LoggedCall(name, arguments or "", call_id, takes_json=given is not None)
         self.reply(Turn("assistant", (request,), speaker=speaker))
         self._latest[1][0].ran = span
 
@@ -299,7 +302,7 @@ class _Chat:
             for call in calls:
                 self._by_id.setdefault(call.request.id, []).append(call)
 
-    def _tell(self, outcome: Outcome) -> bool:
+    def _tell(self, outcome: LoggedResult) -> bool:
         for call in self._fitting(outcome.id, outcome.name):
             if call.told is None:
                 call.told = outcome.result

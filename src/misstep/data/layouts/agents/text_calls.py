@@ -1,4 +1,8 @@
-"""Calls between `<tool_call>` tags, and results between `<tool_response>` tags."""
+"""Tool calls and results that are written in text: between tags, or in ReAct's form.
+
+The tags are `<tool_call>` and `<tool_response>`. ReAct has `Thought:`, `Action:` and `Observation:`
+at the starts of lines.
+"""
 
 import json
 import re
@@ -69,10 +73,10 @@ def _unwrapped_calls(text: str, wrapped: list[ToolCall]) -> Iterator[ToolCall]:
 
 
 def tagged_calls(text: str, *, nameless: bool = False, unwrapped: bool = False) -> list[ToolCall]:
-    """A tag inside thinking that is closed later is a draft, which no harness runs.
+    """The calls between tags in `text`, without drafts in thinking that is closed later.
 
-    With `nameless`, JSON that is too broken to name its tool is a call too, and with `unwrapped`
-    so is a `<function=…>` outside any `<tool_call>`.
+    With `nameless`, JSON that is too broken to name its tool is a call too, and with `unwrapped` so
+    is a `<function=…>` outside any `<tool_call>`.
     """
     unwrapped = unwrapped and "<function=" in text
     if "<tool_call>" not in text and not unwrapped:
@@ -178,7 +182,7 @@ def _sections(text: str) -> list[_Section]:
 
 
 def is_react(text: str) -> bool:
-    """A solution may say `Action:` too. A run names a tool, and keeps to the rest of the form."""
+    """Whether `text` is a run in ReAct's form. A solution that only says `Action:` is not."""
     if "Action" not in text:
         return False
     sections = _sections(text)
@@ -192,7 +196,7 @@ def is_react(text: str) -> bool:
 
 
 def react_calls(text: str) -> list[ToolCall]:
-    """`Finish[…]` gives the answer, and calls no tool."""
+    """The tool calls of a ReAct text. `Finish[…]` gives the answer, and is none."""
     return [call for name, call in _actions(_sections(text)) if name.lower() not in _ENDINGS]
 
 
@@ -250,6 +254,6 @@ def observations(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def opening_observation(text: str) -> str | None:
-    """All that follows the label, in a message that begins with it."""
+    """The text after `Observation:`, if the message begins with that label."""
     found = _LABEL.match(text.lstrip())
     return text.lstrip()[found.end() :].strip() if found and found[1] == "Observation" else None

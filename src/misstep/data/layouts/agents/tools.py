@@ -1,4 +1,4 @@
-"""The tools that were offered. A list that cannot be read whole counts as no list."""
+"""The tools that an agent was offered. A list that cannot be read whole counts as no list."""
 
 import json
 import re
@@ -15,52 +15,6 @@ _TEXT_KEYS = ("name", "description", "title", "pattern", "format")
 _VALUE_KEYS = ("const", "default")
 
 
-def read_definitions(text: str) -> list[dict[str, Any]] | None:
-    """Each `<function>` as an object with a JSON Schema; None unless all can be read."""
-    try:
-        return [_function(body) for _, body in _elements(text)]
-    except (ValueError, KeyError, RecursionError):
-        return None
-
-
-def _elements(text: str) -> list[tuple[str, str]]:
-    """The tag and body of each outermost element."""
-    elements, position = [], 0
-    while opening := _OPENING.match(text, position):
-        end = text.index(closing := f"</{opening[1]}>", opening.end())
-        elements.append((opening[1], text[opening.end() : end]))
-        position = end + len(closing)
-    if text[position:].strip():
-        raise ValueError("text outside any element")
-    return elements
-
-
-def _function(body: str) -> dict[str, Any]:
-    fields = dict(_elements(body))
-    elements = _elements(fields.get("parameters", ""))
-    parameters = [_schema(_elements(inner)) for tag, inner in elements if tag == "parameter"]
-    schema = _schema([element for element in elements if element[0] != "parameter"])
-    schema |= {"type": "object", "properties": {one.pop("name"): one for one in parameters}}
-    return {
-        "name": fields["name"],
-        "description": fields.get("description", ""),
-        "parameters": schema,
-    }
-
-
-def _schema(elements: list[tuple[str, str]]) -> dict[str, Any]:
-    schema: dict[str, Any] = {}
-    for key, text in elements:
-        if key in _TEXT_KEYS:
-            schema[key] = text
-        elif text.startswith("[`") and text.endswith("`]"):  # one template's list of texts
-            schema[key] = text[2:-2].split("`, `")
-        else:
-            types = types_of([schema]) if key in _VALUE_KEYS else set()
-            schema[key] = json.loads(as_json(text, types))
-    return schema
-
-
 _SCHEMA = ("parameters", "input_schema", "parameters_json_schema", "schema")
 _OPEN_ENDED = ("tool_search", "mcp_toolset")
 _GAP = re.compile(r"[\s,]*+")
@@ -68,7 +22,10 @@ _DECODER = json.JSONDecoder(strict=False)
 
 
 def listed_tools(value: Any) -> tuple[Tool, ...] | None:
-    """From a list, an object by name, or JSON text. Logs write `[]` when they do not know."""
+    """The tools in a list, an object by name, or JSON text.
+
+    None if they are unknown, as they are for `[]`, which logs write when they do not know.
+    """
     value = _decoded(value)
     if isinstance(value, dict):
         is_one = bool(value.keys() & {"name", "function", "function_declarations"})
@@ -85,7 +42,7 @@ def listed_tools(value: Any) -> tuple[Tool, ...] | None:
 
 
 def prompted_tools(prompts: Iterable[str]) -> tuple[Tool, ...] | None:
-    """From `<tools>` in the system prompt, which holds a list, one definition a line, or XML."""
+    """The tools between `<tools>` tags in system prompts: a list, one a line, or XML."""
     entries: list[Any] = []
     for body in (body for text in prompts for _, _, body in text_calls.between(text, "tools")):
         if body:
@@ -161,3 +118,52 @@ def _with_lower_types(schema: Any) -> Any:
         key: item.lower() if key == "type" and isinstance(item, str) else _with_lower_types(item)
         for key, item in schema.items()
     }
+
+
+def read_definitions(text: str) -> list[dict[str, Any]] | None:
+    """The tools in Qwen3-Coder's and Nemotron's XML, or None unless all can be read.
+
+    Those templates escape nothing, so an XML parser would refuse a description with `<` in it.
+    """
+    try:
+        return [_function(body) for _, body in _elements(text)]
+    except (ValueError, KeyError, RecursionError):
+        return None
+
+
+def _elements(text: str) -> list[tuple[str, str]]:
+    """The tag and body of each outermost element."""
+    elements, position = [], 0
+    while opening := _OPENING.match(text, position):
+        end = text.index(closing := f"</{opening[1]}>", opening.end())
+        elements.append((opening[1], text[opening.end() : end]))
+        position = end + len(closing)
+    if text[position:].strip():
+        raise ValueError("text outside any element")
+    return elements
+
+
+def _function(body: str) -> dict[str, Any]:
+    fields = dict(_elements(body))
+    elements = _elements(fields.get("parameters", ""))
+    parameters = [_schema(_elements(inner)) for tag, inner in elements if tag == "parameter"]
+    schema = _schema([element for element in elements if element[0] != "parameter"])
+    schema |= {"type": "object", "properties": {one.pop("name"): one for one in parameters}}
+    return {
+        "name": fields["name"],
+        "description": fields.get("description", ""),
+        "parameters": schema,
+    }
+
+
+def _schema(elements: list[tuple[str, str]]) -> dict[str, Any]:
+    schema: dict[str, Any] = {}
+    for key, text in elements:
+        if key in _TEXT_KEYS:
+            schema[key] = text
+        elif text.startswith("[`") and text.endswith("`]"):  # one template's list of texts
+            schema[key] = text[2:-2].split("`, `")
+        else:
+            types = types_of([schema]) if key in _VALUE_KEYS else set()
+            schema[key] = json.loads(as_json(text, types))
+    return schema
