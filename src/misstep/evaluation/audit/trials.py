@@ -8,7 +8,8 @@ import heapq
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -116,25 +117,33 @@ def read_sample(
     return replace(_sample_of(examples[:size], seed, left_out), setting_to_raise=name)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ScoredAuditTrace:
-    """A trace under audit, with the scorer's verdicts."""
+    """A trace under audit, with the scorer's verdicts. Many trials ask for its reward."""
 
     labelled: AuditTrace
     verdicts: Sequence[Verdict]
     threshold: float
+    _rewards: dict[Aggregation, float | None] = field(default_factory=dict, compare=False)
 
     def reward(self, aggregation: Aggregation) -> float | None:
         """The trace's score; None if it rests on a step that an inner scorer failed on."""
-        is_hollow = any(v.score is not None and is_undecided(v) for v in self.verdicts)
-        if is_hollow or aggregation.objection(len(self.verdicts)):
-            return None
-        return aggregation(self.verdicts)
+        if aggregation not in self._rewards:
+            has_none = self._is_hollow or aggregation.objection(len(self.verdicts))
+            self._rewards[aggregation] = None if has_none else aggregation(self.verdicts)
+        return self._rewards[aggregation]
 
     def reward_or_threshold(self, aggregation: Aggregation) -> float | None:
         """The reward, or the threshold for a trace that escapes blame with nothing to check."""
-        is_spared = not (any(map(why_failed, self.verdicts)) or _counted(self.verdicts))
-        return self.threshold if is_spared else self.reward(aggregation)
+        return self.threshold if self._is_spared else self.reward(aggregation)
+
+    @cached_property
+    def _is_hollow(self) -> bool:
+        return any(one.score is not None and is_undecided(one) for one in self.verdicts)
+
+    @cached_property
+    def _is_spared(self) -> bool:
+        return not (any(map(why_failed, self.verdicts)) or _counted(self.verdicts))
 
     @property
     def statuses(self) -> list[str]:
@@ -169,9 +178,11 @@ class Trial:
         A shorter trace is set against as many of the old steps, drawn at random.
         """
         shift, after = self.shift(aggregation), self.after.reward(aggregation)
-        old, new = _counted(self.before.verdicts), _counted(self.after.verdicts)
-        is_shorter = len(self.after.verdicts) < len(self.before.verdicts) and len(new) < len(old)
+        is_shorter = len(self.after.verdicts) < len(self.before.verdicts)
         if shift is None or after is None or aggregation.name != "min" or not is_shorter:
+            return shift
+        old, new = _counted(self.before.verdicts), _counted(self.after.verdicts)
+        if len(new) >= len(old):
             return shift
         rng = Random(derive_seed(seed, *self.after.labelled.texts))
         error = self.before.labelled.error  # the edit keeps it, so the draw must hold it too
