@@ -100,6 +100,7 @@ def test_the_best_rows_are_each_problems_first_with_the_top_score():
         (lambda: library.filter_scored("scored.jsonl", output="scored.jsonl"), "`output` scored"),
         (lambda: library.filter_scored(ROWS), "^row 1: this is not a scored row"),
         (lambda: library.report(ROWS), "^row 1: this is not a scored row"),
+        (lambda: library.report({"empty": []}), "has no rows"),
         (lambda: library.report("scored.jsonl", output="r.jsonl"), "`output`: r.jsonl is named"),
         (lambda: library.report("scored.jsonl", output="-"), "such as output='report.html'"),
         (lambda: library.report("scored.jsonl", name=["a", "b"]), "`name` must give"),
@@ -141,6 +142,18 @@ def test_runs_have_their_keys_or_their_files_for_names(misstep):
     assert library.report("both").runs == {"a": 3, "b": 3}
     misstep(["report", "both", "--name", "all"])
     assert library.report({"all": "both"}).html == Path("report.html").read_text("utf-8")
+
+
+def test_searches_are_compared_and_not_mixed_with_scores():
+    def policy(problem, steps):
+        return "So \\boxed{84}."
+
+    solved = library.solve(ROWS[:1], policy=policy, method="majority", n=2)
+    result = library.report({"vote": solved})
+    assert result.runs == {"vote": 1}
+    assert "majority, n=2" in repr(result)
+    with pytest.raises(library.MisstepError, match="a report holds one kind"):
+        library.report([solved, "scored.jsonl"])
 
 
 def test_a_written_report_is_found_from_another_folder(monkeypatch, tmp_path_factory):

@@ -70,7 +70,8 @@ class ReportResult(JobResult):
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page to `path`, and return that. A name that ends like data is refused."""
-        out = ReportConfig(results="-", output=path).outputs()[0]
+        settings: dict[str, Any] = {"results": "-", "output": path}
+        [out] = ReportConfig(**settings).outputs()  # by the rules for `output`
         page = self._bytes()
         with atomic_write(out) as file:
             file.write(page)
@@ -125,9 +126,11 @@ def report(results: Any, **settings: Any) -> ReportResult:
     To compare runs, give a list of them, or a dict of them by name.
     """
     if isinstance(results, Mapping) and results and all(map(_may_be_run, results.values())):
+        # As a setting, a name may be any text, such as a model's id with its slash.
         settings = {"name": list(map(str, results)), **settings}
-        results = list(results.values())
-    return draw_report(results, **settings)
+        results = [iter(run) if isinstance(run, list) else run for run in results.values()]
+    drawn: ReportResult = draw_report(results, **settings)
+    return drawn
 
 
 def _may_be_run(value: object) -> bool:
