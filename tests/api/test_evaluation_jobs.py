@@ -201,7 +201,7 @@ def test_raters_are_a_list_or_are_named(misstep):
     printed = json.loads(misstep(["agreement", str(SOLUTIONS), "lenient.jsonl", "--json"]).stdout)
     named = agreement({"solutions": read(SOLUTIONS), "lenient": pd.DataFrame(lenient)})
     assert named.to_dict() == agreement([SOLUTIONS, "lenient.jsonl"]).to_dict() == printed
-    assert named.raters == ("solutions", "lenient")
+    assert agreement({"people": SOLUTIONS, "judge": lenient}).raters == ("people", "judge")
     assert 0 < named.intervals["kappa"][0] < named.kappa < 1
     three = agreement([rows, Dataset.from_list(lenient), SOLUTIONS]).to_frame()
     assert list(three["kappa"]) == pytest.approx([named.kappa, 1, named.kappa])

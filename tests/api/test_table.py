@@ -50,6 +50,13 @@ def test_intervals_stand_beside_their_values_or_below_them():
     assert html_rows(table) == [["Rule", "Rows", "A", "Interval", "B"], *table.rows]
 
 
+def test_a_table_that_shares_a_terminals_header_has_its_own_in_html():
+    table = Table("", "Rows", show_header=False)
+    assert table.to_html() == ""
+    table.add("one", 1)
+    assert (lines(table), html_rows(table)) == (["one  1"], [["", "Rows"], ["one", "1"]])
+
+
 def test_text_is_never_markup():
     text = "[red]<b>&$x$\x1b[2J"
     table = Table(text, "n")
