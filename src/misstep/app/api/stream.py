@@ -57,7 +57,7 @@ def stream_results(source: Any, config: ScoreConfig, progress: bool | None) -> I
 def _results(
     items: Iterator[Item], job: ScoreJob, listener: PythonListener
 ) -> Generator[Result, None, None]:
-    verdicts, bad_rows, name = VerdictCounts(), 0, job.scorer.scorer.info.name
+    verdicts, bad_rows, name = VerdictCounts(), 0, job.scorer.info.name
     with (
         listener,
         stream_sink(None, keep=False) as sink,

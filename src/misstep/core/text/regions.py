@@ -12,7 +12,7 @@ _ENVIRONMENTS = (
     r"(?:align|aligned|alignat|eqnarray|equation|gather|gathered|multline|split|cases|array"
     r"|[pbvBV]?matrix)\*?"
 )
-_OPENER = re.compile(rf"\\\\|\\\$|`{{3,}}|`|\$\$|\$|\\\(|\\\[|\\begin\{{({_ENVIRONMENTS})\}}")
+_OPENER = re.compile(rf"\\\\|\\\$|```+|`|\$\$|\$|\\\(|\\\[|\\begin\{{({_ENVIRONMENTS})\}}")
 _CLOSERS = {"$$": "$$", r"\(": r"\)", r"\[": r"\]", "`": "`"}
 _UNESCAPED_DOLLAR = re.compile(r"(?<!\\)\$")
 _TEXT_COMMAND = re.compile(r"\\(?:text\w*|mbox|math\w+|operatorname)\s*\{[^{}]*\}|\\[A-Za-z]+")
@@ -141,7 +141,7 @@ INLINE = "\x02"
 _Span = tuple[int, int, str]
 
 _OTHER_SPACE = re.compile(r"[^\S \t\n]")
-_FENCE = re.compile(r"`{3,}|~{3,}")
+_FENCE = re.compile(r"```+|~~~+")
 _PROSE_ENVIRONMENTS = frozenset({"document", "enumerate", "itemize", "proof", "solution"})
 _BLOCK_EDGE = re.compile(r"\\(begin|end)\{([A-Za-z]{1,30}\*?)\}|[\[<](/?)(asy|table)[\]>]")
 _CALCULATOR_MARK = re.compile(r"<<[^<>\n]{1,500}>>")

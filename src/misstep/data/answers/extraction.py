@@ -60,7 +60,9 @@ _MARKER = re.compile(
     r"|答案\**(?:应该?|就)?(?:[是为选]\**[:：]?|[:：】])|故选择?[:：]?|答[:：])",
     re.IGNORECASE | re.MULTILINE,
 )
-_MARKER_CLUE = re.compile("w[eE][rR]|W[eE][rR]|p[tT]|P[tT]|h[oO][^uUwWsS]|H[oO]|####|A:|答|故选")
+_MARKER_CLUE = re.compile(
+    "w(?<=[sSſ]w)[eE]|W[eE][rR]|p(?<=[oO]p)[tT]|P[tT]|c[hH][oO]|C[hH][oO]|####|A:|答|故选"
+)
 """A part of every marker. Each branch opens with a fixed character, which makes a search quick."""
 _MAX_LEAD_CHARS = 20
 """How much of a marker can stand before its clue. Only `A:` may be indented by more."""
@@ -171,7 +173,7 @@ def _find_markers(text: str, position: int) -> list[re.Match[str]]:
     markers: list[re.Match[str]] = []
     while clue := _MARKER_CLUE.search(text, position):
         line = text.rfind("\n", 0, clue.start())
-        start = max(line, position, 0 if clue[0] == "A:" else clue.start() - _MAX_LEAD_CHARS)
+        start = max(line + 1, position, 0 if clue[0] == "A:" else clue.start() - _MAX_LEAD_CHARS)
         position = text.find("\n", clue.start()) + 1 or len(text)
         markers += _MARKER.finditer(text, start, position)
     return markers

@@ -203,7 +203,8 @@ _YES_OR_NO_QUESTION = re.compile(
 )
 _VERDICT = re.compile(r"\W{0,9}(yes|no|true|false)\**(?:[,.;:!]| [-—–(]|\n| because)", re.I)
 
-_SPACES = re.compile(r"[^\S\n]+")
+_SPACES = re.compile(r"[^\S\n](?:[^\S\n]+|(?<! ))")
+"""White space within a line, unless it is one plain space."""
 _MARKUP = re.compile(r"\\(?:text\w*|q?quad|displaystyle|[^a-zA-Z])|[${}*_`\"“”]|</?[a-z]{1,6}>")
 _ABOUT = r"(?: (?:be|equal|equals|to|exactly|just|simply|really|actually|quite|the|option|choice))*"
 _DENIED = (

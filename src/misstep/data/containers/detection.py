@@ -32,7 +32,6 @@ it to resume, and share it with workers, and a file lets them do all that in fla
 SPOOL_NAME = "input"
 LINK_SUFFIX = ".misstep-link"
 """Of a temporary link, by which Python gives a file another name among a job's inputs."""
-DEFAULT_NAME = SPOOL_NAME
 
 HEAD_BYTES = 1 << 18
 """How much of a file is looked at to tell its container."""

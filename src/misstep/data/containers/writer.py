@@ -25,7 +25,7 @@ Rows = Iterable[Mapping[str, Any]]
 
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _QUICK_ENCODER = msgspec.json.Encoder()
-_EXPONENT = re.compile(rb"e(?<=\de)-?\d+[,\]}]")
+_EXPONENT = re.compile(rb"e[-\d]\d*[,\]}]")
 
 
 def write_rows(rows: Rows, out: Path | None) -> None:

@@ -53,7 +53,8 @@ class _Stream:
     working = None
 
     def __init__(self, name: Path | None, stream: IO[bytes] | None, copy: IO[bytes] | None) -> None:
-        self._targets = [(name or "", stream), (f"a file in {tempfile.gettempdir()}", copy)]
+        targets = [(name or "", stream), (f"a file in {tempfile.gettempdir()}", copy)]
+        self._targets = [(label, target) for label, target in targets if target is not None]
         self._copy = copy
 
     def rows(self) -> Iterator[Row]:
@@ -62,14 +63,13 @@ class _Stream:
             yield from map(json.loads, self._copy)
 
     def append(self, rows: Sequence[Row]) -> None:
-        if all(target is None for _, target in self._targets):
+        if not self._targets:
             return
         data = encode_rows(rows)
         for name, target in self._targets:
-            if target is not None:
-                with writing(name):
-                    target.write(data)
-                    target.flush()
+            with writing(name):
+                target.write(data)
+                target.flush()
 
     def keep_only(self, count: int) -> None:
         """No run goes on from a stream."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from misstep.core.errors import InputError
 from misstep.core.failures import stored_failure
@@ -83,7 +83,7 @@ def _step_to_json(step: ScoredStep, turn: Step) -> dict[str, Any]:
         fields["critique"] = to_plain(step.critique)
     if step.suggestion:
         fields["suggestion"] = to_plain(step.suggestion)
-    return turn_to_json(turn, cast("dict[str, Any]", fields))
+    return turn_to_json(turn, fields)
 
 
 def _evidence_to_json(evidence: Evidence) -> EvidenceRow:

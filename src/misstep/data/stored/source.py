@@ -42,15 +42,15 @@ def setting_to_json(trace: Trace) -> dict[str, Any]:
     return fields
 
 
-def turn_to_json(step: Step, fields: dict[str, Any] | None = None) -> dict[str, Any]:
+def turn_to_json(step: Step, fields: Any = None) -> dict[str, Any]:
     """What a step has beyond its text: whether it is thinking, and in a run its calls.
 
     That is added to `fields`, if they are given.
     """
-    fields = _with_turn({} if fields is None else fields, step)
+    whole = _with_turn({} if fields is None else fields, step)
     if step.is_thinking:
-        fields["is_thinking"] = True
-    return fields
+        whole["is_thinking"] = True
+    return whole
 
 
 def _with_turn(fields: dict[str, Any], step: Step) -> dict[str, Any]:

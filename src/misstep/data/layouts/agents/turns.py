@@ -293,6 +293,3 @@ def _referred(reference: Any, root: Any) -> Any:
 
 def _dumped(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-Outcome, Request = LoggedResult, LoggedCall
