@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from misstep.training.annotation.store import QueueChange, Store
 
 
-class Annotate(JobCommand):
+class AnnotateCommand(JobCommand):
     """Serve a page on which people label steps, or compare two traces or steps.
 
     Example: misstep annotate solutions.jsonl --adjudicator ada

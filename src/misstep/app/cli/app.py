@@ -7,12 +7,12 @@ import sys
 import time
 from functools import partial
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from misstep.app.cli import help
-from misstep.app.cli.command import as_callback
+from misstep.app.cli.command import JobCommand, as_callback
 from misstep.app.cli.terminal import Terminal, prepare_streams
 from misstep.core.version import __version__
 
@@ -20,31 +20,33 @@ _CLEAN_UP_SECONDS = 2.0
 _FIND, _TEST, _ANSWER = "Find errors", "Test a reward", "Get better answers"
 _MAKE, _TRAIN = "Make a reward model", "Train on rewards"
 COMMANDS = {
-    "score": _FIND,
-    "filter": _FIND,
-    "report": _FIND,
-    "rubric": _FIND,
-    "evaluate": _TEST,
-    "calibrate": _TEST,
-    "audit": _TEST,
-    "watch": _TEST,
-    "search": _ANSWER,
-    "select": _ANSWER,
-    "label": _MAKE,
-    "annotate": _MAKE,
-    "agreement": _MAKE,
-    "train": _MAKE,
-    "credit": _TRAIN,
-    "pairs": _TRAIN,
-    "rl": _TRAIN,
-    "flywheel": _TRAIN,
-    "serve": _TRAIN,
+    "score": (_FIND, "score"),
+    "filter": (_FIND, "files"),
+    "report": (_FIND, "files"),
+    "rubric": (_FIND, "files"),
+    "evaluate": (_TEST, "evaluation"),
+    "calibrate": (_TEST, "evaluation"),
+    "audit": (_TEST, "evaluation"),
+    "watch": (_TEST, "evaluation"),
+    "search": (_ANSWER, "search"),
+    "select": (_ANSWER, "search"),
+    "label": (_MAKE, "labels"),
+    "annotate": (_MAKE, "labels"),
+    "agreement": (_MAKE, "evaluation"),
+    "train": (_MAKE, "training"),
+    "credit": (_TRAIN, "credit"),
+    "pairs": (_TRAIN, "credit"),
+    "rl": (_TRAIN, "training"),
+    "flywheel": (_TRAIN, "training"),
+    "serve": (_TRAIN, "serve"),
 }
-"""Each command's heading in the help."""
+"""Each command's heading in the help, and the module of its class."""
 
 
-def load_command(name: str) -> Any:
-    return getattr(import_module(f"{__package__}.{name}"), name.title())
+def load_command(name: str) -> type[JobCommand]:
+    module = import_module(f"{__package__}.{COMMANDS[name][1]}")
+    command: type[JobCommand] = getattr(module, f"{name.title()}Command")
+    return command
 
 
 def make_app(only: str | None = None) -> typer.Typer:
@@ -60,7 +62,7 @@ def make_app(only: str | None = None) -> typer.Typer:
     app.callback()(_root)
     for name in [only] if only in COMMANDS else COMMANDS:
         callback = as_callback(load_command(name))
-        app.command(name, cls=help.Command, rich_help_panel=COMMANDS[name])(callback)
+        app.command(name, cls=help.Command, rich_help_panel=COMMANDS[name][0])(callback)
     return app
 
 

@@ -5,7 +5,7 @@ from misstep.app.cli.command import JSON, JobCommand
 from misstep.app.cli.terminal import FOUND
 
 
-class Audit(JobCommand):
+class AuditCommand(JobCommand):
     """Find out how a policy could cheat a reward, by editing real traces.
 
     Example: misstep audit solutions.jsonl --scorer prm:my-prm --report audit.html

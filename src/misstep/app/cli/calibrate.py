@@ -4,7 +4,7 @@ from misstep.app.api.evaluation_jobs import calibrate
 from misstep.app.cli.command import JSON, JobCommand
 
 
-class Calibrate(JobCommand):
+class CalibrateCommand(JobCommand):
     """Turn a scorer's numbers into probabilities, and fit its threshold.
 
     Example: misstep calibrate labelled.jsonl --scorer prm:my-prm -o calibrated.toml

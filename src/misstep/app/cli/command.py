@@ -35,6 +35,8 @@ class JobCommand(Listener):
     """The spellings of settings that have more than their keyword's."""
     prints_rows: ClassVar[bool] = False
     """Whether the rows go to stdout when no output is named."""
+    has_default_output: ClassVar[bool] = False
+    """Whether it writes files even when no output is named."""
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         """`given` holds the flags that were typed, by keyword."""
@@ -43,7 +45,7 @@ class JobCommand(Listener):
         outputs = [one.name for one in fields if one.option.role == "output"]
         to_stdout = {n: is_standard_output(Path(self.given[n])) for n in outputs if n in self.given}
         self.rows_on_stdout = to_stdout.get("output", False)
-        self.saves = not all(to_stdout.values())
+        self.saves = self.has_default_output or not all(to_stdout.values())
         self.terminal = self.make_terminal()
 
     @classmethod

@@ -4,7 +4,7 @@ from misstep.app.api.credit_jobs import assign_credit
 from misstep.app.cli.command import JobCommand
 
 
-class Credit(JobCommand):
+class CreditCommand(JobCommand):
     """Add an advantage for every step, comparing the traces of each problem.
 
     By default a step gets its trace's outcome less the problem's mean, and a fault gets less.

@@ -6,7 +6,7 @@ from misstep.app.api.file_jobs import filter_scored
 from misstep.app.cli.command import JobCommand
 
 
-class Filter(JobCommand):
+class FilterCommand(JobCommand):
     """Write the rows to keep, in their original layout.
 
     A row must meet every condition. With none given, it must have no uncorrected fault.
@@ -15,7 +15,7 @@ class Filter(JobCommand):
     """
 
     function = filter_scored
-    flags = {"faulty": ("--faulty/--no-fault",), "correct": ("--correct/--incorrect",)}  # noqa: RUF012
+    flags = {"faulty": ("--faulty/--no-fault",), "correct": ("--correct/--incorrect",)}
     prints_rows = True
 
     def exit_status(self, result: Any) -> int:

@@ -4,7 +4,7 @@ from misstep.app.api.label_jobs import label
 from misstep.app.cli.command import JobCommand
 
 
-class Label(JobCommand):
+class LabelCommand(JobCommand):
     """Make step labels, in TRL's stepwise layout: prompt, completions and labels.
 
     Without -o, the rows go to stdout.

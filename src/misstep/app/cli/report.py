@@ -5,7 +5,6 @@ from typing import Any
 
 from misstep.app.api.file_jobs import draw_report
 from misstep.app.cli.command import JobCommand
-from misstep.app.cli.terminal import Terminal
 from misstep.app.report.job import ReportConfig, Runs
 from misstep.core.config import Config
 from misstep.data.options import Report as ReportFile
@@ -16,21 +15,19 @@ class _ToFile(ReportConfig):
     output: ReportFile = Path("report.html")
 
 
-class Report(JobCommand):
+class ReportCommand(JobCommand):
     """Draw the HTML report from scored or search files, and compare runs.
 
     Example: misstep report base.jsonl tuned.jsonl -o compare.html
     """
 
     function = draw_report
-    flags = {"output": ("-o", "--output", "--report")}  # noqa: RUF012
+    has_default_output = True
+    flags = {"output": ("-o", "--output", "--report")}
 
     @classmethod
     def config_type(cls) -> type[Config]:
         return _ToFile
-
-    def make_terminal(self) -> Terminal:
-        return Terminal(writes_files=True)
 
     def exit_status(self, result: Any) -> int:
         return 0  # the runs that wrote the files have reported their bad rows

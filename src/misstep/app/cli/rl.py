@@ -6,14 +6,13 @@ from typing import Any
 
 from misstep.app.api.training_jobs import rl
 from misstep.app.cli.command import JobCommand
-from misstep.app.cli.terminal import Terminal
 from misstep.core.budget import Cost
 from misstep.core.printable import counted
 
 _MAX_SILENT_SECONDS = 60
 
 
-class Rl(JobCommand):
+class RlCommand(JobCommand):
     """Train a causal model on step rewards, by GRPO, REINFORCE or PPO.
 
     A short loop for one machine, to learn from and to experiment with.
@@ -22,13 +21,11 @@ class Rl(JobCommand):
     """
 
     function = rl
+    has_default_output = True
 
     def __init__(self, given: Mapping[str, Any]) -> None:
         super().__init__(given)
         self._said_at = time.monotonic()
-
-    def make_terminal(self) -> Terminal:
-        return Terminal(writes_files=True)  # also into the default folder
 
     def note(self, message: str) -> None:
         super().note(message)

@@ -25,7 +25,7 @@ _STYLES = {
 }
 
 
-class Score(JobCommand):
+class ScoreCommand(JobCommand):
     """Score every step, and show where each solution first went wrong.
 
     Example: misstep score solutions.jsonl -o scored.jsonl --report report.html

@@ -12,7 +12,7 @@ _ANSWERS_BESIDE_A_FILE = 10
 _WIDTH = 80
 
 
-class Search(JobCommand):
+class SearchCommand(JobCommand):
     """Solve problems with a model, spending its tokens where step scores point.
 
     Example: misstep search problems.jsonl --policy MODEL --method beam -n 8 -o solved.jsonl

@@ -11,10 +11,10 @@ from misstep.core.printable import counted, printable
 from misstep.data.runner.sinks import Row
 
 _CHOICES_SHOWN = 20
-_WIDTH = 60
+_CHOICE_WIDTH = 60
 
 
-class Select(JobCommand):
+class SelectCommand(JobCommand):
     """Choose among existing solutions, and show what each rule gains over majority vote.
 
     Example: misstep select pools.jsonl --scorer prm:my-prm -o chosen.jsonl
@@ -37,8 +37,10 @@ class Select(JobCommand):
             return
         self._listed += 1
         if self._listed <= _CHOICES_SHOWN:
-            answer = "no answer" if row["answer"] is None else printable(row["answer"], _WIDTH)
-            name = printable(str(row["solution_id"]), _WIDTH)
+            answer = (
+                "no answer" if row["answer"] is None else printable(row["answer"], _CHOICE_WIDTH)
+            )
+            name = printable(str(row["solution_id"]), _CHOICE_WIDTH)
             self.terminal.say((name, "bold"), f"  {answer}  ({row['agreement']:.0%} agree)")
 
     def show(self, result: SelectResult) -> None:

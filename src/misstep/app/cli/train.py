@@ -11,14 +11,14 @@ from misstep.training.prm.config import is_main_process
 _SECONDS_BETWEEN_LINES = 30
 
 
-class Train(JobCommand):
+class TrainCommand(JobCommand):
     """Train a reward model on labelled traces.
 
     Example: misstep train labelled.jsonl --base HuggingFaceTB/SmolLM2-135M -o my-prm
     """
 
     function = train
-    flags = {"updates": ("--updates", "--max-steps"), "learning_rate": ("--learning-rate", "--lr")}  # noqa: RUF012
+    flags = {"updates": ("--updates", "--max-steps"), "learning_rate": ("--learning-rate", "--lr")}
 
     _said_at = -math.inf
     _unsaid: str | None = None

@@ -8,7 +8,7 @@ from misstep.app.cli.terminal import FOUND
 from misstep.core.errors import UsageError
 
 
-class Watch(JobCommand):
+class WatchCommand(JobCommand):
     """Compare a run's rewards with an independent verifier, and warn when they part.
 
     The reward is read from the rows, unless --scorer is to compute it.
