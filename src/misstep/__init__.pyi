@@ -56,7 +56,13 @@ from .app.api.training_jobs import (
 from .core.budget import Cost as Cost
 from .core.errors import MisstepError as MisstepError
 from .core.scored import ScoredStep as ScoredStep, ScoredTrace as ScoredTrace
-from .core.scorer import Meaning as Meaning, Scorer as Scorer, ScorerInfo as ScorerInfo
+from .core.scorer import (
+    Abstention as Abstention,
+    Evidence as Evidence,
+    Meaning as Meaning,
+    Scorer as Scorer,
+    ScorerInfo as ScorerInfo,
+    Verdict as Verdict,
+)
 from .core.trace import Step as Step, Trace as Trace
-from .core.verdict import Abstention as Abstention, Evidence as Evidence, Verdict as Verdict
 from .core.version import __version__ as __version__

@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import misstep
-from misstep.app.api import progress
+from misstep.app.api import jobs
 from misstep.core.budget import current_meter
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -226,7 +226,7 @@ def test_a_loaded_scorer_keeps_its_settings_and_needs_no_file(tmp_path):
 
 def test_progress_is_shown_on_long_work_only(monkeypatch, capsys):
     for after, shown, expected in (1e9, True, False), (0, None, False), (0, True, True):
-        monkeypatch.setattr(progress, "AFTER_SECONDS", after)
+        monkeypatch.setattr(jobs, "AFTER_SECONDS", after)
         list(misstep.score_many(ROWS, Batches(), progress=shown))
         assert ("2 rows in" in capsys.readouterr().err) is expected
 

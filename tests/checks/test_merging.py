@@ -5,7 +5,7 @@ from itertools import combinations
 import pytest
 
 import misstep
-from misstep.core.verdict import Abstention, Evidence, Verdict
+from misstep.core.scorer import Abstention, Evidence, Verdict
 from misstep.scorers.checks.scorer import merged
 
 WORST_FIRST = [

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from misstep import Step, Trace, Verdict
-from misstep.core.verdict import Abstention
+from misstep.core.scorer import Abstention
 from misstep.scorers.combine.outcome import Combined
 from misstep.scorers.loaded import LoadedScorer
 from misstep.scorers.specs import load_scorer

@@ -6,8 +6,7 @@ from rich.console import Console
 
 from misstep.app.tables.evaluation import evaluation_table
 from misstep.core.errors import InputError, UsageError
-from misstep.core.scorer import ScorerInfo
-from misstep.core.verdict import Verdict
+from misstep.core.scorer import ScorerInfo, Verdict
 from misstep.data.runner.paths import distinct_names
 
 

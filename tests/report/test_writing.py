@@ -7,10 +7,9 @@ import misstep
 from misstep.app.report.notebook import trace_html
 from misstep.app.report.scored import write_report
 from misstep.core.errors import UsageError
-from misstep.core.scorer import ScorerInfo
+from misstep.core.scorer import Evidence, ScorerInfo, Verdict
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult, Trace
-from misstep.core.verdict import Evidence, Verdict
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)>\ud83d"
 

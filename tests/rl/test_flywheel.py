@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.app.cli.flywheel import Flywheel
+from misstep.app.cli.training import Flywheel
 from misstep.app.flywheel import config, metrics
 from misstep.app.flywheel.metrics import beats, greedy_accuracy
 from misstep.app.flywheel.round_models import FlywheelRecipe

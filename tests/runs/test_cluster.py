@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from misstep import MisstepError
-from misstep.data.runner.ray_cluster import Cluster, Share
+from misstep.data.runner.ray import Cluster, Share
 
 CPU_NODES = [{"memory": 1}, {"CPU": 8}, {"CPU": 16}]
 GPU_NODES = [{"CPU": 4}, {"CPU": 16, "GPU": 2}]

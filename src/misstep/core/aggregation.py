@@ -5,8 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from misstep.core.errors import UsageError
-from misstep.core.scorer import Meaning, ScorerInfo
-from misstep.core.verdict import Abstention, Verdict
+from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
 
 UNFINISHED = frozenset({Abstention.TOO_LONG, Abstention.TIMED_OUT})
 """Abstentions that leave a trace with no score, or a step too hard to score would pay."""

@@ -13,10 +13,9 @@ from typing import Any
 
 from misstep.core.budget import Cost
 from misstep.core.errors import ModelError, ScorerError, UsageError
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Evidence, Meaning, Scorer, ScorerInfo, Verdict
 from misstep.core.settings import setting
 from misstep.core.trace import Trace
-from misstep.core.verdict import Evidence, Verdict
 
 _MEANINGS = tuple(Meaning)
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 from misstep.core.aggregation import UNVERIFIED
 from misstep.core.errors import ScorerError
 from misstep.core.printable import counted, printable
-from misstep.core.verdict import Abstention
+from misstep.core.scorer import Abstention
 
 MAX_CAUSES = 3
 """How many of a run's causes of failure are named."""

@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from misstep.core.failures import is_undecided, why_failed
 from misstep.core.printable import printable
+from misstep.core.scorer import Abstention, Evidence, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
 
 NO_FAULT = "no fault found"
 STEP_WIDTH = 160

@@ -1,12 +1,70 @@
 """The protocol for whatever judges steps."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Protocol, runtime_checkable
 
+from misstep.core.errors import UsageError
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
+
+# MERGED, fold this into the docstring or drop it:
+# What a scorer says about one step.
+
+
+class Abstention(StrEnum):
+    """Why a step has no score."""
+
+    NOTHING_TO_CHECK = "nothing_to_check"
+    UNREADABLE = "unreadable"
+    TIMED_OUT = "timed_out"
+    TOO_LONG = "too_long"
+    NO_SCORE = "no_score"
+    """The scorer gave none and did not say why, as with a null in stored scores."""
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A claim that was refuted."""
+
+    kind: str
+    """The kind of fault, such as `arithmetic`."""
+    span: tuple[int, int]
+    """Where the claim stands in the step's text: characters from 0, the end excluded."""
+    expected: str
+    found: str
+    tool: str = field(default="", kw_only=True)
+    """The tool whose call or result it concerns."""
+    rule: str = field(default="", kw_only=True)
+    """The name of the user's rule that was broken."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """A score or a named abstention, with the reason for it. Steps are counted from 0."""
+
+    score: float | None
+    reason: str = field(default="", kw_only=True)
+    abstention: Abstention | None = field(default=None, kw_only=True)
+    evidence: tuple[Evidence, ...] = field(default=(), kw_only=True)
+    depends_on: tuple[int, ...] = field(default=(), kw_only=True)
+    """Earlier faulty steps whose wrong values this step uses."""
+    corrected_in: int | None = field(default=None, kw_only=True)
+    """The step, this one or a later one, that withdraws or redoes this step's fault."""
+    parts: Mapping[str, float | None] = field(default_factory=dict, kw_only=True)
+    """Named scores that a combined score was made from."""
+    critique: str = field(default="", kw_only=True)
+    """A judge's analysis in full; the reason is one line of it."""
+    suggestion: str = field(default="", kw_only=True)
+    """How a judge would fix the step."""
+    failure: str = field(default="", kw_only=True)
+    """Why the scorer, or one inside it, gave no verdict. Such a step is never clean."""
+
+    def __post_init__(self) -> None:
+        if self.score is None and self.abstention is None:
+            object.__setattr__(self, "abstention", Abstention.NO_SCORE)
+        if self.score is not None and self.abstention is not None:
+            raise UsageError("a verdict has a score or an abstention, not both")
 
 
 class Meaning(StrEnum):

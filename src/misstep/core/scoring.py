@@ -9,9 +9,8 @@ from misstep.core.aggregation import Aggregation, choose_aggregation
 from misstep.core.contract import checked_info, checked_verdicts
 from misstep.core.errors import UsageError
 from misstep.core.scored import NO_FAULT, ScoredStep, ScoredTrace, Status, status_of
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Meaning, Scorer, ScorerInfo, Verdict
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Verdict
 
 
 def choose_threshold(info: ScorerInfo, threshold: float | None = None) -> float:

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from misstep.core.aggregation import UNVERIFIED
 from misstep.core.errors import InputError, UsageError
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.verdict import Abstention
+from misstep.core.scorer import Abstention
 from misstep.credit.signals import ByToken, Flags, Floats, Indices, Rewards, Signal
 from misstep.credit.tokens import Tokens
 from misstep.credit.traits import Count, Number, adapter, complaint

@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeAlias
 from pydantic import Field
 
 from misstep.core.errors import UsageError
-from misstep.core.text.options import split_options
+from misstep.core.settings import split_options
 from misstep.credit import (
     advantages,
     default,

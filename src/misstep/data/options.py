@@ -153,7 +153,7 @@ class RunOptions(Config):
         limit: int | None,
         report: Path | None = None,
     ) -> "Run":
-        from misstep.data.runner.ray_cluster import Cluster
+        from misstep.data.runner.ray import Cluster
         from misstep.data.runner.run import Run
 
         out = None if self.output is None else Path(self.output)

@@ -18,11 +18,10 @@ from misstep.core.contract import shown_to
 from misstep.core.errors import InputError, UsageError
 from misstep.core.events import Listener
 from misstep.core.keys import problem_key
-from misstep.core.scorer import Scorer
+from misstep.core.scorer import Abstention, Scorer, Verdict
 from misstep.core.settings import setting
 from misstep.core.stats import Curve, Ranking, Reliability, log_odds
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.data.runner.paths import check_files, small_digests
 from misstep.data.stored.labels import WRONG_BELOW
 from misstep.evaluation.comparison import (

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from misstep.core.failures import is_undecided
 from misstep.core.keys import problem_key
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
+from misstep.core.scorer import Abstention
 from misstep.core.stats import (
     Estimate,
     Ranking,
@@ -27,7 +28,6 @@ from misstep.core.stats import (
     harmonic_f1,
     logistic,
 )
-from misstep.core.verdict import Abstention
 from misstep.data.layouts.labels import Neutral
 from misstep.data.stored.labels import WRONG_BELOW
 

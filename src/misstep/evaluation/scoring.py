@@ -15,8 +15,8 @@ from misstep.core.budget import Cost
 from misstep.core.contract import checked_verdicts
 from misstep.core.events import Listener
 from misstep.core.scored import ScoredTrace
+from misstep.core.scorer import Verdict
 from misstep.core.trace import Example
-from misstep.core.verdict import Verdict
 from misstep.data.runner.batches import BATCH_ROWS
 from misstep.data.runner.executors import Executor
 from misstep.data.runner.job import run_job

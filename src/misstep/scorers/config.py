@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from misstep.core.errors import UsageError
 from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.settings import ESCAPES
 from misstep.core.text.encodings import decode_file
-from misstep.core.text.options import ESCAPES
 
 if TYPE_CHECKING:
     from misstep.scorers.loaded import LoadedScorer

@@ -17,9 +17,8 @@ from misstep.core.contract import (
 )
 from misstep.core.errors import UsageError
 from misstep.core.importing import find_member, import_module
-from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.scorer import Scorer, ScorerInfo, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
 from misstep.scorers.config import BuildContext, NumbersConfig, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer
 

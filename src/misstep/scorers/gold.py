@@ -28,9 +28,8 @@ from sacrebleu.metrics.bleu import BLEU
 from misstep.core.contract import BaseScorer, on_trace
 from misstep.core.errors import ScorerError
 from misstep.core.printable import counted, printable
-from misstep.core.scorer import ScorerInfo
+from misstep.core.scorer import Abstention, Evidence, ScorerInfo, Verdict
 from misstep.core.trace import Step, Tool, Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.data.layouts.agents.text_calls import react_calls, tagged_calls
 from misstep.data.layouts.agents.turns import with_json_arguments
 from misstep.scorers.config import BuildContext, ScorerConfig

@@ -11,10 +11,9 @@ from pydantic import Field
 
 from misstep.core.contract import BaseScorer, on_trace
 from misstep.core.errors import ScorerError
-from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.scorer import Meaning, ScorerInfo, Verdict
 from misstep.core.scoring import score_traces
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
 from misstep.data.stored.scored import row_of_trace, step_from_json
 from misstep.models.remote.transport import HttpResponse, Transport, fan_out, is_settled, server_url
 from misstep.scorers.config import BuildContext, ScorerConfig

@@ -9,9 +9,8 @@ from cachetools import LRUCache
 from pydantic import Field
 
 from misstep.core.contract import BaseScorer
-from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.models.checkpoint import locate, require_extra
 from misstep.models.prm.declaration import FILE_NAME, Declaration
 from misstep.models.prm.model import PrmRuntime, RewardModel

@@ -19,10 +19,9 @@ from misstep.core.errors import UsageError
 from misstep.core.language import derive_seed, likely_tokens
 from misstep.core.policy import Extension, Request, Stop
 from misstep.core.printable import counted
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Abstention, Meaning, Scorer, ScorerInfo, Verdict
 from misstep.core.text.thinking import added_replies, step_replies
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.data.answers.correctness import is_correct
 from misstep.data.answers.extraction import marked_answer
 from misstep.models.language import ModelOptions

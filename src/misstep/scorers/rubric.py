@@ -25,9 +25,8 @@ from misstep.core.errors import ScorerError, UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.language import Prompt
 from misstep.core.printable import printable
-from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.scorer import Abstention, Scorer, ScorerInfo, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,

@@ -17,8 +17,8 @@ from misstep.core.contract import blaming, checked_score, on_trace
 from misstep.core.errors import UsageError
 from misstep.core.keys import single_spaced
 from misstep.core.processes.worker import CallStopped, Worker
+from misstep.core.scorer import Abstention
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention
 from misstep.data.values import to_plain
 from misstep.scorers.config import BuildContext, read_toml, validated
 from misstep.scorers.patterns import SPANS, checked_pattern

@@ -15,8 +15,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from misstep.core.errors import UsageError
 from misstep.core.scorer import Scorer
-from misstep.core.settings import setting
-from misstep.core.text.options import NEXT_OPTION, split_options, unescape
+from misstep.core.settings import NEXT_OPTION, setting, split_options, unescape
 from misstep.scorers.config import BuildContext, ScorerConfig, Table, validated
 from misstep.scorers.function import ObjectConfig
 from misstep.scorers.kinds import KINDS, SPELLINGS, config_class

@@ -21,11 +21,10 @@ from pydantic import Field
 
 from misstep.core.contract import BaseScorer, checked_score, no_scores_for, on_trace
 from misstep.core.errors import InputError, ScorerError
-from misstep.core.scorer import ScorerInfo
+from misstep.core.scorer import Abstention, ScorerInfo, Verdict
 from misstep.core.scoring import choose_threshold
 from misstep.core.text.encodings import DecodedText
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.data.containers.detection import open_bytes, open_text
 from misstep.data.layouts.examples import sample_id
 from misstep.data.layouts.row import Row

@@ -11,10 +11,9 @@ from typing import Any
 from misstep.core.contract import BaseScorer, no_scores_for
 from misstep.core.errors import InputError, UsageError
 from misstep.core.failures import stored_failure
-from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
 from misstep.core.settings import setting
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.data.containers.detection import read_records
 from misstep.data.containers.shards import is_on_disk
 from misstep.data.layouts.names import KnownColumns

@@ -25,10 +25,10 @@ from pydantic import Field
 
 from misstep.core.budget import Cost, current_meter
 from misstep.core.language import Prompt, derive_seed
+from misstep.core.scorer import Abstention, Verdict
 from misstep.core.settings import setting
 from misstep.core.stats import logistic
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,

@@ -6,7 +6,7 @@ from contextvars import copy_context
 from dataclasses import replace
 from typing import Any
 
-from misstep.app.api.progress import PythonListener
+from misstep.app.api.jobs import PythonListener
 from misstep.app.api.results import Result, result_of
 from misstep.app.api.rows import items_of
 from misstep.core.budget import metering

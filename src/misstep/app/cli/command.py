@@ -16,8 +16,7 @@ from misstep.app.flags import as_flag
 from misstep.core.budget import Cost
 from misstep.core.config import Config, Setting, settings_of
 from misstep.core.events import Listener
-from misstep.core.settings import spelling
-from misstep.core.text.options import ESCAPES, unescape
+from misstep.core.settings import ESCAPES, spelling, unescape
 from misstep.data.outputs import reserving_stdout
 from misstep.data.runner.paths import is_standard_output
 

@@ -1,6 +1,6 @@
 """`misstep credit`."""
 
-from misstep.app.api.credit_jobs import assign_credit
+from misstep.app.api.credit_jobs import assign_credit, pairs
 from misstep.app.cli.command import JobCommand
 
 
@@ -13,4 +13,18 @@ class CreditCommand(JobCommand):
     """
 
     function = assign_credit
+    prints_rows = True
+
+
+# MERGED, fold this into the docstring or drop it:
+# `misstep pairs`.
+
+
+class PairsCommand(JobCommand):
+    """Write preference pairs in TRL's layout: prompt, chosen and rejected.
+
+    Example: misstep pairs scored.jsonl -o pairs.jsonl
+    """
+
+    function = pairs
     prints_rows = True

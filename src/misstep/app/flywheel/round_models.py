@@ -19,11 +19,9 @@ from misstep.app.flywheel.round_data import DataFiles, FlywheelFolder, ProblemSp
 from misstep.core.config import Config, settings_of
 from misstep.core.contract import refuse_references
 from misstep.core.errors import InputError, UsageError
-from misstep.core.scorer import Meaning, ScorerInfo
-from misstep.core.settings import setting
-from misstep.core.text.options import split_options
+from misstep.core.scorer import Meaning, ScorerInfo, Verdict
+from misstep.core.settings import setting, split_options
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.live.loader import ChatTokenizer, causal_checkpoint
 from misstep.models.policies.language import Prompting

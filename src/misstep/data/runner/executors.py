@@ -23,7 +23,7 @@ from misstep.data.runner.batches import (
     Worker,
     processor,
 )
-from misstep.data.runner.ray_cluster import Cluster
+from misstep.data.runner.ray import Cluster
 from misstep.data.runner.sinks import Sink
 
 SECONDS_ALONE = 2.0
@@ -82,7 +82,7 @@ class Executor:
     def finish(self, left: Iterator[Numbered], sink: Sink) -> Generator[Finished, None, None]:
         if self.cluster is None:
             return _on_cores(left, self.build, self.workers or min(usable_cores(), _MAX_WORKERS))
-        from misstep.data.runner.ray_executor import on_ray
+        from misstep.data.runner.ray import on_ray
 
         return on_ray(left, self.build, self.cluster, self.workers, sink, self.say)
 

@@ -22,7 +22,7 @@ from misstep.data.runner.inputs import check_destinations
 from misstep.data.runner.job import journaled, open_sink
 from misstep.data.runner.journal import find_kept, is_begun, journal, scratch, whole_rows
 from misstep.data.runner.paths import STANDARD_STREAM, expand_folders, writing
-from misstep.data.runner.ray_cluster import Cluster
+from misstep.data.runner.ray import Cluster
 from misstep.data.runner.row_order import indices_ahead
 from misstep.data.runner.shards import write_shards
 from misstep.data.runner.sinks import Row, Sink, Working, stream_sink

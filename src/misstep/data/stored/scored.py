@@ -8,9 +8,9 @@ from typing import Any
 from misstep.core.errors import InputError
 from misstep.core.failures import stored_failure
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
+from misstep.core.scorer import Abstention, Evidence
 from misstep.core.scoring import unjudged
 from misstep.core.trace import Example, Reference, Step, Trace
-from misstep.core.verdict import Abstention, Evidence
 from misstep.core.version import __version__
 from misstep.data.layouts.labels import find_labels
 from misstep.data.layouts.references import find_answer

@@ -25,10 +25,10 @@ from misstep.core.events import Listener
 from misstep.core.failures import VerdictCounts, is_undecided, why_failed
 from misstep.core.language import derive_seed
 from misstep.core.scored import status_of
+from misstep.core.scorer import Verdict
 from misstep.core.settings import Spelling
 from misstep.core.stats import Interval
 from misstep.core.trace import Example, Trace
-from misstep.core.verdict import Verdict
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions
 from misstep.data.runner.paths import id_prefixes

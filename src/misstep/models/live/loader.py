@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from misstep.core.budget import Cost, current_meter
 from misstep.core.errors import BudgetError, InputError, UsageError
-from misstep.core.settings import setting
-from misstep.core.text.options import split_options
+from misstep.core.settings import setting, split_options
 from misstep.core.trace import Message, Trace
 from misstep.models.checkpoint import Checkpoint, locate, require_extra
 from misstep.models.token_model import (

@@ -14,8 +14,7 @@ from pydantic import ValidationError
 
 from misstep.core.errors import InputError, UsageError
 from misstep.core.policy import Policy
-from misstep.core.settings import setting
-from misstep.core.text.options import split_options
+from misstep.core.settings import setting, split_options
 from misstep.core.trace import Trace
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow

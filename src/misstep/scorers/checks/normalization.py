@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from misstep.core.printable import INVISIBLE
+from misstep.core.scorer import Verdict
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Verdict
 
 _INVISIBLE = INVISIBLE.pattern
 _OTHER_DIGIT = r"(?![0-9])\d"

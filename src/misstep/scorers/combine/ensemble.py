@@ -19,10 +19,9 @@ from misstep.core.aggregation import UNFINISHED, UNVERIFIED, unit_score
 from misstep.core.budget import current_meter
 from misstep.core.contract import checked_verdicts
 from misstep.core.failures import why_failed
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Abstention, Meaning, Scorer, ScorerInfo, Verdict
 from misstep.core.stats import log_odds, logistic
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.combine.veto import Wrapper
 from misstep.scorers.config import BuildContext, Number, ScorerConfig, validated
 from misstep.scorers.loaded import NestedScorer, build_nested

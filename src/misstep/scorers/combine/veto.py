@@ -19,10 +19,9 @@ from misstep.core.budget import Cost
 from misstep.core.contract import BaseScorer, adapted, checked_verdicts
 from misstep.core.errors import UsageError
 from misstep.core.failures import why_failed
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
+from misstep.core.scorer import Meaning, Scorer, ScorerInfo, Verdict
 from misstep.core.scoring import choose_threshold
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
 from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer, NestedScorer, build_nested
 

@@ -15,8 +15,8 @@ from misstep.core.errors import ModelError, UsageError
 from misstep.core.events import Listener
 from misstep.core.keys import single_spaced
 from misstep.core.language import Prompt
+from misstep.core.scorer import Abstention
 from misstep.core.settings import setting
-from misstep.core.verdict import Abstention
 from misstep.data.outputs import atomic_write
 from misstep.data.reader import read_problems
 from misstep.data.records import BadRow, ReadOptions

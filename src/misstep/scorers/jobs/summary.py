@@ -7,7 +7,7 @@ from enum import StrEnum
 from misstep.core.aggregation import UNFINISHED
 from misstep.core.failures import StoredStep, VerdictCounts, is_undecided, why_failed
 from misstep.core.scored import FAULTY, Status
-from misstep.core.verdict import Abstention
+from misstep.core.scorer import Abstention
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import blank_row
 

@@ -26,9 +26,9 @@ from misstep.core.language import (
     likely_prompt_tokens,
 )
 from misstep.core.printable import INVISIBLE, printable
+from misstep.core.scorer import Abstention, Verdict
 from misstep.core.text.thinking import reply_of
 from misstep.core.trace import Message
-from misstep.core.verdict import Abstention, Verdict
 from misstep.models.language import ModelOptions
 from misstep.models.loader import CachedModel, open_model
 from misstep.scorers.config import BuildContext, ScorerConfig, escape

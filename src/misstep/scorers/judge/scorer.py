@@ -15,10 +15,9 @@ from pydantic import Field, field_validator
 from misstep.core.budget import Cost
 from misstep.core.contract import BaseScorer
 from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Meaning, ScorerInfo
+from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
 from misstep.core.settings import setting
 from misstep.core.trace import Step, Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,

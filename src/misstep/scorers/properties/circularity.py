@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misstep.core.verdict import Evidence, Verdict
+from misstep.core.scorer import Evidence, Verdict
 from misstep.models.sentences import Embeds
 from misstep.scorers.config import BuildContext
 from misstep.scorers.properties import sentences

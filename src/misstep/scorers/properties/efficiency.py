@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 from misstep.core.contract import BaseScorer
 from misstep.core.printable import counted
-from misstep.core.scorer import ScorerInfo
+from misstep.core.scorer import Evidence, ScorerInfo, Verdict
 from misstep.core.trace import Step, ToolCall, Trace
-from misstep.core.verdict import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
 from misstep.scorers.checks.tools.arguments import identity, only_reads
 from misstep.scorers.checks.tools.failures import Cause, failure_of

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from misstep.core.verdict import Evidence, Verdict
+from misstep.core.scorer import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
 from misstep.models.sentences import Embeds, Infers, Relation
 from misstep.scorers.config import BuildContext

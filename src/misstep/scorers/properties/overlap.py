@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from misstep.core.verdict import Evidence, Verdict
+from misstep.core.scorer import Evidence, Verdict
 from misstep.data.answers.extraction import marked_answer
 from misstep.scorers.config import BuildContext
 from misstep.scorers.properties.base import (

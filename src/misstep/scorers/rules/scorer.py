@@ -9,9 +9,8 @@ from pydantic import Field
 from misstep.core.contract import BaseScorer
 from misstep.core.errors import UsageError
 from misstep.core.processes.worker import CallStopped
-from misstep.core.scorer import ScorerInfo
+from misstep.core.scorer import Abstention, Evidence, ScorerInfo, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.config import BuildContext, ScorerConfig, read_toml, validated
 from misstep.scorers.rules.kinds import (
     AllowedTools,

@@ -16,9 +16,9 @@ from typing import Any, TypeAlias, TypeVar
 from misstep.core.aggregation import AGGREGATES, Aggregation
 from misstep.core.errors import InputError
 from misstep.core.scored import ScoredStep, ScoredTrace, Status
+from misstep.core.scorer import Verdict
 from misstep.core.settings import setting
 from misstep.core.trace import Step, Tool, ToolCall, Trace
-from misstep.core.verdict import Verdict
 from misstep.data.answers.correctness import is_correct
 from misstep.data.layouts.agents.tools import prompted_tools
 from misstep.data.layouts.chat import is_chat

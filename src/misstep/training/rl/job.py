@@ -19,11 +19,10 @@ from misstep.core.events import Listener
 from misstep.core.keys import problem_key
 from misstep.core.language import derive_seed, likely_tokens
 from misstep.core.printable import counted
-from misstep.core.scorer import ScorerInfo
+from misstep.core.scorer import Abstention, ScorerInfo, Verdict
 from misstep.core.settings import setting
 from misstep.core.text.splitting import check_rule
 from misstep.core.trace import Example, Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.credit import Method
 from misstep.credit.config import method_in
 from misstep.credit.responses import trace_to_score

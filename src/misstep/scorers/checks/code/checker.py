@@ -12,9 +12,9 @@ from pathlib import Path
 
 from misstep.core.errors import UsageError
 from misstep.core.processes.sandbox import Sandbox
+from misstep.core.scorer import Verdict
 from misstep.core.text.encodings import decode_file
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, read_blocks
 from misstep.scorers.checks.code.findings import CodeFindings
 

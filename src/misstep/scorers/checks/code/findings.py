@@ -11,8 +11,8 @@ from misstep.core.aggregation import UNFINISHED
 from misstep.core.printable import printable
 from misstep.core.processes.sandbox import Limits, Outcome
 from misstep.core.scored import NO_FAULT
+from misstep.core.scorer import Abstention, Evidence, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, joined
 
 _MAX_EVIDENCE = 20

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from misstep.core.errors import ScorerError
 from misstep.core.processes.sandbox import Extras, Limits, Outcome, Sandbox
+from misstep.core.scorer import Abstention
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
 from misstep.scorers.checks.code.findings import (
     MAX_PROOF_CHARS,

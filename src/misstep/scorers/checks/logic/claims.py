@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from misstep.core.maths.display import shorten
-from misstep.core.verdict import Evidence, Verdict
+from misstep.core.scorer import Evidence, Verdict
 
 PROBLEM = -1
 """The step number of a premise."""

@@ -13,8 +13,8 @@ from itertools import combinations
 from typing import Any
 
 from misstep.core.maths.english import REJECTS, singular
+from misstep.core.scorer import Abstention, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.logic.claims import (
     FORMULAS,
     PROBLEM,

@@ -23,8 +23,8 @@ from misstep.core.maths.limits import (
     work_limit,
 )
 from misstep.core.maths.nodes import Side, Statement, bare, is_unknown
+from misstep.core.scorer import Abstention, Verdict
 from misstep.core.trace import Trace
-from misstep.core.verdict import Abstention, Verdict
 from misstep.scorers.checks.maths import context
 from misstep.scorers.checks.maths.context import EarlierLine, Equation, Memory, Passage, Site
 from misstep.scorers.checks.maths.corrections import Corrections, Propagation, Slip

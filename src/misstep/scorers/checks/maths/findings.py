@@ -17,7 +17,7 @@ from misstep.core.maths.english import MEASURES
 from misstep.core.maths.evaluation import NOWHERE, Point
 from misstep.core.maths.nodes import Node, Side, is_plain, literal, literals, walk
 from misstep.core.maths.values import Value
-from misstep.core.verdict import Evidence
+from misstep.core.scorer import Evidence
 from misstep.scorers.checks.maths.context import Equation, Memory
 
 Span: TypeAlias = tuple[int, int]

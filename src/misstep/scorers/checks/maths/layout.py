@@ -23,10 +23,10 @@ from misstep.core.maths.limits import MAX_STEP_CHARS, Undecided, work_limit
 from misstep.core.maths.nodes import Statement
 from misstep.core.maths.notation import CALCULATION, NUMBER, OPERATOR, is_only_sums
 from misstep.core.maths.reader import read_statements
+from misstep.core.scorer import Verdict
 from misstep.core.text.regions import find_regions
 from misstep.core.text.thinking import blanked
 from misstep.core.trace import Trace
-from misstep.core.verdict import Verdict
 from misstep.scorers.checks.maths.findings import Finding
 
 _BETWEEN_STEPS = "\n\n"

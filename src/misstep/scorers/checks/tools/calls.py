@@ -8,8 +8,8 @@ from typing import Any
 
 from misstep.core.printable import printable
 from misstep.core.processes.worker import CallStopped, Worker
+from misstep.core.scorer import Abstention, Evidence, Verdict
 from misstep.core.trace import Step, Tool, ToolCall, Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.checks.tools.arguments import (
     NotJson,
     TooLarge,

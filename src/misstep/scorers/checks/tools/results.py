@@ -12,9 +12,8 @@ from pydantic import Field, field_validator
 
 from misstep.core.contract import BaseScorer
 from misstep.core.printable import printable
-from misstep.core.scorer import Scorer, ScorerInfo
+from misstep.core.scorer import Abstention, Evidence, Scorer, ScorerInfo, Verdict
 from misstep.core.trace import Step, ToolCall, Trace
-from misstep.core.verdict import Abstention, Evidence, Verdict
 from misstep.scorers.checks.tools.arguments import name_words, only_reads
 from misstep.scorers.checks.tools.failures import Failure, failure_of
 from misstep.scorers.checks.tools.reports import (

@@ -1,4 +1,4 @@
-"""`misstep annotate`, which serves the annotation page or exports its store."""
+"""`misstep label`."""
 
 import shlex
 from contextlib import suppress
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from misstep.app.api.job_results import spent_lines
 from misstep.app.api.jobs import accounting
-from misstep.app.api.label_jobs import export_annotations
+from misstep.app.api.label_jobs import export_annotations, label
 from misstep.app.cli.command import JobCommand
 from misstep.app.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.budget import Meter
@@ -17,6 +17,22 @@ from misstep.training.annotation.config import AnnotateConfig
 if TYPE_CHECKING:
     from misstep.training.annotation.inputs import AnnotationJob
     from misstep.training.annotation.store import QueueChange, Store
+
+
+class LabelCommand(JobCommand):
+    """Make step labels, in TRL's stepwise layout: prompt, completions and labels.
+
+    Without -o, the rows go to stdout.
+
+    Example: misstep label solutions.jsonl --method rollouts --policy MODEL -n 8 -o labels.jsonl
+    """
+
+    function = label
+    prints_rows = True
+
+
+# MERGED, fold this into the docstring or drop it:
+# `misstep annotate`, which serves the annotation page or exports its store.
 
 
 class AnnotateCommand(JobCommand):
