@@ -4,15 +4,15 @@
 
 Times are processor time, the least of a few runs that alternate between the checkouts. A row's
 time is what a large input takes beyond an input of one row, so start-up does not count. A FILE is
-timed whole. With --against, the checkouts must also write the same bytes.
+timed whole. With --against, the checkouts must also write the same bytes, but for their versions.
 """
 
 import argparse
 import csv
-import hashlib
 import json
 import os
 import random
+import re
 import resource
 import subprocess
 import sys
@@ -30,6 +30,7 @@ import sys, misstep
 for result in misstep.score_many(sys.argv[1], scorer="py:free:free", workers=1):
     pass
 """
+_VERSION = re.compile(rb'"misstep": "[^"]*"')
 _MODES = {
     "file": "the command with -o",
     "terminal": "the command without -o",
@@ -127,7 +128,7 @@ def main() -> None:
                 mode = "terminal" if given.mode == "python" and times else given.mode
                 times.append(seconds(checkout, file, folder, mode))
                 if mode == "file":
-                    outputs.add(hashlib.sha256((folder / "scored.jsonl").read_bytes()).digest())
+                    outputs.add(_VERSION.sub(b"", (folder / "scored.jsonl").read_bytes()))
             if len(outputs) > 1:
                 sys.exit(f"{file.name}: the checkouts wrote different rows")
             return times

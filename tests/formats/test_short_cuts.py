@@ -7,9 +7,10 @@ from unittest.mock import patch
 import pytest
 from hypothesis import given, settings, strategies as st
 
+import misstep
 from misstep.core.errors import InputError
 from misstep.core.printable import UNSAFE
-from misstep.core.text import regions
+from misstep.core.text import regions, splitting
 from misstep.core.trace import Step, Trace
 from misstep.data.answers import extraction
 from misstep.data.containers.writer import encode_row
@@ -192,3 +193,19 @@ WORDS = [
 def test_no_marker_of_an_answer_is_skipped(text, start):
     found = extraction._find_markers(text, start)
     assert [m.span() for m in found] == [m.span() for m in extraction._MARKER.finditer(text, start)]
+
+
+@seeded
+@given(st.lists(st.sampled_from([*PIECES, "\n", "\n\n", " ", "\r\n", "\xa0", "```"]), max_size=8))
+def test_a_text_without_markers_is_split_as_one_section(pieces):
+    text = "".join(pieces)
+    spans = [(step.start, step.end, False) for step in splitting.split_steps(text)]
+    assert spans == splitting._split_sections(text, "auto", False)
+
+
+@pytest.mark.parametrize("seconds", [0, 60])
+def test_answers_that_were_graded_ahead_stay_with_their_rows(monkeypatch, seconds):
+    monkeypatch.setattr("misstep.scorers.jobs.score._MAX_SECONDS_AHEAD", seconds)
+    rows = [{"problem": "P", "steps": [f"#### {n % 3}"], "answer": n % 2} for n in range(70)]
+    results = misstep.score_many(rows, scorer=lambda problem, steps: [1.0], workers=1)
+    assert [one.correct for one in results] == [n % 3 == n % 2 for n in range(70)]

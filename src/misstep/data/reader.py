@@ -134,13 +134,18 @@ def _read_record(
     default_id: TraceId,
     options: ReadOptions,
 ) -> list[SourcedExample | BadRow]:
-    if is_scored(record.cells):
+    is_stored = "format_version" in record.cells
+    if is_stored and is_scored(record.cells):
         item = from_row(record.cells, record.place, options)
         roles = Roles("scored", "problem", "steps", options.answer_column or "source.answer")
         return [replace(item, roles=roles) if isinstance(item, SourcedExample) else item]
     row = Row.of(record, completion_columns)
     row_id = find_id(row, default_id, options)
-    if is_labelled(row.cells) and not (options.solution_column or options.problem_column):
+    if (
+        is_stored
+        and is_labelled(row.cells)
+        and not (options.solution_column or options.problem_column)
+    ):
         return [_as_written(read_labelled(row, row_id, number, record.place, options), record)]
     items = read_row(row, row_id, number, record.place, options)
     return [_as_written(item, record) for item in items] if record.written else items

@@ -23,7 +23,7 @@ class Doubt:
     """The reading that the table's other numbers speak against; None if they do not tell."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # not frozen, which would double the time to make one
 class Record:
     """One row as its container holds it, before anyone asks what its columns mean."""
 

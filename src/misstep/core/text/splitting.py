@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from misstep.core.errors import UsageError
 from misstep.core.text.regions import BLOCK, mask
-from misstep.core.text.thinking import sections
+from misstep.core.text.thinking import may_have_markers, sections
 from misstep.core.trace import Step
 
 _Span = tuple[int, int]
@@ -68,6 +68,9 @@ def split_steps(
     if rule == "none" or len(text) > MAX_TEXT_LENGTH:
         whole = _trimmed(text, 0, (), len(text))
         return [Step(text[start:end], start, end, is_thinking=in_thinking) for start, end in whole]
+    if not min_chars and not may_have_markers(text):
+        spans = _split_section(text, rule)
+        return [Step(text[start:end], start, end, is_thinking=in_thinking) for start, end in spans]
     found = _split_sections(text, rule, in_thinking)
     return [
         Step(text[start:end], start, end, is_thinking=is_thinking)

@@ -99,7 +99,7 @@ class _Lines:
         return self
 
     def __next__(self) -> str:
-        if self.of_row and self.number < self._dead_end:
+        if self.number < self._dead_end and self.of_row:
             # A quote that is open here ends as the broken row's did. Following each is quadratic.
             self.reached = self._dead_end
             raise csv.Error
@@ -138,6 +138,7 @@ def read_table(
         next(lines, None)
     is_spaced = len(header.names) > 1 and all(cell[:1] == " " for cell in header.names[1:])
     rows = csv.reader(lines, delimiter=header.delimiter, strict=True, skipinitialspace=is_spaced)
+    first_name = _clean(header.names[0])
     is_all_named = all(map(str.strip, header.names))
     broken_until = 0
     while True:
@@ -161,8 +162,8 @@ def read_table(
         if broken_until and is_fragment and len(cells) != len(columns):
             continue  # a later line of the row that was just reported
         broken_until = 0
-        if not _is_empty(cells) and not _repeats(header, cells):
-            text = "".join(cells)
+        text = "".join(cells)
+        if not _is_empty(cells, text) and not (first_name in cells[0] and _repeats(header, cells)):
             if is_all_named and len(cells) == len(columns) and _is_clean(cells, text):
                 yield Record(place, dict(zip(columns, cells, strict=True)), None, "table")
                 continue
@@ -184,14 +185,14 @@ def _explain(error: Exception, last_line: int) -> str:
     return f'a quote is not closed, or one inside a cell is not doubled (""), by line {last_line}'
 
 
-def _is_empty(cells: list[str]) -> bool:
-    """Also the fence under a table that was pasted from a chat."""
-    return cells == ["```"] or not "".join(cells).strip("\x1a \t\n")
+def _is_empty(cells: list[str], text: str) -> bool:
+    """Whether a row is blank, or is the fence under a table that was pasted from a chat."""
+    return cells == ["```"] or not text.strip("\x1a \t\n")
 
 
 def _repeats(header: Header, cells: list[str]) -> bool:
     """Files that were joined end to end have the header more than once."""
-    if len(cells) != len(header.names) or _clean(header.names[0]) not in cells[0]:
+    if len(cells) != len(header.names):
         return False
     return all(_clean(cell) == _clean(name) for cell, name in zip(cells, header.names, strict=True))
 

@@ -47,7 +47,8 @@ def paced(
     was saved, and they shrink again as the budget runs out.
     """
     if most == 1:  # no cost could make a batch smaller
-        yield from _one_by_one(items)
+        for ahead in read_ahead(items):
+            yield from ([item] for item in ahead)
         return
     waiting: list[Item] = []
     allowed = 1
@@ -62,15 +63,18 @@ def paced(
         waiting = waiting[size:]
 
 
-def _one_by_one(items: Iterator[Item]) -> Iterator[list[Item]]:
-    """Batches of one. Items are read ahead, which is faster; those before a failure still come."""
+def read_ahead(items: Iterator[Item]) -> Iterator[list[Item]]:
+    """The items in lists of `BATCH_ROWS`. If reading fails, those before the failure still come.
+
+    One stage takes much less time on many rows in turn than it does between other stages.
+    """
     while True:
-        ahead: list[list[Item]] = []
+        ahead: list[Item] = []
         try:
-            ahead.extend([item] for item in islice(items, BATCH_ROWS))
+            ahead.extend(islice(items, BATCH_ROWS))
         except Exception:
-            yield from ahead
+            yield ahead
             raise
         if not ahead:
             return
-        yield from ahead
+        yield ahead
