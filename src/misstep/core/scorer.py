@@ -1,4 +1,4 @@
-"""The protocol for whatever judges steps."""
+"""The protocol for whatever judges steps, and the verdicts that it gives."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +7,6 @@ from typing import Protocol, runtime_checkable
 
 from misstep.core.errors import UsageError
 from misstep.core.trace import Trace
-
-# MERGED, fold this into the docstring or drop it:
-# What a scorer says about one step.
 
 
 class Abstention(StrEnum):

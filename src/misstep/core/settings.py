@@ -1,4 +1,4 @@
-"""Naming a job's setting in a message, as the user would write it: keyword, flag or TOML key."""
+"""How users write settings: their names in messages, and options such as `MODEL,top-p=0.9`."""
 
 import os
 import re
@@ -40,10 +40,6 @@ def spelling(spell: Spelling) -> Iterator[None]:
         yield
     finally:
         _spelling = before
-
-
-# MERGED, fold this into the docstring or drop it:
-# Options that follow a name after commas, as in `MODEL,url=…,top-p=0.9`.
 
 
 ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", "\\": "\\\\"}

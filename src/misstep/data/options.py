@@ -153,7 +153,6 @@ class RunOptions(Config):
         limit: int | None,
         report: Path | None = None,
     ) -> "Run":
-        from misstep.data.runner.ray import Cluster
         from misstep.data.runner.run import Run
 
         out = None if self.output is None else Path(self.output)
@@ -168,6 +167,11 @@ class RunOptions(Config):
             raise OutputError(
                 f"cannot write {out}: it is a folder; name a file, or {out}/ for shards"
             )
+        cluster = None
+        if self.ray is not None:
+            from misstep.data.runner.ray import Cluster
+
+            cluster = Cluster.parse(self.ray)
         return Run(
             inputs,
             options=reading,
@@ -176,7 +180,7 @@ class RunOptions(Config):
             limit=limit,
             resume=self.resume,
             workers=self.workers,
-            cluster=None if self.ray is None else Cluster.parse(self.ray),
+            cluster=cluster,
             shard_rows=self.shard_rows or (_SHARD_ROWS if is_folder else None),
             listener=listener,
         )

@@ -1,4 +1,4 @@
-"""The one way in which a job is run, from Python and from the command line."""
+"""The one way in which a job is run, and what it shows to a Python program meanwhile."""
 
 import inspect
 import logging
@@ -23,10 +23,6 @@ from misstep.core.printable import counted, printable
 from misstep.core.settings import Spelling, as_keyword
 from misstep.data.outputs import claimed
 from misstep.data.runner.paths import is_standard_output, is_stream
-
-# MERGED, fold this into the docstring or drop it:
-# What a job shows to a Python program: warnings in the log, and progress on stderr.
-
 
 AFTER_SECONDS = 1.0
 _EVERY_SECONDS = 0.25

@@ -1,4 +1,4 @@
-"""`misstep credit`."""
+"""The commands `credit` and `pairs`."""
 
 from misstep.app.api.credit_jobs import assign_credit, pairs
 from misstep.app.cli.command import JobCommand
@@ -14,10 +14,6 @@ class CreditCommand(JobCommand):
 
     function = assign_credit
     prints_rows = True
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep pairs`.
 
 
 class PairsCommand(JobCommand):

@@ -1,4 +1,4 @@
-"""`misstep evaluate`."""
+"""The commands that test a reward: `evaluate`, `calibrate`, `audit`, `watch` and `agreement`."""
 
 import shlex
 
@@ -26,10 +26,6 @@ class EvaluateCommand(JobCommand):
     switches = JSON
 
 
-# MERGED, fold this into the docstring or drop it:
-# `misstep calibrate`.
-
-
 class CalibrateCommand(JobCommand):
     """Turn a scorer's numbers into probabilities, and fit its threshold.
 
@@ -38,10 +34,6 @@ class CalibrateCommand(JobCommand):
 
     function = calibrate
     switches = JSON
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep audit`.
 
 
 class AuditCommand(JobCommand):
@@ -64,10 +56,6 @@ class AuditCommand(JobCommand):
     def exit_status(self, result: AuditResult) -> int:
         has_failed = "fail_if_hackable" in self.given and result.hackable is not False
         return FOUND if has_failed else super().exit_status(result)
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep watch`.
 
 
 class WatchCommand(JobCommand):
@@ -96,10 +84,6 @@ class WatchCommand(JobCommand):
     def exit_status(self, result: WatchResult) -> int:
         has_failed = "fail_if_parted" in self.given and result.parted
         return FOUND if has_failed else super().exit_status(result)
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep agreement`.
 
 
 class AgreementCommand(JobCommand):

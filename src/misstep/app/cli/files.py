@@ -1,4 +1,4 @@
-"""`misstep filter`."""
+"""The commands `filter`, `report` and `rubric`."""
 
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,6 @@ class FilterCommand(JobCommand):
         return 0  # the run that scored the file has reported its bad rows
 
 
-# MERGED, fold this into the docstring or drop it:
-# `misstep report`.
-
-
 class _ToFile(ReportConfig):
     results: Runs
     output: ReportFile = Path("report.html")
@@ -51,10 +47,6 @@ class ReportCommand(JobCommand):
 
     def exit_status(self, result: Any) -> int:
         return 0  # the runs that wrote the files have reported their bad rows
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep rubric`.
 
 
 class RubricCommand(JobCommand):

@@ -1,4 +1,4 @@
-"""`misstep label`."""
+"""The commands `label` and `annotate`."""
 
 import shlex
 from contextlib import suppress
@@ -29,10 +29,6 @@ class LabelCommand(JobCommand):
 
     function = label
     prints_rows = True
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep annotate`, which serves the annotation page or exports its store.
 
 
 class AnnotateCommand(JobCommand):

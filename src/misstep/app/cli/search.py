@@ -1,4 +1,4 @@
-"""`misstep search`, which lists the answers as they come."""
+"""The commands `search` and `select`, which list their answers as they come."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -51,10 +51,6 @@ def _answer(row: Row) -> list[str | tuple[str, str]]:
     elif row.get("correct") is False:
         shown.append((f" (not {printable(row['reference_answer'], _WIDTH)})", "red"))
     return shown
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep select`. With no reference and no output, the choices that it lists are the result.
 
 
 _CHOICES_SHOWN = 20

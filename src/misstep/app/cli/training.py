@@ -1,4 +1,4 @@
-"""`misstep train`."""
+"""The commands `train`, `rl` and `flywheel`."""
 
 import math
 import time
@@ -49,10 +49,6 @@ class TrainCommand(JobCommand):
         return 0  # any bad rows were skipped on request
 
 
-# MERGED, fold this into the docstring or drop it:
-# `misstep rl`.
-
-
 _MAX_SILENT_SECONDS = 60
 
 
@@ -87,10 +83,6 @@ class RlCommand(JobCommand):
             f"{cost.generated_tokens:,} generated tokens, besides what scoring and credit ask. "
             "Nothing was written."
         )
-
-
-# MERGED, fold this into the docstring or drop it:
-# `misstep flywheel`.
 
 
 class FlywheelCommand(JobCommand):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import count, islice
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from misstep.core.budget import current_meter
 from misstep.core.errors import UsageError
@@ -23,8 +23,10 @@ from misstep.data.runner.batches import (
     Worker,
     processor,
 )
-from misstep.data.runner.ray import Cluster
 from misstep.data.runner.sinks import Sink
+
+if TYPE_CHECKING:
+    from misstep.data.runner.ray import Cluster
 
 SECONDS_ALONE = 2.0
 """How long a job stays in this process. A shorter one is over before workers could start."""
@@ -37,7 +39,7 @@ class Executor:
     build: Builder
     workers: int | None
     """The user's choice, if there was one."""
-    cluster: Cluster | None
+    cluster: "Cluster | None"
     say: Callable[[str], None]
 
     @classmethod
@@ -45,7 +47,7 @@ class Executor:
         cls,
         copy_job: Callable[[], Worker],
         workers: int | None,
-        cluster: Cluster | None,
+        cluster: "Cluster | None",
         say: Callable[[str], None],
         *,
         is_plain_program: bool,

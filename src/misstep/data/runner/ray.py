@@ -1,4 +1,9 @@
-"""A Ray cluster: its address, what each worker takes of it, and connecting to it."""
+"""A job's batches on a Ray cluster.
+
+This process reads the input and writes the output, as in a local run, so ids, errors and resuming
+are the same. In the Ray Data pipeline, a task on this node feeds whole problems to a pool of
+actors. It runs in a process of its own, since Ray ends its driver silently if the cluster is lost.
+"""
 
 import importlib.util
 import ipaddress
@@ -136,13 +141,6 @@ def _amount(name: str, text: str) -> float:
     return float(text)
 
 
-# MERGED, fold this into the docstring or drop it:
-# The Ray Data pipeline: a task on this node feeds whole problems to a pool of actors.
-#
-# It runs in a process of its own, since Ray ends its driver without a word when the cluster is
-# lost.
-
-
 MAX_ROWS_OF_A_PROBLEM = 256
 """The most rows of one problem that go into one batch."""
 _RETRIES = 2
@@ -277,13 +275,6 @@ def _build_on_node(build: bytes, folder: Path, version: str) -> Callable[[list[b
         os.chdir(folder)
     process = pickle.loads(build)()
     return lambda batch: list(process(list(map(pickle.loads, batch))))
-
-
-# MERGED, fold this into the docstring or drop it:
-# A job's batches on a Ray cluster.
-#
-# This process reads the input and writes the output, as in a local run, so ids, errors and resuming
-# are the same.
 
 
 _BATCHES_A_WORKER = 4

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Generic, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
 
 from misstep.core.budget import Cost
 from misstep.core.events import Listener
@@ -22,10 +22,12 @@ from misstep.data.runner.inputs import check_destinations
 from misstep.data.runner.job import journaled, open_sink
 from misstep.data.runner.journal import find_kept, is_begun, journal, scratch, whole_rows
 from misstep.data.runner.paths import STANDARD_STREAM, expand_folders, writing
-from misstep.data.runner.ray import Cluster
 from misstep.data.runner.row_order import indices_ahead
 from misstep.data.runner.shards import write_shards
 from misstep.data.runner.sinks import Row, Sink, Working, stream_sink
+
+if TYPE_CHECKING:
+    from misstep.data.runner.ray import Cluster
 
 _Item = TypeVar("_Item")
 _ROWS_ESTIMATED_TOGETHER = 1024  # a question that they share is counted once
@@ -44,7 +46,7 @@ class Run:
     limit: int | None = None
     resume: bool = False
     workers: int | None = None
-    cluster: Cluster | None = None
+    cluster: "Cluster | None" = None
     shard_rows: int | None = None
     """The rows in a shard, if `out` is a folder."""
     listener: Listener = field(default_factory=Listener)
