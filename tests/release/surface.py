@@ -41,7 +41,7 @@ REACHED = (
     "core.trace:ToolResult",
 )
 """Users read the fields of these in a `Trace`, but never import them."""
-ONLY_RETURNED = {"Result", "ScoredStep", "ScoredTrace", "Credit"}
+ONLY_RETURNED = {"Cost", "ScoredStep", "ScoredTrace", "Credit"}
 UNDOCUMENTED = {
     "Step": {"prose", "message"},
     "Trace": {"is_open"},
@@ -57,17 +57,17 @@ UNDOCUMENTED = {
 """Members that serve other parts of Misstep, and may change."""
 CHOICES = {
     "--aggregate": "core.aggregation:AGGREGATES",
-    "--ensemble": "scorers.specs:RULES",
+    "--ensemble": "scorers.combine.ensemble:RULES",
     "--split": "core.text.splitting:RULES",
-    "calibrate --method": "evaluation.calibration:METHODS",
-    "label --format": "training.labels.rows:FORMATS",
-    "label --method": "training.labels.methods:METHODS",
-    "pairs --format": "training.pairs.job:FORMATS",
-    "pairs --level": "training.pairs.job:LEVELS",
-    "pairs --rank-by": "training.pairs.job:DECIDERS",
-    "search --leaf-value": "search.settings:LEAF_VALUES",
-    "search --method": "search.settings:METHODS",
-    "select --method": "search.selection:METHODS",
+    "calibrate --method": "evaluation.curves:FITS",
+    "label --format": "training.labels.config:FORMATS",
+    "label --method": "training.labels.config:METHODS",
+    "pairs --format": "training.pairs.config:PairsConfig.format",
+    "pairs --level": "training.pairs.config:PairsConfig.level",
+    "pairs --rank-by": "training.pairs.config:PairsConfig.rank_by",
+    "search --leaf-value": "search.config:LEAF_VALUES",
+    "search --method": "search.config:METHODS",
+    "select --method": "search.config:SELECTION_METHODS",
     "train --after-error": "training.prm.config:AFTER_ERROR",
     "train --balance": "training.prm.config:BALANCES",
     "train --neutral": "training.prm.config:NEUTRAL_LABELS",
@@ -76,14 +76,14 @@ CHOICES = {
     "a step's status": "core.scored:Status",
 }
 TABLES = {
-    "recipe": "scorers.loaded:_RecipeFile",
-    "recipe, an ensemble's part": "scorers.combine.ensemble:_Entry",
-    "recipe, table rl": "training.rl.config:Settings",
-    "recipe, table flywheel": "app.flywheel.recipe:Rounds",
-    "recipe, table search": "app.flywheel.recipe:_Search",
-    "recipe, table label": "app.flywheel.recipe:Labelling",
-    "recipe, table train": "app.flywheel.recipe:_Train",
-    "rubric item": "scorers.rubric_file:Item",
+    "recipe": "scorers.recipe:RecipeFile",
+    "recipe, an ensemble's part": "scorers.combine.ensemble:EnsemblePart",
+    "recipe, table rl": "training.rl.config:RLTable",
+    "recipe, table flywheel": "app.flywheel.config:FlywheelTable",
+    "recipe, table search": "app.flywheel.config:SearchTable",
+    "recipe, table label": "app.flywheel.config:LabelTable",
+    "recipe, table train": "app.flywheel.config:TrainTable",
+    "rubric item": "scorers.rubric_file:RubricItem",
     "a checkpoint's misstep.json": "models.prm.declaration:Declaration",
     "options of a model": "models.language:ModelOptions",
     "options of select --judge": "search.tournaments:ComparePart",
@@ -130,7 +130,8 @@ def _callable(name, thing):
         yield name, [f"{member.name} = {member.value!r}" for member in thing]
     else:
         is_built = "__init__" in vars(thing) and not getattr(thing, "_is_protocol", False)
-        is_built = is_built and thing.__name__ not in ONLY_RETURNED
+        is_returned = thing.__name__ in ONLY_RETURNED or ".app." in thing.__module__
+        is_built = is_built and not is_returned
         built = (
             _parameters(thing.__init__, UNDOCUMENTED.get(thing.__name__, ())) if is_built else []
         )
@@ -181,13 +182,20 @@ def _flag(flag):
         yield f"{first} VALUE{'...' * flag.multiple}{REQUIRED if flag.required else default}"
 
 
+def _choices(place):
+    """The members of a table, or the choices of a config's field."""
+    module, _, name = place.partition(":")
+    config, _, field = name.partition(".")
+    found = _inner(f"{module}:{config}")
+    return _inner("core.config:settings_of")(found)[field].option.choices if field else found
+
+
 def _names():
     for name, place in CHOICES.items():
-        yield f"values of {name}", sorted(map(str, _inner(place)))
-    for kind in sorted(_inner("scorers.kinds:KINDS")):
-        part = _inner("scorers.kinds:part_class")(kind)
-        specs = [f"spec {kind}:{part.argument}"] if part.argument else []
-        yield f"scorer {kind}", [*specs, *[f"spec {kind}"] * part.stands_alone, *_keys(part)]
+        yield f"values of {name}", sorted(map(str, _choices(place)))
+    for kind, traits in sorted(_inner("scorers.kinds:KINDS").items()):
+        specs = [":".join([f"spec {kind}", *traits.arguments])] * bool(traits.spelling)
+        yield f"scorer {kind}", [*specs, *_keys(_inner("scorers.kinds:config_class")(kind))]
     for kind, rule in sorted(_inner("scorers.rules.scorer:KINDS").items()):
         yield f"rule {kind}", _keys(rule)
     options_of = _inner("credit.traits:parameters_of")
@@ -202,7 +210,9 @@ def _names():
 
 def _keys(model, prefix=""):
     for name, field in sorted(model.model_fields.items()):
-        if (key := prefix + (field.alias or name)) == "kind":
+        if (key := prefix + (field.alias or name)) == "kind" or name in getattr(
+            model, "without", ()
+        ):
             continue
         default = _EMPTY if field.is_required() else field.get_default(call_default_factory=True)
         yield key + ("" if default is None else _default(default))

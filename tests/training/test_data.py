@@ -12,8 +12,8 @@ from misstep.models.prm.layouts import Encoded
 from misstep.training.prm.config import TrainOptions
 from misstep.training.prm.examples import choose_objective, make_examples, read_corpus
 from misstep.training.prm.samples import (
+    BatchSchedule,
     EncodedExample,
-    Schedule,
     class_weights,
     passes,
     split_by_problem,
@@ -259,7 +259,7 @@ def test_balance():
     samples = [sample(n, targets=(1.0, 1.0 if n > 1 else 0.0)) for n in range(8)]
     assert class_weights(samples, even_traces=False) == pytest.approx((16 / 28, 4))
     assert class_weights(samples, even_traces=True) == pytest.approx((8 / 12, 2))
-    schedule = Schedule(samples, batch_size=4, seed=0, even_traces=True)
+    schedule = BatchSchedule(samples, batch_size=4, seed=0, even_traces=True)
     epochs = [schedule.batch(update) for update in range(3)]
     assert [sum(s.is_flawed for s in epoch) for epoch in epochs] == [2, 2, 2]
     assert len({s.problem_key for epoch in epochs for s in epoch}) == 8

@@ -8,11 +8,10 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Protocol, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from misstep.core.budget import Cost
 from misstep.core.errors import UsageError
 from misstep.core.events import Listener
 from misstep.core.settings import setting
@@ -86,6 +85,17 @@ class Config(BaseModel):
         """Those of `names` that the user set, leaving out switches that are off."""
         chosen = (name for name in names if name in self.model_fields_set)
         return [name for name in chosen if getattr(self, name) is not False]
+
+    @property
+    def holds_objects(self) -> bool:
+        """Whether a scorer or a policy is a Python object, whose changes no hash would show."""
+        fields = (one for one in settings_of(type(self)).values() if one.kind is Any)
+        values = (getattr(self, one.name) for one in fields)
+        each = (one for value in values for one in (value if type(value) is tuple else [value]))
+        return any(
+            getattr(one, "holds_objects", not isinstance(one, str | os.PathLike | None))
+            for one in each
+        )
 
     def outputs(self) -> list[Path]:
         """The files and folders that the job writes."""
@@ -184,18 +194,14 @@ def _check_limits(field: Setting, value: Any) -> None:
             )
 
 
-class Job(Protocol):
-    """A job whose settings are checked and whose models are loaded. Its `run` gives its result."""
-
-    def estimate(self) -> Cost:
-        """The likely calls and tokens. It calls no model and writes nothing."""
-
-
 class JobConfig(Config):
     """The config of a job that runs to an end."""
 
     def build(self, listener: Listener) -> Any:
-        """The job. It is imported only here, so that a config is quick to load."""
+        """The job, with its outputs checked and its models loaded.
+
+        It is imported only here, so that a config is quick to load.
+        """
         raise NotImplementedError
 
 
@@ -206,7 +212,7 @@ Seed = Annotated[int, Option("Decides all that is random.", "N")]
 
 
 class CostOptions(Config):
-    """The settings of a job that may call a language model. Such a job is a `Job`."""
+    """The settings of a job that may call a language model. The job has `estimate() -> Cost`."""
 
     dry_run: Annotated[
         bool,

@@ -264,7 +264,7 @@ class CreditJob:
             run,
             protected=list(filter(None, [recipe_path(config.method)])),
             read=lambda: iter(self._groups),
-            deciding=self._settings,
+            fingerprint=self._settings,
             # A learner's entry depends on all the earlier problems too.
             checks_whole_items=not self._learns,
         )

@@ -183,4 +183,5 @@ class RunOptions(Config):
             cluster=cluster,
             shard_rows=self.shard_rows or (_SHARD_ROWS if is_folder else None),
             listener=listener,
+            holds_objects=self.holds_objects,
         )

@@ -82,7 +82,7 @@ class ScorerRunner(Generic[_Result]):
                 sink,
                 batch_rows=BATCH_ROWS if self.scorer.takes_batches else 1,
                 cost_of=self._batch_cost,
-                spread=self._executor if use_workers else None,
+                executor=self._executor if use_workers else None,
             )
             with closing(rows):
                 yield from (row["result"] for row in rows)

@@ -30,7 +30,7 @@ from misstep.data.answers.correctness import is_correct
 from misstep.data.reader import read_problems
 from misstep.data.records import BadRow
 from misstep.data.runner.batches import Finished, Numbered
-from misstep.data.runner.executors import SECONDS_ALONE, Executor, crew
+from misstep.data.runner.executors import SECONDS_ALONE, Executor, worker_processes
 from misstep.data.runner.inputs import Item, policy_weights, read_items, run_name, run_settings
 from misstep.data.runner.job import in_order, retry_failed
 from misstep.data.runner.paths import digest
@@ -68,7 +68,7 @@ class SolveJob:
         )
         self._searcher = _searcher(config)
         copy = partial(_searcher, config)
-        self._executor = self.run.spread(copy, listener.warn, is_plain_program=False)
+        self._executor = self.run.executor(copy, listener.warn, is_plain_program=False)
         if self._searcher.scorer is None:
             scoring = config.given("scorer", "ensemble", "outcome_scorer", "combine")
             for unused in (*["scorer"] * bool(scoring), *config.given("rules")):
@@ -276,7 +276,7 @@ def _plan(run: Run, searcher: Searcher) -> Plan[Item]:
         run,
         protected=[*searcher.policy.files, *(searcher.scorer.files if searcher.scorer else ())],
         read=lambda: read_items(run.files, run.options, run.limit, read_problems),
-        deciding=fingerprint,
+        fingerprint=fingerprint,
         checks_whole_items=False,
     )
 
@@ -316,7 +316,7 @@ def _scoring_on_cores(scorer: LoadedScorer, workers: int) -> Iterator[_Scoring]:
 
     with ExitStack() as stack:
         build = partial(_score_in_a_worker, scorer)
-        start_workers = cache(lambda: stack.enter_context(crew(build, workers)))
+        start_workers = cache(lambda: stack.enter_context(worker_processes(build, workers)))
         yield score
 
 

@@ -59,6 +59,7 @@ class SelectJob:
             limit=config.limit,
             resume=config.resume,
             listener=listener,
+            holds_objects=config.holds_objects,
         )
         is_named = config.given("scorer", "ensemble")
         scorer = config.load_scorer(earlier=None if is_named else stored_scorer(run.files))
@@ -66,7 +67,7 @@ class SelectJob:
         self._selector = Selector(scorer, config.chosen_by, comparer, config.outcome_column)
         self._judge_files = comparer.files if comparer else ()
         protected = [*scorer.files, *self._judge_files]
-        self._plan = Plan(run, protected=protected, read=self._read, deciding=self._fingerprint)
+        self._plan = Plan(run, protected=protected, read=self._read, fingerprint=self._fingerprint)
 
     def estimate(self) -> Cost:
         return self._plan.likely_cost(self._selector.likely_cost, self.run.listener.warn)

@@ -18,7 +18,7 @@ MAX_ROWS_IN_FLIGHT = 480
 """The most rows among all workers, and so the most work that a kill can lose."""
 
 
-class Worker(Protocol):
+class RowWorker(Protocol):
     def process(self, items: Sequence[Any]) -> list[Row]: ...
 
 
@@ -27,7 +27,7 @@ def processed(process: Callable[[Sequence[Any]], list[Row]], batch: Sequence[Num
     return [(index, row) for (index, _), row in zip(batch, rows, strict=True)]
 
 
-def processor(copy_job: Callable[[], Worker]) -> Callable[[Sequence[Numbered]], Finished]:
+def processor(copy_job: Callable[[], RowWorker]) -> Callable[[Sequence[Numbered]], Finished]:
     """What a worker process builds."""
     return partial(processed, copy_job().process)
 

@@ -20,7 +20,7 @@ from misstep.data.runner.batches import (
     MAX_ROWS_IN_FLIGHT,
     Finished,
     Numbered,
-    Worker,
+    RowWorker,
     processor,
 )
 from misstep.data.runner.sinks import Sink
@@ -45,7 +45,7 @@ class Executor:
     @classmethod
     def of(
         cls,
-        copy_job: Callable[[], Worker],
+        copy_job: Callable[[], RowWorker],
         workers: int | None,
         cluster: "Cluster | None",
         say: Callable[[str], None],
@@ -89,7 +89,7 @@ class Executor:
         return on_ray(left, self.build, self.cluster, self.workers, sink, self.say)
 
 
-def _check_copyable(copy_job: Callable[[], Worker], asked: str) -> None:
+def _check_copyable(copy_job: Callable[[], RowWorker], asked: str) -> None:
     import cloudpickle  # unlike pickle, it copies what a script or a notebook defines
 
     try:
@@ -104,7 +104,7 @@ def _check_copyable(copy_job: Callable[[], Worker], asked: str) -> None:
 
 
 @contextmanager
-def crew(
+def worker_processes(
     build: Builder, size: int
 ) -> Iterator[tuple[list[WorkerProcess], Callable[..., Future[Any]]]]:
     """Worker processes, and a way to wait for each of them in a thread."""
@@ -134,7 +134,7 @@ def _on_cores(
         finally:
             idle.put(process)
 
-    with crew(build, workers) as (processes, submit):
+    with worker_processes(build, workers) as (processes, submit):
         for process in processes:
             idle.put(process)
         while (batch := list(islice(left, next(sizes)))) or pending:

@@ -53,7 +53,7 @@ _GROUPS = "SELECT key, count(*) FROM rows GROUP BY key ORDER BY min(position)"
 _MEMBERS = "SELECT position, row FROM rows WHERE key = ? ORDER BY position"
 
 
-class Group(NamedTuple):
+class RowGroup(NamedTuple):
     key: str | None
     """None for a row that stands alone."""
     size: int
@@ -67,9 +67,9 @@ class Groups:
 
     _database: sqlite3.Connection
 
-    def __iter__(self) -> Iterator[Group]:
+    def __iter__(self) -> Iterator[RowGroup]:
         for key, size in self._database.execute(_GROUPS):
-            yield Group(key if isinstance(key, str) else None, size, self._members(key))
+            yield RowGroup(key if isinstance(key, str) else None, size, self._members(key))
 
     def _members(self, key: str | int) -> Iterator[tuple[int, Row]]:
         for position, row in self._database.execute(_MEMBERS, (key,)):

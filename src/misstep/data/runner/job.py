@@ -20,7 +20,7 @@ from misstep.data.runner.sinks import Row, Sink, stream_sink
 Item = TypeVar("Item", contravariant=True)
 
 
-class Job(Protocol[Item]):
+class RowJob(Protocol[Item]):
     def process(self, items: Sequence[Item]) -> list[Row]:
         """One row for each item."""
 
@@ -34,14 +34,14 @@ def open_sink(
     *,
     resume: bool,
     keep: bool = False,
-    knows_input: bool = True,
+    is_comparable: bool = True,
 ) -> AbstractContextManager[Sink]:
     """A journal for a file, or else a stream, which with `keep` can be read back too.
 
     `settings` is all that decides the rows.
     """
     if file := journaled(out, resume=resume):
-        return journal(file, settings, resume=resume, knows_input=knows_input)
+        return journal(file, settings, resume=resume, is_comparable=is_comparable)
     return stream_sink(out, keep=keep)
 
 
@@ -58,13 +58,13 @@ def journaled(out: Path | None, *, resume: bool) -> Path | None:
 
 
 def run_job(
-    job: Job[Item],
+    job: RowJob[Item],
     items: Iterable[Item],
     sink: Sink,
     *,
     batch_rows: int = BATCH_ROWS,
     cost_of: Callable[[Sequence[Item]], Cost] = lambda items: Cost(),
-    spread: Executor | None = None,
+    executor: Executor | None = None,
 ) -> Generator[Row, None, None]:
     """`in_order` for a job that works in batches. With `cost_of`, they are `paced`."""
 
@@ -72,8 +72,8 @@ def run_job(
         started = time.monotonic()
         batches = paced(left, batch_rows, lambda batch: cost_of([item for _, item in batch]))
         for batch in batches:
-            if spread and (spread.at_once or time.monotonic() - started > SECONDS_ALONE):
-                yield from spread.finish(chain(batch, chain.from_iterable(batches)), sink)
+            if executor and (executor.at_once or time.monotonic() - started > SECONDS_ALONE):
+                yield from executor.finish(chain(batch, chain.from_iterable(batches)), sink)
                 return
             yield processed(job.process, batch)
 

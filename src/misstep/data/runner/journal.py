@@ -25,6 +25,7 @@ from misstep.data.runner.run_state import RunState, advice_to_restart
 from misstep.data.runner.sinks import Row, Sink, Working, encode_rows
 
 AHEAD, REPLIES, LEARNED, _SCRATCH = "ahead", "replies", "learned", "scratch"
+_INCOMPARABLE = "piped input, or a Python object, cannot be compared with its own"
 _FOREIGN_ROW = "row {} came from another input or other settings"
 
 
@@ -50,12 +51,12 @@ def journal(
     *,
     resume: bool,
     renames: bool = True,
-    knows_input: bool = True,
+    is_comparable: bool = True,
 ) -> Iterator[Sink]:
     """A sink for `out`. If the block fails, `out` stays as it was and finished rows are kept.
 
     It goes on from a broken run with the same settings. One with others is set aside, or with
-    `resume` refused. Unless the run `knows_input` to be that run's, only `resume` goes on.
+    `resume` refused. Unless the settings prove that it `is_comparable`, only `resume` goes on.
     Unless it `renames`, the block writes `out` itself, and the partial file is then removed.
     """
     state = _state_of(out)
@@ -68,10 +69,10 @@ def journal(
             shutil.rmtree(working.beside(_SCRATCH), ignore_errors=True)
             if not resume and _has_finished(out):
                 working.beside(AHEAD).unlink(missing_ok=True)
-            wanted = find_kept(out, settings, resume=resume, knows_input=knows_input)
+            wanted = find_kept(out, settings, resume=resume, is_comparable=is_comparable)
             if wanted != state and (wanted or state.work):
                 file.close()  # it is about to be renamed or replaced
-                why = state.objection(settings) or "piped input cannot be compared with its own"
+                why = state.objection(settings) or _INCOMPARABLE
                 try:
                     state.make_way_for(wanted, why)
                 finally:
@@ -108,11 +109,11 @@ def journal(
 
 
 def find_kept(
-    out: Path, settings: Mapping[str, object], *, resume: bool, knows_input: bool
+    out: Path, settings: Mapping[str, object], *, resume: bool, is_comparable: bool
 ) -> RunState | None:
     """The run that `journal` goes on from. Raises where it would refuse these settings."""
     state = _state_of(out)
-    if not (resume or knows_input):
+    if not (resume or is_comparable):
         return None
     if resume and state.work and not state.record.exists():
         return state  # the partial file was moved alone; the job still checks each of its rows

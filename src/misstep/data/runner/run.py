@@ -16,7 +16,7 @@ from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.shards import is_on_disk, pack
 from misstep.data.containers.writer import write_rows
 from misstep.data.records import BadRow, ReadOptions
-from misstep.data.runner.batches import Worker
+from misstep.data.runner.batches import RowWorker
 from misstep.data.runner.executors import Executor
 from misstep.data.runner.inputs import check_destinations
 from misstep.data.runner.job import journaled, open_sink
@@ -50,13 +50,19 @@ class Run:
     shard_rows: int | None = None
     """The rows in a shard, if `out` is a folder."""
     listener: Listener = field(default_factory=Listener)
+    holds_objects: bool = False
+    """Whether it runs Python objects, which may have been edited since a run broke."""
 
     @cached_property
     def files(self) -> list[Path]:
         return expand_folders(self.inputs)
 
-    def spread(
-        self, copy_job: Callable[[], Worker], say: Callable[[str], None], *, is_plain_program: bool
+    def executor(
+        self,
+        copy_job: Callable[[], RowWorker],
+        say: Callable[[str], None],
+        *,
+        is_plain_program: bool,
     ) -> Executor | None:
         workers, cluster = self.workers, self.cluster
         return Executor.of(copy_job, workers, cluster, say, is_plain_program=is_plain_program)
@@ -97,7 +103,7 @@ class Plan(Generic[_Item]):
     protected: Sequence[Path]
     """What the job reads besides the input."""
     read: Callable[[], Iterator[_Item]]
-    deciding: Callable[[], Mapping[str, object]]
+    fingerprint: Callable[[], Mapping[str, object]]
     """All that decides the rows. It reads whole files, weights too, so it is called at need."""
     checks_whole_items: bool = True
     """Whether the job's `made_from` sees any change to an item. A pipe has no other check."""
@@ -113,11 +119,13 @@ class Plan(Generic[_Item]):
 
     @cached_property
     def settings(self) -> Mapping[str, object]:
-        return self.deciding() if journaled(self.run.out, resume=self.run.resume) else {}
+        return self.fingerprint() if journaled(self.run.out, resume=self.run.resume) else {}
 
     @property
-    def _knows_input(self) -> bool:
-        return self.checks_whole_items or all(map(is_on_disk, self.run.files))
+    def _is_comparable(self) -> bool:
+        """Whether equal settings prove that a broken run was making the same rows."""
+        knows_rows = self.checks_whole_items or all(map(is_on_disk, self.run.files))
+        return knows_rows and not self.run.holds_objects
 
     @contextmanager
     def open_sink(self) -> Iterator[Sink]:
@@ -129,17 +137,19 @@ class Plan(Generic[_Item]):
                 yield sink
                 run.write(pack(sink.rows) if is_parquet else sink.rows(), sink)
         else:
-            keep, knows = run.report is not None, self._knows_input
+            keep, comparable = run.report is not None, self._is_comparable
             with open_sink(
-                run.out, self.settings, resume=run.resume, keep=keep, knows_input=knows
+                run.out, self.settings, resume=run.resume, keep=keep, is_comparable=comparable
             ) as sink:
                 yield sink
 
     def open_entries(self) -> AbstractContextManager[Sink]:
         """A sink for entries from which the block makes the output, and writes it, at its end."""
         if file := journaled(self.run.out, resume=self.run.resume):
-            resume, knows = self.run.resume, self._knows_input
-            return journal(file, self.settings, resume=resume, renames=False, knows_input=knows)
+            resume, comparable = self.run.resume, self._is_comparable
+            return journal(
+                file, self.settings, resume=resume, renames=False, is_comparable=comparable
+            )
         return stream_sink(None, keep=True)
 
     def likely_cost(
@@ -162,7 +172,7 @@ class Plan(Generic[_Item]):
         if (out := journaled(self.run.out, resume=resume)) is None or not is_begun(out):
             return 0, set()
         with writing(out):
-            kept = find_kept(out, self.settings, resume=resume, knows_input=self._knows_input)
+            kept = find_kept(out, self.settings, resume=resume, is_comparable=self._is_comparable)
             if kept is None:
                 return 0, set()
             written = sum(1 for _ in whole_rows(kept.path)) if kept.path.is_file() else 0

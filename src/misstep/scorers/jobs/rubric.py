@@ -140,7 +140,7 @@ class RubricJob:
             Run(files, out=out.with_name(f"{out.name}.drafts"), resume=config.resume),
             protected=drafter.files,
             read=lambda: _distinct_problems(files, options, config.limit),
-            deciding=lambda: {
+            fingerprint=lambda: {
                 **run_settings(files, {}, options, config.limit),
                 stored_key("model"): drafter.name,
                 "file of the model": [digest(file) for file in drafter.files] or None,

@@ -70,7 +70,7 @@ class ScoringJob:
         if size == 1 and executor is None:
             items = self._grading_ahead(iter(items))
         return run_job(
-            self, items, sink, batch_rows=size, cost_of=self.likely_cost, spread=executor
+            self, items, sink, batch_rows=size, cost_of=self.likely_cost, executor=executor
         )
 
     def _grading_ahead(self, items: Iterator[Item]) -> Iterator[Item]:
@@ -157,7 +157,7 @@ class ScoreJob:
         )
         self.scorer = config.load_scorer()
         copy_job, is_plain = partial(ScoringJob, self.scorer), self.scorer.is_plain_program
-        self.executor = self.run.spread(copy_job, listener.warn, is_plain_program=is_plain)
+        self.executor = self.run.executor(copy_job, listener.warn, is_plain_program=is_plain)
 
     def estimate(self) -> Cost:
         cost_of = ScoringJob(self.scorer).likely_cost
@@ -192,5 +192,5 @@ def _plan(run: Run, scorer: LoadedScorer) -> Plan[Item]:
         run,
         protected=scorer.files,
         read=lambda: read_items(run.files, run.options, run.limit),
-        deciding=lambda: run_settings(run.files, scorer.settings(), run.options, run.limit),
+        fingerprint=lambda: run_settings(run.files, scorer.settings(), run.options, run.limit),
     )

@@ -132,7 +132,7 @@ class LabelJob:
         self.run = config.run_over(config.traces, reading, listener, limit=config.limit)
         with keeping_replies(replies_beside(self.run.out)):
             self.labeller = _labeller_of(config)
-        self._executor = self.run.spread(
+        self._executor = self.run.executor(
             partial(_labeller_of, config),
             listener.warn,
             is_plain_program=self.labeller.method.is_plain_program,
@@ -202,7 +202,7 @@ def label_files(
             sink,
             batch_rows=BATCH_ROWS if method.takes_batches else 1,
             cost_of=labeller.likely_cost,
-            spread=executor,
+            executor=executor,
         )
         with closing(entries):
             for entry in entries:
@@ -294,6 +294,6 @@ def _plan(run: Run, labeller: Labeller) -> Plan[Item]:
         run,
         protected=labeller.method.files,
         read=lambda: read_items(run.files, run.options, run.limit),
-        deciding=fingerprint,
+        fingerprint=fingerprint,
         checks_whole_items=False,
     )

@@ -22,8 +22,8 @@ from misstep.training.prm.config import PAIRED, PER_STEP, TrainConfig, is_launch
 from misstep.training.prm.examples import WRONG_BELOW, choose_objective, make_examples, read_corpus
 from misstep.training.prm.folder import CURVE, LOG, SUMMARY, Workspace, draw_curve, write_card
 from misstep.training.prm.samples import (
+    BatchSchedule,
     EncodedExample,
-    Schedule,
     class_weights,
     encode_examples,
     fingerprint_of,
@@ -181,7 +181,7 @@ class TrainJob:
             )
         return samples
 
-    def _split(self, samples: list[EncodedExample]) -> tuple[Schedule, list[EncodedExample]]:
+    def _split(self, samples: list[EncodedExample]) -> tuple[BatchSchedule, list[EncodedExample]]:
         """The training batches and the validation samples, with any class weights."""
         config = self._config
         training, held_out = split_by_problem(samples, config.validation, config.seed)
@@ -193,7 +193,9 @@ class TrainJob:
             training, held_out = weighted(training, good, wrong), weighted(held_out, good, wrong)
             self._data["class_weights"] = {"good": good, "wrong": wrong}
         size, seed = config.batch_size, config.seed
-        return Schedule(training, batch_size=size, seed=seed, even_traces=even_traces), held_out
+        return BatchSchedule(
+            training, batch_size=size, seed=seed, even_traces=even_traces
+        ), held_out
 
     def _announce(self) -> None:
         config, data, listener = self._config, self._data, self._listener

@@ -26,8 +26,8 @@ from misstep.training.prm.config import TrainOptions, is_launched
 from misstep.training.prm.folder import Workspace, draw_curve
 from misstep.training.prm.network import Network, summed_loss
 from misstep.training.prm.samples import (
+    BatchSchedule,
     EncodedExample,
-    Schedule,
     ValidationMetrics,
     passes,
     validation_metrics,
@@ -270,7 +270,7 @@ class TrainingLoop:
     """The updates of a run, with validation and checkpoints between them."""
 
     learner: Learner
-    schedule: Schedule
+    schedule: BatchSchedule
     held_out: Sequence[EncodedExample]
     options: TrainOptions
     processes: ProcessGroup

@@ -196,7 +196,7 @@ def _kinds(samples: Sequence[EncodedExample], even_traces: bool) -> list[list[En
     return [flawed, clean] if even_traces and flawed and clean else [list(samples)]
 
 
-class Schedule:
+class BatchSchedule:
     """The batch of each update.
 
     With `even_traces`, an epoch has all of the rarer of flawed and clean samples, and as many of
