@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 import misstep
 from misstep import Abstention, ScorerInfo, Verdict
 from misstep.core.failures import VerdictCounts
-from misstep.scorers.combine.ensemble import Ensemble, Escalation, EnsembleMember
+from misstep.scorers.combine.ensemble import Ensemble, EnsembleMember, Escalation
 from misstep.scorers.combine.veto import Veto
 
 FAILED = Verdict(None, abstention=Abstention.UNREADABLE, failure="rubbish")
@@ -16,7 +16,9 @@ TOO_LONG = Verdict(None, abstention=Abstention.TOO_LONG)
 SOUND = st.just(IDLE) | st.floats(0, 1).map(Verdict)
 WRAPPERS = {
     "veto": lambda inner, other: Veto(inner, by=other),
-    "ensemble": lambda inner, other: Ensemble([EnsembleMember("a", 1, other), EnsembleMember("b", 1e-3, inner)]),
+    "ensemble": lambda inner, other: Ensemble(
+        [EnsembleMember("a", 1, other), EnsembleMember("b", 1e-3, inner)]
+    ),
     "escalation": lambda inner, other: Escalation(other, inner, (0, 1)),
 }
 

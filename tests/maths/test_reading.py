@@ -8,7 +8,7 @@ from hypothesis import given, settings, strategies as st
 
 from misstep.core.maths import number_theory
 from misstep.core.maths.algebra import expanded, show_polynomial
-from misstep.core.maths.comparison import values
+from misstep.core.maths.comparison import possible_values
 from misstep.core.maths.display import show
 from misstep.core.maths.nodes import Statement
 from misstep.core.maths.reader import read_statements
@@ -46,7 +46,7 @@ def tree(text):
     ],
 )
 def test_every_reading_is_kept_and_exact(text, readings):
-    assert {evaluated.value for _, evaluated in values(tree(text))} == readings
+    assert {evaluated.value for _, evaluated in possible_values(tree(text))} == readings
 
 
 @pytest.mark.parametrize(

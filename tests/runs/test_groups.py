@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 from misstep.core.errors import InputError, OutputError
-from misstep.data.runner.groups import group_by, in_order
+from misstep.data.runner.groups import group_by, ungrouped
 
 
 def by_name(row, position):
@@ -22,7 +22,7 @@ def test_groups_come_as_a_dict_would_give_them_and_go_back_in_order(names, text)
     with group_by(rows, by_name) as groups:
         found = [(key, size, list(members)) for key, size, members in groups]
         assert found == [(own[0][1]["name"], len(own), own) for own in expected.values()]
-        assert list(in_order(one for group in groups for one in group.members)) == rows
+        assert list(ungrouped(one for group in groups for one in group.members)) == rows
 
 
 def test_no_row_comes_back_from_work_that_fails():
@@ -31,7 +31,7 @@ def test_no_row_comes_back_from_work_that_fails():
         raise InputError("bad")
 
     with pytest.raises(InputError, match="bad"):
-        next(in_order(members()))
+        next(ungrouped(members()))
 
 
 @pytest.mark.parametrize("size", [1, 5_000])

@@ -36,7 +36,7 @@ from misstep.credit.traits import Number
 from misstep.data.containers.writer import write_stored
 from misstep.data.outputs import atomic_write
 from misstep.data.records import ReadOptions
-from misstep.data.runner.groups import Group as RowGroup, Groups, group_by, group_key, in_order
+from misstep.data.runner.groups import Groups, RowGroup, group_by, group_key, ungrouped
 from misstep.data.runner.inputs import policy_weights, run_settings
 from misstep.data.runner.job import journaled, run_job
 from misstep.data.runner.journal import LEARNED
@@ -135,7 +135,7 @@ class _Assigner:
                     problem.members.clear()  # both `tee` and the runner hold on to some problems
             self._require_rewards(sink)
 
-        return in_order(numbered())
+        return ungrouped(numbered())
 
     def _entry(self, problem: _Problem) -> Row:
         entry: Row = {"credits": [], "counts": {}}

@@ -23,8 +23,13 @@ from misstep.core.text.thinking import (
 from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult
 from misstep.credit.responses import Response, begins_in_thinking
 from misstep.data.layouts import names
-from misstep.data.layouts.agents import text_calls
 from misstep.data.layouts.agents.messages import read_turns
+from misstep.data.layouts.agents.text_calls import (
+    between,
+    every_call,
+    opening_observation,
+    react_calls,
+)
 from misstep.data.layouts.agents.tools import listed_tools, prompted_tools
 from misstep.data.layouts.agents.turns import LoggedCall, LoggedResult, Turn, assemble
 
@@ -201,15 +206,15 @@ def _by_turn(turns: list[Turn]) -> list[tuple[list[LoggedCall], list[LoggedResul
 
 def _exchange(text: str, output: str) -> tuple[Turn, Turn]:
     """A turn and what came back. After a turn with no call, that is the user's."""
-    bodies = [body for _, _, body in text_calls.between(output, "tool_response")]
-    calls = _written_calls(text, len(bodies)) or tuple(text_calls.react_calls(text))
+    bodies = [body for _, _, body in between(output, "tool_response")]
+    calls = _written_calls(text, len(bodies)) or tuple(react_calls(text))
     # What is left of a chat template once its special tokens are skipped.
     said = output.removesuffix(opening_of(output)).strip()
     said = said.removeprefix("user\n").removeprefix("tool\n").removesuffix("\nassistant")
     own = Turn("assistant", (text,), written_calls=calls)
     if not (calls or bodies):
         return own, Turn("user", (said.strip(),))
-    bodies = bodies or [text_calls.opening_observation(said) or said.strip()]
+    bodies = bodies or [opening_observation(said) or said.strip()]
     return own, Turn("tool", outcomes=tuple(LoggedResult(ToolResult(body)) for body in bodies))
 
 
@@ -236,6 +241,6 @@ def _written_calls(text: str, answered: int = 0, *, opened: bool = False) -> tup
     A tag that names no tool is a call too, or garbling one would escape its penalty. A tag within
     the thinking is a draft, unless there are results that show that it was run.
     """
-    calls, thoughts = list(text_calls.every_call(text)), thinking_spans(text, opened=opened)
+    calls, thoughts = list(every_call(text)), thinking_spans(text, opened=opened)
     meant = [c for c in calls if not any(start <= c.span[0] < end for start, end in thoughts)]
     return tuple(meant if len(meant) >= answered else calls)

@@ -38,7 +38,7 @@ from misstep.data.runner.row_order import keep_all_but
 from misstep.data.runner.run import Plan, ReportWriter, Run
 from misstep.data.runner.sinks import Row, encode_rows
 from misstep.data.stored.scored import error_row
-from misstep.data.stored.searches import FORMAT_VERSION
+from misstep.data.stored.searches import SEARCH_FORMAT_VERSION
 from misstep.data.values import describe, to_plain
 from misstep.models.policies.function import restoring_global_rngs
 from misstep.models.policies.loader import OpenPolicy
@@ -350,7 +350,7 @@ def _search_row(
             node.verdict = verdict  # a later step may have changed the verdict on an earlier one
     finished = chosen is not None and chosen.finished
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": SEARCH_FORMAT_VERSION,
         "id": example.trace.id,
         "problem": example.trace.problem,
         "answer": chosen.answer if chosen else None,

@@ -17,7 +17,6 @@ from misstep.app.api.results import Result
 from misstep.core.errors import InputError, UsageError
 from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace, TraceId
-from misstep.data import values
 from misstep.data.containers import detection
 from misstep.data.reader import read_examples
 from misstep.data.records import ReadOptions, Record, SourcedExample, unread

@@ -42,7 +42,7 @@ class ValueComparison:
     """With `left`, the values under the reading in which the sides are closest."""
 
 
-def values(node: Node, point: Point = NOWHERE) -> list[tuple[Node, Evaluated]]:
+def possible_values(node: Node, point: Point = NOWHERE) -> list[tuple[Node, Evaluated]]:
     """Each reading that has a value, with that value. Raises `Undecided` if none has."""
     if not node.forks:
         return [(node, evaluate(node, point))]
@@ -90,7 +90,7 @@ def compare(
 
     `tolerance` is a share of the value by which the sides may differ besides.
     """
-    pairs = [(a, b) for a in values(left, point) for b in values(right, point)]
+    pairs = [(a, b) for a in possible_values(left, point) for b in possible_values(right, point)]
     gaps = [distance(a.value, b.value) for (_, a), (_, b) in pairs]
     for ((_, a), (_, b)), gap in zip(pairs, gaps, strict=True):
         if gap <= a.error + b.error:

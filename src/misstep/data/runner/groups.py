@@ -89,7 +89,7 @@ def group_by(
         yield Groups(database)
 
 
-def in_order(members: Iterable[tuple[int, Row]]) -> Iterator[Row]:
+def ungrouped(members: Iterable[tuple[int, Row]]) -> Iterator[Row]:
     """The rows by their positions, which undoes `group_by`. None comes before all are read."""
     with _database() as database:
         _fill(database, ((position, None, pickle.dumps(row)) for position, row in members))

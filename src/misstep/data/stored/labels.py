@@ -29,7 +29,7 @@ from misstep.data.stored.source import (
 )
 from misstep.data.values import is_blank, to_plain
 
-FORMAT_VERSION = 1
+LABEL_FORMAT_VERSION = 1
 GOOD, NEUTRAL, WRONG = 1.0, Neutral(1), 0.0
 WRONG_BELOW = 0.5
 """Where a soft label has to be read as good or wrong."""
@@ -91,7 +91,7 @@ def read_labelled(
 ) -> SourcedExample:
     version = row.cells["format_version"]
     is_spelt = isinstance(version, str) and re.fullmatch(r"\d{1,9}", version.strip())  # in a table
-    check_version({"format_version": int(version) if is_spelt else version}, FORMAT_VERSION)
+    check_version({"format_version": int(version) if is_spelt else version}, LABEL_FORMAT_VERSION)
     completions = _listed(row, "completions")
     if not completions or not all(isinstance(text, str) for text in completions):
         raise InputError("'completions' must be a list of texts, one for each label")

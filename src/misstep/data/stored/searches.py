@@ -11,7 +11,7 @@ from misstep.data.stored import scored_schema
 from misstep.data.stored.files import check_version, read_stored, validate_mended
 from misstep.data.stored.scored import is_scored
 
-FORMAT_VERSION = 1
+SEARCH_FORMAT_VERSION = 1
 
 
 # The largest whole number that a float, and so a mean or a browser, holds exactly.
@@ -103,7 +103,7 @@ def _validated(cells: Mapping[str, Any], allows_scored: bool) -> dict[str, Any]:
             if allows_scored
             else "this is not a search row; run `misstep search` on the problems first"
         )
-    check_version(cells, FORMAT_VERSION)
+    check_version(cells, SEARCH_FORMAT_VERSION)
     if is_searched(cells) and "error" not in cells:
         return validated(cells)
     return scored_schema.validated(cells)

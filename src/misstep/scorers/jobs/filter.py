@@ -9,7 +9,7 @@ from misstep.core.errors import UsageError
 from misstep.core.events import Listener
 from misstep.core.failures import StoredStep, is_undecided
 from misstep.core.settings import setting
-from misstep.data.runner.groups import group_key, in_order
+from misstep.data.runner.groups import group_key, ungrouped
 from misstep.data.runner.paths import check_outputs, expand_folders, is_standard_output
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import read_scored
@@ -137,5 +137,5 @@ def _best_per_problem(candidates: Iterable[_Candidate]) -> Iterator[Row]:
                 leaders[key] = rank, number
                 yield number, {"key": key, "number": number, "row": candidate.row}
 
-    waiting = in_order(leading())
+    waiting = ungrouped(leading())
     return (one["row"] for one in waiting if leaders[one["key"]][1] == one["number"])

@@ -14,7 +14,7 @@ from misstep.data.containers.writer import write_rows
 from misstep.data.layouts.labels import Neutral
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.labels import (
-    FORMAT_VERSION,
+    LABEL_FORMAT_VERSION,
     WRONG_BELOW,
     LabelledTrace,
     original_cell,
@@ -118,7 +118,7 @@ def _trl_row(one: LabelledTrace, made_by: Mapping[str, Any], soft: bool) -> Row:
         **{name: [values[i] for i in labels] for name, values in one.step_details.items()},
         "original": original_cell(one.trace, list(labels)),
         "labelled_by": dict(made_by),
-        "format_version": FORMAT_VERSION,
+        "format_version": LABEL_FORMAT_VERSION,
         **one.details,
     }
 

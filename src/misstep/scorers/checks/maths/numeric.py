@@ -11,7 +11,7 @@ from misstep.core.maths.comparison import (
     compare,
     differing_parts,
     distance,
-    values,
+    possible_values,
 )
 from misstep.core.maths.display import shorten, show, show_value
 from misstep.core.maths.evaluation import value_of
@@ -164,7 +164,7 @@ def _holds_in_base(left: Node, right: Node, base: int) -> bool:
 
 
 def check_order(left: Node, relation: str, right: Node, span: tuple[int, int]) -> Finding:
-    pairs = [(a, b) for _, a in values(left) for _, b in values(right)]
+    pairs = [(a, b) for _, a in possible_values(left) for _, b in possible_values(right)]
     claim = f"{show(left)} {relation} {show(right)}"
     for a, b in pairs:
         gap = real(a.value) - real(b.value)
