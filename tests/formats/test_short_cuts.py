@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings, strategies as st
 
 import misstep
+from misstep.core.display import UNSAFE
 from misstep.core.errors import InputError
-from misstep.core.printable import UNSAFE
 from misstep.core.text import regions, splitting
 from misstep.core.trace import Step, Trace
 from misstep.data.answers import extraction

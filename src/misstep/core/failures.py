@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from misstep.core.aggregation import UNVERIFIED
+from misstep.core.display import counted, printable
 from misstep.core.errors import ScorerError
-from misstep.core.printable import counted, printable
 from misstep.core.scorer import Abstention
 
 MAX_CAUSES = 3

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
+from misstep.core.display import printable
 from misstep.core.failures import is_undecided, why_failed
-from misstep.core.printable import printable
 from misstep.core.scorer import Abstention, Evidence, Verdict
 from misstep.core.trace import Trace
 

@@ -20,10 +20,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from misstep.core.budget import Cost, current_meter, metering
+from misstep.core.display import counted
 from misstep.core.errors import InputError, OutputError, UsageError
 from misstep.core.events import Listener
 from misstep.core.failures import StoredStep
-from misstep.core.printable import counted
 from misstep.core.scored import ScoredTrace
 from misstep.core.settings import setting
 from misstep.core.version import __version__

@@ -26,8 +26,8 @@ from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics.bleu import BLEU
 
 from misstep.core.contract import BaseScorer, on_trace
+from misstep.core.display import counted, printable
 from misstep.core.errors import ScorerError
-from misstep.core.printable import counted, printable
 from misstep.core.scorer import Abstention, Evidence, ScorerInfo, Verdict
 from misstep.core.trace import Step, Tool, Trace
 from misstep.data.layouts.agents.text_calls import react_calls, tagged_calls

@@ -15,10 +15,10 @@ from pydantic import Field
 
 from misstep.core.budget import Cost
 from misstep.core.contract import BaseScorer
+from misstep.core.display import counted
 from misstep.core.errors import UsageError
 from misstep.core.language import derive_seed, likely_tokens
 from misstep.core.policy import Extension, Request, Stop
-from misstep.core.printable import counted
 from misstep.core.scorer import Abstention, Meaning, Scorer, ScorerInfo, Verdict
 from misstep.core.text.thinking import added_replies, step_replies
 from misstep.core.trace import Step, Trace

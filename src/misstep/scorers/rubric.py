@@ -21,10 +21,10 @@ from pydantic import Field
 
 from misstep.core.budget import Cost
 from misstep.core.contract import BaseScorer, blaming, no_scores_for, on_trace
+from misstep.core.display import printable
 from misstep.core.errors import ScorerError, UsageError
 from misstep.core.importing import find_member, import_module
 from misstep.core.language import Prompt
-from misstep.core.printable import printable
 from misstep.core.scorer import Abstention, Scorer, ScorerInfo, Verdict
 from misstep.core.trace import Trace
 from misstep.scorers.config import BuildContext

@@ -11,8 +11,8 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
+from misstep.core.display import printable
 from misstep.core.failures import why_failed
-from misstep.core.printable import printable
 from misstep.core.scored import ScoredStep, Status
 from misstep.models.scheduler import Work
 from misstep.search.config import MAX_SAMPLES, SearchOptions

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from misstep.core.display import counted
 from misstep.core.keys import search_key
-from misstep.core.printable import counted
 from misstep.core.stats import bootstrap
 
 _SEED = 0

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.job_results import RowsResult
 from misstep.app.api.jobs import job_function
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.core.settings import setting
 from misstep.credit.config import CreditConfig
 from misstep.training.pairs.config import PairsConfig

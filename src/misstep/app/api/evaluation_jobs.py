@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from misstep.app.api.job_results import Block, JobResult, RowsResult
 from misstep.app.api.jobs import job_function
 from misstep.app.flags import as_flag
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.evaluation.config import (
     AgreementConfig,
     AuditConfig,

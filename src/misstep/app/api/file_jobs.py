@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from misstep.app.api.job_results import Block, JobResult, RowsResult
 from misstep.app.api.jobs import describe, job_function
 from misstep.app.report.job import ReportConfig, ReportJob
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.data.outputs import atomic_write
 from misstep.scorers.jobs.config import FilterConfig, RubricConfig
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, dataclass_transform
 
 from misstep.core.budget import Cost, Meter
-from misstep.core.printable import counted, printable
+from misstep.core.display import counted, printable
 from misstep.data.runner.paths import is_standard_output
 
 if TYPE_CHECKING:

@@ -17,9 +17,9 @@ from typing import Any, Literal, Protocol, Self, TypeVar, cast, overload
 from misstep.app.api.job_results import JobResult, RowsResult, spent_lines
 from misstep.core.budget import Cost, Meter, metering
 from misstep.core.config import JobConfig, Option, Setting, settings_of
+from misstep.core.display import counted, printable
 from misstep.core.errors import OutputError, UsageError
 from misstep.core.events import Listener
-from misstep.core.printable import counted, printable
 from misstep.core.settings import Spelling, as_keyword
 from misstep.data.outputs import claimed
 from misstep.data.runner.paths import is_standard_output, is_stream

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.job_results import RowsResult, spelt_out
 from misstep.app.api.jobs import job_function
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.data.runner.paths import is_standard_output
 from misstep.training.annotation.config import ExportConfig
 from misstep.training.labels.config import LabelConfig

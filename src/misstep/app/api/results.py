@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from misstep.core.display import printable
 from misstep.core.errors import InputError, UsageError
-from misstep.core.printable import printable
 from misstep.core.scored import ScoredTrace
 from misstep.core.trace import Trace, TraceId
 

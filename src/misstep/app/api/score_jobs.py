@@ -10,7 +10,7 @@ from misstep.app.api.job_results import RowsResult
 from misstep.app.api.jobs import describe, job_function
 from misstep.app.api.results import Result, result_of, to_frame
 from misstep.core.budget import Cost
-from misstep.core.printable import counted, printable
+from misstep.core.display import counted, printable
 from misstep.core.scored import STEP_WIDTH
 from misstep.scorers.jobs.config import ScoreConfig
 from misstep.scorers.jobs.summary import Summary

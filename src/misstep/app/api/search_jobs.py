@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.job_results import Block, RowsResult
 from misstep.app.api.jobs import job_function
+from misstep.core.display import counted
 from misstep.core.policy import Stop
-from misstep.core.printable import counted
 from misstep.core.settings import setting
 from misstep.search.config import SelectConfig, SolveConfig
 

@@ -10,8 +10,8 @@ from misstep.app.api.jobs import PythonListener
 from misstep.app.api.results import Result, result_of
 from misstep.app.api.rows import items_of
 from misstep.core.budget import metering
+from misstep.core.display import counted
 from misstep.core.failures import VerdictCounts
-from misstep.core.printable import counted
 from misstep.core.scored import ScoredTrace
 from misstep.data.records import SourcedExample
 from misstep.data.runner.inputs import Item

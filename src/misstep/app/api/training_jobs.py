@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 from misstep.app.api.job_results import Block, JobResult
 from misstep.app.api.jobs import job_function
 from misstep.app.flywheel.config import FlywheelConfig
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.core.settings import setting
 from misstep.training.prm.config import TrainConfig
 from misstep.training.rl.config import RLConfig

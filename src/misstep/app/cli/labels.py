@@ -10,7 +10,7 @@ from misstep.app.api.label_jobs import export_annotations, label
 from misstep.app.cli.command import JobCommand
 from misstep.app.cli.terminal import BAD_ROWS, Terminal
 from misstep.core.budget import Meter
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.data.outputs import claimed
 from misstep.training.annotation.config import AnnotateConfig
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from misstep.app.api.score_jobs import score_to_files
 from misstep.app.cli.command import JobCommand
+from misstep.core.display import counted, printable
 from misstep.core.failures import is_undecided
-from misstep.core.printable import counted, printable
 from misstep.core.scored import STEP_WIDTH, Status
 from misstep.data.runner.sinks import Row
 from misstep.data.stored.scored import step_from_json

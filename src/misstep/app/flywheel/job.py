@@ -38,10 +38,10 @@ from misstep.app.flywheel.round_data import (
 )
 from misstep.app.flywheel.round_models import FlywheelRecipe, RoundModels
 from misstep.core.budget import Cost
+from misstep.core.display import counted
 from misstep.core.errors import InputError, UsageError
 from misstep.core.events import Listener
 from misstep.core.language import derive_seed, likely_tokens
-from misstep.core.printable import counted
 from misstep.core.settings import setting
 from misstep.core.trace import Example, Step
 from misstep.data.containers.writer import write_rows

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 from misstep.core.config import JobConfig, Option
+from misstep.core.display import counted
 from misstep.core.errors import InputError, UsageError
 from misstep.core.events import Listener
-from misstep.core.printable import counted
 from misstep.core.settings import setting
 from misstep.data.options import Report, input_option
 from misstep.data.runner.paths import (

@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from misstep.app.tables.table import DECIMAL, PERCENT, Cell, Column, Format, Style, Table
-from misstep.core.printable import counted, printable
+from misstep.core.display import counted, printable
 from misstep.core.stats import LEVEL
 from misstep.data.charts import Chart, Line, draw_charts
 from misstep.evaluation.config import FOLDS

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from misstep.app.tables.table import PERCENT, WHOLE, Cell, Column, Format, Table
-from misstep.core.printable import counted, printable
+from misstep.core.display import counted, printable
 from misstep.core.stats import LEVEL
 from misstep.search.metrics import MajorityMetrics, Proportion, SearchComparison, SearchMetrics
 

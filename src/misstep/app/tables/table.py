@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from misstep.core.printable import printable
+from misstep.core.display import printable
 
 if TYPE_CHECKING:
     from misstep.core.stats import Estimate

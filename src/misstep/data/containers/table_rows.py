@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import IO
 
+from misstep.core.display import counted
 from misstep.core.errors import InputError
-from misstep.core.printable import counted
 from misstep.core.text.encodings import DecodedText
 from misstep.data.records import ColumnNames, Doubt, Record, unread
 from misstep.data.values import (

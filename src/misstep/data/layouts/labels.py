@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from misstep.core.display import counted
 from misstep.core.errors import InputError
-from misstep.core.printable import counted
 from misstep.core.settings import setting
 from misstep.core.trace import Step
 from misstep.data.layouts import names

@@ -24,8 +24,8 @@ from pathlib import Path
 from typing import Any
 
 from misstep.core.budget import Meter
+from misstep.core.display import counted
 from misstep.core.errors import UsageError, install_command
-from misstep.core.printable import counted
 from misstep.core.processes.pool import Answerer, Builder, WorkerDied, WorkerProcess, WorkerReply
 from misstep.core.settings import setting, split_options
 from misstep.core.version import __version__

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 import httpx
 
+from misstep.core.display import printable
 from misstep.core.errors import MisstepError, ModelError
 from misstep.core.language import Prompt
-from misstep.core.printable import printable
 from misstep.core.text.thinking import around_markers, marker_tokens
 from misstep.models.language import ModelOptions
 from misstep.models.remote.transport import HttpResponse, Transport, is_settled, server_url

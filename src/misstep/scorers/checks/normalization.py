@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from misstep.core.printable import INVISIBLE
+from misstep.core.display import INVISIBLE
 from misstep.core.scorer import Verdict
 from misstep.core.trace import Step, Trace
 

@@ -16,6 +16,7 @@ from typing import Generic, TypeVar
 from pydantic import Field
 
 from misstep.core.budget import Cost, current_meter
+from misstep.core.display import INVISIBLE, printable
 from misstep.core.failures import QUOTED_REPLY
 from misstep.core.language import (
     Completion,
@@ -25,7 +26,6 @@ from misstep.core.language import (
     derive_seed,
     likely_prompt_tokens,
 )
-from misstep.core.printable import INVISIBLE, printable
 from misstep.core.scorer import Abstention, Verdict
 from misstep.core.text.thinking import reply_of
 from misstep.core.trace import Message

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from misstep.core.contract import BaseScorer
-from misstep.core.printable import counted
+from misstep.core.display import counted
 from misstep.core.scorer import Evidence, ScorerInfo, Verdict
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.data.answers.extraction import marked_answer

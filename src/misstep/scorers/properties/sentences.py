@@ -12,7 +12,7 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
 
-from misstep.core.printable import printable
+from misstep.core.display import printable
 from misstep.core.text.splitting import split_steps
 from misstep.core.text.thinking import blanked
 

@@ -16,9 +16,9 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 from pydantic import BeforeValidator, Field
 
 from misstep.core.contract import blaming, on_trace
+from misstep.core.display import INVISIBLE, counted, printable
 from misstep.core.errors import ScorerError
 from misstep.core.importing import find_member, import_module
-from misstep.core.printable import INVISIBLE, counted, printable
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.scorers.checks.tools.arguments import texts_in
 from misstep.scorers.checks.tools.failures import Cause, as_table, cause_of, failure_of

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from misstep.core.printable import printable
+from misstep.core.display import printable
 from misstep.core.processes.worker import Worker
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.scorers.checks.tools.arguments import read_arguments, span_of

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise, product
 from pathlib import Path
 
+from misstep.core.display import counted
 from misstep.core.errors import InputError
 from misstep.core.keys import problem_key
-from misstep.core.printable import counted
 from misstep.core.settings import setting
 from misstep.core.trace import Example, Trace
 from misstep.data.answers.correctness import is_correct

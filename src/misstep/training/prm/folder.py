@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from misstep.core.display import printable
 from misstep.core.errors import OutputError
-from misstep.core.printable import printable
 from misstep.data.charts import Chart, Line, draw_charts
 from misstep.data.runner.run_state import RunState, stored_key
 from misstep.models.prm.declaration import Declaration

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from misstep.core.display import counted
 from misstep.core.errors import InputError, UsageError
 from misstep.core.events import Listener
-from misstep.core.printable import counted
 from misstep.core.settings import setting
 from misstep.core.version import __version__
 from misstep.data.containers.detection import name_of

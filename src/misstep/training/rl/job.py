@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from misstep.core.budget import Cost
+from misstep.core.display import counted
 from misstep.core.errors import InputError, OutputError, UsageError
 from misstep.core.events import Listener
 from misstep.core.keys import problem_key
 from misstep.core.language import derive_seed, likely_tokens
-from misstep.core.printable import counted
 from misstep.core.scorer import Abstention, ScorerInfo, Verdict
 from misstep.core.settings import setting
 from misstep.core.text.splitting import check_rule

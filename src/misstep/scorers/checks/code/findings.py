@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from misstep.core.aggregation import UNFINISHED
-from misstep.core.printable import printable
+from misstep.core.display import printable
 from misstep.core.processes.sandbox import Limits, Outcome
 from misstep.core.scored import NO_FAULT
 from misstep.core.scorer import Abstention, Evidence, Verdict

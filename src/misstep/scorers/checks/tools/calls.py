@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from misstep.core.printable import printable
+from misstep.core.display import printable
 from misstep.core.processes.worker import CallStopped, Worker
 from misstep.core.scorer import Abstention, Evidence, Verdict
 from misstep.core.trace import Step, Tool, ToolCall, Trace

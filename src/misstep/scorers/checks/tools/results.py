@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from pydantic import Field, field_validator
 
 from misstep.core.contract import BaseScorer
-from misstep.core.printable import printable
+from misstep.core.display import printable
 from misstep.core.scorer import Abstention, Evidence, Scorer, ScorerInfo, Verdict
 from misstep.core.trace import Step, ToolCall, Trace
 from misstep.scorers.checks.tools.arguments import name_words, only_reads

@@ -14,7 +14,7 @@ from jsonschema.exceptions import SchemaError, ValidationError, best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from misstep.core.printable import printable
+from misstep.core.display import printable
 
 MAX_ERRORS = 5
 _MAX_SHOWN_CHARS = 80
