@@ -23,7 +23,7 @@ from misstep.data.records import ReadOptions, Record, SourcedExample, unread
 from misstep.data.runner.inputs import Item, Reader, read_items
 from misstep.data.runner.paths import expand_folders, writing
 from misstep.data.stored.scored import row_of_trace, unscored_row
-from misstep.data.values import TOO_DEEP, describe, to_plain
+from misstep.data.values import MAX_NESTING, TOO_DEEP, describe, to_plain
 
 if TYPE_CHECKING:
     from misstep.core.config import Setting
@@ -221,7 +221,7 @@ def plain(value: Any, depth: int = 0) -> Any:
     """A copy as JSON would hold it, also of arrays, pandas' nulls and an SDK's messages."""
     if type(value) in (str, int, float, bool) or value is None:
         return to_plain(value)
-    if depth >= values.MAX_NESTING:
+    if depth >= MAX_NESTING:
         raise InputError(TOO_DEEP)
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
