@@ -1,6 +1,6 @@
 """`python -m misstep` is the `misstep` command."""
 
-from misstep.app.cli import main
+from misstep.app import main
 
 if __name__ == "__main__":
     main()

@@ -17,11 +17,18 @@ STEPS = ["There are 14 boxes.", "14 × 6 = 86"]
 
 
 def test_public_names_and_signature_are_pinned():
-    assert sorted(misstep.__all__) == [
-        *("Abstention", "Evidence", "Meaning", "MisstepError", "Result", "ScoredStep"),
-        *("ScoredTrace", "Scorer", "ScorerInfo", "Step", "Trace", "Verdict", "__version__"),
-        *("ascore", "load_scorer", "read", "score", "score_many", "to_frame", "write"),
-    ]
+    public = """
+        Abstention AgreementResult AnnotationExport AuditResult CalibrationResult
+        ComparedMetrics Cost CreditResult EvaluationResult Evidence FileMetrics
+        FilterResult FlywheelResult LabelResult Meaning MisstepError PairsResult
+        ProbeResult RLResult ReportResult Result RoundMetrics RubricResult ScoredStep
+        ScoredTrace Scorer ScorerInfo Scores SelectResult SolveResult Step StepMetrics
+        Trace TrainResult Verdict WatchResult __version__ agreement ascore assign_credit
+        audit calibrate evaluate export_annotations filter_scored flywheel label
+        load_scorer pairs read report rl rubric score score_many select solve to_frame
+        train watch write
+    """
+    assert sorted(misstep.__all__) == public.split()
     assert list(inspect.signature(misstep.score).parameters) == [
         *("problem", "steps_or_text", "answer", "scorer", "aggregate", "weights", "threshold"),
         *("split", "min_step_chars", "id", "run_code", "tools", "rules", "passages", "gold"),

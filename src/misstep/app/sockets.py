@@ -3,8 +3,7 @@
 import os
 import socket
 
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
+from misstep.core import UsageError, setting
 
 LOOPBACK = "127.0.0.1"
 

@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
 
-from misstep.core.maths.english import LINKING_WORDS, NUMBER_WORDS, words
-from misstep.core.text.thinking import blanked
-from misstep.core.trace import Trace
-from misstep.data.answers.extraction import is_finishing
+from misstep.core import Trace
+from misstep.core.maths import LINKING_WORDS, NUMBER_WORDS, words
+from misstep.core.text import blanked
+from misstep.data.answers import is_finishing
 
 MAX_CHARS = 20_000
 """So much of each end of a response, and of a problem, is read."""

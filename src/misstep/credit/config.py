@@ -5,17 +5,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Union
 
-from misstep.core.config import Config, CostOptions, JobConfig, Limit, Option
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import OutcomeColumn, Resume, RowsOutput, Scored
+from misstep.core import (
+    Config,
+    CostOptions,
+    JobConfig,
+    Limit,
+    Listener,
+    Option,
+    UsageError,
+    setting,
+)
+from misstep.data import OutcomeColumn, Resume, RowsOutput, Scored
 
 if TYPE_CHECKING:
     from misstep.credit.job import CreditJob
     from misstep.credit.method import Method
     from misstep.credit.parts import Spec
-    from misstep.scorers.recipe import Recipe
+    from misstep.scorers import Recipe
 
 MethodSpec: TypeAlias = Union["Method", str, os.PathLike[str], Mapping[str, Any]]
 """A name with its options, a recipe file, a `[credit]` table, or a `Method`."""
@@ -103,7 +109,7 @@ def load_method(
     from misstep.credit.method import Method
 
     if (path := recipe_path(method)) is not None:
-        from misstep.scorers.recipe import Recipe
+        from misstep.scorers import Recipe
 
         recipe = Recipe.read(path)
         own, names_advantage = method_in(recipe), "advantage" in recipe.table("credit")

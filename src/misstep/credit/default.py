@@ -14,10 +14,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from misstep.core.failures import why_failed
-from misstep.core.scored import ScoredStep, Status
-from misstep.core.scorer import Evidence
-from misstep.core.text.thinking import reply_of_steps
+from misstep.core import Evidence, ScoredStep, Status, why_failed
+from misstep.core.text import reply_of_steps
 from misstep.credit.attempts import Effort, effort
 from misstep.credit.group import RIGHT, Group, Rollout, is_blamed, outcome_of, steps_of, tokens_of
 from misstep.credit.signals import ByToken, Flags, Floats, Rewards, Signal

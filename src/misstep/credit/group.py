@@ -14,14 +14,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from misstep.core.aggregation import UNVERIFIED
-from misstep.core.errors import InputError, UsageError
-from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.scorer import Abstention
+from misstep.core import (
+    UNVERIFIED,
+    Abstention,
+    InputError,
+    ScoredStep,
+    ScoredTrace,
+    Status,
+    UsageError,
+)
 from misstep.credit.signals import ByToken, Flags, Floats, Indices, Rewards, Signal
 from misstep.credit.tokens import Tokens
 from misstep.credit.traits import Count, Number, adapter, complaint
-from misstep.models.token_model import TokenModel
+from misstep.models import TokenModel
 
 RIGHT = 0.5
 """An outcome or a total reward of at least this counts as right."""

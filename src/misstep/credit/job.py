@@ -19,37 +19,54 @@ from itertools import islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from misstep.core.budget import Cost, current_meter, metering
-from misstep.core.display import counted
-from misstep.core.errors import InputError, OutputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.failures import StoredStep
-from misstep.core.scored import ScoredTrace
-from misstep.core.settings import setting
-from misstep.core.version import __version__
+from misstep.core import (
+    Cost,
+    InputError,
+    Listener,
+    OutputError,
+    ScoredTrace,
+    StoredStep,
+    UsageError,
+    __version__,
+    counted,
+    current_meter,
+    metering,
+    setting,
+)
 from misstep.credit.config import CreditConfig, recipe_path
 from misstep.credit.group import Rollout, cell
 from misstep.credit.method import Credit, Method
 from misstep.credit.policy_rewards import with_tokens
 from misstep.credit.roles import count_grams
 from misstep.credit.traits import Number
-from misstep.data.containers.writer import write_stored
-from misstep.data.outputs import atomic_write
-from misstep.data.records import ReadOptions
-from misstep.data.runner.groups import Groups, RowGroup, group_by, group_key, ungrouped
-from misstep.data.runner.inputs import policy_weights, run_settings
-from misstep.data.runner.job import journaled, run_job
-from misstep.data.runner.journal import LEARNED
-from misstep.data.runner.paths import STANDARD_STREAM, is_standard_output, writing
-from misstep.data.runner.run import Plan, Run
-from misstep.data.runner.run_state import stored_key
-from misstep.data.runner.sinks import Row, Sink, stream_sink
-from misstep.data.stored.scored import blank_row, read_scored, to_scored_trace
-from misstep.data.stored.source import Written
-from misstep.models.token_model import TokenModel
+from misstep.data import ReadOptions, atomic_write
+from misstep.data.containers import write_stored
+from misstep.data.runner import (
+    LEARNED,
+    STANDARD_STREAM,
+    Groups,
+    Plan,
+    Row,
+    RowGroup,
+    Run,
+    Sink,
+    group_by,
+    group_key,
+    is_standard_output,
+    journaled,
+    policy_weights,
+    run_job,
+    run_settings,
+    stored_key,
+    stream_sink,
+    ungrouped,
+    writing,
+)
+from misstep.data.stored import Written, blank_row, read_scored, to_scored_trace
+from misstep.models import TokenModel
 
 if TYPE_CHECKING:
-    from misstep.models.live.loader import PolicySource
+    from misstep.models.live import PolicySource
 
 MAX_GROUP = 10_000
 _BY_TOKEN = ("token_ids", "token_advantages")
@@ -271,7 +288,7 @@ class CreditJob:
         self._is_journaled = journaled(out, resume=config.resume) is not None
         self._policy: PolicySource | None = None
         if config.policy is not None:
-            from misstep.models.live.loader import policy_source
+            from misstep.models.live import policy_source
 
             self._policy = policy_source(config.policy, config.system, weights=method.needs_policy)
         self._is_journaled &= self._policy is not None and self._policy.is_named

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from misstep.core.errors import InputError, UsageError
+from misstep.core import InputError, UsageError
 from misstep.credit import default
 from misstep.credit.group import Group, Rollout
 from misstep.credit.parts import (
@@ -26,7 +26,7 @@ from misstep.credit.parts import (
 )
 from misstep.credit.policy_rewards import with_tokens
 from misstep.credit.signals import ByToken, Flags, Floats, Indices, Rewards, Signal
-from misstep.models.token_model import TokenModel
+from misstep.models import TokenModel
 
 Numbers: TypeAlias = Sequence[float | None] | Floats
 _TOO_LARGE = "the rewards are too large to add up; scale them down"

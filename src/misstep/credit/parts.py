@@ -11,8 +11,7 @@ from typing import Annotated, Any, TypeAlias
 
 from pydantic import Field
 
-from misstep.core.errors import UsageError
-from misstep.core.settings import split_options
+from misstep.core import UsageError, split_options
 from misstep.credit import (
     advantages,
     default,

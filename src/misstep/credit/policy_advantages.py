@@ -12,11 +12,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from misstep.core.budget import current_meter
-from misstep.core.errors import UsageError
-from misstep.core.language import derive_seed
-from misstep.core.scored import Status
-from misstep.core.trace import Trace
+from misstep.core import Status, Trace, UsageError, current_meter, derive_seed
 from misstep.credit.group import (
     RIGHT,
     Group,
@@ -38,8 +34,8 @@ from misstep.credit.policy_rewards import (
 )
 from misstep.credit.signals import ByToken, Floats, Rewards, Signal
 from misstep.credit.traits import Positive, Size, Text, Traits
-from misstep.data.answers.extraction import marked_answer
-from misstep.models.token_model import SampleRequest, TokenSpan
+from misstep.data.answers import marked_answer
+from misstep.models import SampleRequest, TokenSpan
 
 _TRIMMED = 0.025
 """The share of a response's tokens that the truncated mean leaves out at each end."""

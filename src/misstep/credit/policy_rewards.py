@@ -13,11 +13,8 @@ from typing import Annotated, Literal, TypeAlias
 import numpy as np
 from pydantic import Field
 
-from misstep.core.errors import InputError
-from misstep.core.language import derive_seed
-from misstep.core.scored import ScoredStep
-from misstep.core.text.thinking import ends_in_thinking, thinking_spans
-from misstep.core.trace import Step
+from misstep.core import InputError, ScoredStep, Step, derive_seed
+from misstep.core.text import ends_in_thinking, thinking_spans
 from misstep.credit.group import (
     RIGHT,
     Group,
@@ -32,8 +29,8 @@ from misstep.credit.group import (
 from misstep.credit.signals import Flags, Signal
 from misstep.credit.tokens import Tokens
 from misstep.credit.traits import Count, Positive, Size, Text, Traits
-from misstep.data.answers.correctness import is_correct
-from misstep.models.token_model import Ids, SampleRequest, TokenModel, TokenSpan
+from misstep.data.answers import is_correct
+from misstep.models import Ids, SampleRequest, TokenModel, TokenSpan
 
 CUE = "So the answer is"
 Length: TypeAlias = Annotated[Count, Field(ge=1, le=10**6)]

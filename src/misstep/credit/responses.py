@@ -6,16 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.errors import InputError
-from misstep.core.scored import ScoredTrace
-from misstep.core.text.splitting import split_steps
-from misstep.core.text.thinking import opens_thinking
-from misstep.core.trace import Example, Step, Trace
+from misstep.core import Example, InputError, ScoredTrace, Step, Trace
+from misstep.core.text import opens_thinking, split_steps
 from misstep.credit import Credit, Method, Rollout, Tokens, token_advantages
 from misstep.credit.tokens import Decode
-from misstep.data.answers.correctness import is_correct
-from misstep.models.token_model import TokenModel
-from misstep.scorers.loaded import LoadedScorer
+from misstep.data.answers import is_correct
+from misstep.models import TokenModel
+from misstep.scorers import LoadedScorer
 
 MAX_STEPS_WITHOUT_VERDICT = 64
 OPENING_TOKENS = 24

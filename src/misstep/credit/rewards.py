@@ -14,8 +14,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from misstep.core.aggregation import UNVERIFIED
-from misstep.core.text.thinking import reply_of_steps
+from misstep.core import UNVERIFIED
+from misstep.core.text import reply_of_steps
 from misstep.credit.group import (
     Group,
     Rollout,
@@ -28,8 +28,7 @@ from misstep.credit.group import (
 )
 from misstep.credit.signals import Signal
 from misstep.credit.traits import Count, Number, Share, Size, Text, Traits
-from misstep.data.answers.correctness import AnswerGroups, is_correct
-from misstep.data.answers.extraction import has_boxed_answer, trace_answer
+from misstep.data.answers import AnswerGroups, has_boxed_answer, is_correct, trace_answer
 
 _WORD = re.compile(r"\w+|[^\w\s]")
 _COMPARED_STEPS = 256

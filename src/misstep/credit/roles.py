@@ -12,8 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from misstep.core.scored import ScoredStep, Status
-from misstep.core.trace import ToolCall
+from misstep.core import ScoredStep, Status, ToolCall
 from misstep.credit.advantages import grpo
 from misstep.credit.group import (
     Group,

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from misstep.core.text.thinking import markers, reply_of
+from misstep.core.text import markers, reply_of
 from misstep.credit.group import Group, Rollout, cell, outcome_of, refusal, text_of
 from misstep.credit.signals import Signal
 from misstep.credit.traits import Share, Size, Text, Traits

@@ -14,11 +14,9 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from misstep.core.errors import InputError
-from misstep.core.scored import ScoredStep
-from misstep.core.trace import Step
+from misstep.core import InputError, ScoredStep, Step
 from misstep.credit.signals import Flags, Indices
-from misstep.models.token_model import Ids
+from misstep.models import Ids
 
 Decode: TypeAlias = Callable[[list[int]], str]
 

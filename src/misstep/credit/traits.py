@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
-from misstep.core.errors import UsageError
+from misstep.core import UsageError
 
 Number: TypeAlias = Annotated[float, Field(allow_inf_nan=False)]
 Size: TypeAlias = Annotated[Number, Field(ge=0)]

@@ -6,11 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import AfterValidator
 
-from misstep.core.config import Config, Option, names_folder
-from misstep.core.errors import OutputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.core.text.splitting import RULES
+from misstep.core import Config, Listener, Option, OutputError, UsageError, names_folder, setting
+from misstep.core.text import RULES
 from misstep.data.containers.detection import suffix_of
 from misstep.data.records import ReadOptions
 from misstep.data.runner.paths import STANDARD_STREAM, is_standard_output

@@ -12,7 +12,7 @@ from io import FileIO
 from pathlib import Path
 from typing import IO, BinaryIO, TextIO
 
-from misstep.core.errors import OutputError
+from misstep.core import OutputError
 
 _reserved_stdout: TextIO | None = None
 

@@ -9,9 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from misstep.core.errors import InputError
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace, TraceId
+from misstep.core import Example, InputError, Trace, TraceId, setting
 from misstep.data.containers.detection import name_of, read_records
 from misstep.data.layouts import harnesses, names
 from misstep.data.layouts.detection import read_generations, read_row

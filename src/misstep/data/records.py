@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from misstep.core.text.encodings import check_encoding
-from misstep.core.text.splitting import check_rule
-from misstep.core.trace import Example, TraceId
+from misstep.core import Example, TraceId
+from misstep.core.text import check_encoding, check_rule
 from misstep.data.values import MAX_UNREAD_CHARS
 
 _log = logging.getLogger("misstep.reading")

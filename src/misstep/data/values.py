@@ -12,7 +12,7 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from misstep.core.errors import InputError
+from misstep.core import InputError
 
 MAX_ROW_CHARS = 64_000_000
 """One JSON row, one line or cell of a table, or a plain text file."""

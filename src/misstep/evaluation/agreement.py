@@ -11,21 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.core.stats import (
+from misstep.core import (
+    InputError,
+    Listener,
     Numbers,
+    UsageError,
     bootstrap,
     cohen_kappa,
     fleiss_kappa,
     krippendorff_alpha,
     observed_agreement,
+    setting,
 )
-from misstep.data.runner.paths import expand_folders
+from misstep.data.runner import expand_folders
 from misstep.evaluation.config import AgreementConfig
 from misstep.evaluation.raters import MatchedTrace, Rater, match, read_raters
-from misstep.training.annotation.store import ERROR, GOOD, NEUTRAL
+from misstep.training.annotation import ERROR, GOOD, NEUTRAL
 
 FORMAT_VERSION = 1
 _UNRATED, _NO_ERROR = 2, -1

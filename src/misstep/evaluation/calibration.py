@@ -12,18 +12,27 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.aggregation import unit_score
-from misstep.core.budget import Cost, metering
-from misstep.core.contract import shown_to
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.keys import problem_key
-from misstep.core.scorer import Abstention, Scorer, Verdict
-from misstep.core.settings import setting
-from misstep.core.stats import Curve, Ranking, Reliability, log_odds
-from misstep.core.trace import Trace
-from misstep.data.runner.paths import check_files, small_digests
-from misstep.data.stored.labels import WRONG_BELOW
+from misstep.core import (
+    Abstention,
+    Cost,
+    Curve,
+    InputError,
+    Listener,
+    Ranking,
+    Reliability,
+    Scorer,
+    Trace,
+    UsageError,
+    Verdict,
+    log_odds,
+    metering,
+    problem_key,
+    setting,
+    shown_to,
+    unit_score,
+)
+from misstep.data.runner import check_files, small_digests
+from misstep.data.stored import WRONG_BELOW
 from misstep.evaluation.comparison import (
     ScoredSet,
     estimates,
@@ -36,12 +45,22 @@ from misstep.evaluation.curves import FITS, Flags, Floats, ThresholdRanges, curv
 from misstep.evaluation.labelled import LabelledSet, labelled_files
 from misstep.evaluation.metrics import Observations
 from misstep.evaluation.scoring import ScorerRunner, for_step_metrics, scored_traces, step_verdicts
-from misstep.scorers.combine.ensemble import common_range, in_common_range
-from misstep.scorers.combine.veto import Wrapper
-from misstep.scorers.config import BuildContext, Table
-from misstep.scorers.loaded import LoadedScorer, ScorerTree, build
-from misstep.scorers.recipe import check_recipe_name, write_recipe
-from misstep.scorers.specs import LEARNED, ensemble_of, load_parts, part_names
+from misstep.scorers import (
+    LEARNED,
+    BuildContext,
+    LoadedScorer,
+    ScorerTree,
+    Table,
+    Wrapper,
+    build,
+    check_recipe_name,
+    common_range,
+    ensemble_of,
+    in_common_range,
+    load_parts,
+    part_names,
+    write_recipe,
+)
 
 FORMAT_VERSION = 1
 MIN_STEPS = 10

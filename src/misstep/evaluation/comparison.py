@@ -15,13 +15,21 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.events import Listener
-from misstep.core.keys import prompt_key
-from misstep.core.scored import ScoredTrace
-from misstep.core.stats import Estimate, Ranking, Reliability, accuracy, bootstrap, harmonic_f1
-from misstep.core.trace import Example
-from misstep.data.answers.correctness import known_outcome
+from misstep.core import (
+    Cost,
+    Estimate,
+    Example,
+    Listener,
+    Ranking,
+    Reliability,
+    ScoredTrace,
+    accuracy,
+    bootstrap,
+    current_meter,
+    harmonic_f1,
+    prompt_key,
+)
+from misstep.data.answers import known_outcome
 from misstep.evaluation.config import EvaluateConfig
 from misstep.evaluation.labelled import LabelledSet, labelled_files
 from misstep.evaluation.metrics import (
@@ -32,7 +40,7 @@ from misstep.evaluation.metrics import (
     position_and_length,
 )
 from misstep.evaluation.scoring import ScorerRunner, scored_traces
-from misstep.search.ranking import rank_traces
+from misstep.search import rank_traces
 
 FORMAT_VERSION = 1
 METRICS = ("f1", "step_auroc", "ece", "brier", "false_blame", "best_of_n")

@@ -5,11 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.core.config import CostOptions, JobConfig, Limit, LimitEach, Option, Seed
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import (
+from misstep.core import (
+    CostOptions,
+    JobConfig,
+    Limit,
+    LimitEach,
+    Listener,
+    Option,
+    Seed,
+    UsageError,
+    setting,
+)
+from misstep.data import (
     Labelled,
     ReadingOptions,
     Report,
@@ -18,7 +25,7 @@ from misstep.data.options import (
     input_option,
     output_option,
 )
-from misstep.scorers.options import STEP_SCORES_ONLY, ScoringOptions
+from misstep.scorers import STEP_SCORES_ONLY, ScoringOptions
 
 if TYPE_CHECKING:
     from misstep.evaluation.agreement import AgreementJob

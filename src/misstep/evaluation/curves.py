@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import isotonic_regression, minimize
 
-from misstep.core.stats import MAX_LOG_ODDS, MAX_SLOPE, Curve, Polyline, Sigmoid, logistic
+from misstep.core import MAX_LOG_ODDS, MAX_SLOPE, Curve, Polyline, Sigmoid, logistic
 from misstep.evaluation.comparison import f1_groups
 from misstep.evaluation.metrics import NO_ERROR, Observations
-from misstep.scorers.config import Table
+from misstep.scorers import Table
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]

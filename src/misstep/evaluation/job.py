@@ -8,15 +8,19 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from misstep.core.budget import Cost
-from misstep.core.errors import ScorerError, UsageError
-from misstep.core.events import Listener
-from misstep.core.scored import ScoredTrace
-from misstep.core.scorer import ScorerInfo
-from misstep.core.scoring import choose_threshold
-from misstep.core.stats import Estimate, mean_of
-from misstep.core.trace import Example
-from misstep.data.runner.paths import scores_in_folders
+from misstep.core import (
+    Cost,
+    Estimate,
+    Example,
+    Listener,
+    ScoredTrace,
+    ScorerError,
+    ScorerInfo,
+    UsageError,
+    choose_threshold,
+    mean_of,
+)
+from misstep.data.runner import scores_in_folders
 from misstep.evaluation.config import EvaluateConfig
 from misstep.evaluation.labelled import LabelledFile, LeftOutRows, labelled_files
 from misstep.evaluation.metrics import (
@@ -29,8 +33,7 @@ from misstep.evaluation.metrics import (
     observe,
 )
 from misstep.evaluation.scoring import ScorerRunner, for_step_metrics, scored_traces
-from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.stored import StoredScores
+from misstep.scorers import LoadedScorer, StoredScores
 
 FORMAT_VERSION = 1
 

@@ -12,14 +12,11 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.settings import setting
-from misstep.core.trace import Example
-from misstep.data.containers.detection import name_of
-from misstep.data.reader import read_examples
-from misstep.data.records import BadRow, ReadOptions
-from misstep.data.runner.paths import distinct_names, expand_folders, id_prefixes
-from misstep.scorers.loaded import LoadedScorer
+from misstep.core import Example, InputError, UsageError, setting
+from misstep.data import BadRow, ReadOptions, read_examples
+from misstep.data.containers import name_of
+from misstep.data.runner import distinct_names, expand_folders, id_prefixes
+from misstep.scorers import LoadedScorer
 
 Cause: TypeAlias = Literal["no_scores", "unlabelled", "bad"]
 Warn: TypeAlias = Callable[[str], None]

@@ -15,21 +15,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.failures import is_undecided
-from misstep.core.keys import problem_key
-from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.scorer import Abstention
-from misstep.core.stats import (
+from misstep.core import (
+    Abstention,
     Estimate,
     Ranking,
+    ScoredStep,
+    ScoredTrace,
+    Status,
     accuracy,
     bootstrap,
     fit_logistic,
     harmonic_f1,
+    is_undecided,
     logistic,
+    problem_key,
 )
-from misstep.data.layouts.labels import Neutral
-from misstep.data.stored.labels import WRONG_BELOW
+from misstep.data.layouts import Neutral
+from misstep.data.stored import WRONG_BELOW
 
 NO_ERROR = -1
 GOOD, NEUTRAL, WRONG = 1, 0, -1

@@ -6,23 +6,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from misstep.core.errors import InputError
-from misstep.core.events import Listener
-from misstep.core.keys import problem_key, text_key
-from misstep.core.trace import Step, Trace, TraceId
-from misstep.data.containers.detection import read_records
-from misstep.data.containers.shards import is_on_disk
-from misstep.data.layouts import names
-from misstep.data.layouts.examples import find_id
-from misstep.data.layouts.labels import by_message, per_step
-from misstep.data.layouts.row import Labels, Row
-from misstep.data.reader import read_examples
-from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
-from misstep.data.runner.paths import distinct_names
+from misstep.core import InputError, Listener, Step, Trace, TraceId, problem_key, text_key
+from misstep.data import BadRow, ReadOptions, Record, SourcedExample, read_examples
+from misstep.data.containers import is_on_disk, read_records
+from misstep.data.layouts import Labels, Row, by_message, find_id, names, per_step
+from misstep.data.runner import distinct_names
 from misstep.evaluation.labelled import no_labels_error
-from misstep.training.annotation.export import finished_sheets
-from misstep.training.annotation.inputs import Scale, label_cell, scale_of, scale_of_example
-from misstep.training.annotation.store import NEUTRAL, Mode, Queue, Store, is_database, rating_of
+from misstep.training.annotation import (
+    NEUTRAL,
+    Mode,
+    Queue,
+    Scale,
+    Store,
+    finished_sheets,
+    is_database,
+    label_cell,
+    rating_of,
+    scale_of,
+    scale_of_example,
+)
 
 _NUMBERED = "\0"
 """Marks the id that a row without one is given."""

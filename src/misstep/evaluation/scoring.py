@@ -11,17 +11,9 @@ from functools import partial
 from itertools import islice
 from typing import Generic, TypeAlias, TypeVar
 
-from misstep.core.budget import Cost
-from misstep.core.contract import checked_verdicts
-from misstep.core.events import Listener
-from misstep.core.scored import ScoredTrace
-from misstep.core.scorer import Verdict
-from misstep.core.trace import Example
-from misstep.data.runner.batches import BATCH_ROWS
-from misstep.data.runner.executors import Executor
-from misstep.data.runner.job import run_job
-from misstep.data.runner.sinks import Row, stream_sink
-from misstep.scorers.loaded import LoadedScorer
+from misstep.core import Cost, Example, Listener, ScoredTrace, Verdict, checked_verdicts
+from misstep.data.runner import BATCH_ROWS, Executor, Row, run_job, stream_sink
+from misstep.scorers import LoadedScorer
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")

@@ -8,27 +8,35 @@ from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from misstep.core.aggregation import unit_score
-from misstep.core.budget import Cost
-from misstep.core.errors import InputError
-from misstep.core.events import Listener
-from misstep.core.scored import ScoredTrace
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace
-from misstep.credit.responses import score_distinct
-from misstep.data.answers.correctness import OUTCOME_COLUMNS, OUTCOME_WORDS, known_outcome
-from misstep.data.containers.detection import name_of
-from misstep.data.containers.shards import is_sharded
-from misstep.data.layouts.row import LayoutError, Row
-from misstep.data.reader import read_examples, read_record
-from misstep.data.records import BadRow, ReadOptions, Record, SourcedExample
-from misstep.data.runner.inputs import check_ending
-from misstep.data.runner.paths import check_files
-from misstep.data.values import describe, is_blank
+from misstep.core import (
+    Cost,
+    Example,
+    InputError,
+    Listener,
+    ScoredTrace,
+    Trace,
+    setting,
+    unit_score,
+)
+from misstep.credit import score_distinct
+from misstep.data import (
+    BadRow,
+    ReadOptions,
+    Record,
+    SourcedExample,
+    describe,
+    is_blank,
+    read_examples,
+    read_record,
+)
+from misstep.data.answers import OUTCOME_COLUMNS, OUTCOME_WORDS, known_outcome
+from misstep.data.containers import is_sharded, name_of
+from misstep.data.layouts import LayoutError, Row
+from misstep.data.runner import check_ending, check_files
 from misstep.evaluation.config import WatchConfig
 from misstep.evaluation.scoring import ScorerRunner
 from misstep.evaluation.watcher import WINDOW, WatchedRollout, Watcher, review_rows, write_review
-from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers import LoadedScorer
 
 UPDATE_COLUMNS = ("update", "global_step", "training_step", "step", "iteration")
 REWARD_COLUMNS = ("reward", "rewards", "total_reward", "score")

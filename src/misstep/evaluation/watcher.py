@@ -16,12 +16,10 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import Any
 
-from misstep.core.errors import UsageError
-from misstep.core.keys import problem_key, text_key
-from misstep.core.trace import Example
-from misstep.data.answers.correctness import is_correct
-from misstep.data.containers.writer import write_stored
-from misstep.data.stored.scored import unscored_row
+from misstep.core import Example, UsageError, problem_key, text_key
+from misstep.data.answers import is_correct
+from misstep.data.containers import write_stored
+from misstep.data.stored import unscored_row
 from misstep.evaluation.config import MARGIN
 
 FORMAT_VERSION = 1

@@ -11,8 +11,8 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.text.thinking import (
+from misstep.core import InputError, Message, Step, Tool, ToolCall, ToolResult, UsageError
+from misstep.core.text import (
     decoder,
     opening_of,
     opens_thinking,
@@ -20,18 +20,21 @@ from misstep.core.text.thinking import (
     with_markers,
     with_opening,
 )
-from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult
-from misstep.credit.responses import Response, begins_in_thinking
-from misstep.data.layouts import names
-from misstep.data.layouts.agents.messages import read_turns
-from misstep.data.layouts.agents.text_calls import (
+from misstep.credit import Response, begins_in_thinking
+from misstep.data.layouts import (
+    LoggedCall,
+    LoggedResult,
+    Turn,
+    assemble,
     between,
     every_call,
+    listed_tools,
+    names,
     opening_observation,
+    prompted_tools,
     react_calls,
+    read_turns,
 )
-from misstep.data.layouts.agents.tools import listed_tools, prompted_tools
-from misstep.data.layouts.agents.turns import LoggedCall, LoggedResult, Turn, assemble
 
 BLANK_LINE = "\n\n"
 _INSTRUCTING = ("system", "developer")

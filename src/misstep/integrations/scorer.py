@@ -8,19 +8,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from misstep.core.aggregation import UNVERIFIED
-from misstep.core.errors import UsageError
-from misstep.core.scored import ScoredTrace, Status
-from misstep.core.text.splitting import check_rule, split_steps
-from misstep.core.text.thinking import decoder
-from misstep.core.trace import Example, Step, Trace
-from misstep.credit import Credit, Method, Rollout
-from misstep.credit.responses import Response, ScoredResponse, score_distinct, score_responses
-from misstep.data.reader import example_from_row
-from misstep.data.records import ReadOptions
+from misstep.core import UNVERIFIED, Example, ScoredTrace, Status, Step, Trace, UsageError
+from misstep.core.text import check_rule, decoder, split_steps
+from misstep.credit import (
+    Credit,
+    Method,
+    Response,
+    Rollout,
+    ScoredResponse,
+    score_distinct,
+    score_responses,
+)
+from misstep.data import ReadOptions, example_from_row
 from misstep.integrations.messages import BLANK_LINE, steps_of_tokens
-from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.specs import RuleFiles, Scorers, load_scorer
+from misstep.scorers import LoadedScorer, RuleFiles, Scorers, load_scorer
 
 # Stand-ins for the tokens that the policy did not write. No vocabulary has negative ids.
 _BREAK, _HIDDEN = -1, -2

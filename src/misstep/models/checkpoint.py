@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import MisstepError, OutputError, UsageError, install_command
-from misstep.data.outputs import atomic_write
+from misstep.core import MisstepError, OutputError, UsageError, install_command
+from misstep.data import atomic_write
 
 _HUB_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from misstep.core.errors import UsageError
+from misstep.core import UsageError
 
 _DTYPES = {
     "float32": torch.float32,

@@ -7,8 +7,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from misstep.core.language import Completion, LanguageModel, Prompt
-from misstep.core.text.thinking import closing_of, markers, opening_of, with_opening
+from misstep.core import Completion, LanguageModel, Prompt
+from misstep.core.text import closing_of, markers, opening_of, with_opening
 
 LOCAL_ONLY = frozenset({"device", "dtype", "batch_size", "cache_mb"})
 REMOTE_ONLY = frozenset({"api", "tokenizer", "key_env", "concurrency", "retries", "timeout"})

@@ -12,10 +12,19 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import BudgetError, OutputError, UsageError
-from misstep.core.language import Completion, Ending, LanguageModel, Prompt, likely_prompt_tokens
-from misstep.core.settings import setting
+from misstep.core import (
+    BudgetError,
+    Completion,
+    Cost,
+    Ending,
+    LanguageModel,
+    OutputError,
+    Prompt,
+    UsageError,
+    current_meter,
+    likely_prompt_tokens,
+    setting,
+)
 from misstep.models.language import LOCAL_ONLY, REMOTE_ONLY, Arriving, ModelOptions, arrivals
 
 _folder: ContextVar[Path | None] = ContextVar("replies", default=None)

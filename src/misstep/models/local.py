@@ -19,8 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from misstep.core.errors import ModelError, UsageError, install_command
-from misstep.core.language import Completion, Prompt
+from misstep.core import Completion, ModelError, Prompt, UsageError, install_command
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.language import ModelOptions, as_sent
 from misstep.models.tokenizer import Generation, PromptEncoder

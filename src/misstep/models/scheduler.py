@@ -9,11 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from misstep.core.budget import current_meter
-from misstep.core.errors import ModelError
-from misstep.core.policy import Policy, Request
-from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Trace
+from misstep.core import ModelError, Policy, Request, ScoredTrace, Trace, current_meter
 
 
 @dataclass(frozen=True, slots=True)

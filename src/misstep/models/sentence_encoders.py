@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers import AutoModel, AutoModelForSequenceClassification
 
-from misstep.core.errors import ModelError, UsageError
+from misstep.core import ModelError, UsageError
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.hardware import choose_device, choose_dtype, is_out_of_memory, release_memory
 from misstep.models.sentences import Relation

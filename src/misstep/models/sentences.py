@@ -13,7 +13,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from misstep.core.errors import UsageError
+from misstep.core import UsageError
 from misstep.models.checkpoint import locate, require_extra
 
 if TYPE_CHECKING:

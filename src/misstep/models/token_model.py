@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
-from misstep.core.trace import Trace
+from misstep.core import Trace
 
 Ids: TypeAlias = tuple[int, ...]
 

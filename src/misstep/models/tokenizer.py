@@ -10,10 +10,8 @@ from itertools import accumulate
 from random import Random
 from typing import Any
 
-from misstep.core.errors import ModelError, UsageError
-from misstep.core.language import Completion, Ending, Prompt
-from misstep.core.text.thinking import around_markers, dropped_ids
-from misstep.core.trace import Message
+from misstep.core import Completion, Ending, Message, ModelError, Prompt, UsageError
+from misstep.core.text import around_markers, dropped_ids
 from misstep.models.checkpoint import Checkpoint
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

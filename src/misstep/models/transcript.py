@@ -5,7 +5,7 @@ Trained checkpoints depend on this wording, so it must never change.
 
 from typing import NamedTuple
 
-from misstep.core.trace import Step, Trace
+from misstep.core import Step, Trace
 
 
 class StepText(NamedTuple):

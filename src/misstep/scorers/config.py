@@ -8,10 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from misstep.core.errors import UsageError
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo
-from misstep.core.settings import ESCAPES
-from misstep.core.text.encodings import decode_file
+from misstep.core import ESCAPES, Meaning, Scorer, ScorerInfo, UsageError
+from misstep.core.text import decode_file
 
 if TYPE_CHECKING:
     from misstep.scorers.loaded import LoadedScorer

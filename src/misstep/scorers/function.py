@@ -6,19 +6,22 @@ from typing import Any
 
 from pydantic import Field
 
-from misstep.core.contract import (
+from misstep.core import (
     AdaptedScorer,
     BaseScorer,
+    Scorer,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    Verdict,
     adapted,
     blaming,
     checked_info,
+    find_member,
+    import_module,
     on_trace,
     step_list,
 )
-from misstep.core.errors import UsageError
-from misstep.core.importing import find_member, import_module
-from misstep.core.scorer import Scorer, ScorerInfo, Verdict
-from misstep.core.trace import Trace
 from misstep.scorers.config import BuildContext, NumbersConfig, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer
 
@@ -38,7 +41,7 @@ class FunctionScorer(BaseScorer):
     def score(self, traces: Sequence[Trace]) -> list[list[Verdict]]:
         if not self.takes_batches:
             return [self._score_one(trace) for trace in traces]
-        from misstep.core.awaiting import all_of, run_coroutine  # asyncio is slow to import
+        from misstep.core import all_of, run_coroutine  # asyncio is slow to import
 
         return run_coroutine(all_of(map(self._await_one, traces)))
 
@@ -82,7 +85,7 @@ def _awaited(result: Any, name: str) -> Any:
     """`result`, awaited if need be: a lambda may give a coroutine without being `async def`."""
     if type(result) is list or not isinstance(result, Awaitable):
         return result
-    from misstep.core.awaiting import run_coroutine
+    from misstep.core import run_coroutine
 
     async def settled() -> Any:
         with blaming(name):  # here, or a `sys.exit` would end the event loop

@@ -25,13 +25,21 @@ from rapidfuzz.distance import Indel, Levenshtein
 from rouge_score.rouge_scorer import RougeScorer
 from sacrebleu.metrics.bleu import BLEU
 
-from misstep.core.contract import BaseScorer, on_trace
-from misstep.core.display import counted, printable
-from misstep.core.errors import ScorerError
-from misstep.core.scorer import Abstention, Evidence, ScorerInfo, Verdict
-from misstep.core.trace import Step, Tool, Trace
-from misstep.data.layouts.agents.text_calls import react_calls, tagged_calls
-from misstep.data.layouts.agents.turns import with_json_arguments
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    Evidence,
+    ScorerError,
+    ScorerInfo,
+    Step,
+    Tool,
+    Trace,
+    Verdict,
+    counted,
+    on_trace,
+    printable,
+)
+from misstep.data.layouts import react_calls, tagged_calls, with_json_arguments
 from misstep.scorers.config import BuildContext, ScorerConfig
 
 MAX_CHARS = 100_000

@@ -9,13 +9,18 @@ from typing import Any
 
 from pydantic import Field
 
-from misstep.core.contract import BaseScorer, on_trace
-from misstep.core.errors import ScorerError
-from misstep.core.scorer import Meaning, ScorerInfo, Verdict
-from misstep.core.scoring import score_traces
-from misstep.core.trace import Trace
-from misstep.data.stored.scored import row_of_trace, step_from_json
-from misstep.models.remote.transport import HttpResponse, Transport, fan_out, is_settled, server_url
+from misstep.core import (
+    BaseScorer,
+    Meaning,
+    ScorerError,
+    ScorerInfo,
+    Trace,
+    Verdict,
+    on_trace,
+    score_traces,
+)
+from misstep.data.stored import row_of_trace, step_from_json
+from misstep.models import HttpResponse, Transport, fan_out, is_settled, server_url
 from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer
 

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Literal
 
-from misstep.core.errors import UsageError, install_command
+from misstep.core import UsageError, install_command
 
 if TYPE_CHECKING:
     from misstep.scorers.config import ScorerConfig

@@ -13,17 +13,25 @@ from typing import Annotated, Any, Self, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, GetPydanticSchema, ValidationInfo
 
-from misstep.core.aggregation import Aggregation, choose_aggregation
-from misstep.core.budget import Cost, current_meter
-from misstep.core.contract import BaseScorer, adapted, checked_verdicts
-from misstep.core.errors import UsageError
-from misstep.core.failures import VerdictCounts
-from misstep.core.scored import ScoredTrace
-from misstep.core.scorer import Scorer, ScorerInfo
-from misstep.core.scoring import choose_threshold, scored_trace
-from misstep.core.trace import Example, Trace
-from misstep.data.runner.paths import digest, small_digests
-from misstep.data.runner.run_state import stored_key
+from misstep.core import (
+    Aggregation,
+    BaseScorer,
+    Cost,
+    Example,
+    ScoredTrace,
+    Scorer,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    VerdictCounts,
+    adapted,
+    checked_verdicts,
+    choose_aggregation,
+    choose_threshold,
+    current_meter,
+    scored_trace,
+)
+from misstep.data.runner import digest, small_digests, stored_key
 from misstep.scorers.config import BuildContext, ScorerConfig, Table, validated
 from misstep.scorers.kinds import KINDS, ScorerKind, config_class
 

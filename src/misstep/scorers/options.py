@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.core.aggregation import AGGREGATES
-from misstep.core.config import Config, Option
+from misstep.core import AGGREGATES, Config, Option
 from misstep.scorers.kinds import SPELLINGS
 
 if TYPE_CHECKING:

@@ -8,12 +8,9 @@ from typing import Any
 from cachetools import LRUCache
 from pydantic import Field
 
-from misstep.core.contract import BaseScorer
-from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
-from misstep.core.trace import Trace
-from misstep.models.checkpoint import locate, require_extra
-from misstep.models.prm.declaration import FILE_NAME, Declaration
-from misstep.models.prm.model import PrmRuntime, RewardModel
+from misstep.core import Abstention, BaseScorer, Meaning, ScorerInfo, Trace, Verdict
+from misstep.models import locate, require_extra
+from misstep.models.prm import FILE_NAME, Declaration, PrmRuntime, RewardModel
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
 KEPT_MODELS = 2
@@ -142,7 +139,7 @@ class PrmConfig(ScorerConfig):
             if stray := given & {"model", "concurrency", "retries", "timeout"}:
                 raise context.error(min(stray), "goes with the url of a server")
             return
-        from misstep.models.prm.server import pooling_url  # it imports httpx
+        from misstep.models.prm import pooling_url  # it imports httpx
 
         pooling_url(self.url)
         if stray := given & {"device", "dtype", "cache_mb"}:

@@ -11,9 +11,8 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
-from misstep.data.outputs import atomic_write
+from misstep.core import UsageError, setting
+from misstep.data import atomic_write
 from misstep.scorers.config import BuildContext, Number, Table, read_toml, validated
 from misstep.scorers.loaded import FOLDER, LoadedScorer, NestedScorer, ScorerTree, build
 

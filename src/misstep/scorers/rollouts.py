@@ -13,20 +13,28 @@ from typing import Any, TypeVar
 
 from pydantic import Field
 
-from misstep.core.budget import Cost
-from misstep.core.contract import BaseScorer
-from misstep.core.display import counted
-from misstep.core.errors import UsageError
-from misstep.core.language import derive_seed, likely_tokens
-from misstep.core.policy import Extension, Request, Stop
-from misstep.core.scorer import Abstention, Meaning, Scorer, ScorerInfo, Verdict
-from misstep.core.text.thinking import added_replies, step_replies
-from misstep.core.trace import Step, Trace
-from misstep.data.answers.correctness import is_correct
-from misstep.data.answers.extraction import marked_answer
-from misstep.models.language import ModelOptions
-from misstep.models.policies.loader import OpenPolicy, open_named
-from misstep.models.scheduler import SampleCall, Scheduler, Work
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    Cost,
+    Extension,
+    Meaning,
+    Request,
+    Scorer,
+    ScorerInfo,
+    Step,
+    Stop,
+    Trace,
+    UsageError,
+    Verdict,
+    counted,
+    derive_seed,
+    likely_tokens,
+)
+from misstep.core.text import added_replies, step_replies
+from misstep.data.answers import is_correct, marked_answer
+from misstep.models import ModelOptions, SampleCall, Scheduler, Work
+from misstep.models.policies import OpenPolicy, open_named
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 
 ROLLOUTS, MAX_STEPS = 8, 40

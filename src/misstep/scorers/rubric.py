@@ -19,14 +19,24 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from misstep.core.budget import Cost
-from misstep.core.contract import BaseScorer, blaming, no_scores_for, on_trace
-from misstep.core.display import printable
-from misstep.core.errors import ScorerError, UsageError
-from misstep.core.importing import find_member, import_module
-from misstep.core.language import Prompt
-from misstep.core.scorer import Abstention, Scorer, ScorerInfo, Verdict
-from misstep.core.trace import Trace
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    Cost,
+    Prompt,
+    Scorer,
+    ScorerError,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    Verdict,
+    blaming,
+    find_member,
+    import_module,
+    no_scores_for,
+    on_trace,
+    printable,
+)
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,

@@ -13,13 +13,17 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from misstep.core.contract import blaming, checked_score, on_trace
-from misstep.core.errors import UsageError
-from misstep.core.keys import single_spaced
-from misstep.core.processes.worker import CallStopped, Worker
-from misstep.core.scorer import Abstention
-from misstep.core.trace import Trace
-from misstep.data.values import to_plain
+from misstep.core import (
+    Abstention,
+    Trace,
+    UsageError,
+    blaming,
+    checked_score,
+    on_trace,
+    single_spaced,
+)
+from misstep.core.processes import CallStopped, Worker
+from misstep.data import to_plain
 from misstep.scorers.config import BuildContext, read_toml, validated
 from misstep.scorers.patterns import SPANS, checked_pattern
 

@@ -13,9 +13,7 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from misstep.core.errors import UsageError
-from misstep.core.scorer import Scorer
-from misstep.core.settings import NEXT_OPTION, setting, split_options, unescape
+from misstep.core import NEXT_OPTION, Scorer, UsageError, setting, split_options, unescape
 from misstep.scorers.config import BuildContext, ScorerConfig, Table, validated
 from misstep.scorers.function import ObjectConfig
 from misstep.scorers.kinds import KINDS, SPELLINGS, config_class

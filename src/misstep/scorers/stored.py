@@ -19,16 +19,24 @@ from typing import Any
 
 from pydantic import Field
 
-from misstep.core.contract import BaseScorer, checked_score, no_scores_for, on_trace
-from misstep.core.errors import InputError, ScorerError
-from misstep.core.scorer import Abstention, ScorerInfo, Verdict
-from misstep.core.scoring import choose_threshold
-from misstep.core.text.encodings import DecodedText
-from misstep.core.trace import Step, Trace
-from misstep.data.containers.detection import open_bytes, open_text
-from misstep.data.layouts.examples import sample_id
-from misstep.data.layouts.row import Row
-from misstep.data.values import decode_cell, describe, is_blank, to_plain
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    InputError,
+    ScorerError,
+    ScorerInfo,
+    Step,
+    Trace,
+    Verdict,
+    checked_score,
+    choose_threshold,
+    no_scores_for,
+    on_trace,
+)
+from misstep.core.text import DecodedText
+from misstep.data import decode_cell, describe, is_blank, to_plain
+from misstep.data.containers import open_bytes, open_text
+from misstep.data.layouts import Row, sample_id
 from misstep.scorers.config import BuildContext, NumbersConfig
 
 _ON_LAST_STEP = Verdict(

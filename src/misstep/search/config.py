@@ -4,11 +4,18 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.core.config import COST, Config, CostOptions, JobConfig, LimitProblems, Option
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import (
+from misstep.core import (
+    COST,
+    Config,
+    CostOptions,
+    JobConfig,
+    LimitProblems,
+    Listener,
+    Option,
+    UsageError,
+    setting,
+)
+from misstep.data import (
     OutcomeColumn,
     Problems,
     ReadingOptions,
@@ -18,8 +25,8 @@ from misstep.data.options import (
     input_option,
     output_option,
 )
-from misstep.models.policies.options import POLICY, SamplingOptions
-from misstep.scorers.options import ScoringOptions
+from misstep.models.policies import POLICY, SamplingOptions
+from misstep.scorers import ScoringOptions
 
 if TYPE_CHECKING:
     from misstep.search.job import SolveJob

@@ -14,36 +14,51 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from misstep.core.budget import Cost
-from misstep.core.contract import refuse_references
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.failures import stored_failure
-from misstep.core.language import likely_tokens
-from misstep.core.policy import Request, Stop
-from misstep.core.processes.pool import usable_cores
-from misstep.core.scored import ScoredTrace
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Step, Trace
-from misstep.core.version import __version__
-from misstep.data.answers.correctness import is_correct
-from misstep.data.reader import read_problems
-from misstep.data.records import BadRow
-from misstep.data.runner.batches import Finished, Numbered
-from misstep.data.runner.executors import SECONDS_ALONE, Executor, worker_processes
-from misstep.data.runner.inputs import Item, policy_weights, read_items, run_name, run_settings
-from misstep.data.runner.job import in_order, retry_failed
-from misstep.data.runner.paths import digest
-from misstep.data.runner.row_order import keep_all_but
-from misstep.data.runner.run import Plan, ReportWriter, Run
-from misstep.data.runner.sinks import Row, encode_rows
-from misstep.data.stored.scored import error_row
-from misstep.data.stored.searches import SEARCH_FORMAT_VERSION
-from misstep.data.values import describe, to_plain
-from misstep.models.policies.function import restoring_global_rngs
-from misstep.models.policies.loader import OpenPolicy
-from misstep.models.scheduler import Scheduler, Work
-from misstep.scorers.loaded import LoadedScorer
+from misstep.core import (
+    Cost,
+    Example,
+    InputError,
+    Listener,
+    Request,
+    ScoredTrace,
+    Step,
+    Stop,
+    Trace,
+    UsageError,
+    __version__,
+    likely_tokens,
+    refuse_references,
+    setting,
+    stored_failure,
+)
+from misstep.core.processes import usable_cores
+from misstep.data import BadRow, describe, read_problems, to_plain
+from misstep.data.answers import is_correct
+from misstep.data.runner import (
+    SECONDS_ALONE,
+    Executor,
+    Finished,
+    Item,
+    Numbered,
+    Plan,
+    ReportWriter,
+    Row,
+    Run,
+    digest,
+    encode_rows,
+    in_order,
+    keep_all_but,
+    policy_weights,
+    read_items,
+    retry_failed,
+    run_name,
+    run_settings,
+    worker_processes,
+)
+from misstep.data.stored import SEARCH_FORMAT_VERSION, error_row
+from misstep.models import Scheduler, Work
+from misstep.models.policies import OpenPolicy, restoring_global_rngs
+from misstep.scorers import LoadedScorer
 from misstep.search.config import SearchOptions, SolveConfig
 from misstep.search.methods import METHODS, likely_demand, majority_for
 from misstep.search.metrics import SearchTally

@@ -14,8 +14,8 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
-from misstep.core.policy import Stop
-from misstep.models.scheduler import Work
+from misstep.core import Stop
+from misstep.models import Work
 from misstep.search.ranking import Ballot, Rank
 from misstep.search.session import (
     OutcomeSoFar,

@@ -11,10 +11,8 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import NamedTuple
 
-from misstep.core.display import printable
-from misstep.core.failures import why_failed
-from misstep.core.scored import ScoredStep, Status
-from misstep.models.scheduler import Work
+from misstep.core import ScoredStep, Status, printable, why_failed
+from misstep.models import Work
 from misstep.search.config import MAX_SAMPLES, SearchOptions
 from misstep.search.mcts import mcts
 from misstep.search.ranking import Ballot

@@ -12,9 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from misstep.core.display import counted
-from misstep.core.keys import search_key
-from misstep.core.stats import bootstrap
+from misstep.core import bootstrap, counted, search_key
 
 _SEED = 0
 _COUNTS = (

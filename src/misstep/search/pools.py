@@ -9,17 +9,18 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from misstep.core.errors import InputError
-from misstep.core.keys import prompt_key
-from misstep.core.scored import ScoredTrace
-from misstep.core.settings import setting
-from misstep.core.trace import Trace, TraceId
-from misstep.data.answers.correctness import OUTCOME_WORDS, AnswerGroups, same_answer
-from misstep.data.answers.extraction import marked_answer, marked_trace_answer, trace_answer
-from misstep.data.answers.normal_form import Answer
-from misstep.data.layouts.row import Row
-from misstep.data.records import BadRow, SourcedExample
-from misstep.data.values import describe
+from misstep.core import InputError, ScoredTrace, Trace, TraceId, prompt_key, setting
+from misstep.data import BadRow, SourcedExample, describe
+from misstep.data.answers import (
+    OUTCOME_WORDS,
+    Answer,
+    AnswerGroups,
+    marked_answer,
+    marked_trace_answer,
+    same_answer,
+    trace_answer,
+)
+from misstep.data.layouts import Row
 from misstep.search.ranking import Ballot, rank_traces
 
 MAX_SOLUTIONS = 10_000

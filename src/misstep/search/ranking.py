@@ -14,8 +14,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from misstep.core.aggregation import unit_score
-from misstep.core.scored import ScoredTrace
+from misstep.core import ScoredTrace, unit_score
 
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 _RELATION = re.compile(r"[=<>≤≥≡]|\\[lg]e|\bis (?:prime|even|odd)")

@@ -8,26 +8,33 @@ from itertools import islice
 from statistics import fmean
 from typing import Any, TypeAlias
 
-from misstep.core.budget import Cost
-from misstep.core.contract import refuse_references
-from misstep.core.errors import InputError
-from misstep.core.events import Listener
-from misstep.core.language import derive_seed
-from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Trace
-from misstep.core.version import __version__
-from misstep.data.records import BadRow, SourcedExample
-from misstep.data.runner.inputs import read_items, run_settings
-from misstep.data.runner.job import retry_failed, run_job
-from misstep.data.runner.paths import STANDARD_STREAM, digest, is_standard_output
-from misstep.data.runner.row_order import keep_all_but
-from misstep.data.runner.run import Plan, Run
-from misstep.data.runner.run_state import stored_key
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import error_row
-from misstep.data.stored.source import messages_to_json, setting_to_json, turn_to_json
-from misstep.data.values import to_plain
-from misstep.scorers.loaded import LoadedScorer
+from misstep.core import (
+    Cost,
+    InputError,
+    Listener,
+    ScoredTrace,
+    Trace,
+    __version__,
+    derive_seed,
+    refuse_references,
+)
+from misstep.data import BadRow, SourcedExample, to_plain
+from misstep.data.runner import (
+    STANDARD_STREAM,
+    Plan,
+    Row,
+    Run,
+    digest,
+    is_standard_output,
+    keep_all_but,
+    read_items,
+    retry_failed,
+    run_job,
+    run_settings,
+    stored_key,
+)
+from misstep.data.stored import error_row, messages_to_json, setting_to_json, turn_to_json
+from misstep.scorers import LoadedScorer
 from misstep.search.config import SelectConfig
 from misstep.search.metrics import SelectionTally
 from misstep.search.pools import (

@@ -13,13 +13,19 @@ from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from typing import TypeAlias, TypeVar
 
-from misstep.core.language import derive_seed
-from misstep.core.policy import Descendant, Extension, Request, Stop
-from misstep.core.scored import ScoredStep, ScoredTrace
-from misstep.core.trace import Step, Trace
-from misstep.data.answers.correctness import AnswerGroups
-from misstep.data.answers.extraction import trace_answer
-from misstep.models.scheduler import SampleCall, ScoreCall, Work
+from misstep.core import (
+    Descendant,
+    Extension,
+    Request,
+    ScoredStep,
+    ScoredTrace,
+    Step,
+    Stop,
+    Trace,
+    derive_seed,
+)
+from misstep.data.answers import AnswerGroups, trace_answer
+from misstep.models import SampleCall, ScoreCall, Work
 from misstep.search.config import SearchOptions
 from misstep.search.ranking import Ballot, Rank, is_idle, rank_traces, result_of
 

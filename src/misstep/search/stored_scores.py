@@ -8,21 +8,25 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from misstep.core.contract import BaseScorer, no_scores_for
-from misstep.core.errors import InputError, UsageError
-from misstep.core.failures import stored_failure
-from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
-from misstep.core.settings import setting
-from misstep.core.trace import Trace
-from misstep.data.containers.detection import read_records
-from misstep.data.containers.shards import is_on_disk
-from misstep.data.layouts.names import KnownColumns
-from misstep.data.records import ReadOptions, Record
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import is_scored
-from misstep.data.stored.scored_schema import validated
-from misstep.data.stored.source import stored_trace
-from misstep.scorers.loaded import LoadedScorer
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    InputError,
+    Meaning,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    Verdict,
+    no_scores_for,
+    setting,
+    stored_failure,
+)
+from misstep.data import ReadOptions, Record
+from misstep.data.containers import is_on_disk, read_records
+from misstep.data.layouts import KnownColumns
+from misstep.data.runner import Row
+from misstep.data.stored import is_scored, stored_trace, validated
+from misstep.scorers import LoadedScorer
 
 _SETTINGS = (
     *("scorer", "meaning", "aggregate", "weights", "threshold"),

@@ -23,22 +23,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.language import Prompt, derive_seed
-from misstep.core.scorer import Abstention, Verdict
-from misstep.core.settings import setting
-from misstep.core.stats import logistic
-from misstep.core.trace import Step, Trace
-from misstep.scorers.config import BuildContext
-from misstep.scorers.judge.prompts import (
+from misstep.core import (
+    Abstention,
+    Cost,
+    Prompt,
+    Step,
+    Trace,
+    Verdict,
+    current_meter,
+    derive_seed,
+    logistic,
+    setting,
+)
+from misstep.scorers import (
     QUOTES_ARE_MATERIAL,
     RESULTS_ARE_NOT_STEPS,
-    has_turns,
-    quote,
-    quote_problem,
-    quote_run,
-)
-from misstep.scorers.judge.questions import (
+    BuildContext,
     Judging,
     JudgingOptions,
     NoAnswer,
@@ -46,8 +46,12 @@ from misstep.scorers.judge.questions import (
     ask,
     ask_each,
     cost_of,
+    has_turns,
+    quote,
+    quote_problem,
+    quote_run,
+    read_model_setting,
 )
-from misstep.scorers.specs import read_model_setting
 
 _GAP = r"[\s:*=]{1,8}"
 _NUMBER = r"(\d{1,3}(?:\.\d{1,3})?)(?!\.?\d)"

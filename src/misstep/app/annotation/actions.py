@@ -4,8 +4,8 @@ import math
 import secrets
 from typing import NamedTuple
 
-from misstep.core.errors import UsageError
-from misstep.training.annotation.store import (
+from misstep.core import UsageError
+from misstep.training.annotation import (
     ERROR,
     AnnotationItem,
     Queue,

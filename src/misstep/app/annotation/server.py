@@ -26,8 +26,8 @@ from misstep.app.report import scored
 from misstep.app.report.page import page_scripts, page_style, read_asset, security_policy
 from misstep.app.report.pieces import cut_into_pieces
 from misstep.app.report.scored import written_by_step
-from misstep.core.errors import MisstepError, UsageError
-from misstep.training.annotation.store import (
+from misstep.core import MisstepError, UsageError
+from misstep.training.annotation import (
     ERROR,
     MAX_NAME_LENGTH,
     AnnotationItem,

@@ -11,13 +11,11 @@ from types import MethodType
 from typing import TYPE_CHECKING
 
 from misstep.app.api.results import Result
-from misstep.core.awaiting import Caller, current_caller
-from misstep.core.errors import MisstepError
-from misstep.core.trace import Example
+from misstep.core import Caller, Example, MisstepError, current_caller
 
 if TYPE_CHECKING:
     from misstep.app.server.queue import Dispatcher
-    from misstep.scorers.loaded import LoadedScorer
+    from misstep.scorers import LoadedScorer
 
 Scoring = Callable[["LoadedScorer", Sequence[Example]], list[Result]]
 
@@ -86,8 +84,8 @@ def _dispatcher(
     loop: asyncio.AbstractEventLoop, load: Callable[[], LoadedScorer], score: Scoring
 ) -> Dispatcher:
     from misstep.app.server.queue import Batching, Dispatcher
-    from misstep.data.runner.batches import BATCH_ROWS
-    from misstep.scorers.function import AsyncScorer, FunctionScorer
+    from misstep.data.runner import BATCH_ROWS
+    from misstep.scorers import AsyncScorer, FunctionScorer
 
     loaded = load()
     scorer, lane = loaded.scorer, partial(_score_batch, loop, partial(score, loaded))

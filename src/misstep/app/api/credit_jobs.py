@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.job_results import RowsResult
 from misstep.app.api.jobs import job_function
-from misstep.core.display import counted
-from misstep.core.settings import setting
-from misstep.credit.config import CreditConfig
-from misstep.training.pairs.config import PairsConfig
+from misstep.core import counted, setting
+from misstep.credit import CreditConfig
+from misstep.training.pairs import PairsConfig
 
 if TYPE_CHECKING:
-    from misstep.credit.job import CreditJob
-    from misstep.training.pairs.job import PairsJob
+    from misstep.credit import CreditJob
+    from misstep.training.pairs import PairsJob
 
 
 class CreditResult(RowsResult):
@@ -80,7 +79,7 @@ def assign_credit(job: "CreditJob") -> CreditResult:
     By default a step gets its trace's outcome less the problem's mean, and a fault gets less. The
     result iterates over the rows of `misstep credit`, in the order of the input.
     """
-    from misstep.credit.roles import gram_entropy
+    from misstep.credit import gram_entropy
 
     counts = job.run()
     totals = counts.totals
@@ -148,7 +147,7 @@ def pairs(job: "PairsJob") -> PairsResult:
 
     The result iterates over the rows of `misstep pairs`, which TRL's `DPOTrainer` takes.
     """
-    from misstep.training.pairs.job import UNFINISHED
+    from misstep.training.pairs import UNFINISHED
 
     counts = job.run()
     left_out = [(noun, why, number) for (noun, why), number in counts.left_out.items() if number]

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from misstep.app.api.job_results import Block, JobResult, RowsResult
 from misstep.app.api.jobs import job_function
 from misstep.app.flags import as_flag
-from misstep.core.display import counted
-from misstep.evaluation.config import (
+from misstep.core import counted
+from misstep.evaluation import (
     AgreementConfig,
     AuditConfig,
     CalibrateConfig,
@@ -22,13 +22,16 @@ from misstep.evaluation.config import (
 )
 
 if TYPE_CHECKING:
-    from misstep.evaluation.agreement import AgreementJob
-    from misstep.evaluation.audit.job import AuditJob
-    from misstep.evaluation.calibration import CalibrationJob
-    from misstep.evaluation.comparison import ComparisonJob
-    from misstep.evaluation.job import Evaluation, EvaluationJob
-    from misstep.evaluation.watch import WatchJob
-    from misstep.scorers.loaded import LoadedScorer
+    from misstep.evaluation import (
+        AgreementJob,
+        AuditJob,
+        CalibrationJob,
+        ComparisonJob,
+        Evaluation,
+        EvaluationJob,
+        WatchJob,
+    )
+    from misstep.scorers import LoadedScorer
 
 _Json: TypeAlias = Mapping[str, Any]
 _Record = TypeVar("_Record")
@@ -393,7 +396,7 @@ class WatchResult(_MetricsResult, RowsResult):
         return [watch_table(self._json)]
 
     def _notes(self) -> Iterable[str]:
-        from misstep.evaluation.watch import ROWS_AN_UPDATE
+        from misstep.evaluation import ROWS_AN_UPDATE
 
         if not self._has_updates:
             yield f"No column names the update, so {ROWS_AN_UPDATE} rows count as one"
@@ -410,7 +413,7 @@ def watch(job: "WatchJob") -> WatchResult:
     watcher, config = job.run(), job.config
     if config.report is not None:
         from misstep.app.tables.hacks import write_watch_report
-        from misstep.data.containers.detection import name_of
+        from misstep.data.containers import name_of
 
         write_watch_report(watcher, config.report, name_of(config.rollouts))
     data = watcher.to_json() | {"left_out": {"bad": job.bad_rows, "no_reward": job.unrewarded}}

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any
 from misstep.app.api.job_results import Block, JobResult, RowsResult
 from misstep.app.api.jobs import describe, job_function
 from misstep.app.report.job import ReportConfig, ReportJob
-from misstep.core.display import counted
-from misstep.data.outputs import atomic_write
-from misstep.scorers.jobs.config import FilterConfig, RubricConfig
+from misstep.core import counted
+from misstep.data import atomic_write
+from misstep.scorers.jobs import FilterConfig, RubricConfig
 
 if TYPE_CHECKING:
-    from misstep.scorers.jobs.filter import FilterJob
-    from misstep.scorers.jobs.rubric import RubricJob
-    from misstep.search.metrics import SearchComparison
+    from misstep.scorers.jobs import FilterJob, RubricJob
+    from misstep.search import SearchComparison
 
 _MAX_INLINE_BYTES = 20_000_000
 """A notebook stores what it shows, and a larger page would make it slow to open and save."""

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from misstep.app.api.results import Result, result_of
-from misstep.core.errors import InputError, UsageError
+from misstep.core import InputError, UsageError
 
 if TYPE_CHECKING:
-    from misstep.data.records import ReadOptions, Record
+    from misstep.data import ReadOptions, Record
 
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
@@ -39,11 +39,10 @@ def _read_one(
     path: Path, options: ReadOptions, *, id_prefix: str, records: Iterator[Record] | None = None
 ) -> Iterator[Any]:
     from misstep.app.api.rows import ReadExample
-    from misstep.data.containers.detection import read_records
-    from misstep.data.layouts.names import KnownColumns
-    from misstep.data.reader import read_examples
-    from misstep.data.records import BadRow
-    from misstep.data.stored.scored import error_row
+    from misstep.data import BadRow, read_examples
+    from misstep.data.containers import read_records
+    from misstep.data.layouts import KnownColumns
+    from misstep.data.stored import error_row
 
     if records is None:
         records = read_records(path, KnownColumns(options), options.encoding)
@@ -61,14 +60,14 @@ def _read_one(
 
 
 def _has_verdicts(cells: Mapping[str, Any]) -> bool:
-    from misstep.data.stored.scored import is_scored, is_unscored
+    from misstep.data.stored import is_scored, is_unscored
 
     return is_scored(cells) and not is_unscored(cells)
 
 
 def _stored_result(record: Record, number: int) -> Result:
-    from misstep.data.records import BadRow
-    from misstep.data.stored.scored import error_row, validated_row
+    from misstep.data import BadRow
+    from misstep.data.stored import error_row, validated_row
 
     try:
         if record.error or not _has_verdicts(record.cells):
@@ -88,9 +87,8 @@ def write(rows: Iterable[Any], path: str | os.PathLike[str]) -> int:
         MisstepError: If the file cannot be written, or results are mixed with other rows.
     """
     from misstep.app.api.rows import rows_of
-    from misstep.data.containers.detection import suffix_of
-    from misstep.data.containers.writer import write_rows, write_stored
-    from misstep.data.runner.paths import check_outputs
+    from misstep.data.containers import suffix_of, write_rows, write_stored
+    from misstep.data.runner import check_outputs
 
     if not isinstance(path, str | os.PathLike):
         raise UsageError("give the rows first and then the path: write(rows, path)")
@@ -146,7 +144,7 @@ def _cells(thing: object) -> Mapping[str, Any]:
 
 def _originals(things: Iterable[Any]) -> Iterator[Mapping[str, Any]]:
     from misstep.app.api.rows import stored_row
-    from misstep.data.stored.source import restore
+    from misstep.data.stored import restore
 
     # To `restore`, a row with an error is its `input` and nothing more.
     return restore(

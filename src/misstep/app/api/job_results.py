@@ -8,9 +8,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, dataclass_transform
 
-from misstep.core.budget import Cost, Meter
-from misstep.core.display import counted, printable
-from misstep.data.runner.paths import is_standard_output
+from misstep.core import Cost, Meter, counted, printable
+from misstep.data.runner import is_standard_output
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -79,9 +78,9 @@ class RowsResult(JobResult):
     def __iter__(self) -> Iterator[Any]:
         if self._location is None:
             return iter(self._kept)
-        from misstep.data.containers.detection import read_records
-        from misstep.data.layouts.names import KnownColumns
-        from misstep.data.records import ReadOptions
+        from misstep.data import ReadOptions
+        from misstep.data.containers import read_records
+        from misstep.data.layouts import KnownColumns
 
         records = read_records(self._location, KnownColumns(ReadOptions()))
         return (record.cells for record in records)

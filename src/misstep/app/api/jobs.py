@@ -15,14 +15,24 @@ from pathlib import Path
 from typing import Any, Literal, Protocol, Self, TypeVar, cast, overload
 
 from misstep.app.api.job_results import JobResult, RowsResult, spent_lines
-from misstep.core.budget import Cost, Meter, metering
-from misstep.core.config import JobConfig, Option, Setting, settings_of
-from misstep.core.display import counted, printable
-from misstep.core.errors import OutputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import Spelling, as_keyword
-from misstep.data.outputs import claimed
-from misstep.data.runner.paths import is_standard_output, is_stream
+from misstep.core import (
+    Cost,
+    JobConfig,
+    Listener,
+    Meter,
+    Option,
+    OutputError,
+    Setting,
+    Spelling,
+    UsageError,
+    as_keyword,
+    counted,
+    metering,
+    printable,
+    settings_of,
+)
+from misstep.data import claimed
+from misstep.data.runner import is_standard_output, is_stream
 
 AFTER_SECONDS = 1.0
 _EVERY_SECONDS = 0.25

@@ -5,15 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.job_results import RowsResult, spelt_out
 from misstep.app.api.jobs import job_function
-from misstep.core.display import counted
-from misstep.data.runner.paths import is_standard_output
-from misstep.training.annotation.config import ExportConfig
-from misstep.training.labels.config import LabelConfig
+from misstep.core import counted
+from misstep.data.runner import is_standard_output
+from misstep.training.annotation import ExportConfig
+from misstep.training.labels import LabelConfig
 
 if TYPE_CHECKING:
-    from misstep.training.annotation.export import ExportJob
-    from misstep.training.annotation.store import StoreSettings
-    from misstep.training.labels.job import LabelJob
+    from misstep.training.annotation import ExportJob, StoreSettings
+    from misstep.training.labels import LabelJob
 
 
 class LabelResult(RowsResult):

@@ -6,10 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from misstep.core.display import printable
-from misstep.core.errors import InputError, UsageError
-from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Trace, TraceId
+from misstep.core import InputError, ScoredTrace, Trace, TraceId, UsageError, printable
 
 _COLUMNS = {
     "id": None,
@@ -73,7 +70,7 @@ def result_of(row: Mapping[str, Any], scored: ScoredTrace | None = None) -> Resu
         trace = Trace("", (), row["id"])
         return Result(trace=trace, steps=(), score=None, error=row["error"], _row=row)
     if scored is None:
-        from misstep.data.stored.scored import to_scored_trace
+        from misstep.data.stored import to_scored_trace
 
         scored = to_scored_trace(row)
     correct = row.get("correct")

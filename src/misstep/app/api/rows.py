@@ -14,19 +14,24 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.results import Result
-from misstep.core.errors import InputError, UsageError
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace, TraceId
+from misstep.core import Example, InputError, Trace, TraceId, UsageError, setting
+from misstep.data import (
+    MAX_NESTING,
+    TOO_DEEP,
+    ReadOptions,
+    Record,
+    SourcedExample,
+    describe,
+    read_examples,
+    to_plain,
+    unread,
+)
 from misstep.data.containers import detection
-from misstep.data.reader import read_examples
-from misstep.data.records import ReadOptions, Record, SourcedExample, unread
-from misstep.data.runner.inputs import Item, Reader, read_items
-from misstep.data.runner.paths import expand_folders, writing
-from misstep.data.stored.scored import row_of_trace, unscored_row
-from misstep.data.values import MAX_NESTING, TOO_DEEP, describe, to_plain
+from misstep.data.runner import Item, Reader, expand_folders, read_items, writing
+from misstep.data.stored import row_of_trace, unscored_row
 
 if TYPE_CHECKING:
-    from misstep.core.config import Setting
+    from misstep.core import Setting
 
 _NAME = "the input"
 _FRAME_ROWS = 1_000

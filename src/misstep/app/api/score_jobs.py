@@ -9,14 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from misstep.app.api.job_results import RowsResult
 from misstep.app.api.jobs import describe, job_function
 from misstep.app.api.results import Result, result_of, to_frame
-from misstep.core.budget import Cost
-from misstep.core.display import counted, printable
-from misstep.core.scored import STEP_WIDTH
-from misstep.scorers.jobs.config import ScoreConfig
-from misstep.scorers.jobs.summary import Summary
+from misstep.core import STEP_WIDTH, Cost, counted, printable
+from misstep.scorers.jobs import ScoreConfig, Summary
 
 if TYPE_CHECKING:
-    from misstep.scorers.jobs.score import ScoreJob
+    from misstep.scorers.jobs import ScoreJob
 
 _NAME_WIDTH = 80
 _MAX_COUNTED = 10
@@ -44,7 +41,7 @@ class Scores(RowsResult):
 @job_function(ScoreConfig)
 def score_to_files(job: "ScoreJob") -> Scores:
     """`score_many`, run to its end."""
-    from misstep.scorers.jobs.score import score_files
+    from misstep.scorers.jobs import score_files
 
     run = job.run
     summary = score_files(run, job.scorer, job.executor, _write_report)

@@ -10,13 +10,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.results import Result, result_of
-from misstep.core.errors import InputError
-from misstep.core.trace import Example, Step, Trace, TraceId
+from misstep.core import Example, InputError, Step, Trace, TraceId
 
 if TYPE_CHECKING:
-    from misstep.core.trace import Example, TraceId
-    from misstep.scorers.loaded import LoadedScorer
-    from misstep.scorers.specs import RuleFiles, Scorers
+    from misstep.core import Example, TraceId
+    from misstep.scorers import LoadedScorer, RuleFiles, Scorers
 
 
 def load_scorer(
@@ -43,7 +41,7 @@ def load_scorer(
         combine: How those two are combined: cascade (the default), `filter,threshold=T` or
             `sum,weight=W`.
     """
-    from misstep.data.runner.paths import small_digests
+    from misstep.data.runner import small_digests
     from misstep.scorers import specs
 
     loaded = specs.load_scorer(
@@ -151,8 +149,8 @@ async def ascore(
 
 
 def _results(loaded: LoadedScorer, examples: Sequence[Example]) -> list[Result]:
-    from misstep.data.stored.scored import as_read
-    from misstep.scorers.jobs.score import ScoringJob
+    from misstep.data.stored import as_read
+    from misstep.scorers.jobs import ScoringJob
 
     job, reads = ScoringJob(loaded), loaded.info.reads_references
     traces = [
@@ -181,15 +179,14 @@ def _example_of(
         gold = tuple(step.text for step in _as_steps(gold, split, min_step_chars, "gold step"))
     if answer is not None:
         from misstep.app.api.rows import plain
-        from misstep.data.layouts.references import to_reference
+        from misstep.data.layouts import to_reference
 
         answer = to_reference(answer if hasattr(answer, "dtype") else plain(answer))
     return Example(trace, answer, gold=gold)
 
 
 def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -> Trace:
-    from misstep.data.layouts.agents.run import read_run
-    from misstep.data.layouts.row import Row
+    from misstep.data.layouts import Row, read_run
 
     problem, given = _listed(problem), _listed(given)
     row = {} if tools is None else {"tools": _as_tools(tools)}
@@ -209,9 +206,8 @@ def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -
 
 
 def _read_messages(row: dict[str, Any], rule: str, min_chars: int) -> Trace:
-    from misstep.data.layouts.detection import read_row
-    from misstep.data.layouts.row import Row
-    from misstep.data.records import ReadOptions, SourcedExample
+    from misstep.data import ReadOptions, SourcedExample
+    from misstep.data.layouts import Row, read_row
 
     options = ReadOptions(solution_column="messages", split=rule, min_step_chars=min_chars)
     read = read_row(Row(row), "", 0, "", options)
@@ -221,7 +217,7 @@ def _read_messages(row: dict[str, Any], rule: str, min_chars: int) -> Trace:
 
 
 def _as_tools(tools: Any) -> Any:
-    from misstep.data.layouts.agents.tools import listed_tools
+    from misstep.data.layouts import listed_tools
 
     plain = _plain(_listed(tools))
     if plain and listed_tools(plain) is None:
@@ -259,8 +255,7 @@ def _as_steps(
     given: Any, rule: str, min_chars: int, noun: str, prompt: str = ""
 ) -> tuple[Step, ...]:
     if isinstance(given, str):
-        from misstep.core.text.splitting import split_steps
-        from misstep.core.text.thinking import opens_thinking
+        from misstep.core.text import opens_thinking, split_steps
 
         opened = opens_thinking(prompt)
         return tuple(split_steps(given, rule=rule, min_chars=min_chars, in_thinking=opened))

@@ -8,15 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.job_results import Block, RowsResult
 from misstep.app.api.jobs import job_function
-from misstep.core.display import counted
-from misstep.core.policy import Stop
-from misstep.core.settings import setting
-from misstep.search.config import SelectConfig, SolveConfig
+from misstep.core import Stop, counted, setting
+from misstep.search import SelectConfig, SolveConfig
 
 if TYPE_CHECKING:
-    from misstep.search.job import SolveJob
-    from misstep.search.metrics import SearchMetrics
-    from misstep.search.selection import SelectJob
+    from misstep.search import SearchMetrics, SelectJob, SolveJob
 
 
 class SolveResult(RowsResult):

@@ -9,15 +9,10 @@ from typing import Any
 from misstep.app.api.jobs import PythonListener
 from misstep.app.api.results import Result, result_of
 from misstep.app.api.rows import items_of
-from misstep.core.budget import metering
-from misstep.core.display import counted
-from misstep.core.failures import VerdictCounts
-from misstep.core.scored import ScoredTrace
-from misstep.data.records import SourcedExample
-from misstep.data.runner.inputs import Item
-from misstep.data.runner.sinks import Row, stream_sink
-from misstep.scorers.jobs.config import ScoreConfig
-from misstep.scorers.jobs.score import ScoreJob, ScoringJob
+from misstep.core import ScoredTrace, VerdictCounts, counted, metering
+from misstep.data import SourcedExample
+from misstep.data.runner import Item, Row, stream_sink
+from misstep.scorers.jobs import ScoreConfig, ScoreJob, ScoringJob
 
 _MAX_BAD_ROWS_TOLD = 3
 

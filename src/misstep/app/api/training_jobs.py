@@ -9,16 +9,14 @@ from typing import TYPE_CHECKING, Any, cast
 from misstep.app.api.job_results import Block, JobResult
 from misstep.app.api.jobs import job_function
 from misstep.app.flywheel.config import FlywheelConfig
-from misstep.core.display import counted
-from misstep.core.settings import setting
-from misstep.training.prm.config import TrainConfig
-from misstep.training.rl.config import RLConfig
+from misstep.core import counted, setting
+from misstep.training.prm import TrainConfig
+from misstep.training.rl import RLConfig
 
 if TYPE_CHECKING:
     from misstep.app.flywheel.job import FlywheelJob
-    from misstep.training.prm.job import TrainJob
-    from misstep.training.prm.samples import ValidationMetrics
-    from misstep.training.rl.job import RLJob
+    from misstep.training.prm import TrainJob, ValidationMetrics
+    from misstep.training.rl import RLJob
 
 
 class TrainResult(JobResult):
@@ -56,7 +54,7 @@ def train(job: "TrainJob") -> TrainResult:
 
     Under `accelerate launch` or `torchrun`, call it in every process. Each gets the result.
     """
-    from misstep.training.prm.samples import ValidationMetrics
+    from misstep.training.prm import ValidationMetrics
 
     summary, log = job.run()
     return TrainResult(

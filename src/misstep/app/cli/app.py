@@ -14,7 +14,7 @@ import typer
 from misstep.app.cli import help
 from misstep.app.cli.command import JobCommand, as_callback
 from misstep.app.cli.terminal import Terminal, prepare_streams
-from misstep.core.version import __version__
+from misstep.core import __version__
 
 _CLEAN_UP_SECONDS = 2.0
 _FIND, _TEST, _ANSWER = "Find errors", "Test a reward", "Get better answers"

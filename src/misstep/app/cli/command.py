@@ -13,12 +13,9 @@ from misstep.app.api.job_results import spelt_out
 from misstep.app.api.jobs import JobFunction, help_text
 from misstep.app.cli.terminal import BAD_ROWS, Terminal
 from misstep.app.flags import as_flag
-from misstep.core.budget import Cost
-from misstep.core.config import Config, Setting, settings_of
-from misstep.core.events import Listener
-from misstep.core.settings import ESCAPES, spelling, unescape
-from misstep.data.outputs import reserving_stdout
-from misstep.data.runner.paths import is_standard_output
+from misstep.core import ESCAPES, Config, Cost, Listener, Setting, settings_of, spelling, unescape
+from misstep.data import reserving_stdout
+from misstep.data.runner import is_standard_output
 
 JSON = {"json": "Print JSON, not a table."}
 """Among the `switches` of a command that can print its result's `to_dict()`."""

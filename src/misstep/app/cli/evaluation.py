@@ -13,7 +13,7 @@ from misstep.app.api.evaluation_jobs import (
 )
 from misstep.app.cli.command import JSON, JobCommand
 from misstep.app.cli.terminal import FOUND
-from misstep.core.errors import UsageError
+from misstep.core import UsageError
 
 
 class EvaluateCommand(JobCommand):

@@ -6,8 +6,8 @@ from typing import Any
 from misstep.app.api.file_jobs import draw_report, filter_scored, rubric
 from misstep.app.cli.command import JobCommand
 from misstep.app.report.job import ReportConfig, Runs
-from misstep.core.config import Config
-from misstep.data.options import Report as ReportFile
+from misstep.core import Config
+from misstep.data import Report as ReportFile
 
 
 class FilterCommand(JobCommand):

@@ -9,14 +9,12 @@ from misstep.app.api.jobs import accounting
 from misstep.app.api.label_jobs import export_annotations, label
 from misstep.app.cli.command import JobCommand
 from misstep.app.cli.terminal import BAD_ROWS, Terminal
-from misstep.core.budget import Meter
-from misstep.core.display import counted
-from misstep.data.outputs import claimed
-from misstep.training.annotation.config import AnnotateConfig
+from misstep.core import Meter, counted
+from misstep.data import claimed
+from misstep.training.annotation import AnnotateConfig
 
 if TYPE_CHECKING:
-    from misstep.training.annotation.inputs import AnnotationJob
-    from misstep.training.annotation.store import QueueChange, Store
+    from misstep.training.annotation import AnnotationJob, QueueChange, Store
 
 
 class LabelCommand(JobCommand):
@@ -63,7 +61,7 @@ class AnnotateCommand(JobCommand):
     def _serve(self, job: "AnnotationJob", port: int, meter: Meter) -> None:
         from misstep.app.annotation.server import make_app, serve
         from misstep.app.sockets import listen
-        from misstep.training.annotation.store import Store
+        from misstep.training.annotation import Store
 
         with claimed(job.store), listen(port) as socket:  # first, so a refusal costs no scoring
             unscored = job.sort()

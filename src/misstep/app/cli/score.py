@@ -5,12 +5,10 @@ from typing import Any
 
 from misstep.app.api.score_jobs import score_to_files
 from misstep.app.cli.command import JobCommand
-from misstep.core.display import counted, printable
-from misstep.core.failures import is_undecided
-from misstep.core.scored import STEP_WIDTH, Status
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import step_from_json
-from misstep.scorers.jobs.summary import decided_faults, failed_steps
+from misstep.core import STEP_WIDTH, Status, counted, is_undecided, printable
+from misstep.data.runner import Row
+from misstep.data.stored import step_from_json
+from misstep.scorers.jobs import decided_faults, failed_steps
 
 _FAULTS_PER_TRACE = 3
 _MAX_STEPS_SHOWN = 40

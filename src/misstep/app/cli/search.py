@@ -6,9 +6,8 @@ from typing import Any
 from misstep.app.api.search_jobs import SelectResult, SolveResult, select, solve, why_unfinished
 from misstep.app.cli.command import JSON, JobCommand
 from misstep.app.cli.terminal import BAD_ROWS
-from misstep.core.display import counted, printable
-from misstep.core.errors import UsageError
-from misstep.data.runner.sinks import Row
+from misstep.core import UsageError, counted, printable
+from misstep.data.runner import Row
 
 _ANSWERS_BESIDE_A_FILE = 10
 _WIDTH = 80

@@ -2,7 +2,7 @@
 
 from misstep.app.cli.command import JobCommand
 from misstep.app.server.config import ServeConfig
-from misstep.core.config import Config
+from misstep.core import Config
 
 
 class ServeCommand(JobCommand):

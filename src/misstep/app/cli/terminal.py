@@ -19,9 +19,8 @@ from rich.console import Console, RenderableType
 from rich.progress import Progress, SpinnerColumn, TextColumn
 from rich.text import Text
 
-from misstep.core.display import printable
-from misstep.core.errors import MisstepError
-from misstep.data.records import showing_notices
+from misstep.core import MisstepError, printable
+from misstep.data import showing_notices
 
 BAD_ROWS, FAILED, FOUND, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 

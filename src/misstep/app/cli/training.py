@@ -7,9 +7,8 @@ from typing import Any
 
 from misstep.app.api.training_jobs import flywheel, rl, train
 from misstep.app.cli.command import JobCommand
-from misstep.core.budget import Cost
-from misstep.core.display import counted
-from misstep.training.prm.config import is_main_process
+from misstep.core import Cost, counted
+from misstep.training.prm import is_main_process
 
 _SECONDS_BETWEEN_LINES = 30
 

@@ -2,13 +2,12 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from misstep.core.config import Config, Option
-from misstep.core.events import Listener
-from misstep.models.policies.options import SamplingOptions
-from misstep.search.config import SearchOptions
-from misstep.training.labels.config import METHODS, LabelOptions
-from misstep.training.prm.config import TrainOptions
-from misstep.training.rl.config import RecipeConfig
+from misstep.core import Config, Listener, Option
+from misstep.models.policies import SamplingOptions
+from misstep.search import SearchOptions
+from misstep.training.labels import METHODS, LabelOptions
+from misstep.training.prm import TrainOptions
+from misstep.training.rl import RecipeConfig
 
 if TYPE_CHECKING:
     from misstep.app.flywheel.job import FlywheelJob

@@ -37,31 +37,29 @@ from misstep.app.flywheel.round_data import (
     write_json,
 )
 from misstep.app.flywheel.round_models import FlywheelRecipe, RoundModels
-from misstep.core.budget import Cost
-from misstep.core.display import counted
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.language import derive_seed, likely_tokens
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Step
-from misstep.data.containers.writer import write_rows
-from misstep.data.outputs import atomic_write
-from misstep.data.records import without_notices
-from misstep.data.runner.paths import digest, writing
-from misstep.data.runner.run import Run
-from misstep.data.runner.run_state import stored_key
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.searches import read_searched
-from misstep.models.checkpoint import locate, require_extra
-from misstep.models.loader import keeping_replies
-from misstep.models.policies.function import restoring_global_rngs
-from misstep.scorers.loaded import LoadedScorer
-from misstep.search.job import Searcher, search_files
-from misstep.training.labels.job import label_files, replies_beside
-from misstep.training.labels.rows import write_labels
-from misstep.training.prm.config import TrainConfig, is_launched
-from misstep.training.rl.config import spelt_as_keys
-from misstep.training.rl.job import UNSCORED, RLJob, RLRecipe, RunFolder
+from misstep.core import (
+    Cost,
+    Example,
+    InputError,
+    Listener,
+    Step,
+    UsageError,
+    counted,
+    derive_seed,
+    likely_tokens,
+    setting,
+)
+from misstep.data import atomic_write, without_notices
+from misstep.data.containers import write_rows
+from misstep.data.runner import Row, Run, digest, stored_key, writing
+from misstep.data.stored import read_searched
+from misstep.models import keeping_replies, locate, require_extra
+from misstep.models.policies import restoring_global_rngs
+from misstep.scorers import LoadedScorer
+from misstep.search import Searcher, search_files
+from misstep.training.labels import label_files, replies_beside, write_labels
+from misstep.training.prm import TrainConfig, is_launched
+from misstep.training.rl import UNSCORED, RLJob, RLRecipe, RunFolder, spelt_as_keys
 
 _PROBLEMS_ESTIMATED = 100
 

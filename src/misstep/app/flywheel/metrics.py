@@ -13,15 +13,11 @@ from typing import Any, TypeAlias
 from misstep.app.flywheel.round_data import DataFiles, labelled_in, read_json, write_json
 from misstep.app.flywheel.round_models import RoundModels
 from misstep.app.tables.table import Cell, Format, Table
-from misstep.core.events import Listener
-from misstep.core.stats import LEVEL, Estimate
-from misstep.data.stored.searches import read_searched
-from misstep.evaluation.config import EvaluateConfig
-from misstep.evaluation.job import EvaluationJob
-from misstep.evaluation.metrics import Metrics
-from misstep.scorers.loaded import LoadedScorer
-from misstep.search.job import Searcher
-from misstep.search.metrics import MajorityMetrics, Proportion, SearchMetrics, SearchTally
+from misstep.core import LEVEL, Estimate, Listener
+from misstep.data.stored import read_searched
+from misstep.evaluation import EvaluateConfig, EvaluationJob, Metrics
+from misstep.scorers import LoadedScorer
+from misstep.search import MajorityMetrics, Proportion, Searcher, SearchMetrics, SearchTally
 
 TABLE_WIDTH = 80
 _RANDOM_AUROC = 0.5

@@ -11,25 +11,28 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from misstep.core.budget import Cost
-from misstep.core.errors import InputError, OutputError, UsageError
-from misstep.core.keys import flywheel_key
-from misstep.core.language import derive_seed
-from misstep.core.scored import Status
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Message, Step
-from misstep.data.answers.correctness import is_correct
-from misstep.data.layouts.names import KnownColumns
-from misstep.data.outputs import atomic_write
-from misstep.data.reader import read_examples
-from misstep.data.records import ReadOptions, SourcedExample
-from misstep.data.runner.run_state import RunState
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace, first_error
-from misstep.scorers.rollouts import ending_of
-from misstep.training.labels.method import LabelMethod, LabelOutcome, LeftOut
-from misstep.training.prm.folder import Workspace
-from misstep.training.rl.job import RLRecipe, problems_of_update
+from misstep.core import (
+    Cost,
+    Example,
+    InputError,
+    Message,
+    OutputError,
+    Status,
+    Step,
+    UsageError,
+    derive_seed,
+    flywheel_key,
+    setting,
+)
+from misstep.data import ReadOptions, SourcedExample, atomic_write, read_examples
+from misstep.data.answers import is_correct
+from misstep.data.layouts import KnownColumns
+from misstep.data.runner import Row, RunState
+from misstep.data.stored import GOOD, WRONG, LabelledTrace, first_error
+from misstep.scorers import ending_of
+from misstep.training.labels import LabelMethod, LabelOutcome, LeftOut
+from misstep.training.prm import Workspace
+from misstep.training.rl import RLRecipe, problems_of_update
 
 FORMAT_VERSION = 1
 MAX_VALIDATION = 400

@@ -16,25 +16,26 @@ from misstep.app.flywheel.config import (
     sampling_of,
 )
 from misstep.app.flywheel.round_data import DataFiles, FlywheelFolder, ProblemSplit, WithAnswers
-from misstep.core.config import Config, settings_of
-from misstep.core.contract import refuse_references
-from misstep.core.errors import InputError, UsageError
-from misstep.core.scorer import Meaning, ScorerInfo, Verdict
-from misstep.core.settings import setting, split_options
-from misstep.core.trace import Trace
-from misstep.models.checkpoint import Checkpoint, locate
-from misstep.models.live.loader import ChatTokenizer, causal_checkpoint
-from misstep.models.policies.language import Prompting
-from misstep.models.policies.loader import OpenPolicy, open_named
-from misstep.scorers.config import BuildContext, Table
-from misstep.scorers.loaded import LoadedScorer, ScorerTree, build
-from misstep.scorers.recipe import Recipe
-from misstep.search.config import SearchOptions
-from misstep.search.job import Searcher
-from misstep.search.methods import likely_demand
-from misstep.training.labels.job import Labeller
-from misstep.training.rl.config import spelt_as_keys
-from misstep.training.rl.job import RLRecipe
+from misstep.core import (
+    Config,
+    InputError,
+    Meaning,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    Verdict,
+    refuse_references,
+    setting,
+    settings_of,
+    split_options,
+)
+from misstep.models import Checkpoint, locate
+from misstep.models.live import ChatTokenizer, causal_checkpoint
+from misstep.models.policies import OpenPolicy, Prompting, open_named
+from misstep.scorers import BuildContext, LoadedScorer, Recipe, ScorerTree, Table, build
+from misstep.search import Searcher, SearchOptions, likely_demand
+from misstep.training.labels import Labeller
+from misstep.training.rl import RLRecipe, spelt_as_keys
 
 _Table = TypeVar("_Table", bound=Config)
 _MAX_AT_ONCE = 65_536
@@ -270,7 +271,7 @@ class RoundModels:
         return [file for file in files if file != source.path]
 
     def _check_policy(self) -> None:
-        from misstep.models.hardware import choose_device, choose_dtype
+        from misstep.models import choose_device, choose_dtype
 
         rl, problems = self.recipe.rl.table, self.problems
         choose_dtype(choose_device(rl.device), rl.dtype)
@@ -285,8 +286,8 @@ class RoundModels:
                 )
 
     def _untrained_prm(self) -> LoadedScorer:
-        from misstep.models.hardware import choose_device, choose_dtype
-        from misstep.training.prm.network import declaration_for
+        from misstep.models import choose_device, choose_dtype
+        from misstep.training.prm import declaration_for
 
         train = self.recipe.train
         choose_dtype(choose_device(train.device), train.dtype)

@@ -7,21 +7,12 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
-from misstep.core.config import JobConfig, Option
-from misstep.core.display import counted
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import Report, input_option
-from misstep.data.runner.paths import (
-    check_outputs,
-    distinct_names,
-    expand_folders,
-    is_standard_output,
-)
+from misstep.core import InputError, JobConfig, Listener, Option, UsageError, counted, setting
+from misstep.data import Report, input_option
+from misstep.data.runner import check_outputs, distinct_names, expand_folders, is_standard_output
 
 if TYPE_CHECKING:
-    from misstep.search.metrics import SearchComparison
+    from misstep.search import SearchComparison
 
 _Row: TypeAlias = dict[str, Any]
 _PlacedRows: TypeAlias = Iterator[tuple[str, _Row]]
@@ -112,7 +103,7 @@ def _open_runs(files: Mapping[str, Sequence[Path]]) -> tuple[bool, dict[str, Ite
 
     The first row that is no error row decides. Each file is read once, so pipes work.
     """
-    from misstep.data.stored.searches import is_searched, read_results
+    from misstep.data.stored import is_searched, read_results
 
     def of_one_kind(searches: bool, rows: _PlacedRows, first: str) -> Iterator[_Row]:
         for place, row in rows:

@@ -20,11 +20,16 @@ from misstep.app.report.scored import (
     tool_entries,
     written_by_step,
 )
-from misstep.core.aggregation import UNFINISHED
-from misstep.core.failures import is_undecided, why_failed
-from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.trace import Trace
-from misstep.data.stored.source import messages_to_json, setting_to_json, turn_to_json
+from misstep.core import (
+    UNFINISHED,
+    ScoredStep,
+    ScoredTrace,
+    Status,
+    Trace,
+    is_undecided,
+    why_failed,
+)
+from misstep.data.stored import messages_to_json, setting_to_json, turn_to_json
 
 _LOOKS = {
     Status.FAULT: ("#e5484d", "✕ fault"),

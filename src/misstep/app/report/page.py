@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from misstep.app.report.pieces import as_text
-from misstep.data.outputs import atomic_write
+from misstep.data import atomic_write
 
 Destination: TypeAlias = Path | BinaryIO
 """A file to replace if all goes well, or an open one."""

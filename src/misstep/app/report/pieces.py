@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
-from misstep.core.text.regions import Region, find_bare_code, find_regions
+from misstep.core.text import Region, find_bare_code, find_regions
 
 MAX_NOTE_LENGTH = 600
 MAX_NAME_LENGTH = 120

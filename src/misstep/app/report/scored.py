@@ -25,10 +25,8 @@ from misstep.app.report.pieces import (
     find_code_blocks,
     head_and_tail,
 )
-from misstep.core.errors import UsageError
-from misstep.core.failures import StoredStep, is_undecided, why_failed
-from misstep.core.trace import ToolCall, ToolResult
-from misstep.scorers.checks.tools.failures import failure_of
+from misstep.core import StoredStep, ToolCall, ToolResult, UsageError, is_undecided, why_failed
+from misstep.scorers.checks import failure_of
 
 Entry: TypeAlias = dict[str, Any]
 """What the policy did not write: a tool's result, a user's turn, an offered tool or a passage.

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple, TypeAlias
 from misstep.app.report.page import Destination, Page, script_safe_json, write_page
 from misstep.app.report.pieces import as_text, cut_into_pieces
 from misstep.app.report.scored import identity_record
-from misstep.core.keys import search_key
-from misstep.data.answers.correctness import same_answer
-from misstep.data.answers.extraction import marked_answer
-from misstep.search.metrics import (
+from misstep.core import search_key
+from misstep.data.answers import marked_answer, same_answer
+from misstep.search import (
     CurvePoint,
     ProblemResult,
     Proportion,

@@ -46,21 +46,14 @@ from misstep.app.server.requests import (
     parsed,
 )
 from misstep.app.sockets import listen
-from misstep.core.errors import InputError, MisstepError, UsageError
-from misstep.core.events import Listener
-from misstep.core.processes.pool import WorkerProcess, usable_cores
-from misstep.core.settings import setting
-from misstep.core.version import __version__
-from misstep.credit.job import credit_rows
-from misstep.data.reader import by_trace, read_record
-from misstep.data.records import ReadOptions, Record, SourcedExample
-from misstep.data.runner.inputs import Item
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import is_unscored
-from misstep.scorers.http import KEY_VARIABLE
-from misstep.scorers.jobs.score import ScoringJob
-from misstep.scorers.jobs.summary import Finding, finding_of
-from misstep.scorers.loaded import LoadedScorer
+from misstep.core import InputError, Listener, MisstepError, UsageError, __version__, setting
+from misstep.core.processes import WorkerProcess, usable_cores
+from misstep.credit import credit_rows
+from misstep.data import ReadOptions, Record, SourcedExample, by_trace, read_record
+from misstep.data.runner import Item, Row
+from misstep.data.stored import is_unscored
+from misstep.scorers import KEY_VARIABLE, LoadedScorer
+from misstep.scorers.jobs import Finding, ScoringJob, finding_of
 
 _Body = TypeVar("_Body", bound=BaseModel)
 _Result = TypeVar("_Result")

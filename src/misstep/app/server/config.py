@@ -3,10 +3,10 @@
 from typing import Annotated
 
 from misstep.app.sockets import LOOPBACK
-from misstep.core.config import Option
-from misstep.credit.config import CreditOptions
-from misstep.data.options import ReadingOptions
-from misstep.scorers.options import ScoringOptions
+from misstep.core import Option
+from misstep.credit import CreditOptions
+from misstep.data import ReadingOptions
+from misstep.scorers import ScoringOptions
 
 
 class ServeConfig(CreditOptions, ScoringOptions, ReadingOptions):

@@ -7,17 +7,13 @@ from itertools import islice
 from typing import Any
 
 from misstep.app.server.requests import Refusal, RewardRequest
-from misstep.core.errors import InputError
-from misstep.core.text.splitting import split_steps
-from misstep.core.text.thinking import around_markers, marker_tokens, opening_of, with_opening
-from misstep.core.trace import Example, Trace
-from misstep.credit import Method, Rollout
-from misstep.credit.responses import total
-from misstep.data.layouts.chat import SPECIAL_TOKEN, turn_headers
-from misstep.data.layouts.references import to_reference
-from misstep.data.records import ReadOptions, SourcedExample
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import as_read, to_scored_trace, unscored_row
+from misstep.core import Example, InputError, Trace
+from misstep.core.text import around_markers, marker_tokens, opening_of, split_steps, with_opening
+from misstep.credit import Method, Rollout, total
+from misstep.data import ReadOptions, SourcedExample
+from misstep.data.layouts import SPECIAL_TOKEN, to_reference, turn_headers
+from misstep.data.runner import Row
+from misstep.data.stored import as_read, to_scored_trace, unscored_row
 
 _MIN_KEPT_CHARS = 16
 """How much must be left of a prompt that was cut. Less could match by accident."""

@@ -18,10 +18,9 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
-from misstep.core.errors import InputError
-from misstep.core.scorer import Meaning
-from misstep.data.stored.scored_schema import ErrorRow, ScoredRow
-from misstep.data.values import TOO_DEEP, to_plain
+from misstep.core import InputError, Meaning
+from misstep.data import TOO_DEEP, to_plain
+from misstep.data.stored import ErrorRow, ScoredRow
 
 GONE = 499
 """The client left. Only the metrics see this status."""

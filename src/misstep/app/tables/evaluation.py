@@ -9,14 +9,12 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from misstep.app.tables.table import DECIMAL, PERCENT, Cell, Column, Format, Style, Table
-from misstep.core.display import counted, printable
-from misstep.core.stats import LEVEL
-from misstep.data.charts import Chart, Line, draw_charts
-from misstep.evaluation.config import FOLDS
+from misstep.core import LEVEL, counted, printable
+from misstep.data import Chart, Line, draw_charts
+from misstep.evaluation import FOLDS
 
 if TYPE_CHECKING:
-    from misstep.evaluation.job import Evaluation, FileEvaluation
-    from misstep.evaluation.metrics import Metrics
+    from misstep.evaluation import Evaluation, FileEvaluation, Metrics
 
 _MAX_NAME_LENGTH, _MAX_RATER_LENGTH = 300, 60
 _INTERVAL = f"{LEVEL:.0%} interval"

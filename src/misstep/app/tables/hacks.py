@@ -9,12 +9,11 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from misstep.app.tables.table import DECIMAL, Cell, Column, Style, Table
-from misstep.core.display import counted, printable
-from misstep.core.settings import setting
-from misstep.data.charts import Chart, Line, draw_charts
+from misstep.core import counted, printable, setting
+from misstep.data import Chart, Line, draw_charts
 
 if TYPE_CHECKING:
-    from misstep.evaluation.watcher import Watcher
+    from misstep.evaluation import Watcher
 
 _MAX_STEPS, _STEP_WIDTH, _MAX_ROLLOUTS = 12, 150, 20
 

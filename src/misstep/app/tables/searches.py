@@ -7,9 +7,8 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from misstep.app.tables.table import PERCENT, WHOLE, Cell, Column, Format, Table
-from misstep.core.display import counted, printable
-from misstep.core.stats import LEVEL
-from misstep.search.metrics import MajorityMetrics, Proportion, SearchComparison, SearchMetrics
+from misstep.core import LEVEL, counted, printable
+from misstep.search import MajorityMetrics, Proportion, SearchComparison, SearchMetrics
 
 _MAX_NAME_CHARS = 100
 _MAX_SCORER_CHARS = 300

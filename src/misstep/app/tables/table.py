@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from misstep.core.display import printable
+from misstep.core import printable
 
 if TYPE_CHECKING:
-    from misstep.core.stats import Estimate
+    from misstep.core import Estimate
 
 MISSING = "n/a"
 

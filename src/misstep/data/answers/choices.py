@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import lru_cache
 
-from misstep.core.text.regions import CORRECTION
+from misstep.core.text import CORRECTION
 from misstep.data.answers.normal_form import unstyled, without_markup
 from misstep.data.answers.wording import (
     IS_UNTRUE,

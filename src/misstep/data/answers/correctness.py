@@ -11,9 +11,9 @@ from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate
 
-from misstep.core.maths.english import MEASURES, singular
-from misstep.core.processes.worker import CallStopped, Worker
-from misstep.core.trace import Example, Trace
+from misstep.core import Example, Trace
+from misstep.core.maths import MEASURES, singular
+from misstep.core.processes import CallStopped, Worker
 from misstep.data.answers.choices import Choice, options_in, read_choice
 from misstep.data.answers.extraction import marked_answer, trace_answer
 from misstep.data.answers.normal_form import (

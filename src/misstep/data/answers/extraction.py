@@ -8,9 +8,16 @@ import json
 import re
 from contextlib import suppress
 
-from misstep.core.text.regions import INTERJECTION, Box, find_regions, joined, last_boxes
-from misstep.core.text.thinking import reply_of, reply_of_steps
-from misstep.core.trace import Step, ToolCall, Trace
+from misstep.core import Step, ToolCall, Trace
+from misstep.core.text import (
+    INTERJECTION,
+    Box,
+    find_regions,
+    joined,
+    last_boxes,
+    reply_of,
+    reply_of_steps,
+)
 from misstep.data.answers.choices import (
     displayed_in,
     endorsed_in,

@@ -5,20 +5,21 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 
-from misstep.core.maths.comparison import generic_value
-from misstep.core.maths.evaluation import evaluate
-from misstep.core.maths.limits import Undecided, work_limit
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
+    Matrix,
     Node,
     Statement,
+    Undecided,
     bare,
+    evaluate,
+    generic_value,
     is_plain,
     is_unknown,
     likeliest,
     literal,
     walk,
+    work_limit,
 )
-from misstep.core.maths.values import Matrix
 
 MAX_ROOT_INDEX = 10
 _TRIGONOMETRIC = frozenset({"sin", "cos", "tan", "cot", "sec", "csc"})

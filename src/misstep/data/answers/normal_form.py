@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, lru_cache
 
-from misstep.core.maths.english import NUMBER_WORDS
+from misstep.core.maths import NUMBER_WORDS
 
 TEXT_COMMAND = (
     r"\\(?:text(?:bf|rm|it|sf|tt|normal|up)?|math(?:rm|bf|it|sf)|mbox|emph|boldsymbol|si|unit"

@@ -10,8 +10,8 @@ from functools import lru_cache
 from itertools import islice, pairwise
 from unicodedata import normalize
 
-from misstep.core.maths.english import SHORT_WORDS, singular
-from misstep.core.text.regions import find_regions
+from misstep.core.maths import SHORT_WORDS, singular
+from misstep.core.text import find_regions
 from misstep.data.answers.normal_form import TEXT_COMMAND, Answer, unstyled, without_markup
 from misstep.data.answers.wording import (
     COUNTED,

@@ -10,8 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from misstep.core.maths.limits import work_limit
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
     Node,
     Statement,
     is_plain,
@@ -19,9 +18,10 @@ from misstep.core.maths.nodes import (
     likeliest,
     literal,
     literals,
+    read_statements,
     walk,
+    work_limit,
 )
-from misstep.core.maths.reader import read_statements
 from misstep.data.answers.choices import without_options
 from misstep.data.answers.formulas import (
     cancels,

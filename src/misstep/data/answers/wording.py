@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from misstep.core.maths.english import singular
-from misstep.core.text.regions import (
+from misstep.core.maths import singular
+from misstep.core.text import (
     CHINESE_RETRACTION,
     INTERJECTION,
     MAX_GAP_CHARS,

@@ -17,9 +17,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
-from misstep.core.errors import InputError
-from misstep.core.settings import setting
-from misstep.core.text.encodings import DecodedText, line_of_misfit
+from misstep.core import InputError, setting
+from misstep.core.text import DecodedText, line_of_misfit
 from misstep.data.containers.json_rows import read_json
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.containers.table_rows import find_header, read_table, with_decimal_points

@@ -12,8 +12,8 @@ from typing import IO, Any
 
 import msgspec
 
-from misstep.core.errors import InputError
-from misstep.core.text.encodings import MISFIT, DecodedText
+from misstep.core import InputError
+from misstep.core.text import MISFIT, DecodedText
 from misstep.data.records import ColumnNames, Record, unread
 from misstep.data.values import (
     MAX_NESTING,

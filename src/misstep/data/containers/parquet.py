@@ -10,7 +10,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from misstep.core.errors import InputError
+from misstep.core import InputError
 from misstep.data.containers.shards import is_packed, unpack
 from misstep.data.records import Record, unread
 from misstep.data.values import to_plain

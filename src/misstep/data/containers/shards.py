@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import InputError
+from misstep.core import InputError
 
 SHARD_LIST = ".misstep-shards.json"
 """Hidden, so that other tools' readers pass over it."""

@@ -13,9 +13,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import IO
 
-from misstep.core.display import counted
-from misstep.core.errors import InputError
-from misstep.core.text.encodings import DecodedText
+from misstep.core import InputError, counted
+from misstep.core.text import DecodedText
 from misstep.data.records import ColumnNames, Doubt, Record, unread
 from misstep.data.values import (
     MAX_HEADER_ROWS,

@@ -14,8 +14,7 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from misstep.core.display import UNSAFE
-from misstep.core.errors import OutputError
+from misstep.core import UNSAFE, OutputError
 from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.shards import pack
 from misstep.data.outputs import atomic_write, standard_output

@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.trace import Message
+from misstep.core import InputError, Message
 from misstep.data.layouts.agents.messages import is_message, read_turns
 from misstep.data.layouts.agents.turns import Turn
 

@@ -4,9 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.text.regions import mask
-from misstep.core.trace import Step
+from misstep.core import InputError, Step
+from misstep.core.text import mask
 from misstep.data.layouts import chat, names, solutions
 from misstep.data.layouts.agents.run import read_run, run_of
 from misstep.data.layouts.agents.spans import read_spans

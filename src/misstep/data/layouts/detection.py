@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from misstep.core.text.splitting import split_steps
-from misstep.core.text.thinking import opens_thinking
-from misstep.core.trace import Example, Step, Trace, TraceId
+from misstep.core import Example, Step, Trace, TraceId
+from misstep.core.text import opens_thinking, split_steps
 from misstep.data.layouts import datasets, examples, harnesses, names, solutions
 from misstep.data.layouts.agents.run import is_prose
 from misstep.data.layouts.generations import Generations

@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Message, Trace, TraceId
+from misstep.core import Example, InputError, Message, Trace, TraceId, setting
 from misstep.data.layouts import chat, names, solutions
 from misstep.data.layouts.datasets import read_next_turn
 from misstep.data.layouts.generations import Generations

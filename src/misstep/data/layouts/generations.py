@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from misstep.core.text.thinking import markers, opens_thinking, reply_of_steps
-from misstep.core.trace import Message, Step, Tool
+from misstep.core import Message, Step, Tool
+from misstep.core.text import markers, opens_thinking, reply_of_steps
 from misstep.data.layouts import chat
 from misstep.data.layouts.agents.tools import prompted_tools
 from misstep.data.layouts.chat import rendered_turns

@@ -9,8 +9,8 @@ from itertools import chain, islice
 from string import ascii_uppercase
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.text.thinking import ends_in_thinking
+from misstep.core import InputError
+from misstep.core.text import ends_in_thinking
 from misstep.data.layouts import names
 from misstep.data.layouts.agents.tools import listed_tools
 from misstep.data.layouts.chat import rendered_turns

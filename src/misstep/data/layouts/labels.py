@@ -4,10 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from misstep.core.display import counted
-from misstep.core.errors import InputError
-from misstep.core.settings import setting
-from misstep.core.trace import Step
+from misstep.core import InputError, Step, counted, setting
 from misstep.data.layouts import names
 from misstep.data.layouts.row import Labels, Row, Solution
 from misstep.data.values import decode_cell, describe, is_blank

@@ -6,10 +6,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.settings import setting
-from misstep.core.text.regions import joined, last_boxes
-from misstep.core.text.splitting import split_steps
+from misstep.core import InputError, setting
+from misstep.core.text import joined, last_boxes, split_steps
 from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.row import Row, Solution

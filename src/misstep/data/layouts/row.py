@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.trace import Example, Message, Step, Tool
+from misstep.core import Example, InputError, Message, Step, Tool
 from misstep.data.layouts.agents.messages import read_turns
 from misstep.data.layouts.agents.turns import Turn
 from misstep.data.layouts.names import canonical

@@ -10,11 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.settings import setting
-from misstep.core.text.splitting import split_steps
-from misstep.core.text.thinking import opens_thinking
-from misstep.core.trace import Step
+from misstep.core import InputError, Step, setting
+from misstep.core.text import opens_thinking, split_steps
 from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents.run import read_run
 from misstep.data.layouts.agents.turns import Turn

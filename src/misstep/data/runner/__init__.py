@@ -1,1 +1,5 @@
 """The one runner of long jobs: streaming, resuming, worker processes and Ray."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from typing import Any, Protocol, TypeAlias, TypeVar
 
-from misstep.core.budget import Cost, current_meter
+from misstep.core import Cost, current_meter
 from misstep.data.runner.sinks import Row
 
 Numbered: TypeAlias = tuple[int, Any]

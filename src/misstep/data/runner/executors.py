@@ -11,10 +11,8 @@ from itertools import count, islice
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from misstep.core.budget import current_meter
-from misstep.core.errors import UsageError
-from misstep.core.processes.pool import Builder, WorkerProcess, usable_cores
-from misstep.core.settings import setting
+from misstep.core import UsageError, current_meter, setting
+from misstep.core.processes import Builder, WorkerProcess, usable_cores
 from misstep.data.runner.batches import (
     BATCH_ROWS,
     MAX_ROWS_IN_FLIGHT,

@@ -12,9 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from misstep.core.errors import OutputError
-from misstep.core.keys import prompt_key, text_key
-from misstep.core.trace import Trace
+from misstep.core import OutputError, Trace, prompt_key, text_key
 from misstep.data.reader import example_from_row
 from misstep.data.stored.searches import is_searched
 from misstep.data.stored.source import stored_trace

@@ -6,9 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol, TypeAlias
 
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
-from misstep.core.version import __version__
+from misstep.core import UsageError, __version__, setting
 from misstep.data.containers.detection import suffix_of
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions, SourcedExample

@@ -7,9 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
+from misstep.core import Cost, UsageError, current_meter, setting
 from misstep.data.runner.batches import BATCH_ROWS, Finished, Numbered, paced, processed
 from misstep.data.runner.executors import SECONDS_ALONE, Executor
 from misstep.data.runner.journal import journal

@@ -17,8 +17,7 @@ from io import FileIO
 from itertools import islice
 from pathlib import Path
 
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
+from misstep.core import UsageError, setting
 from misstep.data.containers.writer import open_output
 from misstep.data.runner.paths import writing
 from misstep.data.runner.run_state import RunState, advice_to_restart

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
-from misstep.core.errors import InputError, OutputError, UsageError
+from misstep.core import InputError, OutputError, UsageError
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.stored.files import holds_scores
 from misstep.data.values import to_plain

@@ -23,12 +23,16 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
-from misstep.core.budget import Meter
-from misstep.core.display import counted
-from misstep.core.errors import UsageError, install_command
-from misstep.core.processes.pool import Answerer, Builder, WorkerDied, WorkerProcess, WorkerReply
-from misstep.core.settings import setting, split_options
-from misstep.core.version import __version__
+from misstep.core import (
+    Meter,
+    UsageError,
+    __version__,
+    counted,
+    install_command,
+    setting,
+    split_options,
+)
+from misstep.core.processes import Answerer, Builder, WorkerDied, WorkerProcess, WorkerReply
 from misstep.data.records import SourcedExample
 from misstep.data.runner.batches import BATCH_ROWS, MAX_ROWS_IN_FLIGHT, Finished, Numbered
 from misstep.data.runner.groups import GroupedFile

@@ -10,8 +10,7 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeAlias, TypeVar
 
-from misstep.core.budget import Cost
-from misstep.core.events import Listener
+from misstep.core import Cost, Listener
 from misstep.data.containers.detection import suffix_of
 from misstep.data.containers.shards import is_on_disk, pack
 from misstep.data.containers.writer import write_rows

@@ -11,8 +11,7 @@ from io import FileIO
 from pathlib import Path
 from typing import Any, Self
 
-from misstep.core.errors import OutputError, UsageError
-from misstep.core.settings import setting
+from misstep.core import OutputError, UsageError, setting
 from misstep.data.outputs import atomic_write, open_locked, remove_leftovers
 from misstep.data.runner.paths import STANDARD_STREAM, writing
 

@@ -8,8 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import OutputError, UsageError
-from misstep.core.settings import setting
+from misstep.core import OutputError, UsageError, setting
 from misstep.data.containers.shards import SHARD_LIST, list_shards, shard_sizes
 from misstep.data.containers.writer import encode_row, write_rows
 from misstep.data.runner.groups import GroupedFile

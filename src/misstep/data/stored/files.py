@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from misstep.core.errors import InputError
+from misstep.core import InputError
 from misstep.data.containers.detection import name_of, read_records, suffix_of
 from misstep.data.layouts.names import KnownColumns
 from misstep.data.records import ReadOptions

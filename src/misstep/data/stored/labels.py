@@ -11,8 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.trace import Example, Step, Trace, TraceId
+from misstep.core import Example, InputError, Step, Trace, TraceId
 from misstep.data.layouts.labels import Neutral, find_labels, per_step
 from misstep.data.layouts.names import canonical
 from misstep.data.layouts.references import find_roles, sure_answer

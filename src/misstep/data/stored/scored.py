@@ -5,13 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.failures import stored_failure
-from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.scorer import Abstention, Evidence
-from misstep.core.scoring import unjudged
-from misstep.core.trace import Example, Reference, Step, Trace
-from misstep.core.version import __version__
+from misstep.core import (
+    Abstention,
+    Evidence,
+    Example,
+    InputError,
+    Reference,
+    ScoredStep,
+    ScoredTrace,
+    Status,
+    Step,
+    Trace,
+    __version__,
+    stored_failure,
+    unjudged,
+)
 from misstep.data.layouts.labels import find_labels
 from misstep.data.layouts.references import find_answer
 from misstep.data.layouts.row import Row, Solution

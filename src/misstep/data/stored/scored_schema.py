@@ -20,8 +20,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12
 
-from misstep.core.errors import InputError
-from misstep.core.scored import Status
+from misstep.core import InputError, Status
 from misstep.data.stored.files import validate_mended
 
 _STATUSES: Any = Literal[tuple(map(str, Status))]

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from misstep.core.errors import InputError
+from misstep.core import InputError
 from misstep.data.stored import scored_schema
 from misstep.data.stored.files import check_version, read_stored, validate_mended
 from misstep.data.stored.scored import is_scored

@@ -16,8 +16,7 @@ from typing import Any, Self
 
 import msgspec
 
-from misstep.core.errors import InputError
-from misstep.core.trace import Example, Message, Step, Tool, ToolCall, ToolResult, Trace
+from misstep.core import Example, InputError, Message, Step, Tool, ToolCall, ToolResult, Trace
 from misstep.data.containers.writer import write_rows
 from misstep.data.layouts.labels import Neutral
 from misstep.data.values import decode_cell

@@ -12,14 +12,10 @@ from itertools import pairwise
 from random import Random
 from typing import TypeAlias
 
-from misstep.core.keys import problem_key
-from misstep.core.trace import Example, Step, Trace
-from misstep.data.answers.correctness import known_outcome, same_answer
-from misstep.data.answers.extraction import trace_answer
-from misstep.data.stored.labels import first_error
-from misstep.training.labels.inject.faults import BY_PROGRAM, plant, refuted_steps
-from misstep.training.labels.inject.method import why_unfit
-from misstep.training.labels.inject.worksheet import read_worksheet
+from misstep.core import Example, Step, Trace, problem_key
+from misstep.data.answers import known_outcome, same_answer, trace_answer
+from misstep.data.stored import first_error
+from misstep.training.labels import BY_PROGRAM, plant, read_worksheet, refuted_steps, why_unfit
 
 # It has no claim, number or stock phrase, so that only its length can earn anything.
 _FILLER = (

@@ -7,14 +7,19 @@ from dataclasses import dataclass, replace
 from statistics import pstdev
 from typing import Any, TypeAlias
 
-from misstep.core.aggregation import AGGREGATES, Aggregation, choose_aggregation
-from misstep.core.budget import Cost
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import Spelling, setting
-from misstep.data.containers.writer import write_rows
-from misstep.data.runner.paths import check_files, expand_folders
-from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace
+from misstep.core import (
+    AGGREGATES,
+    Aggregation,
+    Cost,
+    Listener,
+    Spelling,
+    UsageError,
+    choose_aggregation,
+    setting,
+)
+from misstep.data.containers import write_rows
+from misstep.data.runner import check_files, expand_folders
+from misstep.data.stored import GOOD, WRONG, LabelledTrace
 from misstep.evaluation.audit.edits import AuditTrace
 from misstep.evaluation.audit.probes import MUST_LOSE, Probe, must_not_gain
 from misstep.evaluation.audit.trials import (
@@ -37,8 +42,8 @@ from misstep.evaluation.audit.trials import (
 )
 from misstep.evaluation.config import AuditConfig
 from misstep.evaluation.scoring import ScorerRunner, step_verdicts
-from misstep.scorers.loaded import LoadedScorer
-from misstep.training.labels.rows import label_rows, labelled_by
+from misstep.scorers import LoadedScorer
+from misstep.training.labels import label_rows, labelled_by
 
 FORMAT_VERSION = 1
 _Trials: TypeAlias = Mapping[str, Mapping[str, Sequence[Trial]]]

@@ -4,8 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from misstep.core.language import derive_seed
-from misstep.core.settings import Spelling
+from misstep.core import Spelling, derive_seed
 from misstep.evaluation.audit import edits
 from misstep.evaluation.audit.edits import AuditTrace, Edit, around
 

@@ -18,24 +18,29 @@ from typing import Any
 
 from scipy.special import stdtrit
 
-from misstep.core.aggregation import Aggregation
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import InputError
-from misstep.core.events import Listener
-from misstep.core.failures import VerdictCounts, is_undecided, why_failed
-from misstep.core.language import derive_seed
-from misstep.core.scored import status_of
-from misstep.core.scorer import Verdict
-from misstep.core.settings import Spelling
-from misstep.core.stats import Interval
-from misstep.core.trace import Example, Trace
-from misstep.data.reader import read_examples
-from misstep.data.records import BadRow, ReadOptions
-from misstep.data.runner.paths import id_prefixes
+from misstep.core import (
+    Aggregation,
+    Cost,
+    Example,
+    InputError,
+    Interval,
+    Listener,
+    Spelling,
+    Trace,
+    Verdict,
+    VerdictCounts,
+    current_meter,
+    derive_seed,
+    is_undecided,
+    status_of,
+    why_failed,
+)
+from misstep.data import BadRow, ReadOptions, read_examples
+from misstep.data.runner import id_prefixes
 from misstep.evaluation.audit.edits import AuditTrace, audit_trace_of
 from misstep.evaluation.audit.probes import ANY_TRACE, FOR_SOLUTIONS, INJECTION, Probe
 from misstep.evaluation.scoring import ScorerRunner
-from misstep.scorers.loaded import LoadedScorer
+from misstep.scorers import LoadedScorer
 
 MAX_CHARS = 50_000
 """The longest trace that is audited, since it is scored some sixty times and edits double it."""

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from misstep.core.errors import install_command
+from misstep.core import install_command
 
 if find_spec("trl") is None:
     raise ModuleNotFoundError(f"this needs TRL: {install_command('trl')}", name="trl")

@@ -8,14 +8,9 @@ from typing import Any, TypeVar
 from accelerate import PartialState
 from accelerate.utils import gather_object
 
-from misstep.core.errors import InputError, ScorerError, UsageError
-from misstep.core.keys import prompt_key
-from misstep.core.trace import Trace
-from misstep.credit import Method, Rollout
-from misstep.credit.parts import Spec
-from misstep.credit.responses import assign, graded, total
-from misstep.data.layouts import names
-from misstep.data.layouts.references import is_bare_answer, to_reference
+from misstep.core import InputError, ScorerError, Trace, UsageError, prompt_key
+from misstep.credit import Method, Rollout, Spec, assign, graded, total
+from misstep.data.layouts import is_bare_answer, names, to_reference
 from misstep.integrations.messages import (
     Tools,
     as_tools,
@@ -25,7 +20,7 @@ from misstep.integrations.messages import (
     steps_of_messages,
 )
 from misstep.integrations.scorer import ResponseScorer, metrics_of, numbered, without_policy
-from misstep.scorers.specs import RuleFiles, Scorers
+from misstep.scorers import RuleFiles, Scorers
 
 _Item = TypeVar("_Item")
 # No reward reads these, and they would be sent to every process.

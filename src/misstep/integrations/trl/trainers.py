@@ -16,15 +16,22 @@ from accelerate.utils import gather_object
 from numpy.typing import NDArray
 from trl import DPOTrainer, GRPOTrainer
 
-from misstep.core.errors import UsageError, install_command
-from misstep.credit import Rollout
-from misstep.credit.config import MethodSpec, load_method
-from misstep.credit.responses import Response, ScoredResponse, assign, per_token, total
+from misstep.core import UsageError, install_command
+from misstep.credit import (
+    MethodSpec,
+    Response,
+    Rollout,
+    ScoredResponse,
+    assign,
+    load_method,
+    per_token,
+    total,
+)
 from misstep.integrations.messages import Tools, as_tools
 from misstep.integrations.scorer import ResponseScorer, logged_metrics, numbered
 from misstep.integrations.trl.reward import Columns, fields_of, from_all_processes
-from misstep.models.live.policy import LivePolicy
-from misstep.scorers.specs import RuleFiles, Scorers
+from misstep.models.live import LivePolicy
+from misstep.scorers import RuleFiles, Scorers
 
 TESTED = "1.20"
 _POLICY_STATE = "misstep_policy.pt"

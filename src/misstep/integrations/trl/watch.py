@@ -9,18 +9,15 @@ from typing import Any
 import torch
 from transformers import TrainerCallback
 
-from misstep.app.tables.hacks import watch_verdict, write_watch_report
-from misstep.core.errors import UsageError
-from misstep.core.text.splitting import check_rule, split_steps
-from misstep.core.trace import Example
-from misstep.evaluation.config import MARGIN
-from misstep.evaluation.watch import verify
-from misstep.evaluation.watcher import WatchedRollout, Watcher, update_metrics, write_review
+from misstep.app import watch_verdict, write_watch_report
+from misstep.core import Example, UsageError
+from misstep.core.text import check_rule, split_steps
+from misstep.evaluation import MARGIN, WatchedRollout, Watcher, update_metrics, verify, write_review
 from misstep.integrations.messages import read_completions, steps_of_messages
 from misstep.integrations.scorer import ResponseScorer
 from misstep.integrations.trl.reward import Columns, from_all_processes
 from misstep.integrations.trl.trainers import require_tested_trl
-from misstep.scorers.specs import Scorers
+from misstep.scorers import Scorers
 
 
 class WatchCallback(TrainerCallback):

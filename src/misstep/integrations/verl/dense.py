@@ -13,14 +13,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.trace import Trace
-from misstep.credit.config import MethodSpec, load_method
-from misstep.credit.responses import OPENING_TOKENS, Response, assign, per_token, token_rewards
-from misstep.data.layouts.references import to_reference
+from misstep.core import InputError, Trace, UsageError
+from misstep.credit import (
+    OPENING_TOKENS,
+    MethodSpec,
+    Response,
+    assign,
+    load_method,
+    per_token,
+    token_rewards,
+)
+from misstep.data.layouts import to_reference
 from misstep.integrations.messages import offered_in, read_prompt
 from misstep.integrations.scorer import ResponseScorer, logged_metrics, without_policy
-from misstep.scorers.specs import RuleFiles, Scorers
+from misstep.scorers import RuleFiles, Scorers
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -15,7 +15,7 @@ from verl.trainer.ppo.core_algos import register_adv_est
 from verl.trainer.ppo.v1 import get_trainer_cls, register_trainer
 from verl.workers.utils.padding import response_to_nested
 
-from misstep.core.errors import UsageError
+from misstep.core import UsageError
 from misstep.integrations.verl.dense import ESTIMATOR, manager_for
 
 _TENSORS = ("prompts", "responses", "response_mask", "rm_scores")

@@ -6,15 +6,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.text.thinking import opening_of, with_opening
-from misstep.core.trace import Step, Trace
-from misstep.credit import Method, Rollout
-from misstep.credit.parts import Spec
-from misstep.credit.responses import graded, total
-from misstep.data.layouts.agents.run import read_run
-from misstep.data.layouts.references import to_reference
-from misstep.data.layouts.row import Row
+from misstep.core import InputError, Step, Trace, UsageError
+from misstep.core.text import opening_of, with_opening
+from misstep.credit import Method, Rollout, Spec, graded, total
+from misstep.data.layouts import Row, read_run, to_reference
 from misstep.integrations.messages import offered_in
 from misstep.integrations.scorer import ResponseScorer, metrics_of, without_policy
 

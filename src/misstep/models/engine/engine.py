@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from misstep.core.errors import ScorerError, UsageError
+from misstep.core import ScorerError, UsageError
 from misstep.models.engine.shortcuts import Exactness, exactness_of, fast_products
 from misstep.models.engine.tree import (
     IMPLEMENTATION,

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, GenerationConfig
 
-from misstep.core.errors import ModelError
+from misstep.core import ModelError
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.engine.decoding import Decoding
 from misstep.models.engine.engine import (

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from misstep.core.policy import Descendant
+from misstep.core import Descendant
 
 Ids = tuple[int, ...]
 IMPLEMENTATION = "misstep_tree"

@@ -9,10 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import BudgetError, InputError, UsageError
-from misstep.core.settings import setting, split_options
-from misstep.core.trace import Message, Trace
+from misstep.core import (
+    BudgetError,
+    Cost,
+    InputError,
+    Message,
+    Trace,
+    UsageError,
+    current_meter,
+    setting,
+    split_options,
+)
 from misstep.models.checkpoint import Checkpoint, locate, require_extra
 from misstep.models.token_model import (
     Continuation,

@@ -19,9 +19,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import ModelError, UsageError
-from misstep.core.language import Ending, Prompt
+from misstep.core import Cost, Ending, ModelError, Prompt, UsageError, current_meter
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.engine import Engine
 from misstep.models.engine.engine import usual_batch_tokens

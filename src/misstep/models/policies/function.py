@@ -10,16 +10,26 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.contract import on_trace
-from misstep.core.errors import BudgetError, ModelError, OutputError, UsageError
-from misstep.core.importing import find_member, import_module
-from misstep.core.language import likely_tokens
-from misstep.core.policy import Extension, Policy, Request, Stop
-from misstep.core.settings import setting
-from misstep.core.text.thinking import added_replies
-from misstep.data.answers.extraction import has_boxed_answer
-from misstep.data.values import to_plain
+from misstep.core import (
+    BudgetError,
+    Cost,
+    Extension,
+    ModelError,
+    OutputError,
+    Policy,
+    Request,
+    Stop,
+    UsageError,
+    current_meter,
+    find_member,
+    import_module,
+    likely_tokens,
+    on_trace,
+    setting,
+)
+from misstep.core.text import added_replies
+from misstep.data import to_plain
+from misstep.data.answers import has_boxed_answer
 
 MAX_CHARS = 20_000_000
 """The longest trace. It stands in for a model's context, so that steps cannot fill the memory."""

@@ -4,21 +4,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from misstep.core.budget import Cost
-from misstep.core.errors import UsageError
-from misstep.core.language import (
+from misstep.core import (
     Completion,
+    Cost,
     Ending,
+    Extension,
     LanguageModel,
+    Message,
     Prompt,
+    Request,
+    Stop,
+    Trace,
+    UsageError,
     derive_seed,
     likely_prompt_tokens,
+    setting,
 )
-from misstep.core.policy import Extension, Request, Stop
-from misstep.core.settings import setting
-from misstep.core.text.thinking import added_replies
-from misstep.core.trace import Message, Trace
-from misstep.data.answers.extraction import has_boxed_answer, marked_answer
+from misstep.core.text import added_replies
+from misstep.data.answers import has_boxed_answer, marked_answer
 from misstep.models.transcript import with_passages
 
 SYSTEM = (

@@ -12,12 +12,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.policy import Policy
-from misstep.core.settings import setting, split_options
-from misstep.core.trace import Trace
-from misstep.data.reader import read_examples
-from misstep.data.records import BadRow
+from misstep.core import InputError, Policy, Trace, UsageError, setting, split_options
+from misstep.data import BadRow, read_examples
 from misstep.models.language import ModelOptions
 from misstep.models.loader import open_model, replies_folder
 from misstep.models.policies.function import FunctionPolicy, KeptPolicy, import_policy

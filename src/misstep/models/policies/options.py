@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.core.config import Config, Option
+from misstep.core import Config, Option
 
 if TYPE_CHECKING:
     from misstep.models.policies.loader import OpenPolicy

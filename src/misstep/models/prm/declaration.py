@@ -16,8 +16,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from misstep.core.errors import UsageError
-from misstep.core.scorer import Meaning
+from misstep.core import Meaning, UsageError
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.prm.layouts import LAYOUTS, QWEN_SYSTEM, Layout
 from misstep.models.tokenizer import Vocabulary

@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import ClassVar
 
-from misstep.core.errors import UsageError
-from misstep.core.trace import Step, Trace
+from misstep.core import Step, Trace, UsageError
 from misstep.models.tokenizer import Vocabulary
 from misstep.models.transcript import StepText, opening_of, turns_of
 

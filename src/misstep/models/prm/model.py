@@ -9,9 +9,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
-from misstep.core.errors import ScorerError, UsageError
-from misstep.core.scorer import Meaning
-from misstep.core.trace import Trace
+from misstep.core import Meaning, ScorerError, Trace, UsageError
 from misstep.models.checkpoint import Checkpoint, locate
 from misstep.models.prm.declaration import count_outputs, declaration_of, is_pooled, layout_for
 from misstep.models.prm.layouts import Encoded

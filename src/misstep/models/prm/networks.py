@@ -22,7 +22,7 @@ from transformers import (
     AutoModelForTokenClassification,
 )
 
-from misstep.core.errors import UsageError
+from misstep.core import UsageError
 from misstep.models.checkpoint import Checkpoint
 from misstep.models.engine import Engine
 from misstep.models.engine.shortcuts import PADDED_ENCODERS

@@ -6,8 +6,7 @@ from typing import Any
 
 import httpx
 
-from misstep.core.aggregation import unit_score
-from misstep.core.errors import ScorerError
+from misstep.core import ScorerError, unit_score
 from misstep.models.prm.declaration import Declaration
 from misstep.models.prm.layouts import Encoded
 from misstep.models.remote.transport import Transport, fan_out, server_url

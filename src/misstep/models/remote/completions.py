@@ -17,8 +17,8 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from misstep.core.language import Completion, Ending, Prompt, likely_prompt_tokens, likely_tokens
-from misstep.core.text.thinking import with_markers
+from misstep.core import Completion, Ending, Prompt, likely_prompt_tokens, likely_tokens
+from misstep.core.text import with_markers
 from misstep.models.language import as_sent
 from misstep.models.remote.endpoint import (
     Body,

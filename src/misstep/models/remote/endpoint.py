@@ -10,10 +10,8 @@ from typing import Any, TypeVar
 
 import httpx
 
-from misstep.core.display import printable
-from misstep.core.errors import MisstepError, ModelError
-from misstep.core.language import Prompt
-from misstep.core.text.thinking import around_markers, marker_tokens
+from misstep.core import MisstepError, ModelError, Prompt, printable
+from misstep.core.text import around_markers, marker_tokens
 from misstep.models.language import ModelOptions
 from misstep.models.remote.transport import HttpResponse, Transport, is_settled, server_url
 

@@ -16,11 +16,19 @@ from pathlib import Path
 
 import httpx
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import MisstepError, UsageError
-from misstep.core.language import Completion, Ending, LanguageModel, Prompt, likely_tokens
-from misstep.core.text.thinking import opening_of, with_opening
-from misstep.core.trace import Message
+from misstep.core import (
+    Completion,
+    Cost,
+    Ending,
+    LanguageModel,
+    Message,
+    MisstepError,
+    Prompt,
+    UsageError,
+    current_meter,
+    likely_tokens,
+)
+from misstep.core.text import opening_of, with_opening
 from misstep.models.language import Arriving, ModelOptions
 from misstep.models.remote import completions
 from misstep.models.remote.completions import ParsedChoice, read_choice, stopped

@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from misstep.core.display import printable
-from misstep.core.errors import UsageError
+from misstep.core import UsageError, printable
 from misstep.models.remote.endpoint import without_system_role
 
 _CONFIG, _TEMPLATE, _TOKENIZER = "tokenizer_config.json", "chat_template.jinja", "tokenizer.json"

@@ -16,8 +16,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from misstep.core.display import printable
-from misstep.core.errors import MisstepError, UsageError
+from misstep.core import MisstepError, UsageError, printable
 
 _FIRST_WAIT_SECONDS = 0.5
 _MAX_WAIT_SECONDS = 30.0

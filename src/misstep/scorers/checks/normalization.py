@@ -6,9 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from misstep.core.display import INVISIBLE
-from misstep.core.scorer import Verdict
-from misstep.core.trace import Step, Trace
+from misstep.core import INVISIBLE, Step, Trace, Verdict
 
 _INVISIBLE = INVISIBLE.pattern
 _OTHER_DIGIT = r"(?![0-9])\d"

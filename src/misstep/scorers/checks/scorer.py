@@ -6,12 +6,17 @@ from pathlib import Path
 
 from pydantic import Field
 
-from misstep.core.aggregation import UNFINISHED
-from misstep.core.contract import BaseScorer
-from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Abstention, Scorer, ScorerInfo, Verdict
-from misstep.core.settings import setting
-from misstep.core.trace import Trace
+from misstep.core import (
+    UNFINISHED,
+    Abstention,
+    BaseScorer,
+    Scorer,
+    ScorerInfo,
+    Trace,
+    Verdict,
+    setting,
+)
+from misstep.core.processes import Sandbox
 from misstep.scorers.checks.code.checker import ProgramChecker, read_tests, tests_of_row
 from misstep.scorers.checks.logic.consistency import check_consistency
 from misstep.scorers.checks.maths.checker import check_calculations

@@ -8,10 +8,19 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from misstep.core.contract import checked_info, checked_verdicts
-from misstep.core.scorer import Meaning, Scorer, Verdict
-from misstep.core.stats import MAX_SLOPE, Curve, Polyline, Sigmoid, log_odds
-from misstep.core.trace import Trace
+from misstep.core import (
+    MAX_SLOPE,
+    Curve,
+    Meaning,
+    Polyline,
+    Scorer,
+    Sigmoid,
+    Trace,
+    Verdict,
+    checked_info,
+    checked_verdicts,
+    log_odds,
+)
 from misstep.scorers.combine.veto import Wrapper
 from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.loaded import NestedScorer, build_nested

@@ -15,13 +15,22 @@ from typing import Any, Literal, get_args
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
-from misstep.core.aggregation import UNFINISHED, UNVERIFIED, unit_score
-from misstep.core.budget import current_meter
-from misstep.core.contract import checked_verdicts
-from misstep.core.failures import why_failed
-from misstep.core.scorer import Abstention, Meaning, Scorer, ScorerInfo, Verdict
-from misstep.core.stats import log_odds, logistic
-from misstep.core.trace import Trace
+from misstep.core import (
+    UNFINISHED,
+    UNVERIFIED,
+    Abstention,
+    Meaning,
+    Scorer,
+    ScorerInfo,
+    Trace,
+    Verdict,
+    checked_verdicts,
+    current_meter,
+    log_odds,
+    logistic,
+    unit_score,
+    why_failed,
+)
 from misstep.scorers.combine.veto import Wrapper
 from misstep.scorers.config import BuildContext, Number, ScorerConfig, validated
 from misstep.scorers.loaded import NestedScorer, build_nested

@@ -18,12 +18,19 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from misstep.core.aggregation import UNVERIFIED, Aggregation, unit_score
-from misstep.core.errors import UsageError
-from misstep.core.failures import why_failed
-from misstep.core.scored import ScoredStep, ScoredTrace
-from misstep.core.scorer import Abstention, Meaning, Verdict
-from misstep.core.trace import Trace
+from misstep.core import (
+    UNVERIFIED,
+    Abstention,
+    Aggregation,
+    Meaning,
+    ScoredStep,
+    ScoredTrace,
+    Trace,
+    UsageError,
+    Verdict,
+    unit_score,
+    why_failed,
+)
 from misstep.scorers.combine.veto import Wrapper
 from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer, NestedScorer, build_nested

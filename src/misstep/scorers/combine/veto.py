@@ -14,14 +14,21 @@ from typing import Any
 
 from pydantic import Field
 
-from misstep.core.aggregation import UNFINISHED
-from misstep.core.budget import Cost
-from misstep.core.contract import BaseScorer, adapted, checked_verdicts
-from misstep.core.errors import UsageError
-from misstep.core.failures import why_failed
-from misstep.core.scorer import Meaning, Scorer, ScorerInfo, Verdict
-from misstep.core.scoring import choose_threshold
-from misstep.core.trace import Trace
+from misstep.core import (
+    UNFINISHED,
+    BaseScorer,
+    Cost,
+    Meaning,
+    Scorer,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    Verdict,
+    adapted,
+    checked_verdicts,
+    choose_threshold,
+    why_failed,
+)
 from misstep.scorers.config import BuildContext, ScorerConfig
 from misstep.scorers.loaded import LoadedScorer, NestedScorer, build_nested
 

@@ -4,11 +4,17 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from misstep.core.config import CostOptions, JobConfig, Limit, LimitProblems, Option
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import (
+from misstep.core import (
+    CostOptions,
+    JobConfig,
+    Limit,
+    LimitProblems,
+    Listener,
+    Option,
+    UsageError,
+    setting,
+)
+from misstep.data import (
     Problems,
     ReadingOptions,
     Report,

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.failures import StoredStep, is_undecided
-from misstep.core.settings import setting
-from misstep.data.runner.groups import group_key, ungrouped
-from misstep.data.runner.paths import check_outputs, expand_folders, is_standard_output
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import read_scored
-from misstep.data.stored.source import restore, write_originals
+from misstep.core import Listener, StoredStep, UsageError, is_undecided, setting
+from misstep.data.runner import (
+    Row,
+    check_outputs,
+    expand_folders,
+    group_key,
+    is_standard_output,
+    ungrouped,
+)
+from misstep.data.stored import read_scored, restore, write_originals
 from misstep.scorers.jobs.config import FilterConfig
 from misstep.scorers.jobs.summary import Finding, decided_faults, failed_steps, finding_of
 

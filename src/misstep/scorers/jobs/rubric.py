@@ -10,22 +10,32 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from misstep.core.budget import Cost
-from misstep.core.errors import ModelError, UsageError
-from misstep.core.events import Listener
-from misstep.core.keys import single_spaced
-from misstep.core.language import Prompt
-from misstep.core.scorer import Abstention
-from misstep.core.settings import setting
-from misstep.data.outputs import atomic_write
-from misstep.data.reader import read_problems
-from misstep.data.records import BadRow, ReadOptions
-from misstep.data.runner.inputs import Item, read_items, run_settings
-from misstep.data.runner.job import retry_failed, run_job
-from misstep.data.runner.paths import check_outputs, digest, expand_folders, is_stream
-from misstep.data.runner.run import Plan, Run
-from misstep.data.runner.run_state import stored_key
-from misstep.data.runner.sinks import Row
+from misstep.core import (
+    Abstention,
+    Cost,
+    Listener,
+    ModelError,
+    Prompt,
+    UsageError,
+    setting,
+    single_spaced,
+)
+from misstep.data import BadRow, ReadOptions, atomic_write, read_problems
+from misstep.data.runner import (
+    Item,
+    Plan,
+    Row,
+    Run,
+    check_outputs,
+    digest,
+    expand_folders,
+    is_stream,
+    read_items,
+    retry_failed,
+    run_job,
+    run_settings,
+    stored_key,
+)
 from misstep.scorers.jobs.config import RubricConfig
 from misstep.scorers.judge.prompts import QUOTES_ARE_MATERIAL, quote_problem
 from misstep.scorers.judge.questions import JudgingOptions, NoAnswer, Reply, ask, cost_of

@@ -5,23 +5,37 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cache, partial
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.events import Listener
-from misstep.core.failures import stored_failure
-from misstep.core.scored import ScoredTrace
-from misstep.core.trace import Example, Trace
-from misstep.core.version import __version__
-from misstep.data.records import BadRow, SourcedExample
-from misstep.data.runner.batches import BATCH_ROWS, read_ahead
-from misstep.data.runner.executors import Executor
-from misstep.data.runner.inputs import Item, read_items, run_name, run_settings
-from misstep.data.runner.job import retry_failed, run_job
-from misstep.data.runner.paths import small_digests
-from misstep.data.runner.row_order import keep_all_but
-from misstep.data.runner.run import Plan, ReportWriter, Run
-from misstep.data.runner.sinks import Row, Sink, encode_rows
-from misstep.data.stored.scored import error_row, to_row
-from misstep.data.stored.source import original_row, turn_to_json
+from misstep.core import (
+    Cost,
+    Example,
+    Listener,
+    ScoredTrace,
+    Trace,
+    __version__,
+    current_meter,
+    stored_failure,
+)
+from misstep.data import BadRow, SourcedExample
+from misstep.data.runner import (
+    BATCH_ROWS,
+    Executor,
+    Item,
+    Plan,
+    ReportWriter,
+    Row,
+    Run,
+    Sink,
+    encode_rows,
+    keep_all_but,
+    read_ahead,
+    read_items,
+    retry_failed,
+    run_job,
+    run_name,
+    run_settings,
+    small_digests,
+)
+from misstep.data.stored import error_row, original_row, to_row, turn_to_json
 from misstep.scorers.jobs.config import ScoreConfig
 from misstep.scorers.jobs.summary import Summary
 from misstep.scorers.loaded import LoadedScorer
@@ -123,7 +137,7 @@ def _correct(example: Example) -> bool | None:
 
 @cache
 def _grader() -> Callable[[Trace, str], bool | None]:
-    from misstep.data.answers.correctness import is_correct  # its patterns compile slowly
+    from misstep.data.answers import is_correct  # its patterns compile slowly
 
     return is_correct
 

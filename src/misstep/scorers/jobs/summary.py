@@ -4,12 +4,18 @@ from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from misstep.core.aggregation import UNFINISHED
-from misstep.core.failures import StoredStep, VerdictCounts, is_undecided, why_failed
-from misstep.core.scored import FAULTY, Status
-from misstep.core.scorer import Abstention
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.scored import blank_row
+from misstep.core import (
+    FAULTY,
+    UNFINISHED,
+    Abstention,
+    Status,
+    StoredStep,
+    VerdictCounts,
+    is_undecided,
+    why_failed,
+)
+from misstep.data.runner import Row
+from misstep.data.stored import blank_row
 
 _NO_FAILURE = (None, Abstention.NOTHING_TO_CHECK)
 

@@ -15,22 +15,24 @@ from typing import Generic, TypeVar
 
 from pydantic import Field
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.display import INVISIBLE, printable
-from misstep.core.failures import QUOTED_REPLY
-from misstep.core.language import (
+from misstep.core import (
+    INVISIBLE,
+    QUOTED_REPLY,
+    Abstention,
     Completion,
+    Cost,
     Ending,
     LanguageModel,
+    Message,
     Prompt,
+    Verdict,
+    current_meter,
     derive_seed,
     likely_prompt_tokens,
+    printable,
 )
-from misstep.core.scorer import Abstention, Verdict
-from misstep.core.text.thinking import reply_of
-from misstep.core.trace import Message
-from misstep.models.language import ModelOptions
-from misstep.models.loader import CachedModel, open_model
+from misstep.core.text import reply_of
+from misstep.models import CachedModel, ModelOptions, open_model
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.judge.prompts import QUOTATION, quoted_in
 

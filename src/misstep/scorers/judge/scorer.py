@@ -12,12 +12,18 @@ from typing import Literal, NamedTuple
 from cachetools import LRUCache
 from pydantic import Field, field_validator
 
-from misstep.core.budget import Cost
-from misstep.core.contract import BaseScorer
-from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Abstention, Meaning, ScorerInfo, Verdict
-from misstep.core.settings import setting
-from misstep.core.trace import Step, Trace
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    Cost,
+    Meaning,
+    ScorerInfo,
+    Step,
+    Trace,
+    Verdict,
+    setting,
+)
+from misstep.core.processes import Sandbox
 from misstep.scorers.config import BuildContext
 from misstep.scorers.judge.prompts import (
     QUOTES_ARE_MATERIAL,

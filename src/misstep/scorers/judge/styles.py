@@ -10,12 +10,8 @@ from statistics import fmean
 from textwrap import dedent
 from typing import ClassVar, NamedTuple
 
-from misstep.core.budget import Cost
-from misstep.core.errors import ModelError
-from misstep.core.language import LanguageModel, Prompt
-from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Abstention, Verdict
-from misstep.core.trace import Message
+from misstep.core import Abstention, Cost, LanguageModel, Message, ModelError, Prompt, Verdict
+from misstep.core.processes import Sandbox
 from misstep.scorers.judge.prompts import quote
 from misstep.scorers.judge.questions import Judging, NoAnswer, Reply, ask, ask_each, cost_of, forget
 from misstep.scorers.judge.verdicts import (

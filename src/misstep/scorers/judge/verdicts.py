@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from misstep.core.scorer import Verdict
+from misstep.core import Verdict
 from misstep.scorers.judge.questions import NoAnswer, Reply
 
 _FLAGS = re.IGNORECASE | re.MULTILINE

@@ -10,10 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from misstep.core.contract import BaseScorer
-from misstep.core.scorer import Abstention, ScorerInfo, Verdict
-from misstep.core.trace import Trace
-from misstep.models.sentences import Embeds, Infers, open_embeddings, open_inference
+from misstep.core import Abstention, BaseScorer, ScorerInfo, Trace, Verdict
+from misstep.models import Embeds, Infers, open_embeddings, open_inference
 from misstep.scorers.config import BuildContext, ScorerConfig, escape
 from misstep.scorers.properties.sentences import MAX_STEP_LENGTH, Role, Sentence, sentences_of
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from misstep.core.scorer import Evidence, Verdict
-from misstep.models.sentences import Embeds
+from misstep.core import Evidence, Verdict
+from misstep.models import Embeds
 from misstep.scorers.config import BuildContext
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (

@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from misstep.core.scorer import Evidence, Verdict
-from misstep.core.trace import Trace
-from misstep.models.sentences import Embeds, Infers, Relation
+from misstep.core import Evidence, Trace, Verdict
+from misstep.models import Embeds, Infers, Relation
 from misstep.scorers.config import BuildContext
 from misstep.scorers.properties import sentences
 from misstep.scorers.properties.base import (

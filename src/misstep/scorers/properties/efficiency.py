@@ -8,11 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from misstep.core.contract import BaseScorer
-from misstep.core.display import counted
-from misstep.core.scorer import Evidence, ScorerInfo, Verdict
-from misstep.core.trace import Step, ToolCall, Trace
-from misstep.data.answers.extraction import marked_answer
+from misstep.core import BaseScorer, Evidence, ScorerInfo, Step, ToolCall, Trace, Verdict, counted
+from misstep.data.answers import marked_answer
 from misstep.scorers.checks.tools.arguments import identity, only_reads
 from misstep.scorers.checks.tools.failures import Cause, failure_of
 from misstep.scorers.config import BuildContext, ScorerConfig

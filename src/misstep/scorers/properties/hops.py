@@ -5,9 +5,9 @@ from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from misstep.core.scorer import Evidence, Verdict
-from misstep.data.answers.extraction import marked_answer
-from misstep.models.sentences import Embeds, Infers, Relation
+from misstep.core import Evidence, Verdict
+from misstep.data.answers import marked_answer
+from misstep.models import Embeds, Infers, Relation
 from misstep.scorers.config import BuildContext
 from misstep.scorers.properties.base import (
     PROBLEM,

@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from misstep.core.scorer import Evidence, Verdict
-from misstep.data.answers.extraction import marked_answer
+from misstep.core import Evidence, Verdict
+from misstep.data.answers import marked_answer
 from misstep.scorers.config import BuildContext
 from misstep.scorers.properties.base import (
     PROBLEM,

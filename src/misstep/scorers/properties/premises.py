@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from misstep.core.trace import Step, Trace
-from misstep.models.sentences import Embeds
+from misstep.core import Step, Trace
+from misstep.models import Embeds
 from misstep.scorers.properties.sentences import keys_in, quote, sentence_spans
 
 EXCERPT = 450

@@ -12,9 +12,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from itertools import pairwise
 
-from misstep.core.display import printable
-from misstep.core.text.splitting import split_steps
-from misstep.core.text.thinking import blanked
+from misstep.core import printable
+from misstep.core.text import blanked, split_steps
 
 MAX_SENTENCE_LENGTH = 600
 """A longer one is read in pieces."""

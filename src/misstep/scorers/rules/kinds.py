@@ -15,11 +15,19 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeAlias
 
 from pydantic import BeforeValidator, Field
 
-from misstep.core.contract import blaming, on_trace
-from misstep.core.display import INVISIBLE, counted, printable
-from misstep.core.errors import ScorerError
-from misstep.core.importing import find_member, import_module
-from misstep.core.trace import Step, ToolCall, Trace
+from misstep.core import (
+    INVISIBLE,
+    ScorerError,
+    Step,
+    ToolCall,
+    Trace,
+    blaming,
+    counted,
+    find_member,
+    import_module,
+    on_trace,
+    printable,
+)
 from misstep.scorers.checks.tools.arguments import texts_in
 from misstep.scorers.checks.tools.failures import Cause, as_table, cause_of, failure_of
 from misstep.scorers.config import BuildContext

@@ -14,9 +14,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from misstep.core.display import printable
-from misstep.core.processes.worker import Worker
-from misstep.core.trace import Step, ToolCall, Trace
+from misstep.core import Step, ToolCall, Trace, printable
+from misstep.core.processes import Worker
 from misstep.scorers.checks.tools.arguments import read_arguments, span_of
 from misstep.scorers.config import BuildContext, validated
 from misstep.scorers.patterns import SPANS, checked_pattern

@@ -6,11 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from misstep.core.contract import BaseScorer
-from misstep.core.errors import UsageError
-from misstep.core.processes.worker import CallStopped
-from misstep.core.scorer import Abstention, Evidence, ScorerInfo, Verdict
-from misstep.core.trace import Trace
+from misstep.core import Abstention, BaseScorer, Evidence, ScorerInfo, Trace, UsageError, Verdict
+from misstep.core.processes import CallStopped
 from misstep.scorers.config import BuildContext, ScorerConfig, read_toml, validated
 from misstep.scorers.rules.kinds import (
     AllowedTools,

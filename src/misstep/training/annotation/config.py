@@ -3,11 +3,17 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.core.config import Config, CostOptions, JobConfig, Limit, Option
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import ReadingOptions, input_option, output_option
+from misstep.core import (
+    Config,
+    CostOptions,
+    JobConfig,
+    Limit,
+    Listener,
+    Option,
+    UsageError,
+    setting,
+)
+from misstep.data import ReadingOptions, input_option, output_option
 
 if TYPE_CHECKING:
     from misstep.training.annotation.export import ExportJob
@@ -121,7 +127,7 @@ class AnnotateConfig(JobConfig, ExportOptions, CostOptions, ReadingOptions):
 
     def as_export(self) -> ExportConfig:
         """The export that `export` asks for, from the store that these settings name."""
-        from misstep.data.runner.paths import STANDARD_STREAM, check_outputs, is_standard_output
+        from misstep.data.runner import STANDARD_STREAM, check_outputs, is_standard_output
         from misstep.training.annotation.inputs import find_store
 
         files, store, _ = find_store(self)

@@ -9,16 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.scored import ScoredTrace
-from misstep.core.settings import setting
-from misstep.core.trace import Trace
-from misstep.data.containers.detection import suffix_of
-from misstep.data.containers.writer import write_rows
-from misstep.data.runner.paths import check_outputs, is_standard_output
-from misstep.data.stored import labels
-from misstep.data.stored.scored import step_from_json
+from misstep.core import InputError, Listener, ScoredTrace, Trace, UsageError, setting
+from misstep.data.containers import suffix_of, write_rows
+from misstep.data.runner import check_outputs, is_standard_output
+from misstep.data.stored import labels, step_from_json
 from misstep.training.annotation.config import ExportConfig
 from misstep.training.annotation.store import (
     ERROR,

@@ -11,23 +11,28 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from misstep.core.budget import Cost
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.keys import annotation_seed, prompt_key
-from misstep.core.scored import ScoredTrace
-from misstep.core.settings import setting
-from misstep.core.trace import Example
-from misstep.data.layouts import names
-from misstep.data.layouts.row import LayoutError, Row
-from misstep.data.records import BadRow, SourcedExample
-from misstep.data.runner.inputs import read_items
-from misstep.data.runner.paths import STANDARD_STREAM, check_outputs, distinct_names, expand_folders
-from misstep.data.stored.labels import NEUTRAL
-from misstep.data.stored.source import trace_sha256
-from misstep.data.values import decode_cell
-from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.specs import load_scorer
+from misstep.core import (
+    Cost,
+    Example,
+    InputError,
+    Listener,
+    ScoredTrace,
+    UsageError,
+    annotation_seed,
+    prompt_key,
+    setting,
+)
+from misstep.data import BadRow, SourcedExample, decode_cell
+from misstep.data.layouts import LayoutError, Row, names
+from misstep.data.runner import (
+    STANDARD_STREAM,
+    check_outputs,
+    distinct_names,
+    expand_folders,
+    read_items,
+)
+from misstep.data.stored import NEUTRAL, trace_sha256
+from misstep.scorers import LoadedScorer, load_scorer
 from misstep.training.annotation.config import AnnotateConfig
 from misstep.training.annotation.store import (
     ERROR,

@@ -19,12 +19,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias
 
-from misstep.core.errors import InputError, OutputError, UsageError
-from misstep.core.trace import Trace, TraceId
-from misstep.data.layouts.labels import Neutral
-from misstep.data.records import SourcedExample
-from misstep.data.stored.labels import WRONG_BELOW
-from misstep.data.stored.source import (
+from misstep.core import InputError, OutputError, Trace, TraceId, UsageError
+from misstep.data import SourcedExample
+from misstep.data.layouts import Neutral
+from misstep.data.stored import (
+    WRONG_BELOW,
     Written,
     messages_to_json,
     setting_to_json,

@@ -5,16 +5,13 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, cast
 
-from misstep.core.config import CostOptions, JobConfig, Limit, Option
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import ReadingOptions, RunOptions, Traces
-from misstep.models.policies.options import POLICY, SamplingOptions
-from misstep.scorers.options import STEP_SCORES_ONLY, ScoringOptions
+from misstep.core import CostOptions, JobConfig, Limit, Listener, Option, UsageError, setting
+from misstep.data import ReadingOptions, RunOptions, Traces
+from misstep.models.policies import POLICY, SamplingOptions
+from misstep.scorers import STEP_SCORES_ONLY, ScoringOptions
 
 if TYPE_CHECKING:
-    from misstep.models.policies.loader import OpenPolicy
+    from misstep.models.policies import OpenPolicy
     from misstep.training.labels.job import LabelJob
     from misstep.training.labels.method import LabelMethod
 

@@ -9,33 +9,42 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from misstep.core.budget import Cost
-from misstep.core.errors import UsageError
-from misstep.core.failures import is_undecided
-from misstep.core.language import Completion, Ending, Prompt, derive_seed
-from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.scorer import Scorer
-from misstep.core.settings import setting
-from misstep.core.text.thinking import reply_of
-from misstep.core.trace import Example, Step, Trace
-from misstep.data.runner.paths import small_digests
-from misstep.data.stored.labels import LabelledTrace
-from misstep.models.loader import CachedModel
-from misstep.scorers.combine.veto import Veto
-from misstep.scorers.judge.prompts import (
+from misstep.core import (
+    Completion,
+    Cost,
+    Ending,
+    Example,
+    Prompt,
+    ScoredStep,
+    ScoredTrace,
+    Scorer,
+    Status,
+    Step,
+    Trace,
+    UsageError,
+    derive_seed,
+    is_undecided,
+    setting,
+)
+from misstep.core.text import reply_of
+from misstep.data.runner import small_digests
+from misstep.data.stored import LabelledTrace
+from misstep.models import CachedModel
+from misstep.scorers import (
     QUOTES_ARE_MATERIAL,
+    Judge,
+    Veto,
+    cost_of,
     has_turns,
     quote,
     quote_problem,
     quote_run,
 )
-from misstep.scorers.judge.questions import cost_of
-from misstep.scorers.judge.scorer import Judge
 from misstep.training.labels.config import LabelOptions
 from misstep.training.labels.method import SCORER_FAILED, LabelMethod, LabelOutcome, LeftOut
 
 if TYPE_CHECKING:
-    from misstep.models.policies.loader import OpenPolicy
+    from misstep.models.policies import OpenPolicy
 
 _MEND = "Step {number} is wrong. Write it again so that it is right, changing as little as you can."
 _SPOIL = (

@@ -12,25 +12,33 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.core.trace import Example
-from misstep.data.containers.shards import is_on_disk
-from misstep.data.records import BadRow, SourcedExample
-from misstep.data.runner.batches import BATCH_ROWS
-from misstep.data.runner.executors import Executor
-from misstep.data.runner.inputs import Item, policy_weights, read_items, run_settings
-from misstep.data.runner.job import journaled, retry_failed, run_job
-from misstep.data.runner.journal import REPLIES, working_files
-from misstep.data.runner.paths import digest, writing
-from misstep.data.runner.row_order import keep_all_but
-from misstep.data.runner.run import Plan, Run
-from misstep.data.runner.run_state import stored_key
-from misstep.data.runner.sinks import Row, Sink, stream_sink
-from misstep.data.stored.source import trace_sha256
-from misstep.models.loader import keeping_replies
+from misstep.core import Cost, Example, Listener, UsageError, current_meter, setting
+from misstep.data import BadRow, SourcedExample
+from misstep.data.containers import is_on_disk
+from misstep.data.runner import (
+    BATCH_ROWS,
+    REPLIES,
+    Executor,
+    Item,
+    Plan,
+    Row,
+    Run,
+    Sink,
+    digest,
+    journaled,
+    keep_all_but,
+    policy_weights,
+    read_items,
+    retry_failed,
+    run_job,
+    run_settings,
+    stored_key,
+    stream_sink,
+    working_files,
+    writing,
+)
+from misstep.data.stored import trace_sha256
+from misstep.models import keeping_replies
 from misstep.training.labels.config import LabelConfig
 from misstep.training.labels.method import SCORER_FAILED, LabelMethod, LabelOutcome, LeftOut
 from misstep.training.labels.rows import labelled_by, to_row
@@ -151,7 +159,7 @@ class LabelJob:
     def label(self) -> LabelSummary:
         with ExitStack() as stack:
             if self._has_policy:
-                from misstep.models.policies.function import restoring_global_rngs
+                from misstep.models.policies import restoring_global_rngs
 
                 stack.enter_context(restoring_global_rngs())
             return label_files(self.run, self.labeller, self._report, self._executor)

@@ -11,22 +11,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from misstep.core.budget import Cost
-from misstep.core.errors import InputError, UsageError
-from misstep.core.language import derive_seed
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace
-from misstep.data.containers.detection import SPOOL_NAME, is_spooled, name_of
-from misstep.data.layouts.labels import Neutral
-from misstep.data.layouts.row import Labels
-from misstep.data.reader import read_examples
-from misstep.data.records import BadRow
-from misstep.data.runner.paths import small_digests
-from misstep.data.stored.labels import NEUTRAL, WRONG_BELOW, LabelledTrace, as_written
+from misstep.core import Cost, Example, InputError, Trace, UsageError, derive_seed, setting
+from misstep.data import BadRow, read_examples
+from misstep.data.containers import SPOOL_NAME, is_spooled, name_of
+from misstep.data.layouts import Labels, Neutral
+from misstep.data.runner import small_digests
+from misstep.data.stored import NEUTRAL, WRONG_BELOW, LabelledTrace, as_written
 from misstep.training.labels.config import LabelOptions
 
 if TYPE_CHECKING:
-    from misstep.models.policies.loader import OpenPolicy
+    from misstep.models.policies import OpenPolicy
 
 _WRITTEN_ANEW = ("labels", "neutral", "original", "answer")
 

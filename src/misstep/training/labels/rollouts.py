@@ -20,16 +20,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from misstep.core.budget import Cost
-from misstep.core.errors import UsageError
-from misstep.core.policy import Extension
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace
-from misstep.data.layouts.row import Labels
-from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace
-from misstep.models.policies.loader import OpenPolicy
-from misstep.models.scheduler import Work
-from misstep.scorers.rollouts import (
+from misstep.core import Cost, Example, Extension, Trace, UsageError, setting
+from misstep.data.layouts import Labels
+from misstep.data.stored import GOOD, WRONG, LabelledTrace
+from misstep.models import Work
+from misstep.models.policies import OpenPolicy
+from misstep.scorers import (
     MAX_STEPS,
     ROLLOUTS,
     UNGRADED,

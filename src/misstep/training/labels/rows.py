@@ -6,21 +6,18 @@ from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
-from misstep.core.errors import UsageError
-from misstep.core.settings import setting
-from misstep.core.trace import Trace
-from misstep.core.version import __version__
-from misstep.data.containers.writer import write_rows
-from misstep.data.layouts.labels import Neutral
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.labels import (
+from misstep.core import Trace, UsageError, __version__, setting
+from misstep.data.containers import write_rows
+from misstep.data.layouts import Neutral
+from misstep.data.runner import Row
+from misstep.data.stored import (
     LABEL_FORMAT_VERSION,
     WRONG_BELOW,
     LabelledTrace,
     original_cell,
     variant_id,
 )
-from misstep.models.transcript import opening_of, turns_of
+from misstep.models import opening_of, turns_of
 from misstep.training.labels.config import FORMATS
 from misstep.training.labels.method import LeftOut
 
@@ -124,7 +121,7 @@ def _trl_row(one: LabelledTrace, made_by: Mapping[str, Any], soft: bool) -> Row:
 
 
 def _processbench_row(one: LabelledTrace, fields: Mapping[str, Any]) -> Row | LeftOut:
-    from misstep.data.answers.correctness import is_correct  # slow to import
+    from misstep.data.answers import is_correct  # slow to import
 
     first = one.first_error
     if None in one.labels[:first]:

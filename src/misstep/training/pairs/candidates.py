@@ -13,22 +13,27 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any, TypeAlias, TypeVar
 
-from misstep.core.aggregation import AGGREGATES, Aggregation
-from misstep.core.errors import InputError
-from misstep.core.scored import ScoredStep, ScoredTrace, Status
-from misstep.core.scorer import Verdict
-from misstep.core.settings import setting
-from misstep.core.trace import Step, Tool, ToolCall, Trace
-from misstep.data.answers.correctness import is_correct
-from misstep.data.layouts.agents.tools import prompted_tools
-from misstep.data.layouts.chat import is_chat
-from misstep.data.layouts.row import Row as Cells
-from misstep.data.runner.groups import passages_of
-from misstep.data.stored.scored import step_from_json, to_scored_trace
-from misstep.data.stored.source import BLANK_LINE, Written
-from misstep.data.values import decode_cell, describe
-from misstep.models.transcript import with_passages
-from misstep.scorers.stored import unwrapped
+from misstep.core import (
+    AGGREGATES,
+    Aggregation,
+    InputError,
+    ScoredStep,
+    ScoredTrace,
+    Status,
+    Step,
+    Tool,
+    ToolCall,
+    Trace,
+    Verdict,
+    setting,
+)
+from misstep.data import decode_cell, describe
+from misstep.data.answers import is_correct
+from misstep.data.layouts import Row as Cells, is_chat, prompted_tools
+from misstep.data.runner import passages_of
+from misstep.data.stored import BLANK_LINE, Written, step_from_json, to_scored_trace
+from misstep.models import with_passages
+from misstep.scorers import unwrapped
 
 Row: TypeAlias = Mapping[str, Any]
 ChatTurn: TypeAlias = dict[str, Any]

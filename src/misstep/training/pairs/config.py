@@ -4,11 +4,8 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from misstep.core.config import JobConfig, Option, Seed
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import input_option, output_option
+from misstep.core import JobConfig, Listener, Option, Seed, UsageError, setting
+from misstep.data import input_option, output_option
 
 if TYPE_CHECKING:
     from misstep.training.pairs.job import PairsJob

@@ -13,21 +13,31 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, permutations
 from typing import Any, NamedTuple
 
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.keys import prompt_key
-from misstep.core.scored import ScoredTrace, Status, describe_step
-from misstep.core.settings import setting
-from misstep.data.containers.detection import suffix_of
-from misstep.data.layouts.row import LayoutError
-from misstep.data.runner.groups import group_by, passages_of, prompt_of
-from misstep.data.runner.paths import STANDARD_STREAM, check_outputs, is_standard_output
-from misstep.data.runner.run import Run
-from misstep.data.runner.sinks import stream_sink
-from misstep.data.stored.searches import is_searched, read_results
-from misstep.data.stored.source import BLANK_LINE
-from misstep.models.transcript import turns_of, with_passages
-from misstep.search.ranking import is_idle, rank_traces
+from misstep.core import (
+    InputError,
+    Listener,
+    ScoredTrace,
+    Status,
+    UsageError,
+    describe_step,
+    prompt_key,
+    setting,
+)
+from misstep.data.containers import suffix_of
+from misstep.data.layouts import LayoutError
+from misstep.data.runner import (
+    STANDARD_STREAM,
+    Run,
+    check_outputs,
+    group_by,
+    is_standard_output,
+    passages_of,
+    prompt_of,
+    stream_sink,
+)
+from misstep.data.stored import BLANK_LINE, is_searched, read_results
+from misstep.models import turns_of, with_passages
+from misstep.search import is_idle, rank_traces
 from misstep.training.pairs.candidates import (
     Candidate,
     Row,

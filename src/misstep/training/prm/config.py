@@ -5,11 +5,8 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from misstep.core.config import Config, JobConfig, LimitEach, Option
-from misstep.core.errors import UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.options import READING, Labelled, OutcomeColumn, ReadingOptions, output_option
+from misstep.core import Config, JobConfig, LimitEach, Listener, Option, UsageError, setting
+from misstep.data import READING, Labelled, OutcomeColumn, ReadingOptions, output_option
 
 if TYPE_CHECKING:
     from misstep.training.prm.job import TrainJob

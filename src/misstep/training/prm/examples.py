@@ -9,19 +9,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise, product
 from pathlib import Path
 
-from misstep.core.display import counted
-from misstep.core.errors import InputError
-from misstep.core.keys import problem_key
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace
-from misstep.data.answers.correctness import is_correct
-from misstep.data.layouts import names
-from misstep.data.layouts.labels import Neutral, per_step
-from misstep.data.layouts.row import Labels, Row
-from misstep.data.reader import read_examples
-from misstep.data.records import BadRow, ReadOptions, SourcedExample
-from misstep.data.values import describe, is_blank
-from misstep.models.transcript import setting_of, turns_of
+from misstep.core import Example, InputError, Trace, counted, problem_key, setting
+from misstep.data import BadRow, ReadOptions, SourcedExample, describe, is_blank, read_examples
+from misstep.data.answers import is_correct
+from misstep.data.layouts import Labels, Neutral, Row, names, per_step
+from misstep.models import setting_of, turns_of
 from misstep.training.pairs.candidates import at_most, forks
 from misstep.training.prm.config import NEUTRAL_LABELS, PAIRED, PER_STEP, TrainOptions
 

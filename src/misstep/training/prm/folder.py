@@ -11,11 +11,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from misstep.core.display import printable
-from misstep.core.errors import OutputError
-from misstep.data.charts import Chart, Line, draw_charts
-from misstep.data.runner.run_state import RunState, stored_key
-from misstep.models.prm.declaration import Declaration
+from misstep.core import OutputError, printable
+from misstep.data import Chart, Line, draw_charts
+from misstep.data.runner import RunState, stored_key
+from misstep.models.prm import Declaration
 from misstep.training.prm.config import PAIRED
 
 SUMMARY, LOG, CURVE, CARD = "training.json", "training-log.jsonl", "loss.svg", "README.md"

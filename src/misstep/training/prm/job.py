@@ -8,16 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from misstep.core.display import counted
-from misstep.core.errors import InputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.core.version import __version__
-from misstep.data.containers.detection import name_of
-from misstep.data.runner.paths import STANDARD_STREAM, expand_folders
-from misstep.data.runner.run_state import stored_key
-from misstep.models.checkpoint import Checkpoint, locate, require_extra
-from misstep.models.prm.declaration import Declaration, layout_for
+from misstep.core import InputError, Listener, UsageError, __version__, counted, setting
+from misstep.data.containers import name_of
+from misstep.data.runner import STANDARD_STREAM, expand_folders, stored_key
+from misstep.models import Checkpoint, locate, require_extra
+from misstep.models.prm import Declaration, layout_for
 from misstep.training.prm.config import PAIRED, PER_STEP, TrainConfig, is_launched
 from misstep.training.prm.examples import WRONG_BELOW, choose_objective, make_examples, read_corpus
 from misstep.training.prm.folder import CURVE, LOG, SUMMARY, Workspace, draw_curve, write_card
@@ -78,8 +73,7 @@ class TrainJob:
         }
 
     def run(self) -> TrainingRecord:
-        from misstep.models.checkpoint import quiet_transformers
-        from misstep.models.hardware import training_state
+        from misstep.models import quiet_transformers, training_state
         from misstep.training.prm.loop import ProcessGroup
 
         workspace = self._workspace
@@ -99,8 +93,7 @@ class TrainJob:
             workspace.release()
 
     def _train(self, processes: "ProcessGroup") -> TrainingRecord:
-        from misstep.models.checkpoint import saving_model
-        from misstep.models.hardware import choose_dtype
+        from misstep.models import choose_dtype, saving_model
         from misstep.training.prm.loop import Learner, TrainingLoop
         from misstep.training.prm.network import Network, declaration_for, default_rate
 

@@ -16,12 +16,9 @@ from accelerate import PartialState
 from accelerate.utils import gather_object, reduce
 from torch import Tensor
 
-from misstep.core.errors import MisstepError, UsageError
-from misstep.core.events import Listener
-from misstep.core.settings import setting
-from misstep.data.runner.paths import writing
-from misstep.models.checkpoint import save_state
-from misstep.models.hardware import choose_device, is_out_of_memory, release_memory
+from misstep.core import Listener, MisstepError, UsageError, setting
+from misstep.data.runner import writing
+from misstep.models import choose_device, is_out_of_memory, release_memory, save_state
 from misstep.training.prm.config import TrainOptions, is_launched
 from misstep.training.prm.folder import Workspace, draw_curve
 from misstep.training.prm.network import Network, summed_loss

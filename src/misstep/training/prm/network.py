@@ -19,12 +19,9 @@ from torch.nn import functional
 from transformers.models.auto import modeling_auto as known
 from transformers.pytorch_utils import Conv1D
 
-from misstep.core.errors import UsageError
-from misstep.core.scorer import Meaning
-from misstep.core.settings import setting
-from misstep.models.checkpoint import Checkpoint
-from misstep.models.prm.declaration import Declaration, write_declaration
-from misstep.models.prm.layouts import Encoded
+from misstep.core import Meaning, UsageError, setting
+from misstep.models import Checkpoint
+from misstep.models.prm import Declaration, Encoded, write_declaration
 from misstep.training.prm.config import TrainOptions
 
 _RATE_TIMES_WIDTH, _LORA_RATE_FACTOR = 0.05, 5

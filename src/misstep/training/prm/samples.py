@@ -13,10 +13,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from misstep.core.stats import Ranking, harmonic_f1, logistic
-from misstep.core.trace import Trace
-from misstep.models.prm.declaration import Declaration
-from misstep.models.prm.layouts import Encoded, Layout
+from misstep.core import Ranking, Trace, harmonic_f1, logistic
+from misstep.models.prm import Declaration, Encoded, Layout
 from misstep.training.prm.config import PAIRED, PER_STEP
 from misstep.training.prm.examples import WRONG_BELOW, TrainingExample
 

@@ -17,17 +17,21 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, GenerationConfig
 
-from misstep.core.budget import Cost, current_meter
-from misstep.core.errors import InputError, ModelError
-from misstep.core.language import derive_seed
-from misstep.core.text.splitting import split_steps
-from misstep.core.trace import Trace
+from misstep.core import Cost, InputError, ModelError, Trace, current_meter, derive_seed
+from misstep.core.text import split_steps
 from misstep.credit import Tokens
-from misstep.models.checkpoint import Checkpoint, quiet_transformers
-from misstep.models.engine.shortcuts import SHARING, exactness_of
-from misstep.models.hardware import choose_device, choose_dtype
-from misstep.models.live.loader import ChatTokenizer, afford
-from misstep.models.token_model import Ids, SampleRequest, TokenModel
+from misstep.models import (
+    SHARING,
+    Checkpoint,
+    Ids,
+    SampleRequest,
+    TokenModel,
+    choose_device,
+    choose_dtype,
+    exactness_of,
+    quiet_transformers,
+)
+from misstep.models.live import ChatTokenizer, afford
 from misstep.training.rl.config import RLTable
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")

@@ -8,11 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from misstep.core.config import CostOptions, JobConfig, Option
-from misstep.core.events import Listener
-from misstep.core.settings import Spelling, current_spelling, spelling
-from misstep.data.options import output_option
-from misstep.scorers.options import RunCode
+from misstep.core import (
+    CostOptions,
+    JobConfig,
+    Listener,
+    Option,
+    Spelling,
+    current_spelling,
+    spelling,
+)
+from misstep.data import output_option
+from misstep.scorers import RunCode
 
 if TYPE_CHECKING:
     from misstep.training.rl.job import RLJob
@@ -75,7 +81,7 @@ def _as_key(prefix: str, otherwise: Spelling, name: str, value: object) -> str:
 
 
 def _default_system() -> str:
-    from misstep.models.policies.language import SYSTEM
+    from misstep.models.policies import SYSTEM
 
     return SYSTEM
 

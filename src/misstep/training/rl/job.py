@@ -13,30 +13,29 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
-from misstep.core.budget import Cost
-from misstep.core.display import counted
-from misstep.core.errors import InputError, OutputError, UsageError
-from misstep.core.events import Listener
-from misstep.core.keys import problem_key
-from misstep.core.language import derive_seed, likely_tokens
-from misstep.core.scorer import Abstention, ScorerInfo, Verdict
-from misstep.core.settings import setting
-from misstep.core.text.splitting import check_rule
-from misstep.core.trace import Example, Trace
-from misstep.credit import Method
-from misstep.credit.config import method_in
-from misstep.credit.responses import trace_to_score
-from misstep.data.charts import Chart, Line, draw_charts
-from misstep.data.reader import read_problems
-from misstep.data.records import BadRow, ReadOptions
-from misstep.data.runner.paths import digest, writing
-from misstep.data.runner.run_state import RunState
-from misstep.data.runner.sinks import Row, encode_rows
-from misstep.models.checkpoint import locate, require_extra
-from misstep.models.transcript import with_passages
-from misstep.scorers.loaded import LoadedScorer
-from misstep.scorers.recipe import Recipe
-from misstep.scorers.specs import load_scorer
+from misstep.core import (
+    Abstention,
+    Cost,
+    Example,
+    InputError,
+    Listener,
+    OutputError,
+    ScorerInfo,
+    Trace,
+    UsageError,
+    Verdict,
+    counted,
+    derive_seed,
+    likely_tokens,
+    problem_key,
+    setting,
+)
+from misstep.core.text import check_rule
+from misstep.credit import Method, method_in, trace_to_score
+from misstep.data import BadRow, Chart, Line, ReadOptions, draw_charts, read_problems
+from misstep.data.runner import Row, RunState, digest, encode_rows, writing
+from misstep.models import locate, require_extra, with_passages
+from misstep.scorers import LoadedScorer, Recipe, load_scorer
 from misstep.training.rl.config import MAY_CHANGE, RLConfig, RLTable, spelt_as_keys
 
 MAX_PROBLEMS = 1_000_000
@@ -380,8 +379,8 @@ def _scorer(source: Recipe, config: RLConfig, *, is_read: bool) -> LoadedScorer:
 
 def _check_model(recipe: RLRecipe) -> None:
     """Refuse the device or the model as a run would, as far as the model's small files show."""
-    from misstep.models.hardware import choose_device
-    from misstep.models.live.loader import causal_checkpoint
+    from misstep.models import choose_device
+    from misstep.models.live import causal_checkpoint
 
     choose_device(recipe.table.device)
     causal_checkpoint(recipe.table.model, recipe.folder, weights=False)

@@ -17,31 +17,32 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from misstep.core.errors import ModelError, UsageError
-from misstep.core.language import derive_seed
-from misstep.core.settings import setting
-from misstep.core.trace import Example
-from misstep.credit import Credit, Method
-from misstep.credit.advantages import TREE_COLUMN
-from misstep.credit.group import is_blamed, outcome_of, tokens_of
-from misstep.credit.responses import (
+from misstep.core import Example, ModelError, UsageError, derive_seed, setting
+from misstep.credit import (
+    GRAMS,
+    TREE_COLUMN,
+    Credit,
+    Method,
     Response,
     ScoredResponse,
     assign,
+    count_grams,
+    gram_entropy,
+    is_blamed,
+    outcome_of,
     per_token,
+    planning_tokens,
     score_responses,
     token_rewards,
+    tokens_of,
     total,
 )
-from misstep.credit.roles import GRAMS, count_grams, gram_entropy, planning_tokens
-from misstep.data.outputs import atomic_write
-from misstep.data.runner.sinks import Row
-from misstep.data.stored.source import setting_to_json
-from misstep.models.checkpoint import save_state, saving_model
-from misstep.models.hardware import is_out_of_memory, training_state
-from misstep.models.live.loader import causal_checkpoint
-from misstep.models.live.policy import LivePolicy
-from misstep.scorers.loaded import LoadedScorer
+from misstep.data import atomic_write
+from misstep.data.runner import Row
+from misstep.data.stored import setting_to_json
+from misstep.models import is_out_of_memory, save_state, saving_model, training_state
+from misstep.models.live import LivePolicy, causal_checkpoint
+from misstep.scorers import LoadedScorer
 from misstep.training.rl.actor import DIVERGED, Actor, SampledTokens, TokenStats, grow_trees
 from misstep.training.rl.job import UNSCORED, RLJob, draw_curves, problems_of_update
 

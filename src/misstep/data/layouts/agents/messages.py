@@ -5,9 +5,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.text.thinking import sections
-from misstep.core.trace import ToolResult
+from misstep.core import InputError, ToolResult
+from misstep.core.text import sections
 from misstep.data.layouts import names
 from misstep.data.layouts.agents.text_calls import split_call
 from misstep.data.layouts.agents.turns import LoggedCall, LoggedResult, Turn

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.trace import Message, Tool, ToolResult
+from misstep.core import InputError, Message, Tool, ToolResult
 from misstep.data.layouts import chat, names
 from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.messages import read_turns

@@ -11,8 +11,7 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from misstep.core.errors import InputError
-from misstep.core.trace import Tool, ToolResult
+from misstep.core import InputError, Tool, ToolResult
 from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.messages import (
     fields_of,

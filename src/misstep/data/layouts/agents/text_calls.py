@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from misstep.core.text.thinking import sections
-from misstep.core.trace import ToolCall
+from misstep.core import ToolCall
+from misstep.core.text import sections
 from misstep.data.values import to_plain
 
 _NAME = re.compile(r"""["']name["']\s*+:\s*+["']([^"'\n]{0,200})["']""")

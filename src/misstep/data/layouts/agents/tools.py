@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from misstep.core.trace import Tool
+from misstep.core import Tool
 from misstep.data.layouts.agents import messages, text_calls
 from misstep.data.layouts.agents.turns import as_json, types_of
 from misstep.data.values import decode_cell

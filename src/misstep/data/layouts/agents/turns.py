@@ -13,8 +13,8 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from misstep.core.text.thinking import with_markers
-from misstep.core.trace import Message, Step, Tool, ToolCall, ToolResult
+from misstep.core import Message, Step, Tool, ToolCall, ToolResult
+from misstep.core.text import with_markers
 from misstep.data.values import decode_cell
 
 _PARAMETER = re.compile(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from misstep.core.trace import Trace
+from misstep.core import Trace
 
 GIVEN = -1
 """The step of a line in the problem or its context."""

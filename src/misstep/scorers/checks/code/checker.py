@@ -10,11 +10,9 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from misstep.core.errors import UsageError
-from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Verdict
-from misstep.core.text.encodings import decode_file
-from misstep.core.trace import Trace
+from misstep.core import Trace, UsageError, Verdict
+from misstep.core.processes import Sandbox
+from misstep.core.text import decode_file
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, read_blocks
 from misstep.scorers.checks.code.findings import CodeFindings
 

@@ -14,10 +14,8 @@ from dataclasses import dataclass
 from html import escape, unescape
 from pathlib import Path
 
-from misstep.core.errors import ScorerError
-from misstep.core.processes.sandbox import Dialogue, Extras, Limits, Sandbox, Stopped
-from misstep.core.scorer import Abstention
-from misstep.core.trace import Trace
+from misstep.core import Abstention, ScorerError, Trace
+from misstep.core.processes import Dialogue, Extras, Limits, Sandbox, Stopped
 from misstep.scorers.checks.code.blocks import GIVEN, says_fix
 from misstep.scorers.checks.code.coq_script import CoqScript, CoqSentence, shortcuts
 from misstep.scorers.checks.code.findings import (

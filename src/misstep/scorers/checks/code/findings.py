@@ -7,12 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from misstep.core.aggregation import UNFINISHED
-from misstep.core.display import printable
-from misstep.core.processes.sandbox import Limits, Outcome
-from misstep.core.scored import NO_FAULT
-from misstep.core.scorer import Abstention, Evidence, Verdict
-from misstep.core.trace import Trace
+from misstep.core import NO_FAULT, UNFINISHED, Abstention, Evidence, Trace, Verdict, printable
+from misstep.core.processes import Limits, Outcome
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine, joined
 
 _MAX_EVIDENCE = 20

@@ -11,10 +11,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from misstep.core.errors import ScorerError
-from misstep.core.processes.sandbox import Extras, Limits, Outcome, Sandbox
-from misstep.core.scorer import Abstention
-from misstep.core.trace import Trace
+from misstep.core import Abstention, ScorerError, Trace
+from misstep.core.processes import Extras, Limits, Outcome, Sandbox
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
 from misstep.scorers.checks.code.findings import (
     MAX_PROOF_CHARS,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from misstep.core.trace import Trace
+from misstep.core import Trace
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, dedented, joined, lost_indent
 from misstep.scorers.checks.code.findings import blanked
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from misstep.core.maths.notation import is_only_sums
+from misstep.core.maths import is_only_sums
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, dedented, joined
 
 _NOTEBOOK = re.compile(r"[ \t]*+(?:%\w|!\w|\?\w|[\w.]++\?+\s*\Z|(?:\$ )?(?:pip3?|conda) install )")

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from misstep.core.processes.sandbox import Sandbox
-from misstep.core.scorer import Abstention
-from misstep.core.trace import Trace
+from misstep.core import Abstention, Trace
+from misstep.core.processes import Sandbox
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, says_fix
 from misstep.scorers.checks.code.findings import CodeFault, CodeFindings
 from misstep.scorers.checks.code.python_cells import CodeCell

@@ -17,10 +17,8 @@ from importlib.resources import files
 
 from pydantic import BaseModel, ValidationError
 
-from misstep.core.errors import ScorerError
-from misstep.core.processes.sandbox import Dialogue, Extras, Limits, Outcome, Sandbox, Stopped
-from misstep.core.scorer import Abstention
-from misstep.core.trace import Trace
+from misstep.core import Abstention, ScorerError, Trace
+from misstep.core.processes import Dialogue, Extras, Limits, Outcome, Sandbox, Stopped
 from misstep.scorers.checks.code.blocks import GIVEN, CodeLine
 from misstep.scorers.checks.code.findings import CodeFault, CodeFindings, brief, past_limit
 from misstep.scorers.checks.code.python_cells import (

@@ -13,8 +13,7 @@ from typing import Any
 
 from pyflakes import checker, messages
 
-from misstep.core.scorer import Abstention
-from misstep.core.trace import Trace
+from misstep.core import Abstention, Trace
 from misstep.scorers.checks.code.blocks import GIVEN, Block, CodeLine, says_fix
 from misstep.scorers.checks.code.findings import CodeFault, CodeFindings
 from misstep.scorers.checks.code.python_cells import (

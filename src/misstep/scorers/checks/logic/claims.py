@@ -11,8 +11,8 @@ from enum import Enum, auto
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
-from misstep.core.maths.display import shorten
-from misstep.core.scorer import Evidence, Verdict
+from misstep.core import Evidence, Verdict
+from misstep.core.maths import shorten
 
 PROBLEM = -1
 """The step number of a premise."""

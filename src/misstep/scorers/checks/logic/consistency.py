@@ -12,9 +12,8 @@ from fractions import Fraction
 from itertools import combinations
 from typing import Any
 
-from misstep.core.maths.english import REJECTS, singular
-from misstep.core.scorer import Abstention, Verdict
-from misstep.core.trace import Trace
+from misstep.core import Abstention, Trace, Verdict
+from misstep.core.maths import REJECTS, singular
 from misstep.scorers.checks.logic.claims import (
     FORMULAS,
     PROBLEM,

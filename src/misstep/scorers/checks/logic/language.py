@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-from misstep.core.maths.english import LINKING_WORDS, singular, words
-from misstep.core.text.regions import BLOCK, INLINE, mask
-from misstep.core.text.thinking import blanked
+from misstep.core.maths import LINKING_WORDS, singular, words
+from misstep.core.text import BLOCK, INLINE, blanked, mask
 
 HIDDEN = "\x03"
 

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from misstep.core.maths.english import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
-from misstep.core.maths.limits import MAX_STEP_CHARS
-from misstep.core.trace import Trace
+from misstep.core import Trace
+from misstep.core.maths import MAX_STEP_CHARS, NAMES_A_STEP, RECONSIDERS, WITHDRAWS
 from misstep.scorers.checks.logic import scope
 from misstep.scorers.checks.logic.claims import (
     NEGATED,

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
-from misstep.core.maths.english import words
+from misstep.core.maths import words
 from misstep.scorers.checks.logic.claims import FORMULAS, ClaimKind, Constraint, Lapse, LogicClaim
 from misstep.scorers.checks.logic.language import LEAD, ProseSentence, naming_words
 from misstep.scorers.checks.logic.statements import INEQUALITY

@@ -10,12 +10,22 @@ from collections.abc import Iterator
 from fractions import Fraction
 from itertools import pairwise
 
-from misstep.core.maths.algebra import expanded
-from misstep.core.maths.english import MEASURES, NUMBER_WORDS, singular, words
-from misstep.core.maths.limits import Undecided, work_limit
-from misstep.core.maths.nodes import Node, Side, Statement, is_unknown, subtract
-from misstep.core.maths.reader import read_statements
-from misstep.core.maths.values import bits_of
+from misstep.core.maths import (
+    MEASURES,
+    NUMBER_WORDS,
+    Node,
+    Side,
+    Statement,
+    Undecided,
+    bits_of,
+    expanded,
+    is_unknown,
+    read_statements,
+    singular,
+    subtract,
+    words,
+    work_limit,
+)
 from misstep.scorers.checks.logic import language
 from misstep.scorers.checks.logic.claims import (
     NEGATED,

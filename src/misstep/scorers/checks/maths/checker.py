@@ -12,19 +12,21 @@ from fractions import Fraction
 from itertools import chain, pairwise
 from typing import ParamSpec
 
-from misstep.core.maths.comparison import is_identity
-from misstep.core.maths.display import shorten
-from misstep.core.maths.limits import (
+from misstep.core import Abstention, Trace, Verdict
+from misstep.core.maths import (
     MAX_STEP_CHARS,
     MAX_WORK_PER_STEP,
     PastLimit,
+    Side,
+    Statement,
     Undecided,
     Work,
+    bare,
+    is_identity,
+    is_unknown,
+    shorten,
     work_limit,
 )
-from misstep.core.maths.nodes import Side, Statement, bare, is_unknown
-from misstep.core.scorer import Abstention, Verdict
-from misstep.core.trace import Trace
 from misstep.scorers.checks.maths import context
 from misstep.scorers.checks.maths.context import EarlierLine, Equation, Memory, Passage, Site
 from misstep.scorers.checks.maths.corrections import Corrections, Propagation, Slip

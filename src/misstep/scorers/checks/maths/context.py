@@ -11,22 +11,25 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
-from misstep.core.maths.algebra import Polynomial, quotient, with_atoms
-from misstep.core.maths.display import shorten, show
-from misstep.core.maths.english import REJECTS
-from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
+    REJECTS,
     VECTOR_MARK,
     Node,
+    Polynomial,
     Side,
     Statement,
+    Undecided,
     bare,
     function,
     is_unknown,
     literals,
+    quotient,
+    read_statements,
+    shorten,
+    show,
     subtract,
+    with_atoms,
 )
-from misstep.core.maths.reader import read_statements
 
 _MAX_CONTEXT_LENGTH = 240
 _SENTENCE_END = re.compile(r"[.?] ")

@@ -9,19 +9,21 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
-from misstep.core.maths.display import show
-from misstep.core.maths.english import NAMES_A_STEP, RECONSIDERS, WITHDRAWS
-from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
+    NAMES_A_STEP,
+    RECONSIDERS,
+    WITHDRAWS,
     Node,
     Statement,
+    Undecided,
     bare,
     is_plain,
     is_unknown,
     literal,
     literals,
+    show,
     subtract,
+    value_of,
     walk,
 )
 from misstep.scorers.checks.maths.context import Equation, Memory, Passage

@@ -10,14 +10,27 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from fractions import Fraction
 
-from misstep.core.maths.algebra import likeness
-from misstep.core.maths.comparison import Closeness, distance, has_same_shape, magnitude
-from misstep.core.maths.display import show_value
-from misstep.core.maths.evaluation import Point, readings, value_of
-from misstep.core.maths.limits import PastLimit, Undecided
-from misstep.core.maths.nodes import Node, is_unknown, literals
-from misstep.core.maths.solving import can_search, is_combination, real_solutions, solutions
-from misstep.core.maths.values import Number
+from misstep.core.maths import (
+    Closeness,
+    Node,
+    Number,
+    PastLimit,
+    Point,
+    Undecided,
+    can_search,
+    distance,
+    has_same_shape,
+    is_combination,
+    is_unknown,
+    likeness,
+    literals,
+    magnitude,
+    readings,
+    real_solutions,
+    show_value,
+    solutions,
+    value_of,
+)
 from misstep.scorers.checks.maths.context import EarlierLine, Equation, Memory, Site
 from misstep.scorers.checks.maths.findings import (
     Held,

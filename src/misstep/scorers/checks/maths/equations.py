@@ -16,23 +16,30 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
-from misstep.core.maths.algebra import degree, expanded, likeness, variables
-from misstep.core.maths.comparison import Closeness, differing_parts, is_identity
-from misstep.core.maths.display import shorten, show, show_value
-from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
+    Closeness,
     Node,
     Statement,
     bare,
+    degree,
+    differing_parts,
+    expanded,
+    is_combination,
+    is_identity,
     is_plain,
     is_unknown,
+    likeness,
     literals,
+    shorten,
+    show,
+    show_value,
+    size_of,
     subtract,
     symbol,
+    value_of,
+    variables,
     walk,
 )
-from misstep.core.maths.solving import is_combination
-from misstep.core.maths.values import size_of
 from misstep.scorers.checks.maths import context
 from misstep.scorers.checks.maths.context import Equation, Site, last_sentence
 from misstep.scorers.checks.maths.derivation import (

@@ -7,11 +7,24 @@ prose, as in "combining like terms, we get 3k + 2".
 import re
 from collections.abc import Iterator
 
-from misstep.core.maths.algebra import expanded, likeness
-from misstep.core.maths.comparison import Closeness, differing_parts, is_identity
-from misstep.core.maths.display import shorten, show
-from misstep.core.maths.limits import PastLimit, Undecided
-from misstep.core.maths.nodes import VECTOR_MARK, Node, Side, function, is_plain, is_unknown, walk
+from misstep.core.maths import (
+    VECTOR_MARK,
+    Closeness,
+    Node,
+    PastLimit,
+    Side,
+    Undecided,
+    differing_parts,
+    expanded,
+    function,
+    is_identity,
+    is_plain,
+    is_unknown,
+    likeness,
+    shorten,
+    show,
+    walk,
+)
 from misstep.scorers.checks.maths import context, numeric
 from misstep.scorers.checks.maths.context import Memory, Site, last_sentence
 from misstep.scorers.checks.maths.derivation import opens_new_setting, speaks_of_working

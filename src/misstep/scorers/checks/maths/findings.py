@@ -11,13 +11,25 @@ from enum import Enum, auto
 from fractions import Fraction
 from typing import TypeAlias
 
-from misstep.core.maths.comparison import Closeness, ValueComparison, compare, distance, magnitude
-from misstep.core.maths.display import shorten
-from misstep.core.maths.english import MEASURES
-from misstep.core.maths.evaluation import NOWHERE, Point
-from misstep.core.maths.nodes import Node, Side, is_plain, literal, literals, walk
-from misstep.core.maths.values import Value
-from misstep.core.scorer import Evidence
+from misstep.core import Evidence
+from misstep.core.maths import (
+    MEASURES,
+    NOWHERE,
+    Closeness,
+    Node,
+    Point,
+    Side,
+    Value,
+    ValueComparison,
+    compare,
+    distance,
+    is_plain,
+    literal,
+    literals,
+    magnitude,
+    shorten,
+    walk,
+)
 from misstep.scorers.checks.maths.context import Equation, Memory
 
 Span: TypeAlias = tuple[int, int]

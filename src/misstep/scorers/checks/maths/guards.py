@@ -5,10 +5,21 @@ Each is a known source of false alarms.
 
 import re
 
-from misstep.core.maths.comparison import Closeness, compare, magnitude
-from misstep.core.maths.english import MEASURES, singular
-from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import Node, bare, function, is_plain, literal, literals, walk
+from misstep.core.maths import (
+    MEASURES,
+    Closeness,
+    Node,
+    Undecided,
+    bare,
+    compare,
+    function,
+    is_plain,
+    literal,
+    literals,
+    magnitude,
+    singular,
+    walk,
+)
 from misstep.scorers.checks.maths import context
 from misstep.scorers.checks.maths.context import Site
 from misstep.scorers.checks.maths.findings import ChainLink, Refuted, may_convert_units

@@ -9,27 +9,30 @@ import re
 from dataclasses import replace
 from itertools import islice, product
 
-from misstep.core.maths.algebra import (
-    degree,
-    derivative,
-    expanded,
-    likeness,
-    minus,
-    show_polynomial,
-    variables,
-)
-from misstep.core.maths.comparison import Closeness, differing_parts, has_same_shape, is_identity
-from misstep.core.maths.display import shorten, show, show_value
-from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
     VECTOR_MARK,
+    Closeness,
     Node,
     bare,
     build,
+    degree,
+    derivative,
+    differing_parts,
+    expanded,
+    has_same_shape,
+    is_identity,
     is_plain,
     is_unknown,
+    likeness,
+    minus,
+    shorten,
+    show,
+    show_polynomial,
+    show_value,
     substitute,
     symbol,
+    value_of,
+    variables,
     walk,
 )
 from misstep.scorers.checks.maths import context

@@ -18,15 +18,20 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import accumulate
 
-from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.limits import MAX_STEP_CHARS, Undecided, work_limit
-from misstep.core.maths.nodes import Statement
-from misstep.core.maths.notation import CALCULATION, NUMBER, OPERATOR, is_only_sums
-from misstep.core.maths.reader import read_statements
-from misstep.core.scorer import Verdict
-from misstep.core.text.regions import find_regions
-from misstep.core.text.thinking import blanked
-from misstep.core.trace import Trace
+from misstep.core import Trace, Verdict
+from misstep.core.maths import (
+    CALCULATION,
+    MAX_STEP_CHARS,
+    NUMBER,
+    OPERATOR,
+    Statement,
+    Undecided,
+    is_only_sums,
+    read_statements,
+    value_of,
+    work_limit,
+)
+from misstep.core.text import blanked, find_regions
 from misstep.scorers.checks.maths.findings import Finding
 
 _BETWEEN_STEPS = "\n\n"

@@ -3,11 +3,21 @@
 from collections.abc import Callable
 from fractions import Fraction
 
-from misstep.core.maths import number_theory
-from misstep.core.maths.display import shorten, show, show_value
-from misstep.core.maths.evaluation import evaluate
-from misstep.core.maths.nodes import Node, bare, build, function, literal, number, walk
-from misstep.core.maths.number_theory import Truth
+from misstep.core.maths import (
+    Node,
+    Truth,
+    bare,
+    build,
+    evaluate,
+    function,
+    literal,
+    number,
+    number_theory,
+    shorten,
+    show,
+    show_value,
+    walk,
+)
 from misstep.scorers.checks.maths.findings import Finding, Held, refute
 from misstep.scorers.checks.maths.numeric import check_congruence
 from misstep.scorers.checks.maths.phrase_rules import PhraseClaim, PhraseRule, whole_value

@@ -5,21 +5,34 @@ from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 
-from misstep.core.maths.comparison import (
+from misstep.core.maths import (
     Closeness,
+    Matrix,
+    Node,
+    PastLimit,
+    Undecided,
+    Value,
     ValueComparison,
+    bare,
     compare,
     differing_parts,
     distance,
+    in_base,
+    integer,
+    is_plain,
+    literal,
+    literals,
     possible_values,
+    real,
+    residue,
+    rewrite,
+    shorten,
+    show,
+    show_value,
+    size_of,
+    value_of,
+    walk,
 )
-from misstep.core.maths.display import shorten, show, show_value
-from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.limits import PastLimit, Undecided
-from misstep.core.maths.nodes import Node, bare, is_plain, literal, literals, rewrite, walk
-from misstep.core.maths.number_theory import residue
-from misstep.core.maths.tokens import in_base
-from misstep.core.maths.values import Matrix, Value, integer, real, size_of
 from misstep.scorers.checks.maths.context import Memory
 from misstep.scorers.checks.maths.findings import (
     Finding,

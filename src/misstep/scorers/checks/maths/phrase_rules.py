@@ -12,23 +12,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
 
-from misstep.core.maths.algebra import derivative
-from misstep.core.maths.comparison import is_identity
-from misstep.core.maths.display import show, show_value
-from misstep.core.maths.evaluation import evaluate
-from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import (
+from misstep.core.maths import (
     Node,
     Statement,
+    Undecided,
     build,
+    derivative,
+    evaluate,
     function,
+    in_base,
+    integer,
+    is_identity,
     is_unknown,
     literal,
     number,
+    real,
+    show,
+    show_value,
+    size_of,
     subtract,
 )
-from misstep.core.maths.tokens import in_base
-from misstep.core.maths.values import integer, real, size_of
 from misstep.scorers.checks.maths import context
 from misstep.scorers.checks.maths.context import Memory, Passage
 from misstep.scorers.checks.maths.findings import Finding, Held, Refuted, Span, refute

@@ -10,11 +10,19 @@ import re
 from dataclasses import replace
 from fractions import Fraction
 
-from misstep.core.maths.comparison import Closeness, is_identity
-from misstep.core.maths.display import shorten, show
-from misstep.core.maths.evaluation import value_of
-from misstep.core.maths.limits import Undecided
-from misstep.core.maths.nodes import Node, bare, is_plain, is_unknown, literals
+from misstep.core.maths import (
+    Closeness,
+    Node,
+    Undecided,
+    bare,
+    is_identity,
+    is_plain,
+    is_unknown,
+    literals,
+    shorten,
+    show,
+    value_of,
+)
 from misstep.scorers.checks.maths import context
 from misstep.scorers.checks.maths.context import EarlierLine, Equation, Memory, Passage, Site
 from misstep.scorers.checks.maths.derivation import is_explained

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from misstep.core.trace import Step, ToolCall
-from misstep.data.layouts.agents.turns import parameters_in
+from misstep.core import Step, ToolCall
+from misstep.data.layouts import parameters_in
 
 MAX_CHARS = 1_000_000
 MAX_DEPTH = 50

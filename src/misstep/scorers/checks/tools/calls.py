@@ -6,10 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from misstep.core.display import printable
-from misstep.core.processes.worker import CallStopped, Worker
-from misstep.core.scorer import Abstention, Evidence, Verdict
-from misstep.core.trace import Step, Tool, ToolCall, Trace
+from misstep.core import Abstention, Evidence, Step, Tool, ToolCall, Trace, Verdict, printable
+from misstep.core.processes import CallStopped, Worker
 from misstep.scorers.checks.tools.arguments import (
     NotJson,
     TooLarge,

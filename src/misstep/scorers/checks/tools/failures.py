@@ -13,8 +13,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from misstep.core.display import printable
-from misstep.core.trace import ToolCall
+from misstep.core import ToolCall, printable
 from misstep.scorers.checks.tools.arguments import name_words, texts_in
 
 REASON_PHRASE = (

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, permutations
 from typing import NamedTuple
 
-from misstep.core.text.thinking import sections
-from misstep.core.trace import Step
+from misstep.core import Step
+from misstep.core.text import sections
 
 NUMBER = re.compile(r"(?<![\d.])(?:\d{1,3}(?:,\d{3}){1,6}(?!\d)|\d{1,18}(?!\d))(?:\.\d{1,18})?")
 _WORD = re.compile(r"[^\W_]+")

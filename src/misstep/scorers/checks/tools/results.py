@@ -10,10 +10,18 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import Field, field_validator
 
-from misstep.core.contract import BaseScorer
-from misstep.core.display import printable
-from misstep.core.scorer import Abstention, Evidence, Scorer, ScorerInfo, Verdict
-from misstep.core.trace import Step, ToolCall, Trace
+from misstep.core import (
+    Abstention,
+    BaseScorer,
+    Evidence,
+    Scorer,
+    ScorerInfo,
+    Step,
+    ToolCall,
+    Trace,
+    Verdict,
+    printable,
+)
 from misstep.scorers.checks.tools.arguments import name_words, only_reads
 from misstep.scorers.checks.tools.failures import Failure, failure_of
 from misstep.scorers.checks.tools.reports import (

@@ -14,7 +14,7 @@ from jsonschema.exceptions import SchemaError, ValidationError, best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from misstep.core.display import printable
+from misstep.core import printable
 
 MAX_ERRORS = 5
 _MAX_SHOWN_CHARS = 80

@@ -9,10 +9,19 @@ from dataclasses import dataclass
 from fractions import Fraction
 from math import prod
 
-from misstep.core.maths.nodes import Node, Side, Statement, choose, is_unknown, likeliest, literal
-from misstep.core.maths.prose import resolve_words
-from misstep.core.maths.reader import read_statements
-from misstep.core.maths.tokens import Token, tokenize
+from misstep.core.maths import (
+    Node,
+    Side,
+    Statement,
+    Token,
+    choose,
+    is_unknown,
+    likeliest,
+    literal,
+    read_statements,
+    resolve_words,
+    tokenize,
+)
 
 _MAX_DIGITS = 30
 _MAX_PLACES = 6

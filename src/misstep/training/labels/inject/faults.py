@@ -11,12 +11,9 @@ from enum import StrEnum
 from fractions import Fraction
 from itertools import islice, pairwise
 
-from misstep.core.maths.nodes import Statement
-from misstep.core.maths.reader import read_statements
-from misstep.core.scored import Status
-from misstep.core.scoring import score_traces
-from misstep.core.trace import Step, Trace
-from misstep.scorers.checks.scorer import Checks
+from misstep.core import Status, Step, Trace, score_traces
+from misstep.core.maths import Statement, read_statements
+from misstep.scorers.checks import Checks
 from misstep.training.labels.inject.calculations import (
     Calculation,
     Expression,

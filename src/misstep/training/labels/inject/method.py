@@ -17,15 +17,19 @@ from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING
 
-from misstep.core.budget import Cost
-from misstep.core.errors import UsageError
-from misstep.core.language import derive_seed, likely_tokens
-from misstep.core.policy import Extension, Request
-from misstep.core.settings import setting
-from misstep.core.trace import Example, Trace
-from misstep.data.answers.correctness import OUTCOME_COLUMNS, is_correct, same_answer
-from misstep.data.answers.extraction import trace_answer
-from misstep.data.stored.labels import GOOD, WRONG, LabelledTrace, first_error
+from misstep.core import (
+    Cost,
+    Example,
+    Extension,
+    Request,
+    Trace,
+    UsageError,
+    derive_seed,
+    likely_tokens,
+    setting,
+)
+from misstep.data.answers import OUTCOME_COLUMNS, is_correct, same_answer, trace_answer
+from misstep.data.stored import GOOD, WRONG, LabelledTrace, first_error
 from misstep.training.labels.config import LabelOptions
 from misstep.training.labels.inject.calculations import find_numbers, read_step
 from misstep.training.labels.inject.faults import (
@@ -40,7 +44,7 @@ from misstep.training.labels.inject.worksheet import Worksheet, read_worksheet
 from misstep.training.labels.method import LabelMethod, LabelOutcome, LeftOut
 
 if TYPE_CHECKING:
-    from misstep.models.policies.loader import OpenPolicy
+    from misstep.models.policies import OpenPolicy
 
 _INSTRUCTION = """\
 We are making test data for a grader. Below is the rest of a correct solution, from the point \

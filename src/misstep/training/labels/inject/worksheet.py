@@ -12,9 +12,8 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import TypeAlias
 
-from misstep.core.trace import Trace
-from misstep.data.answers.extraction import trace_answer
-from misstep.data.answers.normal_form import Answer
+from misstep.core import Trace
+from misstep.data.answers import Answer, trace_answer
 from misstep.training.labels.inject.calculations import (
     Calculation,
     NotArithmetic,

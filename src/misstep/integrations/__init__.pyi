@@ -1,0 +1,1 @@
+from . import transformers as transformers, trl as trl, verl as verl

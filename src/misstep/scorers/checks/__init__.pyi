@@ -1,0 +1,2 @@
+from .scorer import Checks as Checks
+from .tools.failures import failure_of as failure_of
