@@ -1,9 +1,13 @@
 """What all the jobs' functions share."""
 
 import inspect
+import json
 import pickle
 
+import numpy as np
+import pandas as pd
 import pytest
+from datasets import Dataset
 
 import misstep
 from misstep.app.cli.app import COMMANDS, load_command
@@ -80,3 +84,98 @@ def test_keywords_are_the_fields_of_the_config(name):
 
 def test_every_command_but_the_server_runs_a_job_function():
     assert [name for name in COMMANDS if not hasattr(load_command(name), "function")] == ["serve"]
+
+
+def test_an_edited_module_is_loaded_again(tmp_path):
+    spec = f"py:{tmp_path / 'edited_scorer.py'}:f"
+    for score in 0.9, 0.1:
+        (tmp_path / "edited_scorer.py").write_text(f"def f(problem, steps): return [{score}]")
+        assert misstep.score("Why?", ["Because."], scorer=spec).score == score
+
+
+def test_a_wrong_setting_uses_up_no_generator(tmp_path):
+    results = misstep.score_many(ROWS)
+    for wrong in {"metod": "grpo"}, {"limit": 0}, {"output": tmp_path / "missing/out.jsonl"}:
+        with pytest.raises(misstep.MisstepError):
+            misstep.assign_credit(results, **wrong)
+    assert len(misstep.assign_credit(results)) == len(ROWS)
+
+
+def test_a_generator_keeps_its_own_error(tmp_path):
+    def rows():
+        yield ROWS[0]
+        (tmp_path / "missing.json").read_text()
+
+    for call in misstep.evaluate, lambda given: misstep.write(given, tmp_path / "out.jsonl"):
+        with pytest.raises(FileNotFoundError, match=r"missing\.json"):
+            call(rows())
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("form", ["frame", "nullable", "dataset", "parquet", "tuples", "cells"])
+def test_a_float32_reference_keeps_its_digits(tmp_path, form):
+    answers = np.array([0.1, 2.35], "float32")
+    solutions = ["The answer is 0.1", "The answer is 2.35"]
+    frame = pd.DataFrame({"problem": "How much?", "solution": solutions, "answer": answers})
+    frame.to_parquet(tmp_path / "rows.parquet")
+    source = {
+        "frame": frame,
+        "nullable": frame.astype({"answer": "Float32"}),
+        "dataset": Dataset.from_pandas(frame),
+        "parquet": tmp_path / "rows.parquet",
+        "tuples": frame.assign(answer=[0.1, 2.35]).itertuples(index=False),
+        "cells": [{"solution": s, "answer": a} for s, a in zip(solutions, answers, strict=True)],
+    }[form]
+    assert [result.correct for result in misstep.score_many(source)] == [True, True]
+
+
+def test_a_datasets_transform_is_applied():
+    dataset = Dataset.from_list([{"problem": "Add.", "solution": "1 + 1 = 2"}])
+    changed = dataset.with_transform(lambda batch: batch | {"solution": ["1 + 1 = 3"]})
+    assert [next(misstep.score_many(one)).is_clean for one in (dataset, changed)] == [True, False]
+
+
+def test_prm800k_reads_the_same_after_pandas_has_made_its_indices_floats():
+    options = [{"text": "Add.", "rating": 1}, {"text": "It is 3.", "rating": -1}]
+    steps = [{"completions": options, "chosen_completion": n} for n in (0, None)]
+    row = {"question": {"problem": "1 + 1?"}, "label": {"steps": steps}}
+    frame = Dataset.from_list([row]).to_pandas()
+    assert [next(misstep.read(one)).labels for one in ([row], frame)] == [(1, 0), (1, 0)]
+
+
+def test_inputs_keep_the_names_that_a_dict_gives_them(tmp_path):
+    labelled = [row | {"labels": [1, row["id"] % 2]} for row in ROWS]
+    (tmp_path / "one").mkdir()
+    misstep.write(labelled, tmp_path / "one/a.csv")
+    named = {"org/model": labelled, "file": tmp_path / "one/a.csv", "folder": tmp_path / "one"}
+    assert list(misstep.agreement(named).raters) == list(named)
+    misstep.write(labelled, tmp_path / "one/b.csv")
+    with pytest.raises(misstep.MisstepError, match="holds 2 files"):
+        misstep.agreement(named)
+    misstep.score_many(ROWS, report=tmp_path / "page.html")
+    assert "misstep-rows" not in (tmp_path / "page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: misstep.score("Why?", "So.", min_step_chars="3"),
+        lambda: misstep.score("Why?", "So.", id=1.5),
+        lambda: misstep.score("Why?", "So.", rules=3),
+        lambda: misstep.read(ROWS, solution_column=3),
+        lambda: misstep.to_frame(None),
+        lambda: misstep.write(ROWS, "folder/"),
+        lambda: misstep.evaluate({"problem": ["Why?"], "solution": ["So."]}),
+    ],
+)
+def test_a_wrong_argument_is_explained(call):
+    with pytest.raises(misstep.MisstepError):
+        call()
+
+
+def test_numpy_values_serve_as_arguments():
+    result = misstep.score(
+        "Why?", "So.", id=np.int64(3), passages=np.array(["a", "b"]), scorer=None
+    )
+    assert json.loads(json.dumps(result.to_dict()))["id"] == 3
+    assert len(list(misstep.read(ROWS, limit=np.int64(2)))) == 2

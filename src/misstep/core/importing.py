@@ -11,6 +11,7 @@ from types import ModuleType
 from misstep.core.errors import UsageError
 
 _IMPORTING = threading.RLock()  # `sys.path` is shared by all threads
+_digests: dict[Path, bytes] = {}
 
 
 def import_module(module_name: str, folder: Path) -> ModuleType | None:
@@ -71,7 +72,13 @@ def _import_file(file: Path) -> ModuleType | None:
     taken = name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(file)
     if taken or name in sys.stdlib_module_names:
         name = f"{name}_{hashlib.sha256(bytes(file)).hexdigest()[:8]}"
-    if name in sys.modules:
+    # A run records the file's hash, so it must not run what the file held before an edit.
+    digest = hashlib.sha256(file.read_bytes()).digest()
+    is_edited = _digests.get(file, digest) != digest
+    _digests[file] = digest
+    if is_edited:  # bytecode goes by the file's size and the second in which it was saved
+        Path(importlib.util.cache_from_source(str(file))).unlink(missing_ok=True)
+    elif name in sys.modules:
         return sys.modules[name]
     spec = importlib.util.spec_from_file_location(name, file)
     if spec is None or spec.loader is None:

@@ -4,6 +4,7 @@ from .options import (
     Labelled as Labelled,
     OutcomeColumn as OutcomeColumn,
     Problems as Problems,
+    ReadConfig as ReadConfig,
     ReadingOptions as ReadingOptions,
     Report as Report,
     Resume as Resume,

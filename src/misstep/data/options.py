@@ -98,6 +98,12 @@ class ReadingOptions(Config):
         return ReadOptions(**{one.name: getattr(self, one.name) for one in fields(ReadOptions)})
 
 
+class ReadConfig(ReadingOptions):
+    """The settings of `misstep.read`."""
+
+    limit: Annotated[int | None, Option("The most traces to read.", min=0)] = None
+
+
 class RunOptions(Config):
     """The settings of a job that runs long and large."""
 

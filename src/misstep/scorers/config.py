@@ -52,7 +52,6 @@ class ScorerConfig(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    argument: ClassVar[str | None] = None  # TRANSITION
     escaped: ClassVar[tuple[str, ...]] = ()
     """The keys in whose values a spec may write a newline as \\n, and so on."""
 

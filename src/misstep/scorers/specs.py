@@ -62,6 +62,8 @@ def load_scorer(
     sources = _sources_of(specs, run_code)
     add_outcome = _outcome_adder(outcome_scorer, combine, run_code)
     files = [rules] if isinstance(rules, str | os.PathLike) else rules or ()
+    if not isinstance(files, Iterable):
+        raise UsageError(f"{setting('rules')} must be a path or a list of them, not {files!r}")
     vetoes = [
         _parse({"kind": "rules", "path": file}, "rules", run_code=False)
         for file in dict.fromkeys(os.fspath(one) for one in files)

@@ -434,7 +434,6 @@ def elo_ratings(wins: NDArray[np.float64]) -> list[float]:
 class ComparePart(JudgingOptions):
     """The options of `select`'s judge."""
 
-    argument = "model"
     escaped = ("criterion",)
 
     style: Literal["reason", "rubric", "principles"] = "reason"

@@ -30,9 +30,11 @@ def read(source: Source, *, limit: int | None = None, **reading: Any) -> Iterato
     Raises:
         MisstepError: If the input cannot be opened, or none of its rows can be read.
     """
-    from misstep.app.api.rows import items_of, read_options
+    from misstep.app.api.rows import items_of
+    from misstep.data import ReadConfig
 
-    return items_of(source, read_options(reading), limit, _read_one)
+    config = ReadConfig(limit=limit, **reading)
+    return items_of(source, config.read_options(), config.limit, _read_one)
 
 
 def _read_one(
@@ -86,12 +88,15 @@ def write(rows: Iterable[Any], path: str | os.PathLike[str]) -> int:
     Raises:
         MisstepError: If the file cannot be written, or results are mixed with other rows.
     """
-    from misstep.app.api.rows import rows_of
+    from misstep.app.api.rows import own_errors, rows_of
+    from misstep.core import names_folder
     from misstep.data.containers import suffix_of, write_rows, write_stored
     from misstep.data.runner import check_outputs
 
     if not isinstance(path, str | os.PathLike):
         raise UsageError("give the rows first and then the path: write(rows, path)")
+    if names_folder(os.fspath(path)):
+        raise UsageError(f"cannot write {path}: it names a folder, but one file is written here")
     out, given, count = Path(path).expanduser(), rows_of(rows), 0
     check_outputs({"the output": out}, protected=[])
     if suffix_of(out) in (".xlsx", ".html") or out.name.lower().endswith(".parquet.gz"):
@@ -108,17 +113,18 @@ def write(rows: Iterable[Any], path: str | os.PathLike[str]) -> int:
             "For a table, use misstep.to_frame(results).to_csv(...)"
         )
 
-    def checked() -> Iterator[Any]:
+    def checked(rest: Iterator[Any]) -> Iterator[Any]:
         nonlocal count
-        for count, thing in enumerate(chain(head, given), 1):
+        for count, thing in enumerate(chain(head, rest), 1):
             if _is_scored(thing) != is_scored and not _is_bad(thing):
                 raise InputError(f"row {count}: results and other rows cannot share a file")
             yield thing
 
-    if is_scored:
-        write_stored(map(_cells, checked()), out)
-    else:
-        write_rows(_originals(checked()), out)
+    with own_errors(given) as rest:
+        if is_scored:
+            write_stored(map(_cells, checked(rest)), out)
+        else:
+            write_rows(_originals(checked(rest)), out)
     return count
 
 

@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import update_wrapper
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Protocol, Self, TypeVar, cast, overload
 
 from misstep.app.api.job_results import JobResult, RowsResult, spent_lines
@@ -150,7 +151,7 @@ def job_function(
                 return result
 
         def function(*inputs: Any, progress: bool | None = None, **given: Any) -> Any:
-            from misstep.app.api.rows import as_files
+            from misstep.app.api.rows import InputFiles
 
             if len(inputs) > len(positional) or given.keys() & positional[: len(inputs)]:
                 raise UsageError(
@@ -158,12 +159,16 @@ def job_function(
                     "that; several inputs go in a list"
                 )
             given |= zip(positional, inputs, strict=False)
-            with ExitStack() as stack:
+            with TemporaryDirectory(prefix="misstep-") as folder:
+                files = InputFiles(Path(folder))
                 for name, value in given.items():
                     if value is not None and name in settings and _is_input(settings[name]):
-                        given[name] = stack.enter_context(as_files(value, settings[name]))
-                listener = stack.enter_context(PythonListener(progress))
-                result = run(config_type(**given), listener)
+                        given[name] = files.paths(value, settings[name])
+                config = config_type(**given)
+                _check_output_folders(config)
+                files.fill()
+                with PythonListener(progress) as listener:
+                    result = run(config, listener)
             if isinstance(result, RowsResult) and result.output is None:
                 return replace(result, _kept=listener.kept)
             return result
@@ -178,6 +183,14 @@ def job_function(
 
 def _is_input(field: Setting) -> bool:
     return field.option.role == "input"
+
+
+def _check_output_folders(config: JobConfig) -> None:
+    """Refuse a file in a missing folder now, before rows that are made as they are read."""
+    for field in settings_of(type(config)).values():
+        is_file = field.option.role == "output" and field.option.metavar != "DIR"
+        if is_file and (out := getattr(config, field.name)) and not Path(out).parent.is_dir():
+            raise OutputError(f"cannot write {out}: the folder {Path(out).parent} does not exist")
 
 
 @contextmanager

@@ -85,7 +85,7 @@ def to_frame(results: Iterable[Result]) -> Any:
     The input's other columns follow. One whose name is taken is called `input.NAME`.
     """
     pandas = load_pandas()
-    rows = list(map(_flat, [results] if isinstance(results, Result) else results))
+    rows = list(map(_flat, results if isinstance(results, Iterable) else [results]))
     frame = pandas.DataFrame(rows, columns=None if rows else list(_COLUMNS))
     return frame.astype({name: kind for name, kind in _COLUMNS.items() if kind})
 

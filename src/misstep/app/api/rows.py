@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, fields, replace
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from misstep.app.api.results import Result
-from misstep.core import Example, InputError, Trace, TraceId, UsageError, setting
+from misstep.core import Example, InputError, Trace, TraceId, setting
 from misstep.data import (
     MAX_NESTING,
     TOO_DEEP,
@@ -26,7 +27,7 @@ from misstep.data import (
     to_plain,
     unread,
 )
-from misstep.data.containers import detection
+from misstep.data.containers import LINK_SUFFIX, SPOOL_NAME, SPOOL_SUFFIX, spool
 from misstep.data.runner import Item, Reader, expand_folders, read_items, writing
 from misstep.data.stored import row_of_trace, unscored_row
 
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 _NAME = "the input"
 _FRAME_ROWS = 1_000
+_NARROW_FLOATS = ("float16", "float32")
+"""These are widened through their text, or the reference 0.1 would become 0.10000000149."""
 _TAKEN = "a path, rows, a pandas frame or a Hugging Face dataset"
 
 
@@ -76,60 +79,89 @@ def stored_row(thing: object, number: int) -> Mapping[str, Any] | None:
     return unscored_row(thing, number)
 
 
-def read_options(keywords: Mapping[str, Any]) -> ReadOptions:
-    known = [option.name for option in fields(ReadOptions)]
-    if unknown := keywords.keys() - set(known):
-        raise UsageError(
-            f"unknown keyword {min(unknown)!r}; those for reading are {', '.join(known)}"
-        )
-    return ReadOptions(**keywords)
-
-
 def items_of(
     source: Any, options: ReadOptions, limit: int | None, read: Reader = read_examples
 ) -> Iterator[Item]:
-    """The first is read now, so that a wrong input fails at the call and not in a later loop."""
-    if limit is not None and (not isinstance(limit, int) or limit < 0):
-        raise UsageError(f"limit must be a whole number from 0, not {limit!r}")
+    """The input's items. The first is read now, so that a wrong input fails at the call."""
     rows = iter([source]) if isinstance(source, str | os.PathLike) else rows_of(source)
     if not (first := list(islice(rows, 1))):
         return iter(())
     rows = chain(first, rows)
     if isinstance(first[0], str | os.PathLike):
         return read_items(expand_folders(list(map(_as_path, rows))), options, limit, read)
-    records = _records(source, rows, detection.SPOOL_NAME)
+    records = _records(source, rows, SPOOL_NAME)
     return read_items([Path(_NAME)], options, limit, lambda *a, **k: read(*a, **k, records=records))  # type: ignore[call-arg]
 
 
-@contextmanager
-def as_files(source: Any, field: "Setting") -> Iterator[Path | list[Path]]:
-    """The value of a config's input: its paths, and a temporary file for rows that are not one.
+class InputFiles:
+    """A job's inputs as paths: the user's own, and files in `folder` for rows from memory.
 
-    Where the job takes several inputs, a list gives them, and a dict gives them with names.
+    Those are written only by `fill`, so that a wrong setting uses up no generator.
     """
-    with tempfile.TemporaryDirectory(prefix="misstep-") as folder:
-        is_named = isinstance(source, Mapping)
-        files = [_file(one, name, Path(folder), is_named) for name, one in _inputs_in(source)]
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._waiting: list[tuple[Any, str, Path]] = []
+
+    def paths(self, source: Any, field: "Setting") -> Path | list[Path]:
+        """The value for one setting. A list gives several inputs, and a dict names them."""
+        folder, is_named = self._folder / field.name, isinstance(source, Mapping)
+        with writing(_temporary_file()):
+            folder.mkdir()
+            files = [self._path(one, name, folder, is_named) for name, one in _inputs_in(source)]
         if not field.is_list and len(files) != 1:
             raise InputError(f"{setting(field.name)} takes one input, not {len(files)}")
-        yield files if field.is_list else files[0]
+        return files if field.is_list else files[0]
 
-
-def _file(source: Any, name: str, folder: Path, is_named: bool) -> Path:
-    if not name or Path(name).name != name:
-        raise InputError(f"{name!r} cannot name an input, since it could not name a file")
-    # A result goes as its file, where it has one, so that the job cannot write over it.
-    is_path = isinstance(source, str | os.PathLike)
-    path = _as_path(source) if is_path else getattr(source, "_location", None)
-    if path is not None and not (is_named and path.is_file()):
-        return path
-    with writing(f"a file in {tempfile.gettempdir()}"):
+    def _path(self, source: Any, name: str, folder: Path, is_named: bool) -> Path:
+        # A result goes as its file, where it has one, so that the job cannot write over it.
+        is_path = isinstance(source, str | os.PathLike)
+        path = _as_path(source) if is_path else getattr(source, "_location", None)
+        stem = quote(name, safe=" ") or SPOOL_NAME
         if path is None:
-            file = folder / (name + detection.SPOOL_SUFFIX)
-            detection.spool(_records(source, rows_of(source), name), file)
-        else:
-            (file := folder / (name + detection.LINK_SUFFIX)).symlink_to(path.absolute())
-    return file
+            self._waiting.append((source, name, file := folder / (stem + SPOOL_SUFFIX)))
+            return file
+        if not is_named:
+            return path
+        if len(files := expand_folders([path])) > 1:
+            raise InputError(f"{name!r} can name one input, but {path} holds {len(files)} files")
+        (link := folder / (stem + LINK_SUFFIX)).symlink_to(files[0].absolute())
+        return link
+
+    def fill(self) -> None:
+        for source, name, file in self._waiting:
+            with own_errors(rows_of(source)) as rows, writing(_temporary_file()):
+                spool(_records(source, map(_refuse_path, rows), name), file)
+
+
+def _temporary_file() -> str:
+    return f"a file in {tempfile.gettempdir()}"
+
+
+def _refuse_path(row: Any) -> Any:
+    if isinstance(row, os.PathLike):
+        raise InputError(f"{row} is among rows; give paths in a list of their own")
+    return row
+
+
+class _SourceFailed(Exception):
+    pass
+
+
+@contextmanager
+def own_errors(rows: Iterator[Any]) -> Iterator[Iterator[Any]]:
+    """`rows`, for a block that writes them, and must not take their OSError for its own."""
+
+    def guarded() -> Iterator[Any]:
+        try:
+            yield from rows
+        except OSError as error:
+            raise _SourceFailed(error) from None
+
+    try:
+        yield guarded()
+    except _SourceFailed as failed:
+        raise failed.args[0] from None
 
 
 def _is_input(thing: Any) -> bool:
@@ -141,16 +173,11 @@ def _is_input(thing: Any) -> bool:
 def _inputs_in(source: Any) -> list[tuple[str, Any]]:
     if isinstance(source, Mapping) and source and all(map(_is_input, source.values())):
         return [(str(name), one) for name, one in source.items()]
-    if isinstance(source, Iterator):
-        first = list(islice(source, 1))
-        source = chain(first, source)
-        if first and isinstance(first[0], str | os.PathLike):  # as from `Path.glob`
-            source = list(source)
     is_list = isinstance(source, list | tuple) and source
     if is_list and (isinstance(source[0], str | os.PathLike) or _is_table(source[0])):
-        names = (f"{detection.SPOOL_NAME}-{number}" for number in count(1))
+        names = (f"{SPOOL_NAME}-{number}" for number in count(1))
         return list(zip(names, source, strict=False))
-    return [(detection.SPOOL_NAME, source)]
+    return [(SPOOL_NAME, source)]
 
 
 def _is_table(thing: Any) -> bool:
@@ -166,7 +193,7 @@ def _is_table(thing: Any) -> bool:
 def _records(source: Any, rows: Iterable[Any], name: str) -> Iterator[Record]:
     is_arrow, prefix = (
         hasattr(source, "with_format"),
-        f"{name}, " * (name != detection.SPOOL_NAME),
+        f"{name}, " * (name != SPOOL_NAME),
     )
     for number, row in enumerate(rows):
         yield _record(row, number, f"{prefix}row {number + 1}", is_arrow)
@@ -187,14 +214,34 @@ def rows_of(source: Any) -> Iterator[Any]:
     if isinstance(source, Mapping):
         if hasattr(source, "with_format"):
             raise InputError(f"choose one split of the dataset: {', '.join(map(str, source))}")
+        odd = next((key for key, one in source.items() if not _is_input(one)), None)
+        cause = f", whose {odd!r} is neither rows nor an existing path" * (odd is not None)
         raise InputError(
-            f"give {_TAKEN}; one row goes in a list, and a path in a dict of inputs must exist"
+            f"give {_TAKEN}, not a dict{cause}. One row goes in a list, and a dict of columns in "
+            "pandas.DataFrame"
         )
     if isinstance(source, Result | Example | Trace):
         return iter([source])
     if not isinstance(source, Iterable) or isinstance(source, str | bytes):
         raise InputError(f"give {_TAKEN}, not {type(source).__name__}")
-    return iter(source.with_format(None) if hasattr(source, "with_format") else source)
+    return _dataset_rows(source) if hasattr(source, "with_format") else iter(source)
+
+
+def _dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
+    """The rows as Python values. A transform is the user's own, and so it stays."""
+    if getattr(dataset, "format", {}).get("type") == "custom":
+        return iter(dataset)
+    rows: Iterator[dict[str, Any]] = iter(dataset.with_format(None))
+    kinds = {name: getattr(one, "dtype", None) for name, one in (dataset.features or {}).items()}
+    if not (narrow := {name: kind for name, kind in kinds.items() if kind in _NARROW_FLOATS}):
+        return rows
+    import numpy
+
+    return (
+        row
+        | {k: numpy.dtype(kind).type(row[k]) for k, kind in narrow.items() if row[k] is not None}
+        for row in rows
+    )
 
 
 def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
@@ -203,11 +250,19 @@ def _frame_rows(frame: Any) -> Iterator[dict[Any, Any]]:
         raise InputError(f"the frame has more than one column {twice[0]!r}")
     if named := [n for n in frame.index.names if n is not None and n not in frame.columns]:
         frame = frame.reset_index(named)
+    narrow = [name for name, kind in frame.dtypes.items() if str(kind).lower() in _NARROW_FLOATS]
     for start in range(0, len(frame), _FRAME_ROWS):
-        yield from frame.iloc[start : start + _FRAME_ROWS].to_dict("records")
+        part = frame.iloc[start : start + _FRAME_ROWS]
+        rows = part.to_dict("records")
+        for name in narrow:  # which `to_dict` has widened
+            for row, value in zip(rows, part[name].array, strict=True):
+                row[name] = value
+        yield from rows
 
 
 def _record(row: Any, number: int, place: str, is_arrow: bool) -> Record:
+    if hasattr(row, "_asdict") or hasattr(row, "iloc"):  # a named tuple, or a frame's row
+        row = row._asdict() if hasattr(row, "_asdict") else row.to_dict()
     try:
         cells = plain(row if isinstance(row, dict) else stored_row(row, number) or row)
     except InputError as error:
@@ -234,6 +289,8 @@ def plain(value: Any, depth: int = 0) -> Any:
         return {to_plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
     if (pandas := sys.modules.get("pandas")) and (value is pandas.NA or value is pandas.NaT):
         return None
+    if str(getattr(value, "dtype", "")) in _NARROW_FLOATS:
+        return plain(value.astype(str).astype(float), depth)
     if hasattr(value, "tolist"):
         return plain(value.tolist(), depth + 1)
     if hasattr(value, "model_dump"):

@@ -7,13 +7,13 @@ import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from misstep.app.api.results import Result, result_of
-from misstep.core import Example, InputError, Step, Trace, TraceId
+from misstep.core import Example, InputError, Step, Trace, TraceId, UsageError
 
 if TYPE_CHECKING:
-    from misstep.core import Example, TraceId
     from misstep.scorers import LoadedScorer, RuleFiles, Scorers
 
 
@@ -45,7 +45,7 @@ def load_scorer(
     from misstep.scorers import specs
 
     loaded = specs.load_scorer(
-        scorer,
+        () if scorer is None else scorer,
         ensemble=ensemble,
         rules=rules,
         aggregate=aggregate,
@@ -172,9 +172,11 @@ def _example_of(
     passages: Any,
     gold: Any,
 ) -> Example:
+    if not isinstance(min_step_chars, Integral):
+        raise UsageError(f"`min_step_chars` must be a whole number, not {min_step_chars!r}")
     trace = _as_trace(problem, steps_or_text, tools, split, min_step_chars)
-    given = [passages] if isinstance(passages, str) else passages or ()
-    trace = replace(trace, id=trace_id, passages=_as_texts(given, "passage"))
+    given = [passages] if isinstance(passages, str) else () if passages is None else passages
+    trace = replace(trace, id=_as_id(trace_id), passages=_as_texts(given, "passage"))
     if gold is not None:
         gold = tuple(step.text for step in _as_steps(gold, split, min_step_chars, "gold step"))
     if answer is not None:
@@ -183,6 +185,12 @@ def _example_of(
 
         answer = to_reference(answer if hasattr(answer, "dtype") else plain(answer))
     return Example(trace, answer, gold=gold)
+
+
+def _as_id(given: Any) -> TraceId:
+    if not isinstance(given, str | Integral | None):
+        raise InputError(f"the id must be text or a whole number, not {reprlib.repr(given)}")
+    return int(given) if isinstance(given, Integral) else str(given or "")
 
 
 def _as_trace(problem: Any, given: Any, tools: Any, rule: str, min_chars: int) -> Trace:

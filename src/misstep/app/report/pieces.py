@@ -1,7 +1,7 @@
 """A text cut into the pieces that a page draws: prose, formulas, code and calls.
 
 Faults are marked within them. All offsets are resolved here, in code points, so the page never
-counts UTF-16 units. docs/reference/report.md states the limits on how much of a text is shown.
+counts UTF-16 units. docs/reference/report.md states the main limits on how much of a text is shown.
 """
 
 import json

@@ -16,6 +16,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from misstep.core import InputError, setting
 from misstep.core.text import DecodedText, line_of_misfit
@@ -175,8 +176,8 @@ def _read_solution(file: DecodedText, name: str) -> Iterator[Record]:
 def name_of(path: str | Path) -> str:
     """What messages call an input. It is never the path of a temporary file."""
     path = _unlinked(path)
-    if is_spooled(path):
-        return spooled_name(path)
+    if name := given_name(path):
+        return "the input" if name == SPOOL_NAME else name
     return "<stdin>" if str(path) == "-" else str(to_plain(str(path)))
 
 
@@ -193,10 +194,9 @@ def is_spooled(path: str | Path) -> bool:
     return str(path).endswith(SPOOL_SUFFIX)
 
 
-def spooled_name(path: str | Path) -> str:
-    """The name that messages use for spooled rows."""
-    stem = Path(path).stem
-    return "the input" if stem == SPOOL_NAME else stem
+def given_name(path: str | Path) -> str | None:
+    """The name that Python gave a temporary file or link. None for any other path."""
+    return unquote(Path(path).stem) if str(path).endswith((SPOOL_SUFFIX, LINK_SUFFIX)) else None
 
 
 def spool(records: Iterable[Record], path: Path) -> None:

@@ -60,6 +60,8 @@ def _record(place: str, row: dict[str, Any], *, packed: bool) -> Record:
 
 
 def _to_list(column: Any) -> list[Any]:
+    if pa.types.is_float32(column.type):  # through its text, or 0.1 would become 0.10000000149
+        column = column.cast(pa.string()).cast(pa.float64())
     try:
         return list(column.to_pylist())
     except (ValueError, OverflowError):

@@ -66,6 +66,8 @@ def read_prm800k(row: Row, options: ReadOptions) -> Solution | None:
 def _prm800k_step(step: dict[str, Any], generated: str | None) -> tuple[str, Any] | None:
     options, chosen = step.get("completions") or [], step.get("chosen_completion")
     if chosen is not None:
+        if isinstance(chosen, float) and chosen.is_integer():  # pandas' column with nulls
+            chosen = int(chosen)
         return options[chosen]["text"], options[chosen].get("rating")
     if written := step.get("human_completion"):
         return (written if isinstance(written, str) else written["text"]), 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from misstep.core import UsageError, __version__, setting
-from misstep.data.containers.detection import suffix_of
+from misstep.data.containers.detection import given_name, suffix_of
 from misstep.data.reader import read_examples
 from misstep.data.records import BadRow, ReadOptions, SourcedExample
 from misstep.data.runner.journal import working_files
@@ -96,5 +96,8 @@ def read_items(
 
 
 def run_name(inputs: Sequence[Path]) -> str:
-    names = ["standard input" if p == STANDARD_STREAM else p.resolve().name for p in inputs]
+    names = [
+        "standard input" if p == STANDARD_STREAM else given_name(p) or p.resolve().name
+        for p in inputs
+    ]
     return ", ".join(names) if len(names) <= 3 else f"{names[0]} and {len(names) - 1} more"

@@ -12,6 +12,7 @@ from itertools import combinations
 from pathlib import Path
 
 from misstep.core import InputError, OutputError, UsageError
+from misstep.data.containers.detection import given_name
 from misstep.data.containers.shards import is_sharded, whole_shards
 from misstep.data.stored.files import holds_scores
 from misstep.data.values import to_plain
@@ -190,7 +191,7 @@ def _reading(path: Path) -> Iterator[None]:
 
 def distinct_names(files: Sequence[Path]) -> list[str]:
     """Names without folders or extension. Those that collide get their folder, then a number."""
-    names = ["stdin" if str(file) == "-" else _without_gzip(file).stem for file in files]
+    names = [given_name(f) or ("stdin" if str(f) == "-" else _without_gzip(f).stem) for f in files]
     in_folder = [
         f"{file.absolute().parent.name}/{name}" for file, name in zip(files, names, strict=True)
     ]

@@ -122,7 +122,7 @@ class Learner:
         norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), _MAX_GRADIENT_NORM)
         if not (loss + norm).isfinite():
             raise MisstepError(
-                f"training diverged at step {number + 1}: the loss is not finite, even in fp32. "
+                f"training diverged at update {number + 1}: the loss is not finite, even in fp32. "
                 f"Lower {setting('learning_rate')}, and check the base's weights"
             )
         for group in self.optimizer.param_groups:
