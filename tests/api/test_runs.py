@@ -57,7 +57,8 @@ def test_mistakes(given, settings, message):
 
 
 def test_only_the_part_that_declares_it_sees_the_gold_trace():
-    reader, blind = Spy("reader", reads_references=True), Spy("checks")
-    misstep.score("p", ["a"], scorer=[reader, blind], gold="One.\n\nTwo.", passages="A text.")
+    reader, blind = Spy("reader", reads_references=True), Spy("blind")
+    both = misstep.load_scorer([reader, blind], ensemble="min")
+    misstep.score("p", ["a"], scorer=both, gold="One.\n\nTwo.", passages="A text.")
     assert reader.seen.reference.steps == ("One.", "Two.")
     assert (blind.seen.reference, blind.seen.passages) == (None, ("A text.",))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from misstep.app.cli.training import Flywheel
+from misstep.app.cli.training import FlywheelCommand
 from misstep.app.flywheel import config, metrics
 from misstep.app.flywheel.metrics import beats, greedy_accuracy
 from misstep.app.flywheel.round_models import FlywheelRecipe
@@ -193,8 +193,10 @@ def test_a_run_that_is_broken_in_every_stage_ends_as_an_unbroken_one(misstep, wh
             broken.append(stage[-1])
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Flywheel, "note", lambda _, said: said[0] == "R" and stage.append(said))
-    monkeypatch.setattr(Flywheel, "status", working)
+    monkeypatch.setattr(
+        FlywheelCommand, "note", lambda _, said: said[0] == "R" and stage.append(said)
+    )
+    monkeypatch.setattr(FlywheelCommand, "status", working)
     for count, stages in (1, 7), (2, 5):
         wheel(flywheel={"rounds": count, "adversarial": True})
         for _ in range(stages):
@@ -217,7 +219,7 @@ def test_a_killed_run_goes_on_in_a_moved_folder(misstep, wheel, monkeypatch):
             raise KeyboardInterrupt
 
     wheel()
-    monkeypatch.setattr(Flywheel, "status", kill)
+    monkeypatch.setattr(FlywheelCommand, "status", kill)
     misstep(f"{COMMAND} --limit 2", 130)
     shutil.rmtree("run")
     said = misstep("flywheel recipe.toml -o moved --limit 2 --resume").stdout

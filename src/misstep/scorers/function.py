@@ -123,6 +123,8 @@ class ObjectConfig(ScorerConfig):
 
     @property
     def name(self) -> str:
+        if isinstance(info := getattr(self.given, "info", None), ScorerInfo):
+            return info.name
         return str(getattr(self.given, "__name__", type(self.given).__name__))
 
     def build(self, context: BuildContext) -> BaseScorer:

@@ -4,6 +4,7 @@ from .pool import (
     WorkerDied as WorkerDied,
     WorkerProcess as WorkerProcess,
     WorkerReply as WorkerReply,
+    pickled as pickled,
     usable_cores as usable_cores,
 )
 from .sandbox import (

@@ -1,6 +1,7 @@
 """A process that builds a function once, such as a scorer, and then answers calls to it."""
 
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -43,17 +44,27 @@ class WorkerReply:
         return self.result
 
 
+def pickled(build: Builder) -> bytes:
+    import cloudpickle  # unlike pickle, it copies what a script or a notebook defines
+
+    return bytes(cloudpickle.dumps(build))
+
+
 class Answerer:
-    """A worker's side of a call. It builds its function late, so a failure to load is a reply."""
+    """A worker's side of a call.
+
+    Unpickling a scorer loads it. So the builder stays pickled until the first call: only the worker
+    loads a model, and a failure to load is a reply like any other.
+    """
 
     def __init__(self, build: Builder) -> None:
-        self._build, self._spelling = build, current_spelling()
+        self._build, self._spelling = pickled(build), current_spelling()
         self._function: Callable[[Any], Any] | None = None
 
     def __call__(self, argument: Any) -> WorkerReply:
         with metering() as meter, spelling(self._spelling):
             try:
-                self._function = self._function or self._build()
+                self._function = self._function or pickle.loads(self._build)()
                 return WorkerReply(self._function(argument), None, meter)
             except MisstepError as error:
                 return WorkerReply(None, error, meter)

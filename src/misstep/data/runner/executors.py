@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from misstep.core import UsageError, current_meter, setting
-from misstep.core.processes import Builder, WorkerProcess, usable_cores
+from misstep.core.processes import Builder, WorkerProcess, pickled, usable_cores
 from misstep.data.runner.batches import (
     BATCH_ROWS,
     MAX_ROWS_IN_FLIGHT,
@@ -88,10 +88,8 @@ class Executor:
 
 
 def _check_copyable(copy_job: Callable[[], RowWorker], asked: str) -> None:
-    import cloudpickle  # unlike pickle, it copies what a script or a notebook defines
-
     try:
-        cloudpickle.dumps(copy_job)
+        pickled(partial(processor, copy_job))
     except UsageError:
         raise
     except Exception as error:

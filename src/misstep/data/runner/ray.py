@@ -32,7 +32,14 @@ from misstep.core import (
     setting,
     split_options,
 )
-from misstep.core.processes import Answerer, Builder, WorkerDied, WorkerProcess, WorkerReply
+from misstep.core.processes import (
+    Answerer,
+    Builder,
+    WorkerDied,
+    WorkerProcess,
+    WorkerReply,
+    pickled,
+)
 from misstep.data.records import SourcedExample
 from misstep.data.runner.batches import BATCH_ROWS, MAX_ROWS_IN_FLIGHT, Finished, Numbered
 from misstep.data.runner.groups import GroupedFile
@@ -155,7 +162,8 @@ _Block = Mapping[str, Any]
 class Pipeline:
     grouped_file: GroupedFile
     batch_rows: int
-    build: Builder
+    build: bytes
+    """The job's builder, pickled so that the driver loads no model."""
     share: Share
 
 
@@ -205,9 +213,7 @@ def _replies(pipeline: Pipeline) -> Iterator[bytes]:
     # These take no processor, or the workers could hold them all and wait for ever.
     here = {"label_selector": {"ray.io/node-id": ray.get_runtime_context().get_node_id()}}
     retries = ray.remote(num_cpus=0, max_restarts=-1, max_task_retries=-1, **here)(Retries).remote()
-    answer = Answerer(
-        partial(_build_on_node, pickle.dumps(pipeline.build), Path.cwd(), __version__)
-    )
+    answer = Answerer(partial(_build_on_node, pipeline.build, Path.cwd(), __version__))
     start = ray.data.from_items([{"start": 0}])
     batches = start.map_batches(
         _feed, fn_args=(grouped_file, size), batch_size=None, num_cpus=0, **here
@@ -322,7 +328,7 @@ def on_ray(
         if not rows:
             return
         each = min(MAX_ROWS_IN_FLIGHT, rows // _BATCHES_A_WORKER) // share.workers
-        ask("start", Pipeline(grouped_file, min(max(each, 1), BATCH_ROWS), build, share))
+        ask("start", Pipeline(grouped_file, min(max(each, 1), BATCH_ROWS), pickled(build), share))
         while reply := ask("next_reply"):
             yield pickle.loads(reply).taken()
 
