@@ -4,6 +4,7 @@ import inspect
 import json
 import pickle
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,3 +180,20 @@ def test_numpy_values_serve_as_arguments():
     )
     assert json.loads(json.dumps(result.to_dict()))["id"] == 3
     assert len(list(misstep.read(ROWS, limit=np.int64(2)))) == 2
+
+
+def test_a_copied_scorer_never_runs_other_rules_than_its_original(tmp_path):
+    from misstep.integrations.trl import reward_function
+
+    def forbid(word):
+        rule = f'name = "fruit"\nkind = "forbidden-text"\nphrases = ["{word}"]'
+        rules.write_text(f"format_version = 1\n[[rules]]\n{rule}")
+
+    rules = tmp_path / "rules.toml"
+    forbid("apple")
+    reward = cloudpickle.dumps(reward_function(rules=rules, rewards=["faults"]))
+    loaded = pickle.dumps(misstep.load_scorer(rules=rules))
+    forbid("pear")
+    assert pickle.loads(reward)(prompts=["Why?"], completions=["An apple."]) == [-1]
+    with pytest.raises(misstep.MisstepError, match="files have changed"):
+        pickle.loads(loaded)

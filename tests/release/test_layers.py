@@ -2,7 +2,10 @@
 
 import ast
 import importlib
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,7 +37,9 @@ def test_a_package_is_entered_through_a_front_door():
     past_a_door = [
         f"{file}:{node.lineno} {node.module}"
         for file, node in nodes(TREES, ast.ImportFrom)
-        if node.module.startswith("misstep.") and len(file.parts) > 1
+        if node.module.startswith("misstep.")
+        and len(file.parts) > 1
+        and node.module != "misstep.doors"
         if node.module.split(".")[1] != file.parts[0] and node.module not in DOORS
     ]
     assert not past_a_door
@@ -45,6 +50,16 @@ def test_every_name_at_a_door_exists(door):
     package = importlib.import_module(door)
     assert dir(package)
     assert [name for name in dir(package) if not hasattr(package, name)] == []
+
+
+def test_doors_stay_lazy_where_other_libraries_are_told_to_be_eager():
+    program = "import os, sys, misstep; misstep.score('', '1 + 1 = 2'); "
+    program += "print(os.environ['EAGER_IMPORT'], 'torch' in sys.modules)"
+    env = os.environ | {"EAGER_IMPORT": "1"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=env).split() == [
+        b"1",
+        b"False",
+    ]
 
 
 def test_nothing_below_app_prints():

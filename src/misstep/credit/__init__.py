@@ -3,7 +3,7 @@
 `__all__` is public. The other names in `__init__.pyi` serve the packages above this one.
 """
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, _ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, _ = front_door(__name__, __file__)
 __all__ = ["Credit", "Method", "Rollout", "Tokens", "token_advantages", "token_steps"]

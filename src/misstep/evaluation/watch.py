@@ -64,7 +64,7 @@ class WatchJob:
         self._path = _rollouts_file(config.rollouts)
         self._scorer = self._runner(config.load_scorer()) if config.scorer else None
         self._verifier = None
-        if config.verifier is not None:
+        if config.verifier not in (None, ""):
             self._verifier = self._runner(config.load_other(config.verifier))
         self._runners = [runner for runner in (self._scorer, self._verifier) if runner]
         used = [file for runner in self._runners for file in runner.scorer.files]

@@ -48,6 +48,10 @@ class ResponseScorer:
         check_rule(split, 0)
         return cls(load_scorer(scorer, rules=rules, run_code=run_code), split)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy gives the same rewards wherever it goes, whatever becomes of the files."""
+        return type(self), (replace(self.scorer, tree=None), self.split)
+
     def example(self, trace: Trace, answer: str | None, row: Mapping[str, Any]) -> Example:
         """A problem with its answer, and the passages and the gold trace that its row holds."""
         cells = {k: v.tolist() if isinstance(v, np.ndarray) else v for k, v in row.items()}

@@ -3,6 +3,6 @@
 Only the modules that run a local model import torch.
 """
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = front_door(__name__, __file__)

@@ -3,6 +3,6 @@
 `kinds` lists them. `specs` turns a user's settings into a config tree, which `loaded` builds.
 """
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = front_door(__name__, __file__)

@@ -167,7 +167,8 @@ class LoadedScorer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if self.tree is None:
-            return LoadedScorer, (self.scorer, self.aggregation, self.threshold, self.files)
+            kept = self.scorer, self.aggregation, self.threshold, self.files, self.run_code
+            return LoadedScorer, kept
         if self._has_changed():
             raise UsageError(
                 "cannot use workers: the scorer's files have changed since it was loaded; "
@@ -303,7 +304,10 @@ def _built_again(
     threshold: float,
     digests: Mapping[str, str | None] | None,
 ) -> LoadedScorer:
-    return replace(build(tree), aggregation=aggregation, threshold=threshold, digests=digests)
+    loaded = replace(build(tree), aggregation=aggregation, threshold=threshold, digests=digests)
+    if loaded._has_changed():
+        raise UsageError("the scorer's files have changed since it was copied; load it again")
+    return loaded
 
 
 def _walk(source: ScorerSource) -> Iterator[ScorerSource]:

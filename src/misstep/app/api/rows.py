@@ -229,11 +229,11 @@ def rows_of(source: Any) -> Iterator[Any]:
 
 def _dataset_rows(dataset: Any) -> Iterator[dict[str, Any]]:
     """The rows as Python values. A transform is the user's own, and so it stays."""
-    if getattr(dataset, "format", {}).get("type") == "custom":
-        return iter(dataset)
-    rows: Iterator[dict[str, Any]] = iter(dataset.with_format(None))
+    has_transform = getattr(dataset, "format", {}).get("type") == "custom"
+    rows: Iterator[dict[str, Any]] = iter(dataset if has_transform else dataset.with_format(None))
     kinds = {name: getattr(one, "dtype", None) for name, one in (dataset.features or {}).items()}
-    if not (narrow := {name: kind for name, kind in kinds.items() if kind in _NARROW_FLOATS}):
+    narrow = {name: kind for name, kind in kinds.items() if kind in _NARROW_FLOATS}
+    if has_transform or not narrow:
         return rows
     import numpy
 

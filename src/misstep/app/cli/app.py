@@ -1,5 +1,6 @@
 """The `misstep` command and its subcommands."""
 
+import gc
 import math
 import os
 import signal
@@ -17,6 +18,8 @@ from misstep.app.cli.terminal import Terminal, prepare_streams
 from misstep.core import __version__
 
 _CLEAN_UP_SECONDS = 2.0
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""At Python's 700, searching freshly imported modules for garbage slows every start."""
 _FIND, _TEST, _ANSWER = "Find errors", "Test a reward", "Get better answers"
 _MAKE, _TRAIN = "Make a reward model", "Train on rewards"
 COMMANDS = {
@@ -88,6 +91,7 @@ def _root(
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _handle_interrupts()
     prepare_streams()
     try:

@@ -1,5 +1,5 @@
 """Rows in and out of JSON, tables, Parquet and plain text, whatever their columns mean."""
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = front_door(__name__, __file__)

@@ -1,5 +1,5 @@
 """Policies, which write the next steps of a trace: a language model, or a Python function."""
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = front_door(__name__, __file__)

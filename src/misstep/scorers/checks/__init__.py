@@ -1,5 +1,5 @@
 """The checks: programs that refute a step, and abstain wherever its text leaves room for doubt."""
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = front_door(__name__, __file__)

@@ -1,5 +1,5 @@
 """The jobs that score files, filter scored rows and draft rubrics, with their configs."""
 
-import lazy_loader
+from misstep.doors import front_door
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = front_door(__name__, __file__)
