@@ -8,6 +8,7 @@ function is called in this process, from a path and from a pandas frame, after o
 
 import argparse
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -97,12 +98,13 @@ def measure(
 
 def main(data: Path, against: Path | None, runs: int, jobs: list[str]) -> None:
     data, against = data.resolve(), against and against.resolve()
+    logging.getLogger("misstep").setLevel(logging.ERROR)
     print("| Job | Rows | Command, s | Times as fast | Function, s | From a frame, s |")
     print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         for name, rows, settings in cases(data):
-            few = rows[:: len(rows) // SMALL] if name == "calibrate" else rows[:SMALL]
+            few = rows[::4] if name == "calibrate" else rows[:SMALL]  # it needs both labels
             for part in (few, rows) if name in jobs or not jobs else ():
                 print(measure(name, part, settings, against, runs), flush=True)
         os.chdir(ROOT)

@@ -10,6 +10,9 @@ _Item = TypeVar("_Item")
 class Listener:
     """A job's events. This one ignores them; the command line and Python each have their own."""
 
+    keeps_rows = False
+    """Whether `keep` has a use for rows. If not, a job need not make those that it can skip."""
+
     def warn(self, message: str) -> None:
         """A bad row, or something else that the user should look into."""
 

@@ -99,10 +99,10 @@ class WatchJob:
         watcher.flush()
         if not first:
             raise InputError(f"{name_of(self._path)}: no rollout has a reward")
-        if config.output is None:
-            self._listener.keep(review_rows(watcher))
-        else:
+        if config.output is not None:
             write_review(watcher, config.output)
+        elif self._listener.keeps_rows:  # making them grades their answers
+            self._listener.keep(review_rows(watcher))
         return watcher
 
     def _runner(self, scorer: LoadedScorer) -> ScorerRunner[ScoredTrace]:

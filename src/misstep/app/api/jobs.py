@@ -45,6 +45,8 @@ _log = logging.getLogger("misstep")
 class PythonListener(Listener):
     """A context manager, whose end closes the line of progress."""
 
+    keeps_rows = True
+
     def __init__(self, progress: bool | None) -> None:
         """By default no progress is shown in a log, where each redraw would stay."""
         if progress is None:

@@ -28,7 +28,6 @@ from misstep.core import (
     setting,
 )
 from misstep.data import decode_cell, describe
-from misstep.data.answers import is_correct
 from misstep.data.layouts import Row as Cells, is_chat, prompted_tools
 from misstep.data.runner import passages_of
 from misstep.data.stored import BLANK_LINE, Written, step_from_json, to_scored_trace
@@ -81,6 +80,8 @@ def from_scored(row: Row) -> Candidate:
 
 def from_searched(row: Row, *, grades: bool) -> Iterator[Candidate]:
     """A candidate for each end of a branch. A step that was cut off is left out."""
+    from misstep.data.answers import is_correct  # its patterns compile slowly
+
     tree, settings = row["tree"], row["searched_by"]
     whole = [index for index, node in enumerate(tree) if node["state"] != "cut_off"]
     parents = {tree[index]["parent"] for index in whole}
