@@ -1,6 +1,7 @@
 """A job's config model, whose fields are its Python keywords, its flags and its TOML keys."""
 
 import difflib
+import inspect
 import os
 import reprlib
 import types
@@ -107,7 +108,7 @@ class Config(BaseModel):
 @cache
 def settings_of(config: type[Config]) -> dict[str, Setting]:
     """The settings of a config: its own first, then those of each base in order."""
-    names = (name for base in config.__mro__ for name in vars(base).get("__annotations__", ()))
+    names = (name for base in config.__mro__ for name in inspect.get_annotations(base))
     found = {}
     for name in dict.fromkeys(names):
         if (field := config.model_fields.get(name)) is None or name in config.without:
