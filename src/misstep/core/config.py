@@ -42,6 +42,11 @@ class Option:
     escaped: bool = False
     r"""Text in which a shell's user writes \n for a newline."""
 
+    @property
+    def is_output_file(self) -> bool:
+        """Whether it names an output other than a folder that the job makes."""
+        return self.role == "output" and self.metavar != "DIR"
+
 
 @dataclass(frozen=True, slots=True)
 class Setting:
@@ -158,8 +163,7 @@ def _single(field: Setting, value: Any) -> Any:
     option = field.option
     if (field.kind is Path or option.role) and isinstance(value, str | os.PathLike):
         typed = os.path.expanduser(value)  # noqa: PTH111  # Path's raises on `~nobody`
-        is_one_file = field.kind is Path and option.role == "output" and option.metavar != "DIR"
-        if is_one_file and names_folder(typed):  # a Path drops the slash
+        if field.kind is Path and option.is_output_file and names_folder(typed):  # Path drops a /
             raise UsageError(
                 f"{setting(field.name)}: {typed} names a folder, but one file is written here"
             )

@@ -50,9 +50,9 @@ from misstep.data.runner import (
     RowGroup,
     Run,
     Sink,
+    destination,
     group_by,
     group_key,
-    is_standard_output,
     journaled,
     policy_weights,
     run_job,
@@ -271,8 +271,7 @@ class CreditJob:
     def __init__(self, config: CreditConfig, listener: Listener) -> None:
         self.method = method = config.load_method()
         _check_policy(method, config)
-        out = config.output
-        out = STANDARD_STREAM if out is not None and is_standard_output(out) else out
+        out = destination(config.output)
         run = Run([config.scored], out=out, resume=config.resume, listener=listener)
         self._config, self._listener, self.output = config, listener, out
         self._groups: Iterable[RowGroup] = ()

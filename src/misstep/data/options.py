@@ -10,7 +10,7 @@ from misstep.core import Config, Listener, Option, OutputError, UsageError, name
 from misstep.core.text import RULES
 from misstep.data.containers.detection import suffix_of
 from misstep.data.records import ReadOptions
-from misstep.data.runner.paths import STANDARD_STREAM, is_standard_output
+from misstep.data.runner.paths import STANDARD_STREAM, destination
 
 if TYPE_CHECKING:
     from misstep.data.runner.run import Run
@@ -158,8 +158,7 @@ class RunOptions(Config):
     ) -> "Run":
         from misstep.data.runner.run import Run
 
-        out = None if self.output is None else Path(self.output)
-        out = STANDARD_STREAM if out is not None and is_standard_output(out) else out
+        out = destination(None if self.output is None else Path(self.output))
         is_folder = out != STANDARD_STREAM and names_folder(self.output)
         if self.shard_rows and not is_folder:
             raise UsageError(

@@ -83,7 +83,7 @@ class SolveJob:
         )
         self._searcher = _searcher(config)
         copy = partial(_searcher, config)
-        self._executor = self.run.executor(copy, listener.warn, is_plain_program=False)
+        self._executor = self.run.executor(copy, is_plain_program=False)
         if self._searcher.scorer is None:
             scoring = config.given("scorer", "ensemble", "outcome_scorer", "combine")
             for unused in (*["scorer"] * bool(scoring), *config.given("rules")):

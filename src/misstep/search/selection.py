@@ -20,12 +20,11 @@ from misstep.core import (
 )
 from misstep.data import BadRow, SourcedExample, to_plain
 from misstep.data.runner import (
-    STANDARD_STREAM,
     Plan,
     Row,
     Run,
+    destination,
     digest,
-    is_standard_output,
     keep_all_but,
     read_items,
     retry_failed,
@@ -58,11 +57,10 @@ class SelectJob:
     """The `select` job of one config."""
 
     def __init__(self, config: SelectConfig, listener: Listener) -> None:
-        out = config.output
         self.run = run = Run(
             config.pools,
             options=config.read_options(),
-            out=STANDARD_STREAM if out is not None and is_standard_output(out) else out,
+            out=destination(config.output),
             limit=config.limit,
             resume=config.resume,
             listener=listener,

@@ -190,8 +190,8 @@ def _is_input(field: Setting) -> bool:
 def _check_output_folders(config: JobConfig) -> None:
     """Refuse a file in a missing folder now, before rows that are made as they are read."""
     for field in settings_of(type(config)).values():
-        is_file = field.option.role == "output" and field.option.metavar != "DIR"
-        if is_file and (out := getattr(config, field.name)) and not Path(out).parent.is_dir():
+        out = field.option.is_output_file and getattr(config, field.name)
+        if out and not Path(out).parent.is_dir():
             raise OutputError(f"cannot write {out}: the folder {Path(out).parent} does not exist")
 
 

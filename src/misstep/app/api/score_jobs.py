@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, overload
 
@@ -32,7 +32,8 @@ class Scores(RowsResult):
         return to_frame(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: n for name, n in asdict(self.summary).items() if isinstance(n, int)}
+        values = {one.name: getattr(self.summary, one.name) for one in fields(self.summary)}
+        return {name: n for name, n in values.items() if isinstance(n, int)}
 
     def _blocks(self) -> list[str]:
         return _summary_lines(self.summary)

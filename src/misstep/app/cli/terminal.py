@@ -9,10 +9,9 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import typer
 from rich.console import Console, RenderableType
@@ -24,7 +23,6 @@ from misstep.data import showing_notices
 
 BAD_ROWS, FAILED, FOUND, INTERRUPTED, PIPE_CLOSED = 1, 2, 3, 130, 141
 
-_Row = TypeVar("_Row")
 _PROGRESS_AFTER_SECONDS = 1.0
 _MESSAGE_WIDTH = 2_000
 _IN_ASCII = {"×": "x", "·": "*", "÷": "/", "−": "-", "≤": "<=", "≥": ">=", "≠": "!=", "…": "..."}
@@ -91,25 +89,8 @@ class Terminal:
         shared = self._progress is not None and self._people.file.isatty()
         (self._errors if shared else self._people).print(line, soft_wrap=True)
 
-    def say_written(self, *files: Path | None) -> None:
-        if names := [str(file) for file in files if file is not None]:
-            self.say(f"Wrote {' and '.join(names)}")
-
     def show(self, table: RenderableType) -> None:
         self._people.print(table)
-
-    def present(
-        self,
-        result: Mapping[str, Any],
-        as_table: Callable[[Mapping[str, Any]], RenderableType],
-        *,
-        as_json: bool,
-    ) -> None:
-        self.end_progress()
-        if as_json:
-            self.show_json(result)
-        else:
-            self.show(as_table(result))
 
     def show_json(self, result: Mapping[str, Any]) -> None:
         print(json.dumps(result, indent=2, allow_nan=False), file=self._stdout)
@@ -146,11 +127,6 @@ class Terminal:
             self._progress.start()
         self._progress.update(self._progress.task_ids[0], description=status)
         return True
-
-    def tracking(self, rows: Iterable[_Row]) -> Iterator[_Row]:
-        for row in rows:
-            self.advance()
-            yield row
 
     def end_progress(self) -> None:
         if self._progress is not None:

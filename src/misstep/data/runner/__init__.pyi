@@ -38,6 +38,7 @@ from .paths import (
     STANDARD_STREAM as STANDARD_STREAM,
     check_files as check_files,
     check_outputs as check_outputs,
+    destination as destination,
     digest as digest,
     distinct_names as distinct_names,
     expand_folders as expand_folders,

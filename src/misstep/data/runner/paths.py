@@ -93,6 +93,11 @@ def is_standard_output(path: Path) -> bool:
     return path in (STANDARD_STREAM, Path("/dev/stdout"), Path("/dev/fd/1"))
 
 
+def destination(output: Path | None) -> Path | None:
+    """`output`, with every name of standard output made `STANDARD_STREAM`."""
+    return STANDARD_STREAM if output is not None and is_standard_output(output) else output
+
+
 def is_stream(path: Path) -> bool:
     """Whether `path` is standard output, a pipe or a device: written to, but never replaced."""
     if path == STANDARD_STREAM:

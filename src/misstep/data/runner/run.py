@@ -59,11 +59,10 @@ class Run:
     def executor(
         self,
         copy_job: Callable[[], RowWorker],
-        say: Callable[[str], None],
         *,
         is_plain_program: bool,
     ) -> Executor | None:
-        workers, cluster = self.workers, self.cluster
+        workers, cluster, say = self.workers, self.cluster, self.listener.warn
         return Executor.of(copy_job, workers, cluster, say, is_plain_program=is_plain_program)
 
     def report_row(self, row: Row) -> None:

@@ -171,7 +171,7 @@ class ScoreJob:
         )
         self.scorer = config.load_scorer()
         copy_job, is_plain = partial(ScoringJob, self.scorer), self.scorer.is_plain_program
-        self.executor = self.run.executor(copy_job, listener.warn, is_plain_program=is_plain)
+        self.executor = self.run.executor(copy_job, is_plain_program=is_plain)
 
     def estimate(self) -> Cost:
         cost_of = ScoringJob(self.scorer).likely_cost

@@ -14,6 +14,7 @@ from misstep.core import (
     setting,
 )
 from misstep.data import ReadingOptions, input_option, output_option
+from misstep.data.runner import destination
 
 if TYPE_CHECKING:
     from misstep.training.annotation.export import ExportJob
@@ -127,10 +128,10 @@ class AnnotateConfig(JobConfig, ExportOptions, CostOptions, ReadingOptions):
 
     def as_export(self) -> ExportConfig:
         """The export that `export` asks for, from the store that these settings name."""
-        from misstep.data.runner import STANDARD_STREAM, check_outputs, is_standard_output
+        from misstep.data.runner import check_outputs
         from misstep.training.annotation.inputs import find_store
 
         files, store, _ = find_store(self)
-        out = STANDARD_STREAM if self.export and is_standard_output(self.export) else self.export
+        out = destination(self.export)
         check_outputs({setting("export"): out}, protected=[*files, store])
         return ExportConfig(store=store, output=out, only=self.only, format=self.format)

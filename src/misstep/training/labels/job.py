@@ -142,7 +142,6 @@ class LabelJob:
             self.labeller = _labeller_of(config)
         self._executor = self.run.executor(
             partial(_labeller_of, config),
-            listener.warn,
             is_plain_program=self.labeller.method.is_plain_program,
         )
         self._has_policy, self._left_out = config.policy is not None, Counter[str]()

@@ -26,11 +26,10 @@ from misstep.core import (
 from misstep.data.containers import suffix_of
 from misstep.data.layouts import LayoutError
 from misstep.data.runner import (
-    STANDARD_STREAM,
     Run,
     check_outputs,
+    destination,
     group_by,
-    is_standard_output,
     passages_of,
     prompt_of,
     stream_sink,
@@ -327,8 +326,7 @@ class PairsJob:
     """`misstep pairs`, with its output checked. Rows wait on disk until their problem is whole."""
 
     def __init__(self, config: PairsConfig, listener: Listener) -> None:
-        out = config.output
-        self.output = STANDARD_STREAM if out is not None and is_standard_output(out) else out
+        self.output = destination(config.output)
         self._run = Run(config.results, out=self.output, listener=listener)
         check_outputs({setting("output"): self.output}, protected=self._run.files)
         self.config, self.counts = config, PairCounts()
